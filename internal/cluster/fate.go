@@ -12,7 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// ErrNoProof means that these brokers can never show that a topic was deleted.
+// ErrNoProof means that these brokers, as they are, cannot show that a topic was deleted.
 var ErrNoProof = errors.New("deleted topics cannot be recognised")
 
 // Fate is what the brokers say of a topic id.
@@ -55,6 +55,10 @@ func (c *Client) Fates(ctx context.Context, clusterID string, ids []string) (map
 	}
 	if err != nil || len(suspects) == 0 {
 		return fates, err
+	}
+	// One informed broker is enough, since all must agree.
+	if err := c.checkInformed(ctx, clusterID, cluster.Brokers[0].NodeID); err != nil {
+		return nil, err
 	}
 	proved, err := c.askAll(ctx, clusterID, cluster.Brokers, suspects)
 	if err != nil {

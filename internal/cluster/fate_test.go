@@ -64,3 +64,22 @@ func TestFatesOfAHiddenTopic(t *testing.T) {
 	require.NoError(t, err)
 	require.Empty(t, positions)
 }
+
+// Under ZooKeeper there is a moment when it knows the controller and no topic.
+func TestAStartingBrokerDeniesNoTopic(t *testing.T) {
+	t.Parallel()
+	f := on(t, testenv.NewKafka(t, testenv.KafkaOptions{}))
+	live := f.create(newName(), 50, nil)
+	f.kafka.Broker(1).Stop()
+
+	started := make(chan error, 1)
+	go func() { started <- f.kafka.Broker(1).Start(t.Context()) }()
+	defer func() { require.NoError(t, <-started) }()
+	var fate cluster.Fate
+	eventually(t, func(c *assert.CollectT) {
+		got, _ := f.client.Fates(t.Context(), f.kafka.ID, []string{live.TopicID})
+		fate = got[live.TopicID]
+		require.NotEqual(c, cluster.Unproven, fate)
+	})
+	require.Equal(t, cluster.Exists, fate)
+}

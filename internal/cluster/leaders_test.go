@@ -72,6 +72,9 @@ func TestOneOfTwoBrokersIsDown(t *testing.T) {
 		require.Equal(c, map[cluster.Partition][2]int64{first: {0, 3}}, extents)
 	})
 
+	if testenv.UnderZooKeeper() {
+		return // There, nothing is proved until the broker is back.
+	}
 	unregister := kmsg.NewPtrUnregisterBrokerRequest()
 	unregister.BrokerID = 2
 	response, err := unregister.RequestWith(t.Context(), f.kafka.Client.Broker(1))
@@ -83,7 +86,16 @@ func TestOneOfTwoBrokersIsDown(t *testing.T) {
 // A stopped broker is not live, so the others' word is enough.
 func (f fixture) testOneStopped() {
 	f.kafka.Broker(2).Stop()
-	f.waitFates(fates{"bm8tc3VjaC10b3BpYy1pZA": cluster.Deleted})
+	const unknown = "bm8tc3VjaC10b3BpYy1pZA"
+	if testenv.UnderZooKeeper() {
+		eventually(f.t, func(t *assert.CollectT) {
+			_, err := f.client.Fates(f.t.Context(), f.kafka.ID, []string{unknown})
+			require.ErrorIs(t, err, cluster.ErrNoProof)
+			require.ErrorContains(t, err, "broker 2, which is down")
+		})
+	} else {
+		f.waitFates(fates{unknown: cluster.Deleted})
+	}
 	listed, err := f.kafka.Admin.ListTopics(f.t.Context())
 	require.NoError(f.t, err)
 	require.NotEmpty(f.t, listed)

@@ -42,7 +42,7 @@ type Outcome struct {
 	// Waiting is what shortened retentions will remove.
 	Waiting []Deletion
 	// Held has an error for each hold that has kept something, and one if this
-	// cluster can never prove a topic's deletion.
+	// cluster cannot prove a topic's deletion.
 	Held []error
 }
 

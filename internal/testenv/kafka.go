@@ -99,7 +99,10 @@ func (c *Cluster) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	return c.connect(ctx)
+	if err := c.connect(ctx); err != nil || !UnderZooKeeper() {
+		return err
+	}
+	return c.createOffsetsTopic(ctx)
 }
 
 func (c *Cluster) connect(ctx context.Context) (err error) {
@@ -174,6 +177,8 @@ func (c *Cluster) ClientOptions(more ...kgo.Opt) []kgo.Opt {
 	return append([]kgo.Opt{
 		kgo.SeedBrokers(c.Bootstrap()...),
 		kgo.MetadataMinAge(50 * time.Millisecond),
+		// Under ZooKeeper a broker serves clients before it has heard of its topics.
+		kgo.UnknownTopicRetries(200),
 		kgo.RecordPartitioner(kgo.ManualPartitioner()),
 		kgo.ProducerBatchCompression(kgo.NoCompression()),
 		// Kafka refuses a batch that is larger than a segment, and tests have small ones.

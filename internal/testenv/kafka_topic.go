@@ -3,6 +3,8 @@ package testenv
 import (
 	"context"
 	"fmt"
+	"strings"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 )
@@ -17,7 +19,13 @@ func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int32
 	for key, value := range configs {
 		pointers[ConfigName(key)] = &value
 	}
-	if created, err := c.Admin.CreateTopic(ctx, partitions, -1, pointers, name); err != nil {
+	created, err := c.Admin.CreateTopic(ctx, partitions, -1, pointers, name)
+	// Under ZooKeeper a deleted topic keeps its name for a moment after its files have gone.
+	for UnderZooKeeper() && strings.Contains(created.ErrMessage, "marked for deletion") && ctx.Err() == nil {
+		time.Sleep(50 * time.Millisecond)
+		created, err = c.Admin.CreateTopic(ctx, partitions, -1, pointers, name)
+	}
+	if err != nil {
 		return fmt.Errorf("create topic %s: %w %s", name, err, created.ErrMessage)
 	}
 	// If the name was used before, the client still holds the old topic's id.

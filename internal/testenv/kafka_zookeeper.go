@@ -1,6 +1,7 @@
 package testenv
 
 import (
+	"context"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -37,6 +38,14 @@ func underZooKeeper(properties map[string]string, address string) {
 	for _, key := range []string{"node.id", "process.roles", "controller.quorum.voters", "controller.listener.names"} {
 		delete(properties, key)
 	}
+}
+
+// createOffsetsTopic gives a new cluster what any in use has. Under ZooKeeper,
+// one with no topic at all cannot be told from one that is starting.
+func (c *Cluster) createOffsetsTopic(ctx context.Context) error {
+	return retry(ctx, "wait for the offsets topic", func(ctx context.Context) error {
+		return c.Admin.FindGroupCoordinators(ctx, "any").Error()
+	})
 }
 
 // stillRegistered reports whether a broker gave up its start because ZooKeeper
