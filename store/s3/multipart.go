@@ -84,7 +84,7 @@ func (m *multipart) UploadPart(
 	}
 	input.ContentLength = new(data.Len())
 	input.ChecksumCRC32C, input.ContentMD5 = checksums(data.Part, m.useMD5)
-	options = append([]func(*s3.Options){unsignedPayload}, options...)
+	options = append([]func(*s3.Options){sending(data.Part)}, options...)
 	output, err := remote.Fetch(ctx, m.service.patience, func() (*s3.UploadPartOutput, error) {
 		input.Body = data.Open()
 		output, err := m.service.client.Get().UploadPart(ctx, input, options...)

@@ -11,10 +11,11 @@ const restAfter = 30 * time.Second
 // arena hands out chunks, the most recently used first. Where it can, it keeps
 // them outside the heap, which the collector lets grow to twice what is live.
 type arena struct {
-	size int64
+	size      int64
+	reserving sync.Once
+	memory    []byte
 
 	mu      sync.Mutex
-	memory  []byte // nil until the first chunk is taken
 	free    []*chunk
 	carved  int // how many chunks have been cut from memory
 	usedAt  time.Time
@@ -30,14 +31,16 @@ func (a *arena) take() *chunk {
 		a.free = a.free[:last]
 		return c
 	}
-	if a.memory == nil {
-		if a.memory = a.reserve(); a.memory == nil {
-			a.carved++
-			return new(chunk)
-		}
+	if a.carved++; !a.mapped() {
+		return new(chunk)
 	}
-	a.carved++
 	return (*chunk)(a.memory[(a.carved-1)*chunkSize:])
+}
+
+// mapped reports whether the chunks are outside the heap. The first call decides.
+func (a *arena) mapped() bool {
+	a.reserving.Do(func() { a.memory = a.reserve() })
+	return a.memory != nil
 }
 
 func (a *arena) give(chunks [][]byte) {

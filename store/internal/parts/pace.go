@@ -20,22 +20,3 @@ func paceOf(body io.Reader) pace {
 	}
 	return unpaced
 }
-
-// reader reads a part at its pace.
-type reader struct {
-	*io.SectionReader
-	pace pace
-}
-
-func (r reader) Read(p []byte) (int, error) {
-	at, _ := r.Seek(0, io.SeekCurrent) // It cannot fail.
-	want := min(int64(len(p)), r.Size()-at)
-	if want > 0 {
-		allowed, err := r.pace(int(want))
-		if err != nil {
-			return 0, err
-		}
-		p = p[:allowed]
-	}
-	return r.SectionReader.Read(p)
-}

@@ -7,6 +7,7 @@ import (
 	"hash/crc32"
 	"io"
 	"sync"
+	"sync/atomic"
 )
 
 var (
@@ -26,6 +27,10 @@ type Part struct {
 	mu       sync.RWMutex
 	chunks   [][]byte
 	released bool
+
+	// mapped means that the chunks are whole pages outside the heap.
+	mapped  bool
+	pledges atomic.Int32
 }
 
 // Of returns data as a part, without copying it.
@@ -43,9 +48,6 @@ func (p *Part) Len() int64 { return p.size }
 
 // CRC32C returns the checksum that was taken as the part was filled.
 func (p *Part) CRC32C() uint32 { return p.crc }
-
-// Open returns a reader of its own, at the start of the part.
-func (p *Part) Open() io.ReadSeeker { return reader{io.NewSectionReader(p, 0, p.size), p.pace} }
 
 // ReadAt implements [io.ReaderAt].
 func (p *Part) ReadAt(dst []byte, offset int64) (int, error) {
@@ -96,12 +98,25 @@ func (p *Part) Sum(h hash.Hash) []byte {
 	return h.Sum(nil)
 }
 
+// Pledge lets a socket refer to the part's pages in place of a copy, or reports
+// false. Call redeem once the peer has all the bytes. Without that, the pages
+// are left to the kernel and never filled again, since it may yet send them.
+func (p *Part) Pledge() (redeem func(), ok bool) {
+	p.pledges.Add(1)
+	return func() { p.pledges.Add(-1) }, p.mapped
+}
+
 // Release gives the memory back. Later calls do nothing.
 func (p *Part) Release() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if !p.released {
-		p.released = true
-		p.free()
+	if p.released {
+		return
 	}
+	if p.released = true; p.mapped && p.pledges.Load() > 0 {
+		for _, c := range p.chunks {
+			discard(c[:chunkSize])
+		}
+	}
+	p.free()
 }

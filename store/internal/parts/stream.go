@@ -59,7 +59,7 @@ func (s *Stream) Next(ctx context.Context) (*Part, error) {
 	if err := s.reserve(ctx, reserved); err != nil {
 		return nil, fmt.Errorf("wait for memory: %w", err)
 	}
-	part := &Part{pace: s.pace}
+	part := &Part{pace: s.pace, mapped: s.pool.arena.mapped()}
 	err := s.fill(ctx, part, want, func() []byte { return s.pool.arena.take()[:] })
 	s.pool.budget.Release(reserved - int64(len(part.chunks)))
 	part.free = func() { s.free(part.chunks) }

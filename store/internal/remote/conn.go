@@ -12,7 +12,7 @@ import (
 // Left alone, net/http writes a body 32 KiB at a time and crypto/tls 16 KiB,
 // and those system calls are most of what an upload costs.
 const (
-	writeSize = 128 << 10
+	writeSize = 256 << 10
 	// tlsOverhead is more than the records of one write add to it.
 	tlsOverhead = 1 << 10
 )
@@ -70,10 +70,15 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 // ReadFrom is what net/http calls with a body.
 func (c *bulkConn) ReadFrom(body io.Reader) (int64, error) {
-	buffer := writeBuffers.Get().(*writeBuffer)
-	defer writeBuffers.Put(buffer)
 	c.sending.Store(true)
 	defer c.sending.Store(false)
+	if l, ok := asLoan(body); ok && l.part.pledged && c.Conn == c.raw {
+		return sendByReference(l, c.raw)
+	} else if ok {
+		return l.send(c.write)
+	}
+	buffer := writeBuffers.Get().(*writeBuffer)
+	defer writeBuffers.Put(buffer)
 	return io.CopyBuffer(c.write, body, buffer[:writeSize])
 }
 
