@@ -152,11 +152,10 @@ func (a *Agent) run(ctx context.Context, brokers brokers) error {
 	if err != nil {
 		return err
 	}
-	engine, err := newEngine(ctx, archive, o.UploadRate)
+	engine, err := newEngine(ctx, archive, a.quota)
 	if err != nil {
 		return err
 	}
-	engine.quota = a.quota
 	checkpoint, err := state.Open(o.StateDir, archive.ID())
 	if err != nil {
 		return err

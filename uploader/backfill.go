@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/watcher"
@@ -163,7 +164,7 @@ func (b *backfill) openArchive(ctx context.Context, clusterID string) error {
 		}
 	default:
 		if b.archive, err = claim.Open(ctx, b.Store); err == nil {
-			b.engine, err = newEngine(ctx, b.archive, b.UploadRate)
+			b.engine, err = newEngine(ctx, b.archive, quota.New(b.UploadRate))
 		}
 	}
 	return err

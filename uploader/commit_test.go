@@ -8,6 +8,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/quota"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -16,7 +17,7 @@ import (
 func (f *fixture) leaderPass() *pass {
 	a, err := manifest.Open(f.Context(), f.store, st.ClusterID)
 	require.NoError(f, err)
-	e, err := newEngine(f.Context(), a, 0)
+	e, err := newEngine(f.Context(), a, quota.New(0))
 	require.NoError(f, err)
 	p := e.newPass(a.Partition(f.id), f.manifest(), zerolog.Nop())
 	p.leaderEpoch, p.fenced = 1, true

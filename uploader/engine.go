@@ -33,9 +33,9 @@ type engine struct {
 	started, storeStarted time.Time
 }
 
-func newEngine(ctx context.Context, archive *manifest.Archive, uploadRate int64) (*engine, error) {
+func newEngine(ctx context.Context, archive *manifest.Archive, uploadRate *quota.Quota) (*engine, error) {
 	e := &engine{
-		archive: archive, quota: quota.New(uploadRate),
+		archive: archive, quota: uploadRate,
 		uploads: semaphore.NewWeighted(maxUploads), rescues: semaphore.NewWeighted(maxRescues), indexes: semaphore.NewWeighted(indexMemory),
 	}
 	var err error

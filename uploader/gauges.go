@@ -90,20 +90,23 @@ func (l laggards) Collect(out chan<- prometheus.Metric) {
 // worst picks the partitions with the least margin, and then the oldest lag. A
 // name comes once, though two brokers or two incarnations of a topic may share it.
 func worst(rows []row, now time.Time) (chosen []*row) {
-	all := make([]*row, len(rows))
-	for i := range rows {
-		all[i] = &rows[i]
+	type ranked struct {
+		*row
+		margin, lag float64
 	}
-	slices.SortFunc(all, func(a, b *row) int {
-		return cmp.Or(
-			cmp.Compare(a.standing.marginSeconds(now), b.standing.marginSeconds(now)),
-			cmp.Compare(b.standing.lagSeconds(now), a.standing.lagSeconds(now)),
-			byName(&a.Partition, &b.Partition),
-		)
+	all := make([]ranked, len(rows))
+	for i := range rows {
+		all[i] = ranked{&rows[i], rows[i].standing.marginSeconds(now), rows[i].standing.lagSeconds(now)}
+	}
+	slices.SortFunc(all, func(a, b ranked) int {
+		if order := cmp.Or(cmp.Compare(a.margin, b.margin), cmp.Compare(b.lag, a.lag)); order != 0 {
+			return order
+		}
+		return byName(&a.Partition, &b.Partition)
 	})
 	for i := 0; i < len(all) && len(chosen) < worstPartitions; i++ {
 		if !slices.ContainsFunc(chosen, func(r *row) bool { return byName(&r.Partition, &all[i].Partition) == 0 }) {
-			chosen = append(chosen, all[i])
+			chosen = append(chosen, all[i].row)
 		}
 	}
 	return chosen

@@ -108,7 +108,7 @@ func (l *loop) updateOff(p *partition, position cluster.Position, answered bool,
 
 // update takes in a broker's answer, and queues a round if one is due.
 func (l *loop) update(p *partition, position cluster.Position, rule Rule, asked time.Time) {
-	now := time.Now()
+	now, idle := time.Now(), p.routine && position.Err == nil && p.term.idle(position)
 	switch {
 	case position.Err == nil && p.term == nil:
 		l.begin(p, position)
@@ -124,7 +124,7 @@ func (l *loop) update(p *partition, position cluster.Position, rule Rule, asked 
 	default:
 		p.term.ended = orElse(p.term.ended, now)
 	}
-	if !l.refresh(p) {
+	if !idle && !l.refresh(p) {
 		return
 	}
 	t, segments := p.term, p.term.log.Segments()

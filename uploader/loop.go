@@ -19,6 +19,8 @@ const (
 	gather = 20 * time.Millisecond
 	// chorePeriod paces the limits on held files, the checkpoint and health.
 	chorePeriod = time.Second
+	// idleListings is in how many rescans an idle partition's directory is checked once.
+	idleListings = 6
 )
 
 // loop is the one goroutine that owns the agent's view of its partitions. It
@@ -49,6 +51,7 @@ type loop struct {
 	unsaved  map[layout.Partition]*state.Progress
 
 	rescanAt, discoverAt, choresAt time.Time
+	rescans                        int
 	warnedOfEvents                 bool
 	// changed means that there is news to publish, and stirred that held files may have changed.
 	changed bool
@@ -103,8 +106,11 @@ func (l *loop) step(ctx context.Context, now time.Time) {
 	}
 	if rescan {
 		l.rescanAt = now.Add(l.options.RescanInterval)
+		l.rescans++
 		for _, p := range l.partitions {
+			_, planned := l.looks[p]
 			l.lookAt(p, now)
+			p.routine = !planned && (l.rescans+int(p.id.Index))%idleListings != 0
 		}
 	}
 	if !now.Before(l.nextLook()) {
@@ -118,7 +124,7 @@ func (l *loop) step(ctx context.Context, now time.Time) {
 }
 
 func (l *loop) lookAt(p *partition, at time.Time) {
-	at = orElse(at, time.Unix(0, 0)) // at once
+	at, p.routine = orElse(at, time.Unix(0, 0)), false // the zero time is at once
 	if planned, ok := l.looks[p]; !ok || at.Before(planned) {
 		l.looks[p], l.firstLook = at, earlier(at, orElse(l.firstLook, at))
 	}

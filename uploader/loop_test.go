@@ -11,6 +11,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/quota"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/state"
 )
@@ -22,12 +23,49 @@ func bareLoop(tb testing.TB, o AgentOptions, broker *fakeBroker) *loop {
 	require.NoError(tb, err)
 	archive, err := claim.Open(tb.Context(), o.Store)
 	require.NoError(tb, err)
-	engine, err := newEngine(tb.Context(), archive, 0)
+	engine, err := newEngine(tb.Context(), archive, quota.New(0))
 	require.NoError(tb, err)
 	checkpoint, err := state.Open(tb.TempDir(), archive.ID())
 	require.NoError(tb, err)
 	tb.Cleanup(func() { require.NoError(tb, checkpoint.Close()) })
 	return newLoop(NewAgent(o), engine, broker, st.ClusterID, checkpoint)
+}
+
+// rescanFully makes one rescan, and runs its rounds. It takes no file events.
+func (l *loop) rescanFully(tb testing.TB) {
+	l.rescanAt, l.choresAt = time.Now(), time.Now()
+	l.step(tb.Context(), time.Now())
+	for l.dispatch(tb.Context()); l.running > 0; l.dispatch(tb.Context()) {
+		l.finish(<-l.finished, time.Now())
+	}
+}
+
+func TestRescansAloneFindWhatAnIdlePartitionDoes(t *testing.T) {
+	dir, broker := st.NewDir(t, st.ClusterID, 1), newFakeBroker()
+	id := cluster.Partition{Topic: "orders", TopicID: st.TopicID}
+	log := dir.Partition(id.Topic, id.Index, id.TopicID)
+	log.Append(0, st.Records(0, 1))
+	broker.positions[id] = cluster.Position{HighWatermark: 1, Partitions: 1}
+	l := bareLoop(t, AgentOptions{Options: Options{LogDirs: []string{dir.Path}, Store: memstoretest.New()}, RescanInterval: time.Minute}, broker)
+	defer l.notifier.Close()
+	rescan := func(times int) {
+		for range times {
+			l.rescanFully(t)
+		}
+	}
+	rescan(idleListings)
+	term := l.byPath[log.Path].term
+	defer term.log.Close()
+
+	log.Append(1, st.Records(1, 2))
+	broker.positions[id] = cluster.Position{HighWatermark: 2, Partitions: 1}
+	rescan(1)
+	require.EqualValues(t, 1, term.done, "an offset that moves has the directory listed at once")
+
+	rescan(idleListings)
+	log.Append(2, st.Records(2, 3))
+	rescan(idleListings)
+	require.EqualValues(t, 2, term.done, "a roll that nothing announces is found too")
 }
 
 // BenchmarkIdleRescan is what 4,000 idle partitions cost in each rescan_interval,
@@ -43,20 +81,13 @@ func BenchmarkIdleRescan(b *testing.B) {
 		}
 		broker.positions[id] = cluster.Position{HighWatermark: 1, Partitions: 100}
 	}
-	l := bareLoop(b, AgentOptions{Options: Options{LogDirs: []string{dir.Path}, Store: memstoretest.New()}, RescanInterval: time.Hour}, broker)
+	l := bareLoop(b, AgentOptions{Options: Options{LogDirs: []string{dir.Path}, Store: memstoretest.New()}, RescanInterval: time.Minute}, broker)
 	defer l.notifier.Close()
-	rescan := func() {
-		l.rescanAt, l.choresAt = time.Now(), time.Now()
-		l.step(b.Context(), time.Now())
-		for l.dispatch(b.Context()); l.running > 0; l.dispatch(b.Context()) {
-			l.finish(<-l.finished, time.Now())
-		}
-	}
-	rescan()
-	rescan()
+	l.rescanFully(b)
+	l.rescanFully(b)
 	b.ReportAllocs()
 	for b.Loop() {
-		rescan()
+		l.rescanFully(b)
 	}
 	for _, p := range l.partitions {
 		p.term.log.Close()

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
@@ -208,7 +209,7 @@ func (w *world) cast() func(context.Context) {
 func (w *world) lead(ctx context.Context, f *fixture, bound, cut int64) error {
 	log := watcher.NewHolder(0).Log(f.id.TopicID)
 	defer log.Close()
-	e, err := newEngine(ctx, w.archive, 0)
+	e, err := newEngine(ctx, w.archive, quota.New(0))
 	if err = errors.Join(err, log.Refresh(f.identify().disk, 0)); err != nil {
 		return err
 	}

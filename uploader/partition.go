@@ -28,6 +28,8 @@ type partition struct {
 	present bool
 	// settled means that its topic id need not be read again while its file stays.
 	settled bool
+	// routine means that nothing but a rescan has asked for the next look.
+	routine bool
 	// term is set while the broker leads the partition, and for a while after.
 	term *term
 
@@ -87,6 +89,16 @@ func (t *term) leading() bool { return t.ended.IsZero() }
 
 // confirmed reports whether a round can act as the leader's.
 func (t *term) confirmed() bool { return t.leading() && !t.silent }
+
+// idle reports whether an answer leaves no doubt that the last listing still has
+// all that is committed: nothing has moved, and only the active segment is wanted.
+func (t *term) idle(position cluster.Position) bool {
+	if t == nil || !t.confirmed() || !t.listed || position != t.position {
+		return false
+	}
+	segments := t.log.Segments()
+	return len(segments) == 1 && !segments[0].Dropped
+}
 
 // observe takes in an answer that the broker leads.
 func (t *term) observe(position cluster.Position) {
