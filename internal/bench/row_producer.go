@@ -15,7 +15,11 @@ import (
 )
 
 const (
-	producerPhase      = 3 * time.Second
+	producerPhase = 3 * time.Second
+	// leadIn is left out of each phase. It has a new topic's and a new agent's first requests.
+	leadIn = time.Second
+	// warmUps are the phases after which the broker's JVM has stopped getting faster.
+	warmUps            = 6
 	producerSegmentMiB = 8
 )
 
@@ -33,10 +37,11 @@ func (r *rig) producerRow(ctx context.Context) ([]line, error) {
 		return nil, err
 	}
 	alone := func() (phase, error) { return r.producePhase(ctx, c, nil) }
-	if _, err := alone(); err != nil { // The JVM compiles meanwhile.
+	watched := func() (phase, error) { return r.producePhase(ctx, c, minio) }
+	if _, err := interleave(warmUps, watched); err != nil {
 		return nil, err
 	}
-	runs, err := interleave(r.repeats+1, func() (phase, error) { return r.producePhase(ctx, c, minio) }, alone)
+	runs, err := interleave(2*r.repeats, watched, alone)
 	if err != nil {
 		return nil, err
 	}
@@ -76,11 +81,11 @@ func (r *rig) producePhase(ctx context.Context, c *testenv.Cluster, s *server) (
 			return p, err
 		}
 	}
-	took, err := produceSteadily(ctx, client, name, producerPhase)
+	took, err := produceSteadily(ctx, client, name, leadIn+producerPhase)
 	if err != nil {
 		return p, err
 	}
-	if p.p99 = p99(took); a == nil {
+	if p.p99 = p99(took[leadIn*steadyRate/time.Second:]); a == nil {
 		return p, nil
 	}
 	segments, _ := filepath.Glob(filepath.Join(c.Brokers[0].PartitionDir(name, 0), "*.log"))
