@@ -1,6 +1,7 @@
 package uploader
 
 import (
+	"cmp"
 	"context"
 	"os"
 	"path/filepath"
@@ -27,7 +28,8 @@ type fakeBroker struct {
 	policy    string
 	deleted   string // a topic id
 	down      error
-	rewound   bool // every broker agrees with this one
+	noProof   error // what it says of topic ids
+	rewound   bool  // every broker agrees with this one
 	questions int
 }
 
@@ -82,7 +84,7 @@ func (c fakeCluster) Fates(_ context.Context, _ string, ids []string) (map[strin
 			fates[id] = cluster.Deleted
 		}
 	}
-	return fates, c.down
+	return fates, cmp.Or(c.down, c.noProof)
 }
 
 func (b *fakeBroker) Topic(_ context.Context, name string) (cluster.Topic, error) {

@@ -34,6 +34,8 @@ type janitor struct {
 	next     int // where among the other partitions the next pass starts
 	trouble  trouble
 	braked   bool
+	// uninformed means that the brokers could prove no deletion in the last pass, and may later.
+	uninformed bool
 	// spread means that the rules have reached the topics that no agent leads.
 	spread bool
 
@@ -143,6 +145,9 @@ func (j *janitor) pass(ctx context.Context, full bool) time.Time {
 	switch {
 	case err != nil:
 		return earlier(retry, time.Now().Add(10*time.Until(j.trouble.retry)))
+	case j.uninformed:
+		// It can last for days, and each pass of each agent reads the whole catalog.
+		return jittered(min(10*j.options.RetentionInterval, j.options.SweepInterval))
 	case outcome.NextPurge.IsZero():
 		return outcome.NextPurge
 	case time.Until(outcome.NextPurge) > 0:
@@ -160,6 +165,11 @@ func (j *janitor) conclude(outcome retention.Outcome, err error) {
 		log.Warn().Msg("so many topics were deleted that none is purged until you run 'sediment gc --confirm'; try it with --dry-run first")
 	}
 	j.braked = outcome.Braked
+	i := slices.IndexFunc(outcome.Held, func(err error) bool { return errors.Is(err, cluster.ErrUninformed) })
+	if i >= 0 && !j.uninformed {
+		log.Warn().Err(outcome.Held[i]).Msg("no deleted topic is marked or purged until this passes")
+	}
+	j.uninformed = i >= 0
 	if err == nil {
 		j.trouble.clear()
 	} else if j.trouble.fail(err, time.Now()) {

@@ -2,13 +2,16 @@ package uploader
 
 import (
 	"context"
+	"io"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/memstoretest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
@@ -244,4 +247,26 @@ func TestTurningATopicOffFinishesTheUploadInFlight(t *testing.T) {
 	agent.looks()
 	close(proceed)
 	f.awaitShape("0-100")
+}
+
+func TestAProofThatIsRefusedForNowIsSoughtAgain(t *testing.T) {
+	f := newFixture(t)
+	f.write(0, 0, 100, 110)
+	var warnings atomic.Int32
+	agent := f.leading(110, keeping(manifest.Policy{Retention: manifest.Forever, Purge: true}), func(o *AgentOptions) {
+		o.Log = zerolog.New(io.Discard).Hook(zerolog.HookFunc(func(_ *zerolog.Event, _ zerolog.Level, message string) {
+			if strings.Contains(message, "no deleted topic is marked") {
+				warnings.Add(1)
+			}
+		}))
+	})
+	f.awaitShape("0-100")
+	agent.broker.change(func() { agent.broker.deleted, agent.broker.noProof = f.id.TopicID, cluster.ErrUninformed })
+	agent.SetRules(rules(true, manifest.Policy{Retention: manifest.Forever, Purge: true})) // makes a pass
+	f.await("the warning", func() bool { return warnings.Load() > 0 })
+	require.Equal(t, manifest.Live, f.topic().State)
+
+	agent.broker.change(func() { agent.broker.noProof = nil })
+	f.await("the purge", func() bool { return f.topic().State == manifest.Purged })
+	require.EqualValues(t, 1, warnings.Load())
 }

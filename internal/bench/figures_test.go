@@ -82,7 +82,7 @@ func TestQuotaIsJudgedInEveryWindow(t *testing.T) {
 }
 
 func TestProducerIsJudgedAgainstTheNoise(t *testing.T) {
-	alone := []phase{{p99: 9}, {p99: 10}, {p99: 13}}
+	alone := []phase{{p99: 8}, {p99: 9}, {p99: 10}, {p99: 13}, {p99: 50}}
 	assert.Equal(t, met, judgeProducer([]phase{{p99: 12}}, alone)[0].verdict)
 	assert.Equal(t, missed, judgeProducer([]phase{{p99: 14}}, alone)[0].verdict)
 	assert.Equal(t, missed, judgeProducer([]phase{{p99: 10, behind: 2}}, alone)[2].verdict)

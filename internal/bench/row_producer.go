@@ -53,9 +53,10 @@ func judgeProducer(with, without []phase) []line {
 	ours, theirs := each(with, latency), each(without, latency)
 	span := func(ms []float64) string { return fmt.Sprintf("%.2f–%.2f ms", slices.Min(ms), slices.Max(ms)) }
 	c := compare("a producer's p99 at 10 MB/s", milliseconds, median(ours), "no agent", median(theirs))
+	usual := slices.Sorted(slices.Values(theirs))[max(len(theirs)-2, 0)] // one hiccup excuses nothing
 	behind := slices.Max(each(with, func(p phase) float64 { return p.behind }))
 	return []line{
-		c.judged("≤ 1.05×, or in the noise", c.quotient <= 1.05 || median(ours) <= slices.Max(theirs)),
+		c.judged("≤ 1.05×, or in the noise", c.quotient <= 1.05 || median(ours) <= usual),
 		{what: "the noise: least and most p99", ours: span(ours), theirs: "no agent: " + span(theirs)},
 		line{what: "segments that the agent was behind", ours: fmt.Sprint(behind)}.judged("≤ 1", behind <= 1),
 	}

@@ -14,6 +14,8 @@ type Census struct {
 	ClusterID string
 	Brokers   []int32
 	Topics    []CensusTopic
+	// Doubt, unless it is "", says what shows that the broker may not know all topics yet.
+	Doubt string
 }
 
 // CensusTopic is a topic, and who leads its partitions.
@@ -25,7 +27,7 @@ type CensusTopic struct {
 	Err error
 }
 
-// Census lists the whole cluster in one request.
+// Census lists the whole cluster in one request, and in one more if that listing leaves a doubt.
 func (c *Client) Census(ctx context.Context) (Census, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*questionTimeout)
 	defer cancel()
@@ -37,6 +39,11 @@ func (c *Client) Census(ctx context.Context) (Census, error) {
 		return Census{}, fmt.Errorf("reach the brokers at %s: %w", c.seeds, err)
 	}
 	census := Census{ClusterID: *response.ClusterID}
+	if doubt := doubtAbout(response); doubt != "" {
+		if kraft, err := inKRaftMode(ctx, c.kafka); err != nil || !kraft {
+			census.Doubt = doubt
+		}
+	}
 	for _, broker := range response.Brokers {
 		census.Brokers = append(census.Brokers, broker.NodeID)
 	}

@@ -34,7 +34,8 @@ const (
 )
 
 // Fates asks every live broker about topic ids. A listing would not do, since
-// it leaves out, with no error, the topics that ACLs hide.
+// it leaves out, with no error, the topics that ACLs hide. With [ErrUninformed]
+// it still says which topics exist.
 func (c *Client) Fates(ctx context.Context, clusterID string, ids []string) (map[string]Fate, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*questionTimeout)
 	defer cancel()
@@ -57,7 +58,12 @@ func (c *Client) Fates(ctx context.Context, clusterID string, ids []string) (map
 		return fates, err
 	}
 	// One informed broker is enough, since all must agree.
-	if err := c.checkInformed(ctx, clusterID, cluster.Brokers[0].NodeID); err != nil {
+	if err := c.checkInformed(ctx, clusterID, cluster.Brokers[0].NodeID); errors.Is(err, ErrUninformed) {
+		for _, id := range suspects {
+			fates[id] = Unproven
+		}
+		return fates, err
+	} else if err != nil {
 		return nil, err
 	}
 	proved, err := c.askAll(ctx, clusterID, cluster.Brokers, suspects)

@@ -83,14 +83,15 @@ func TestOneOfTwoBrokersIsDown(t *testing.T) {
 	f.waitFates(proved)
 }
 
-// A stopped broker is not live, so the others' word is enough.
+// A stopped broker is not live, so in KRaft mode the others' word is enough.
 func (f fixture) testOneStopped() {
 	f.kafka.Broker(2).Stop()
 	const unknown = "bm8tc3VjaC10b3BpYy1pZA"
 	if testenv.UnderZooKeeper() {
 		eventually(f.t, func(t *assert.CollectT) {
-			_, err := f.client.Fates(f.t.Context(), f.kafka.ID, []string{unknown})
-			require.ErrorIs(t, err, cluster.ErrNoProof)
+			got, err := f.client.Fates(f.t.Context(), f.kafka.ID, []string{unknown})
+			require.ErrorIs(t, err, cluster.ErrUninformed)
+			require.Equal(t, fates{unknown: cluster.Unproven}, got)
 			require.ErrorContains(t, err, "broker 2, which is down")
 		})
 	} else {

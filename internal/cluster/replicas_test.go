@@ -33,8 +33,7 @@ func (f fixture) lead(p cluster.Partition, leader int32) (epoch int32) {
 	require.NoError(f.t, err)
 	require.NoError(f.t, assigned.Error())
 	eventually(f.t, func(t *assert.CollectT) {
-		_, err := f.kafka.Admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, kadm.TopicsSet{p.Topic: {p.Index: {}}})
-		require.NoError(t, err)
+		require.NoError(t, f.kafka.Elect(ctx, kadm.ElectPreferredReplica, kadm.TopicsSet{p.Topic: {p.Index: {}}}))
 		// Each broker hears of it in its own time.
 		for id, want := range map[int32]error{leader: nil, 3 - leader: cluster.ErrNotLeader} {
 			positions, err := f.node(id).Positions(ctx, []cluster.Partition{p})

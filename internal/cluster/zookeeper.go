@@ -8,7 +8,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// checkInformed returns an error if a broker may not yet have heard of every topic.
+// ErrUninformed is the [ErrNoProof] that can pass.
+var ErrUninformed = fmt.Errorf("%w for now: under ZooKeeper a broker may not know all topics yet", ErrNoProof)
+
+// checkInformed returns [ErrUninformed] if a broker may not yet have heard of every topic.
 //
 // In KRaft mode it serves no client until it has. Under ZooKeeper, after a start
 // of the whole cluster, the controller names itself and the brokers first, the
@@ -16,13 +19,9 @@ import (
 // end, so only a view with no sign of an absent broker counts.
 func (c *Client) checkInformed(ctx context.Context, clusterID string, id int32) error {
 	broker := c.kafka.Broker(int(id))
-	request := kmsg.NewPtrApiVersionsRequest()
-	request.ClientSoftwareName, request.ClientSoftwareVersion = "sediment", "unknown" // both are required
-	versions, err := request.RequestWith(ctx, broker)
-	if err != nil {
+	if kraft, err := inKRaftMode(ctx, broker); err != nil {
 		return c.Node(clusterID, id).failed(err)
-	}
-	if inKRaftMode(versions) {
+	} else if kraft {
 		return nil
 	}
 	view, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, broker) // of all topics
@@ -30,16 +29,22 @@ func (c *Client) checkInformed(ctx context.Context, clusterID string, id int32) 
 		return c.Node(clusterID, id).failed(err)
 	}
 	if doubt := doubtAbout(view); doubt != "" {
-		return fmt.Errorf("%w for now: under ZooKeeper a broker may not know them all yet, and broker %d %s", ErrNoProof, id, doubt)
+		return fmt.Errorf("%w, and broker %d %s", ErrUninformed, id, doubt)
 	}
 	return nil
 }
 
 // inKRaftMode goes by the request through which ZooKeeper's controller informs a broker.
-func inKRaftMode(versions *kmsg.ApiVersionsResponse) bool {
+func inKRaftMode(ctx context.Context, broker kmsg.Requestor) (bool, error) {
+	request := kmsg.NewPtrApiVersionsRequest()
+	request.ClientSoftwareName, request.ClientSoftwareVersion = "sediment", "unknown" // both are required
+	versions, err := request.RequestWith(ctx, broker)
+	if err != nil {
+		return false, err
+	}
 	return versions.ErrorCode == 0 && !slices.ContainsFunc(versions.ApiKeys, func(key kmsg.ApiVersionsResponseApiKey) bool {
 		return key.ApiKey == kmsg.UpdateMetadata.Int16()
-	})
+	}), nil
 }
 
 // doubtAbout says why a listing of all topics may be incomplete, or returns "".

@@ -1,6 +1,7 @@
 package cluster
 
 import (
+	"context"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -26,11 +27,21 @@ func TestDoubtAboutAListing(t *testing.T) {
 	}
 }
 
+type answering struct{ *kmsg.ApiVersionsResponse }
+
+func (a answering) Request(context.Context, kmsg.Request) (kmsg.Response, error) {
+	return a.ApiVersionsResponse, nil
+}
+
 func TestOnlyAClearAnswerMeansKRaft(t *testing.T) {
 	offering := func(key kmsg.Key) *kmsg.ApiVersionsResponse {
 		return &kmsg.ApiVersionsResponse{ApiKeys: []kmsg.ApiVersionsResponseApiKey{{ApiKey: key.Int16()}}}
 	}
-	require.True(t, inKRaftMode(offering(kmsg.Metadata)))
-	require.False(t, inKRaftMode(offering(kmsg.UpdateMetadata)))
-	require.False(t, inKRaftMode(&kmsg.ApiVersionsResponse{ErrorCode: kerr.InvalidRequest.Code}))
+	for answer, want := range map[*kmsg.ApiVersionsResponse]bool{
+		offering(kmsg.Metadata): true, offering(kmsg.UpdateMetadata): false, {ErrorCode: kerr.InvalidRequest.Code}: false,
+	} {
+		kraft, err := inKRaftMode(t.Context(), answering{answer})
+		require.NoError(t, err)
+		require.Equal(t, want, kraft)
+	}
 }

@@ -129,7 +129,7 @@ func (b *busyTopic) moveLeaders() {
 	assigned, err := b.kafka.Admin.AlterPartitionAssignments(ctx, order)
 	require.NoError(b.t, errors.Join(err, assigned.Error()))
 	waitFor(b.t, "the leaders have moved", func() bool {
-		_, err := b.kafka.Admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, moving)
+		err := b.kafka.Elect(ctx, kadm.ElectPreferredReplica, moving)
 		require.NoError(b.t, err)
 		// kadm would answer from a cache.
 		resp, err := (&kmsg.MetadataRequest{Topics: []kmsg.MetadataRequestTopic{{Topic: &topic}}}).RequestWith(ctx, b.kafka.Client)

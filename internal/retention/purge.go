@@ -22,12 +22,14 @@ func (k *Keeper) prove(ctx context.Context, topics []manifest.Topic) error {
 		return nil
 	}
 	fates, err := k.Brokers.Fates(ctx, k.Archive.ClusterID(), ids)
-	if err != nil {
+	// An uninformed broker proves no deletion, and can still disprove one.
+	trusted := err == nil
+	if !trusted && !errors.Is(err, cluster.ErrUninformed) {
 		return err
 	}
 	for i := range topics {
 		switch topic := &topics[i]; {
-		case fates[topic.ID] == cluster.Deleted && topic.State == manifest.Live:
+		case trusted && fates[topic.ID] == cluster.Deleted && topic.State == manifest.Live:
 			err = errors.Join(err, k.markDeleted(ctx, topic))
 		case fates[topic.ID] == cluster.Exists && topic.State == manifest.Deleted:
 			err = errors.Join(err, k.update(ctx, topic, func(t *manifest.Topic) {

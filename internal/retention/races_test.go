@@ -75,6 +75,16 @@ func TestAClusterThatCanProveNothingIsNoFailure(t *testing.T) {
 	require.Equal(t, []error{cluster.ErrNoProof}, f.collect().Held)
 }
 
+func TestAnUninformedClusterOnlyTakesDeletionsBack(t *testing.T) {
+	f := newFixture(t)
+	back, denied := f.deleted("back", purging), f.topic("denied", purging, 0)
+	f.fates[back.TopicID], f.fates[denied.TopicID] = cluster.Exists, cluster.Deleted
+	f.onFates = func() error { return cluster.ErrUninformed }
+	require.ErrorIs(t, f.collect().Held[0], cluster.ErrUninformed)
+	require.Equal(t, manifest.Live, back.record().State)
+	require.Equal(t, manifest.Live, denied.record().State)
+}
+
 func TestAConfirmationEndsWithTheDeletionThatItWasFor(t *testing.T) {
 	f := newFixture(t)
 	a := f.deleted("a", purging)

@@ -43,11 +43,23 @@ func (c *Cluster) Assign(ctx context.Context, topic string, partition int32, bro
 		case len(now.ISR) < len(brokers):
 			err = fmt.Errorf("only %v are in sync", now.ISR)
 		case now.Leader != brokers[0]:
-			_, failure := c.Admin.ElectLeaders(ctx, kadm.ElectPreferredReplica, kadm.TopicsSet{topic: {partition: {}}})
+			failure := c.Elect(ctx, kadm.ElectPreferredReplica, kadm.TopicsSet{topic: {partition: {}}})
 			err = errors.Join(fmt.Errorf("broker %d leads", now.Leader), failure)
 		}
 		return err
 	})
+}
+
+// Elect asks for elections, and does not wait for their outcome. Under ZooKeeper a
+// broker can miss that one has ended, and then holds kadm's request for a minute.
+func (c *Cluster) Elect(ctx context.Context, how kadm.ElectLeadersHow, partitions kadm.TopicsSet) error {
+	request := kmsg.NewPtrElectLeadersRequest()
+	request.ElectionType, request.TimeoutMillis = int8(how), 2000
+	for _, topic := range partitions.IntoList() {
+		request.Topics = append(request.Topics, kmsg.ElectLeadersRequestTopic{Topic: topic.Topic, Partitions: topic.Partitions})
+	}
+	_, err := request.RequestWith(ctx, c.Client)
+	return err
 }
 
 // ElectUnclean waits until a broker that is out of sync leads a partition that has no leader.
@@ -57,7 +69,7 @@ func (c *Cluster) ElectUnclean(ctx context.Context, topic string, partition, bro
 		if err != nil || now.Leader == broker {
 			return err
 		}
-		_, err = c.Admin.ElectLeaders(ctx, kadm.ElectLiveReplica, kadm.TopicsSet{topic: {partition: {}}})
+		err = c.Elect(ctx, kadm.ElectLiveReplica, kadm.TopicsSet{topic: {partition: {}}})
 		return errors.Join(fmt.Errorf("the leader is %d", now.Leader), err)
 	})
 }

@@ -32,7 +32,7 @@ func (s *survey) readArchive(ctx context.Context) error {
 	policies := map[layout.Partition]manifest.Policy{}
 	for _, topic := range topics {
 		if topic.State == manifest.Live {
-			policies[topic.Partition(0)], s.catalogued = topic.Policy, append(s.catalogued, topic.Name)
+			policies[topic.Partition(0)], s.catalogued = topic.Policy, append(s.catalogued, topic)
 		}
 	}
 	readers, ctx := errgroup.WithContext(ctx)

@@ -70,7 +70,7 @@ func Check(ctx context.Context, o Options) (Report, error) {
 		return Report{}, err
 	}
 	// The archive is read before the brokers, so it is never ahead of them by chance.
-	for _, step := range []func(context.Context) error{s.list, s.readArchive, s.seekHidden, s.askLeaders, s.readClock} {
+	for _, step := range []func(context.Context) error{s.list, s.readArchive, s.seekHidden, s.seekUnlisted, s.askLeaders, s.readClock} {
 		if err := errors.Join(step(ctx), ctx.Err()); err != nil {
 			return Report{}, err
 		}

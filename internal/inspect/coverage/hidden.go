@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/layout"
 )
 
 // anyName stands for a wildcard in a name that no ACL is meant to spell out.
@@ -24,9 +25,9 @@ func (s *survey) seekHidden(ctx context.Context) error {
 	for _, topic := range s.census.Topics {
 		listed[topic.Name] = true
 	}
-	for _, name := range s.catalogued {
-		if !listed[name] {
-			asked[name] = name
+	for _, topic := range s.catalogued {
+		if !listed[topic.Name] {
+			asked[topic.Name] = topic.Name
 		}
 	}
 	for _, pattern := range patterns {
@@ -47,6 +48,24 @@ func (s *survey) seekHidden(ctx context.Context) error {
 		}
 	}
 	return err
+}
+
+// seekUnlisted doubts a listing that lacks what the catalog takes to be live,
+// while a ZooKeeper cluster may still be learning of its topics.
+func (s *survey) seekUnlisted(context.Context) error {
+	listed := map[string]cluster.CensusTopic{}
+	for _, topic := range s.census.Topics {
+		listed[topic.Name] = topic
+	}
+	for _, topic := range s.catalogued {
+		now, ok := listed[topic.Name]
+		if ok && now.ID == topic.ID && now.ID != layout.ZeroTopicID && len(now.Leaders) < int(topic.Partitions) {
+			s.doubt("The brokers list %d of the %d partitions of %s.", len(now.Leaders), topic.Partitions, topic.Name)
+		} else if !ok && s.census.Doubt != "" {
+			s.doubt("The brokers do not list %s. Under ZooKeeper they may not know of it yet, since one %s.", topic.Name, s.census.Doubt)
+		}
+	}
+	return nil
 }
 
 // sample returns a name that an ACL allows only if it allows all that the

@@ -20,7 +20,7 @@ type survey struct {
 
 	partitions []*facts
 	// catalogued are the chosen topics that the catalog takes to be live.
-	catalogued []string
+	catalogued []manifest.Topic
 	doubts     []string
 	now        time.Time
 }

@@ -49,9 +49,8 @@ func (s *splicer) splice(p []byte) (sent int, err error) {
 	}
 	closed := s.socket.Write(func(socket uintptr) (done bool) {
 		for err = nil; err == nil && sent < piped; {
-			var n int64
-			n, err = unix.Splice(s.pipe[0], nil, int(socket), nil, piped-sent, unix.SPLICE_F_NONBLOCK)
-			sent += int(max(n, 0))
+			n, failure := unix.Splice(s.pipe[0], nil, int(socket), nil, piped-sent, unix.SPLICE_F_NONBLOCK)
+			sent, err = sent+int(max(n, 0)), failure
 		}
 		return !errors.Is(err, unix.EAGAIN)
 	})
