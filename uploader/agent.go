@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"sync"
 	"sync/atomic"
 	"time"
 
@@ -122,6 +121,8 @@ type brokers interface {
 	Topic(ctx context.Context, name string) (cluster.Topic, error)
 	node(clusterID string, id int32) node
 	keeper() retention.Brokers
+	// saveGroups saves the offsets of the groups that some nodes coordinate, until ctx ends.
+	saveGroups(ctx context.Context, archive *manifest.Archive, nodes func() []int32, o AgentOptions)
 }
 
 // node is one broker. See [cluster.Node].
@@ -137,6 +138,10 @@ type kafka struct{ *cluster.Client }
 func (k kafka) node(clusterID string, id int32) node { return k.Node(clusterID, id) }
 
 func (k kafka) keeper() retention.Brokers { return k.Client }
+
+func (k kafka) saveGroups(ctx context.Context, archive *manifest.Archive, nodes func() []int32, o AgentOptions) {
+	groups.NewSaver(archive, k.Client, nodes, o.Log, o.GroupsInterval).Run(ctx)
+}
 
 func (a *Agent) run(ctx context.Context, brokers brokers) error {
 	o := &a.options
@@ -165,26 +170,9 @@ func (a *Agent) run(ctx context.Context, brokers brokers) error {
 		o.Log.Warn().Err(checkpoint.Discarded).Msg("starting a new checkpoint from what the store has")
 	}
 	o.Log.Info().Str("cluster", archive.Cluster()).Str("cluster_id", clusterID).Strs("log_dirs", o.LogDirs).Msg("agent started")
-	if live, ok := brokers.(kafka); ok {
-		defer a.saveGroups(ctx, archive, live.Client)()
-	}
 	newLoop(a, engine, brokers, clusterID, checkpoint).run(ctx)
 	o.Log.Info().Msg("agent stopped")
 	return nil
-}
-
-// saveGroups saves the offsets of the groups that this machine's brokers
-// coordinate, until ctx ends. It returns a function that waits for that.
-func (a *Agent) saveGroups(ctx context.Context, archive *manifest.Archive, client *cluster.Client) (wait func()) {
-	var saving sync.WaitGroup
-	saving.Go(func() {
-		for ticks := time.Tick(gather); !a.Health().Ready && ctx.Err() == nil; {
-			<-ticks // until the loop has found the brokers
-		}
-		nodes := func() []int32 { return a.snapshot.Load().brokers }
-		groups.NewSaver(archive, client, nodes, a.options.Log, a.options.GroupsInterval).Run(ctx)
-	})
-	return saving.Wait
 }
 
 // identify returns the cluster's id. An agent may well start before its broker,

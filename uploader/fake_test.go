@@ -87,6 +87,8 @@ func (c fakeCluster) Fates(_ context.Context, _ string, ids []string) (map[strin
 	return fates, cmp.Or(c.down, c.noProof)
 }
 
+func (*fakeBroker) saveGroups(context.Context, *manifest.Archive, func() []int32, AgentOptions) {}
+
 func (b *fakeBroker) Topic(_ context.Context, name string) (cluster.Topic, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

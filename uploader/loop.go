@@ -78,6 +78,10 @@ func (l *loop) run(ctx context.Context) {
 	defer abandon()
 	background.Go(func() { l.janitor.run(ctx) })
 	background.Go(func() { l.limitHeld(rounds) })
+	l.step(ctx, time.Now()) // It finds this machine's brokers.
+	background.Go(func() {
+		l.brokers.saveGroups(ctx, l.engine.archive, func() []int32 { return l.snapshot.Load().brokers }, l.options)
+	})
 	for ctx.Err() == nil {
 		l.step(ctx, time.Now())
 		l.dispatch(rounds)

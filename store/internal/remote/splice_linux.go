@@ -23,8 +23,9 @@ func sendByReference(l loan, conn net.Conn) (int64, error) {
 	// After any failure the pipe is left alone. A plain write works where a
 	// sandbox forbids these calls, and reports a broken connection.
 	return l.send(func(p []byte) (sent int, _ error) {
-		for n := 0; err == nil && sent < len(p); sent += n {
-			n, err = s.splice(p[sent:])
+		for err == nil && sent < len(p) {
+			n, failure := s.splice(p[sent:])
+			sent, err = sent+n, failure
 		}
 		if sent == len(p) {
 			return sent, nil
