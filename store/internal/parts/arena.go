@@ -34,7 +34,9 @@ func (a *arena) take() *chunk {
 	if a.carved++; !a.mapped() {
 		return new(chunk)
 	}
-	return (*chunk)(a.memory[(a.carved-1)*chunkSize:])
+	c := (*chunk)(a.memory[(a.carved-1)*chunkSize:])
+	populate(c[:])
+	return c
 }
 
 // mapped reports whether the chunks are outside the heap. The first call decides.

@@ -18,3 +18,6 @@ func (a *arena) reserve() []byte {
 }
 
 func discard(memory []byte) { _ = unix.Madvise(memory, unix.MADV_DONTNEED) }
+
+// populate saves a fault for each page, from Linux 5.14 on.
+func populate(memory []byte) { _ = unix.Madvise(memory, unix.MADV_POPULATE_WRITE) }

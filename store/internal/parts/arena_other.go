@@ -5,3 +5,5 @@ package parts
 func (*arena) reserve() []byte { return nil }
 
 func discard([]byte) {}
+
+func populate([]byte) {}
