@@ -38,11 +38,12 @@ func (r *rig) relayRow(ctx context.Context) ([]line, error) {
 	if _, err := direct(); err != nil { // The JVM compiles meanwhile.
 		return nil, err
 	}
-	runs, err := interleave(r.repeats, relayed, direct)
+	turns := 3 * r.repeats // Each is short, and they differ by more than the relay costs.
+	runs, err := interleave(turns, relayed, direct)
 	if err != nil {
 		return nil, err
 	}
-	if err := checkRelayed(relay, r.repeats*floodPasses*floodRecords*valueBytes); err != nil {
+	if err := checkRelayed(relay, turns*floodPasses*floodRecords*valueBytes); err != nil {
 		return nil, err
 	}
 	spent, err := relay.cpuSoFar()
@@ -51,7 +52,7 @@ func (r *rig) relayRow(ctx context.Context) ([]line, error) {
 	return []line{
 		compare("live fetches through the relay", mibPerSecond, fetch[0], "direct", fetch[1]).atLeast(0.85),
 		compare("produces", mibPerSecond, produce[0], "direct", produce[1]).atLeast(0.85),
-		{what: "the relay's CPU", ours: cpuPerGiB.of(spent.Seconds() * 1024 / (floodMiB * (1 + floodPasses) * float64(r.repeats)))},
+		{what: "the relay's CPU", ours: cpuPerGiB.of(spent.Seconds() * 1024 / (floodMiB * (1 + floodPasses) * float64(turns)))},
 	}, err
 }
 
