@@ -125,10 +125,17 @@ func TestOffsetsOutliveTheirTopicUntilItIsPurged(t *testing.T) {
 		w.save(s, 1)
 		require.Equal(w.t, map[string]int64{firstID: 70, secondID: 3}, w.loaded())
 		setState(manifest.Purged)
-		w.offsets[1] = 4
-		time.Sleep(prunePeriod)
-		w.save(s, 1)
-		require.Equal(w.t, map[string]int64{secondID: 4}, w.loaded())
+		saveLater := func(offset int64, hold bool) {
+			_, err := w.archive.Update(w.t.Context(), func(r *manifest.ArchiveRecord) error { r.Hold = hold; return nil })
+			require.NoError(w.t, err)
+			w.offsets[1] = offset
+			time.Sleep(prunePeriod)
+			w.save(s, 1)
+		}
+		saveLater(4, true)
+		require.Equal(w.t, map[string]int64{firstID: 70, secondID: 4}, w.loaded(), "a hold keeps even those")
+		saveLater(5, false)
+		require.Equal(w.t, map[string]int64{secondID: 5}, w.loaded())
 	})
 }
 

@@ -2,6 +2,7 @@ package restore
 
 import (
 	"context"
+	"encoding/json"
 	"fmt"
 	"net"
 	"os"
@@ -148,6 +149,25 @@ func TestDamageMidwayIsSkippedOnRequest(t *testing.T) {
 	l.store.Write(first, sound)
 	topic := l.requireRecords(append(upTo(32), 34)...)
 	require.Equal(t, []manifest.Range{{First: 32, End: 34}}, topic.Partitions[0].Skipped)
+}
+
+func TestAPartitionWithMoreThanThePlanGivesIsRefused(t *testing.T) {
+	l := newLive(t)
+	l.add(0, segmenttest.Run(0, 5, 1))
+	topic := l.requireRecords(upTo(5)...)
+	shorter := topic.plan
+	shorter.Done, shorter.Partitions[0].End = false, 3
+	data, err := json.Marshal(shorter)
+	require.NoError(t, err)
+	l.store.Write(layout.RestoreKey("prod", topic.targetID), data)
+	require.NoError(t, os.RemoveAll(l.cluster.MapDir))
+	_, err = l.produce()
+	require.ErrorContains(t, err, "has 5 records, which is more than the archive gives")
+}
+
+func TestAPartitionThatLostRecordsGetsNoMore(t *testing.T) {
+	p := &producer{end: 3, offsets: &offsetMap{newEnd: 5}, pending: []*kgo.Record{{}}}
+	require.ErrorContains(t, p.sendPending(t.Context(), nil), "has lost records, and now ends at offset 3")
 }
 
 func TestTimestampsOfTheFutureAreKept(t *testing.T) {
