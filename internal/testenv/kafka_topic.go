@@ -22,7 +22,7 @@ func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int32
 	created, err := c.Admin.CreateTopic(ctx, partitions, -1, pointers, name)
 	// Under ZooKeeper a deleted topic keeps its name for a moment after its files have gone.
 	for UnderZooKeeper() && strings.Contains(created.ErrMessage, "marked for deletion") && ctx.Err() == nil {
-		time.Sleep(50 * time.Millisecond)
+		time.Sleep(pollInterval)
 		created, err = c.Admin.CreateTopic(ctx, partitions, -1, pointers, name)
 	}
 	if err != nil {

@@ -21,12 +21,9 @@ func (s *survey) seekHidden(ctx context.Context) error {
 	if len(patterns) == 0 {
 		patterns = []string{"*"}
 	}
-	asked, listed := map[string]string{}, map[string]bool{}
-	for _, topic := range s.census.Topics {
-		listed[topic.Name] = true
-	}
+	asked, listed := map[string]string{}, s.listed()
 	for _, topic := range s.catalogued {
-		if !listed[topic.Name] {
+		if _, ok := listed[topic.Name]; !ok {
 			asked[topic.Name] = topic.Name
 		}
 	}
@@ -53,10 +50,7 @@ func (s *survey) seekHidden(ctx context.Context) error {
 // seekUnlisted doubts a listing that lacks what the catalog takes to be live,
 // while a ZooKeeper cluster may still be learning of its topics.
 func (s *survey) seekUnlisted(context.Context) error {
-	listed := map[string]cluster.CensusTopic{}
-	for _, topic := range s.census.Topics {
-		listed[topic.Name] = topic
-	}
+	listed := s.listed()
 	for _, topic := range s.catalogued {
 		now, ok := listed[topic.Name]
 		if ok && now.ID == topic.ID && now.ID != layout.ZeroTopicID && len(now.Leaders) < int(topic.Partitions) {
@@ -66,6 +60,14 @@ func (s *survey) seekUnlisted(context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (s *survey) listed() map[string]cluster.CensusTopic {
+	byName := map[string]cluster.CensusTopic{}
+	for _, topic := range s.census.Topics {
+		byName[topic.Name] = topic
+	}
+	return byName
 }
 
 // sample returns a name that an ACL allows only if it allows all that the
