@@ -71,6 +71,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/manifest
+            - github.com/sediment-kafka/sediment/internal/inventory$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
         state:
@@ -102,6 +103,8 @@ linters:
             - github.com/sediment-kafka/sediment/internal/segment$
             - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/internal/retention$
+            - github.com/sediment-kafka/sediment/internal/audit$
+            - github.com/sediment-kafka/sediment/internal/inventory$
             - github.com/sediment-kafka/sediment/internal/groups$
             - github.com/sediment-kafka/sediment/internal/quota$
             - github.com/sediment-kafka/sediment/internal/status$
@@ -117,12 +120,45 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/cluster
+        inventory:
+          files: ["${base-path}/internal/inventory/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/inventory
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/store$
+        audit:
+          files: ["${base-path}/internal/audit/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/audit
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/internal/inventory$
+            - github.com/sediment-kafka/sediment/internal/segment$
+        repair:
+          files: ["${base-path}/internal/repair/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/repair
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/internal/inventory$
+            - github.com/sediment-kafka/sediment/internal/segment$
+            - github.com/sediment-kafka/sediment/internal/audit$
+            - github.com/sediment-kafka/sediment/internal/cluster$
         retention:
           files: ["${base-path}/internal/retention/**"]
           list-mode: lax
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/retention
+            - github.com/sediment-kafka/sediment/internal/audit$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
@@ -133,6 +169,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/archive
+            - github.com/sediment-kafka/sediment/internal/audit$
             - github.com/sediment-kafka/sediment/internal/quota$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$

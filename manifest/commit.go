@@ -33,7 +33,7 @@ func (p *Partition) Update(ctx context.Context, m *Manifest, change func(*Edit) 
 			return nil, loadErr
 		}
 		if stored.version == m.version && errors.Is(err, store.ErrNotFound) {
-			return nil, err
+			return nil, fmt.Errorf("%w; %w", err, ErrNeedsRepair)
 		}
 		m = stored
 	}

@@ -18,6 +18,9 @@ var (
 	ErrNewerFormat = errors.New("written by a newer release of Sediment")
 	// ErrDamaged means that an object is not what was written.
 	ErrDamaged = errors.New("damaged")
+	// ErrNeedsRepair means that some of an archive's objects are lost or
+	// damaged, in a way that a repair deals with.
+	ErrNeedsRepair = errors.New("run 'sediment repair'")
 )
 
 // header is the part that every JSON object of an archive shares.
@@ -69,5 +72,11 @@ func encode(r record) ([]byte, error) {
 }
 
 func damaged(key string, cause error) error {
-	return fmt.Errorf("%s is %w: %w", key, ErrDamaged, cause)
+	return fmt.Errorf("%s is %w: %w; %w", key, ErrDamaged, cause, ErrNeedsRepair)
+}
+
+// lost is for a record that is gone, though what it described is not.
+func lost(key, owner, evidence string) error {
+	return fmt.Errorf("%s is missing, and the %s has other objects, so it is %w (%s is still there); %w",
+		key, owner, ErrDamaged, evidence, ErrNeedsRepair)
 }

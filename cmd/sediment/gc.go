@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,6 +80,25 @@ func (gc *gcCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 		deleted.print(stdout, gc.dryRun)
 	}
 	printOutcome(stdout, outcome, keeper.Brokers != nil)
+	return errors.Join(err, printFindings(stdout, outcome.Findings))
+}
+
+// printFindings names the objects that the sweeps kept, and returns an error if they missed any.
+func printFindings(stdout io.Writer, all []retention.Findings) (err error) {
+	slices.SortFunc(all, func(a, b retention.Findings) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.TopicID, b.TopicID), cmp.Compare(a.Index, b.Index))
+	})
+	keptAny := false
+	for _, findings := range all {
+		for _, kept := range findings.Kept {
+			keptAny = true
+			fmt.Fprintf(stdout, "%s: kept %s (%s), which no manifest names: %s\n", findings.Partition, kept.Key, size(kept.Size), kept.Why)
+		}
+		err = errors.Join(err, findings.MissingErr())
+	}
+	if keptAny {
+		fmt.Fprintln(stdout, "A kept object goes once its records are uploaded again; 'sediment repair' takes in any other.")
+	}
 	return err
 }
 

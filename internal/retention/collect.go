@@ -44,6 +44,8 @@ type Outcome struct {
 	// Held has an error for each hold that has kept something, and one if this
 	// cluster cannot prove a topic's deletion.
 	Held []error
+	// Findings are those of the sweeps that had any.
+	Findings []Findings
 }
 
 type pass struct {

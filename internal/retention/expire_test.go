@@ -53,7 +53,7 @@ func TestSizeCountsOnlyCommittedEntries(t *testing.T) {
 	policy.MaxBytes = 1500
 	a := f.topic("a", policy, 0, 0, 0, 0)
 	for range 5 {
-		a.upload()
+		a.duplicate()
 	}
 	f.collect()
 	a.requireLogs(200, 300)
@@ -218,7 +218,7 @@ func TestAHoldStopsEveryKindOfDeletion(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
 			a, deleted := f.topic("a", byAge(day), 2*day), f.topic("b", manifest.Policy{Purge: true}, 0)
-			a.upload()
+			a.duplicate()
 			f.fates[deleted.TopicID] = cluster.Deleted
 			hold(f, []archived{a, deleted}, true)
 			require.NotEmpty(t, f.collect().Held)
@@ -237,7 +237,7 @@ func TestADryRunWritesNothingAndReportsWhatTheRealOneDoes(t *testing.T) {
 	f := newFixture(t)
 	a, deleted := f.topic("a", byAge(90*day), 30*day, 0), f.topic("b", manifest.Policy{Purge: true}, 0)
 	a.change(func(t *manifest.Topic) { t.SetPolicy(byAge(day), f.now) })
-	a.upload()
+	a.uploadBatches(100, 200, thousandBytes(100))
 	deleted.upload()
 	f.fates[deleted.TopicID] = cluster.Deleted
 

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/memstoretest"
+	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -122,9 +123,24 @@ func (a archived) edit(change func(*manifest.Edit) error) error {
 
 // upload stores the objects of the next entry, and commits nothing.
 func (a archived) upload() manifest.Entry {
-	m, content := a.manifest(), make([]byte, 1000)
+	first := a.manifest().End
+	return a.uploadBatches(first, first+100, thousandBytes(first))
+}
+
+// duplicate stores the first entry's records again, as a writer does that then loses the race to commit.
+func (a archived) duplicate() manifest.Entry { return a.uploadBatches(0, 100, thousandBytes(0)) }
+
+// thousandBytes returns a batch of that size with 100 offsets.
+func thousandBytes(first int64) st.Batch {
+	b := st.Batch{First: first, End: first + 100, Keep: []int64{first}, Value: make([]byte, 900)}
+	b.Value = make([]byte, 900+1000-len(b.Bytes()))
+	return b
+}
+
+func (a archived) uploadBatches(first, end int64, batches ...st.Piece) manifest.Entry {
+	content := st.Join(batches...)
 	e := manifest.Entry{
-		Range: manifest.Range{First: m.End, End: m.End + 100}, Kind: manifest.Data, Stem: layout.Stem(m.End, m.Generation, rand.Uint64()),
+		Range: manifest.Range{First: first, End: end}, Kind: manifest.Data, Stem: layout.Stem(first, a.manifest().Generation, rand.Uint64()),
 		Log: manifest.Describe(content), Uploaded: a.f.now, MaxTimestamp: a.f.now.UnixMilli(),
 	}
 	for name, object := range e.Objects() {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -134,9 +135,16 @@ func (k *Keeper) foretellBurial(ctx context.Context, place *manifest.Partition, 
 	if m == nil {
 		return nil
 	}
-	found, err := list(ctx, place, m.Generation)
+	listing, err := audit.List(ctx, place)
 	if err != nil {
 		return err
+	}
+	found, err := unfinished(ctx, place, m.Generation)
+	if err != nil {
+		return err
+	}
+	for _, object := range listing.Objects {
+		found = append(found, leftover{Object: object, key: place.Key(object.Name)})
 	}
 	return k.discard(ctx, place, &manifest.Manifest{Tombstone: true}, found)
 }

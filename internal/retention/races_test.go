@@ -200,13 +200,15 @@ func TestASweepTakesWhatAFailedCutOrCommitLeftAndNothingFromTheFuture(t *testing
 	a := f.topic("a", manifest.Policy{})
 	far := a.Key(layout.PageName(9, 1))
 	f.store.Write(far, nil)
-	f.collect()
+	_, err := f.Collect(t.Context(), Pass{})
+	require.ErrorContains(t, err, "put back")
 	require.EqualValues(t, 1, a.manifest().Generation)
 
+	f.store.Remove(far)
 	f.store.Write(a.Key(layout.PageName(2, 1)), nil)
 	f.store.Plant(a.Key(layout.ManifestName))
 	f.collect()
-	require.Equal(t, []string{a.Key(layout.ManifestName), far}, f.store.Keys(a.Key("")))
+	require.Equal(t, []string{a.Key(layout.ManifestName)}, f.store.Keys(a.Key("")))
 	for upload := range f.store.Unfinished(t.Context(), "") {
 		require.Fail(t, "left", upload.Key)
 	}

@@ -4,24 +4,24 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
+	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// reloads is how often a sweep starts again on a manifest that changes under it.
+// reloads is how often a sweep starts again on a partition that changes under it.
 const reloads = 3
 
 // leftover is an object or an unfinished upload that may belong to nothing.
 type leftover struct {
-	key, name  string
-	generation int64
-	size       int64
-	upload     *store.Upload
+	// Object has no name in an upload.
+	audit.Object
+	key    string
+	upload *store.Upload
 }
 
 func (l leftover) id() string {
@@ -33,59 +33,107 @@ func (l leftover) id() string {
 
 // Sweep deletes the objects of a partition that its manifest does not name, and
 // its unfinished uploads. It needs no clock: it first voids the uploads under
-// way, whose writers then start them again.
+// way, whose writers then start them again. A .log object goes only with proof
+// that its records are safe elsewhere or unwanted.
 func (k *Keeper) Sweep(ctx context.Context, topic manifest.Topic, index int32) error {
-	_, err := k.sweep(ctx, topic, index, func(leftover) bool { return true })
+	_, err := k.SweepAndReport(ctx, topic, index)
 	return err
 }
 
-// sweep voids uploads only for a leftover that abandoned selects. It returns
-// those that it has spared because they may yet be committed.
-func (k *Keeper) sweep(ctx context.Context, topic manifest.Topic, index int32, abandoned func(leftover) bool) (spared []leftover, err error) {
+// SweepAndReport is Sweep, and returns what it kept or missed. It does so under a hold too.
+func (k *Keeper) SweepAndReport(ctx context.Context, topic manifest.Topic, index int32) (Findings, error) {
+	result, err := k.sweep(ctx, topic, index, func(leftover) bool { return true })
+	return result.Findings, err
+}
+
+// Recheck is SweepAndReport without voiding any upload, so it can be repeated often.
+func (k *Keeper) Recheck(ctx context.Context, topic manifest.Topic, index int32) (Findings, error) {
+	result, err := k.sweep(ctx, topic, index, func(leftover) bool { return false })
+	return result.Findings, err
+}
+
+type sweepResult struct {
+	Findings
+	// spared may yet be committed.
+	spared []leftover
+}
+
+// sweep voids uploads only for a leftover that abandoned selects.
+func (k *Keeper) sweep(ctx context.Context, topic manifest.Topic, index int32, abandoned func(leftover) bool) (sweepResult, error) {
 	place := k.Archive.Partition(topic.Partition(index))
 	for attempt := 0; ; attempt++ {
-		spared, err = k.sweepOnce(ctx, topic, place, abandoned)
-		if !errors.Is(err, store.ErrNotFound) || attempt == reloads {
-			return spared, err
+		result, err := k.sweepOnce(ctx, topic, place, abandoned)
+		if errors.Is(err, manifest.ErrNeedsRepair) {
+			result.Broken = err
+		}
+		if result.Broken != nil || !errors.Is(err, store.ErrNotFound) || attempt == reloads {
+			return result, err
 		}
 	}
 }
 
-func (k *Keeper) sweepOnce(ctx context.Context, topic manifest.Topic, place *manifest.Partition, abandoned func(leftover) bool) ([]leftover, error) {
-	// Without a manifest nothing proves that an object is unwanted.
-	m, err := load(ctx, place)
-	if err != nil || m == nil {
-		return nil, err
+func (k *Keeper) sweepOnce(ctx context.Context, topic manifest.Topic, place *manifest.Partition, abandoned func(leftover) bool) (sweepResult, error) {
+	result := sweepResult{Findings: Findings{Partition: place.Partition}}
+	a, err := audit.Partition(ctx, place)
+	if err != nil || a.Manifest == nil {
+		return result, err
 	}
-	found, err := list(ctx, place, m.Generation)
-	if err == nil {
-		found, err = unnamed(ctx, place, m, found)
+	result.Missing = a.Missing()
+	before := a.Manifest
+	uploads, err := unfinished(ctx, place, before.Generation)
+	if err != nil || len(uploads)+len(a.Unnamed()) == 0 {
+		return result, err
 	}
-	if err != nil || len(found) == 0 {
-		return nil, err
+	// refusal is why nothing may be deleted. What is kept is still reported.
+	refusal := a.CheckCurrent()
+	if refusal == nil {
+		_, _, refusal = k.licence(ctx, topic)
 	}
-	if _, _, err := k.licence(ctx, topic); err != nil {
-		return nil, err
+	if refusal != nil {
+		result.Kept = glance(a, before)
+		return result, refusal
 	}
+	if err := k.voidUploads(ctx, a, uploads, abandoned); err != nil {
+		return result, err
+	}
+	var doomed []leftover
+	for _, l := range append(unnamed(a), uploads...) {
+		if void(a.Manifest, l) {
+			doomed = append(doomed, l)
+		} else {
+			result.spared = append(result.spared, l)
+		}
+	}
+	if !a.Manifest.Tombstone {
+		if doomed, result.Kept, err = keepNeeded(ctx, a, doomed, before); err != nil {
+			return result, err
+		}
+	}
+	return result, k.discard(ctx, place, a.Manifest, doomed)
+}
+
+// voidUploads raises the generation past that of each abandoned leftover.
+func (k *Keeper) voidUploads(ctx context.Context, a *audit.Audit, uploads []leftover, abandoned func(leftover) bool) error {
 	// The pages of a cut that failed are one generation ahead, hence twice.
 	for range 2 {
-		inFlight := func(l leftover) bool { return !void(m, l) && l.generation <= m.Generation+1 && abandoned(l) }
-		if !slices.ContainsFunc(found, inFlight) {
-			break
+		m := a.Manifest
+		inFlight := func(l leftover) bool { return !void(m, l) && l.Generation <= m.Generation+1 && abandoned(l) }
+		if !slices.ContainsFunc(append(unnamed(a), uploads...), inFlight) {
+			return nil
 		}
-		if m, err = k.raise(ctx, place, m); err == nil {
-			found, err = unnamed(ctx, place, m, found)
+		raised, err := k.raise(ctx, a.Place, m)
+		if err == nil {
+			err = a.Follow(ctx, raised)
 		}
 		if err != nil {
-			return nil, err
+			return err
 		}
 	}
-	spared := slices.DeleteFunc(slices.Clone(found), func(l leftover) bool { return void(m, l) })
-	return spared, k.discard(ctx, place, m, slices.DeleteFunc(found, func(l leftover) bool { return !void(m, l) }))
+	return nil
 }
 
 // void reports whether no commit after m can add a leftover.
-func void(m *manifest.Manifest, l leftover) bool { return m.Tombstone || l.generation < m.Generation }
+func void(m *manifest.Manifest, l leftover) bool { return m.Tombstone || l.Generation < m.Generation }
 
 func (k *Keeper) raise(ctx context.Context, place *manifest.Partition, m *manifest.Manifest) (*manifest.Manifest, error) {
 	if k.DryRun {
@@ -99,19 +147,51 @@ func (k *Keeper) raise(ctx context.Context, place *manifest.Partition, m *manife
 	})
 }
 
-// list returns what Sediment has written directly under the partition's
-// prefix. Any other key is someone else's.
-func list(ctx context.Context, place *manifest.Partition, current int64) (found []leftover, _ error) {
-	prefix := place.Key("")
-	for object, err := range place.Store().List(ctx, prefix) {
-		if err != nil {
-			return nil, fmt.Errorf("list %s: %w", prefix, err)
+// keepNeeded takes from doomed each .log object that is not proved redundant,
+// and its indexes. before is the manifest as the sweep found it.
+func keepNeeded(ctx context.Context, a *audit.Audit, doomed []leftover, before *manifest.Manifest) (rest []leftover, kept []Kept, _ error) {
+	stems := map[string]bool{}
+	for _, l := range doomed {
+		if !l.IsLog() {
+			continue
 		}
-		name := strings.TrimPrefix(object.Key, prefix)
-		if generation, ours := layout.Generation(name); ours {
-			found = append(found, leftover{key: object.Key, name: name, generation: generation, size: object.Size})
+		verdict, err := a.Prover().Judge(ctx, l.Object)
+		if err != nil {
+			return nil, nil, err
+		}
+		if verdict.Worth != audit.Redundant {
+			stems[l.Stem()] = true
+			kept = append(kept, Kept{verdict, l.key, !void(before, l)})
 		}
 	}
+	return slices.DeleteFunc(doomed, func(l leftover) bool { return l.upload == nil && stems[l.Stem()] }), kept, nil
+}
+
+// glance returns the objects that would be kept, as far as their names show.
+// Where nothing may be deleted, a proof would be paid for again at every sweep.
+func glance(a *audit.Audit, before *manifest.Manifest) (kept []Kept) {
+	for _, l := range unnamed(a) {
+		if !l.IsLog() || a.Manifest.Tombstone {
+			continue
+		}
+		if verdict, _ := a.Prover().Glance(l.Object); verdict.Worth == audit.Needed {
+			kept = append(kept, Kept{verdict, l.key, l.Generation == before.Generation})
+		}
+	}
+	return kept
+}
+
+func unnamed(a *audit.Audit) (found []leftover) {
+	for _, object := range a.Unnamed() {
+		found = append(found, leftover{Object: object, key: a.Place.Key(object.Name)})
+	}
+	return found
+}
+
+// unfinished returns the uploads that Sediment has begun directly under the
+// partition's prefix. Any other key is someone else's.
+func unfinished(ctx context.Context, place *manifest.Partition, current int64) (found []leftover, _ error) {
+	prefix := place.Key("")
 	for upload, err := range place.Store().Unfinished(ctx, prefix) {
 		if err != nil {
 			return nil, fmt.Errorf("list the unfinished uploads under %s: %w", prefix, err)
@@ -122,38 +202,10 @@ func list(ctx context.Context, place *manifest.Partition, current int64) (found 
 			generation, ours = current, true
 		}
 		if ours {
-			found = append(found, leftover{key: upload.Key, generation: generation, upload: &upload})
+			found = append(found, leftover{Object: audit.Object{Generation: generation}, key: upload.Key, upload: &upload})
 		}
 	}
 	return found, nil
-}
-
-// unnamed returns those of found that m does not name. It fails on any page
-// that it cannot read, since that page may name any of them.
-func unnamed(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, found []leftover) ([]leftover, error) {
-	named := map[string]manifest.Object{}
-	add := func(entries []manifest.Entry) {
-		for _, e := range entries {
-			maps.Copy(named, e.Objects())
-		}
-	}
-	add(m.Entries)
-	pages := slices.Clone(m.Pages)
-	for _, d := range m.Diverged {
-		pages = append(pages, d.Pages...)
-	}
-	for _, page := range pages {
-		entries, err := place.ReadPage(ctx, page)
-		if err != nil {
-			return nil, err
-		}
-		named[page.Name] = page.Object
-		add(entries)
-	}
-	return slices.DeleteFunc(found, func(l leftover) bool {
-		_, isNamed := named[l.name]
-		return isNamed
-	}), nil
 }
 
 func (k *Keeper) discard(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, leftovers []leftover) error {
@@ -165,7 +217,7 @@ func (k *Keeper) discard(ctx context.Context, place *manifest.Partition, m *mani
 		d.Reason, d.Why = Purged, "Kafka has deleted the topic"
 	}
 	for _, l := range leftovers {
-		d.Bytes += l.size
+		d.Bytes += l.Size
 	}
 	if err := k.delete(ctx, leftovers); err != nil {
 		return fmt.Errorf("delete under %s: %w", place.Key(""), err)

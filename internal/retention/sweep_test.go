@@ -18,9 +18,10 @@ func TestASweepVoidsTheUploadWhoseObjectsItTakes(t *testing.T) {
 	f := newFixture(t)
 	a := f.topic("a", manifest.Policy{}, 0)
 	late := a.upload()
+	a.duplicate()
 	f.store.Plant(a.Key(late.Stem + layout.LogSuffix))
 	f.collect()
-	a.requireLogs(0)
+	a.requireLogs(0, 100)
 	require.ErrorIs(t, a.commit(late), manifest.ErrStale)
 	for upload := range f.store.Unfinished(t.Context(), "") {
 		require.Fail(t, "left", upload.Key)
@@ -43,7 +44,7 @@ func TestAnEntryCommittedDuringASweepKeepsItsObjects(t *testing.T) {
 func TestAnUploadBegunAfterTheRaiseIsLeftAlone(t *testing.T) {
 	f := newFixture(t)
 	a := f.topic("a", manifest.Policy{}, 0)
-	a.upload()
+	a.duplicate()
 	var next manifest.Entry
 	f.store.After(memstoretest.Once(memstoretest.PutIf, layout.ManifestName, func() error { next = a.upload(); return nil }))
 	f.collect()
@@ -66,10 +67,10 @@ func TestAPatientSweepSparesAnUploadUntilItHasSeenItTwice(t *testing.T) {
 	slow := a.upload()
 	f.collect(pass)
 	require.NoError(t, a.commit(slow))
-	a.upload()
+	a.duplicate()
 	f.collect(pass)
 	require.True(t, pass.Patience.Suspects(a.Partition.Partition))
-	a.requireLogs(0, 100, 200)
+	a.requireLogs(0, 0, 100)
 	f.collect(pass)
 	a.requireLogs(0, 100)
 }
@@ -78,17 +79,18 @@ func TestAnUnreadablePageOrALostManifestEndsTheSweep(t *testing.T) {
 	for _, name := range []string{"page-", layout.ManifestName} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
-			a, other := f.topic("a", manifest.Policy{}), f.topic("b", manifest.Policy{})
+			a, other := f.topic("a", manifest.Policy{}), f.topic("b", manifest.Policy{}, 0)
 			for range 70 {
 				a.add(func(*manifest.Entry) {})
 			}
 			require.NoError(t, a.edit(func(e *manifest.Edit) error { e.RaiseGeneration(); return nil }))
-			other.upload()
+			other.duplicate()
 			f.store.Remove(f.store.Keys(a.Key(name))...)
-			_, err := f.Collect(t.Context(), Pass{})
-			require.Equal(t, name == "page-", err != nil, err)
+			outcome, err := f.Collect(t.Context(), Pass{})
+			require.ErrorIs(t, err, manifest.ErrNeedsRepair)
+			require.ErrorContains(t, outcome.Findings[0].Err(), name)
 			require.Len(t, a.logs(), 70)
-			other.requireLogs()
+			other.requireLogs(0)
 		})
 	}
 }

@@ -63,13 +63,18 @@ func (p *pass) tendOne(ctx context.Context, topic manifest.Topic, id layout.Part
 		p.outcome.Waiting = append(p.outcome.Waiting, outlook.Waiting...)
 		p.mu.Unlock()
 	}
-	if p.Patience == nil {
-		p.note(p.Sweep(ctx, topic, id.Index))
-		return
+	abandoned := func(leftover) bool { return true }
+	if p.Patience != nil {
+		abandoned = p.Patience.sawBefore(id)
 	}
-	spared, err := p.sweep(ctx, topic, id.Index, p.Patience.sawBefore(id))
-	if p.note(err) {
-		p.Patience.remember(id, spared)
+	result, err := p.sweep(ctx, topic, id.Index, abandoned)
+	if p.note(err) && p.Patience != nil {
+		p.Patience.remember(id, result.spared)
+	}
+	if !result.IsEmpty() {
+		p.mu.Lock()
+		p.outcome.Findings = append(p.outcome.Findings, result.Findings)
+		p.mu.Unlock()
 	}
 }
 

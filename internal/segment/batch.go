@@ -63,6 +63,8 @@ type batch struct {
 	epoch              int32
 	firstTime, maxTime int64
 	records            int64
+	// cleaned means that it has a delete horizon.
+	cleaned bool
 
 	crc      uint32
 	crcFrom  int64 // the checksum covers the batch from this byte on
@@ -125,6 +127,7 @@ func (b *batch) parseCurrent(head []byte) (fault string) {
 	if attributes&(logAppendTimeBit|deleteHorizonBit) != 0 || b.records == 0 {
 		b.firstTime = b.maxTime // the first field is then no record's time
 	}
+	b.cleaned = attributes&deleteHorizonBit != 0
 	b.transactional, b.control = attributes&transactionalBit != 0, attributes&controlBit != 0
 	b.producer, b.producerEpoch = int64(be.Uint64(head[producerAt:])), int16(be.Uint16(head[producerEpochAt:]))
 	if b.control {

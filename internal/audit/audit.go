@@ -1,0 +1,169 @@
+// Package audit compares what lies in the store with what the archive's records
+// say: which objects are missing, which have no name, and which of those hold
+// records that exist nowhere else. It only reads.
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+// reloads is how often a manifest is read again because a commit replaced one of its pages.
+const reloads = 5
+
+// Audit is one listing of a partition, held against its manifest.
+type Audit struct {
+	Listing
+	Place *manifest.Partition
+	// Manifest is the newest that was read. It is nil if the partition was never archived.
+	Manifest *manifest.Manifest
+	// History and Diverged are the manifest's entries.
+	History, Diverged []manifest.Entry
+
+	named map[string]manifest.Object
+	// expected has the names that were committed before the listing began.
+	expected map[string]manifest.Object
+}
+
+// Partition audits a partition. If its manifest or a page is lost or damaged,
+// the error is [manifest.ErrNeedsRepair].
+func Partition(ctx context.Context, place *manifest.Partition) (*Audit, error) {
+	a := &Audit{Place: place}
+	m, err := place.Load(ctx)
+	if errors.Is(err, store.ErrNotFound) {
+		return a, place.CheckAbsence(ctx)
+	}
+	if err == nil {
+		err = a.Follow(ctx, m)
+	}
+	if err != nil {
+		return nil, err
+	}
+	a.expected = a.named
+	if a.Listing, err = List(ctx, place); err != nil {
+		return nil, err
+	}
+	if len(a.Missing()) == 0 && len(a.Unnamed()) == 0 {
+		return a, nil
+	}
+	// A commit during the listing may explain both.
+	if m, err = place.Load(ctx); err != nil {
+		return nil, err
+	}
+	return a, a.Follow(ctx, m)
+}
+
+// Follow holds the same listing against a later manifest. It fails on any page
+// that it cannot read, since that page may name any object.
+func (a *Audit) Follow(ctx context.Context, m *manifest.Manifest) error {
+	if a.Manifest != nil && a.Manifest.Revision == m.Revision && a.Manifest.Generation == m.Generation {
+		return nil
+	}
+	for attempt := 0; ; attempt++ {
+		err := a.read(ctx, m)
+		if !errors.Is(err, store.ErrNotFound) || attempt == reloads {
+			return err
+		}
+		later, loadErr := a.Place.Load(ctx)
+		if loadErr != nil {
+			return loadErr
+		}
+		if later.Revision == m.Revision {
+			return fmt.Errorf("%s is %w: a page is missing: %w; %w", a.Place, manifest.ErrDamaged, err, manifest.ErrNeedsRepair)
+		}
+		m = later
+	}
+}
+
+func (a *Audit) read(ctx context.Context, m *manifest.Manifest) error {
+	named := map[string]manifest.Object{}
+	readPages := func(pages []manifest.Page) (all []manifest.Entry, _ error) {
+		for _, page := range pages {
+			entries, err := a.Place.ReadPage(ctx, page)
+			if err != nil {
+				return nil, err
+			}
+			named[page.Name], all = page.Object, append(all, entries...)
+		}
+		return all, nil
+	}
+	history, err := readPages(m.Pages)
+	if err != nil {
+		return err
+	}
+	var divergedPages []manifest.Page
+	for _, d := range m.Diverged {
+		divergedPages = append(divergedPages, d.Pages...)
+	}
+	diverged, err := readPages(divergedPages)
+	if err != nil {
+		return err
+	}
+	a.Manifest, a.History, a.Diverged, a.named = m, append(history, m.Entries...), diverged, named
+	for _, e := range slices.Concat(a.History, a.Diverged) {
+		maps.Copy(named, e.Objects())
+	}
+	return nil
+}
+
+// Unnamed returns, in order, the listed objects that the manifest does not name.
+func (a *Audit) Unnamed() (unnamed []Object) {
+	for name, object := range a.Objects {
+		if _, isNamed := a.named[name]; !isNamed {
+			unnamed = append(unnamed, object)
+		}
+	}
+	slices.SortFunc(unnamed, func(a, b Object) int { return strings.Compare(a.Name, b.Name) })
+	return unnamed
+}
+
+// Missing returns, in order, an error for each object that the manifest names
+// and the store lacks, or has at another size.
+func (a *Audit) Missing() (problems []error) {
+	var names []string
+	for name := range a.expected {
+		if a.Check(name) != nil {
+			names = append(names, name)
+		}
+	}
+	slices.Sort(names)
+	for _, name := range names {
+		problems = append(problems, a.Check(name))
+	}
+	return problems
+}
+
+// Check returns an error if a named object is missing, or has another size.
+func (a *Audit) Check(name string) error {
+	want, isNamed := a.named[name]
+	_, expected := a.expected[name]
+	switch object, listed := a.Objects[name]; {
+	case !isNamed:
+	case !listed && expected:
+		return fmt.Errorf("%s is missing: %w", a.Place.Key(name), store.ErrNotFound)
+	case listed && object.Size != want.Size:
+		return fmt.Errorf("%s is %w: it has %d bytes instead of %d",
+			a.Place.Key(name), manifest.ErrDamaged, object.Size, want.Size)
+	}
+	return nil
+}
+
+// CheckCurrent returns [manifest.ErrNeedsRepair] if the listing shows that an
+// older manifest was put in the place of the newest.
+func (a *Audit) CheckCurrent() error {
+	for _, object := range a.Unnamed() {
+		if object.Ahead(a.Manifest) && !a.Manifest.Tombstone {
+			return fmt.Errorf("%s was put back to an older version: it has generation %d, and %s is of generation %d; %w",
+				a.Place.Key(layout.ManifestName), a.Manifest.Generation, object.Name, object.Generation, manifest.ErrNeedsRepair)
+		}
+	}
+	return nil
+}

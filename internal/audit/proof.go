@@ -1,0 +1,211 @@
+package audit
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"sort"
+
+	"github.com/sediment-kafka/sediment/internal/segment"
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+// Worth is what would be lost with a .log object that no manifest names.
+type Worth int
+
+// The worths, least first.
+const (
+	// Redundant means that each of its batches is below the floor, or in a named object.
+	Redundant Worth = iota
+	// Uncompacted means that it also has records which compaction had removed
+	// by the time that the archive's own copy was made.
+	Uncompacted
+	// Needed means that it has records that the archive lacks, or may have some.
+	Needed
+)
+
+// Verdict is the worth of an unnamed .log object.
+type Verdict struct {
+	Object
+	Worth Worth
+	// Why says what the object has, unless it is redundant.
+	Why string
+}
+
+// Prover finds out whether unnamed .log objects are safe to delete.
+type Prover struct {
+	Place *manifest.Partition
+	// Listing has the sizes of the objects, and tells which indexes can be used.
+	Listing Listing
+	Floor   int64
+	// History is in order.
+	History, Diverged []manifest.Entry
+}
+
+// Prover returns a prover that goes by the audit's manifest.
+func (a *Audit) Prover() Prover {
+	return Prover{a.Place, a.Listing, a.Manifest.Floor, a.History, a.Diverged}
+}
+
+// Glance judges an object by its name and size alone. It reports false if those do not decide.
+func (p Prover) Glance(log Object) (Verdict, bool) {
+	if log.Size < segment.MinBatchSize {
+		return Verdict{Object: log}, true
+	}
+	first := log.First()
+	if first >= 0 && first < p.Floor || len(p.entriesAt(first)) > 0 {
+		return Verdict{}, false
+	}
+	return Verdict{log, Needed, fmt.Sprintf("the archive lacks its offsets, from %d on", first)}, true
+}
+
+// Judge reads an object, and compares each of its batches with the archive's.
+// Nothing but its content says where an object ends. The error is
+// [store.ErrNotFound] if a listed object has gone since.
+func (p Prover) Judge(ctx context.Context, log Object) (Verdict, error) {
+	if verdict, decided := p.Glance(log); decided {
+		return verdict, nil
+	}
+	c := comparison{Prover: p, twins: map[string]*logReader{}}
+	defer c.closeUnless(nil)
+	reader := p.open(ctx, log.Stem(), log.Size, log.First())
+	defer reader.stream.Close()
+	verdict := Verdict{Object: log}
+	for offset := p.Floor; verdict.Worth != Needed; {
+		batch, err := reader.from(offset)
+		if errors.Is(err, io.EOF) {
+			break
+		}
+		if isDamage(err) {
+			return Verdict{log, Needed, fmt.Sprintf("its offsets cannot be told: %v", err)}, nil
+		}
+		if err != nil {
+			return verdict, err
+		}
+		worth, why, err := c.find(ctx, batch)
+		if err != nil {
+			return verdict, err
+		}
+		if worth > verdict.Worth {
+			verdict.Worth, verdict.Why = worth, why
+		}
+		offset = batch.End
+	}
+	return verdict, nil
+}
+
+func isDamage(err error) bool {
+	_, is := errors.AsType[*segment.DamageError](err)
+	return is
+}
+
+// entriesAt returns the entries that account for an offset, the history's first.
+func (p Prover) entriesAt(offset int64) (entries []manifest.Entry) {
+	i := sort.Search(len(p.History), func(i int) bool { return p.History[i].End > offset })
+	for _, candidates := range [][]manifest.Entry{p.History[i:min(i+1, len(p.History))], p.Diverged} {
+		for _, e := range candidates {
+			if e.First <= offset && offset < e.End && e.Kind != manifest.Gap {
+				entries = append(entries, e)
+			}
+		}
+	}
+	return entries
+}
+
+// comparison looks for the batches of one object, in order, among the named ones.
+type comparison struct {
+	Prover
+	twins map[string]*logReader // by stem
+}
+
+func (c *comparison) find(ctx context.Context, batch segment.Header) (_ Worth, why string, _ error) {
+	entries := c.entriesAt(batch.End - 1)
+	c.closeUnless(entries)
+	if batch.Records == 0 {
+		return Redundant, "", nil
+	}
+	least, why := Needed, fmt.Sprintf("the archive lacks its offsets, from %d on", max(batch.First, c.Floor))
+	for i, e := range entries {
+		worth, reason, err := c.compare(ctx, batch, e)
+		if err != nil || worth == Redundant {
+			return worth, "", err
+		}
+		if i == 0 || worth < least {
+			least, why = worth, reason
+		}
+	}
+	return least, why, nil
+}
+
+// compare holds a batch against what one entry has at its offsets.
+func (c *comparison) compare(ctx context.Context, batch segment.Header, e manifest.Entry) (_ Worth, why string, _ error) {
+	compacted := fmt.Sprintf("it has records from offset %d on that compaction removed from the archive's copy", batch.First)
+	if e.Kind == manifest.Empty {
+		return Uncompacted, compacted, nil
+	}
+	unsound := fmt.Sprintf("the archive's own copy of offset %d is missing or damaged", batch.First)
+	stored, listed := c.Listing.Objects[e.Stem+layout.LogSuffix]
+	if listed && stored.Size != e.Log.Size {
+		return Needed, unsound, nil
+	}
+	if c.twins[e.Stem] == nil {
+		c.twins[e.Stem] = c.open(ctx, e.Stem, e.Log.Size, e.First)
+	}
+	twin, err := c.twins[e.Stem].from(batch.First)
+	switch {
+	case isDamage(err), errors.Is(err, io.EOF), !listed && errors.Is(err, store.ErrNotFound):
+		return Needed, unsound, nil
+	case err != nil:
+		return Needed, "", err
+	}
+	samePlace := twin.End == batch.End && twin.Epoch == batch.Epoch
+	switch {
+	case twin.First >= batch.End, samePlace && twin.First == batch.First && twin.Records < batch.Records:
+		return Uncompacted, compacted, nil
+	case samePlace && (twin.CRC == batch.CRC || twin.First == batch.First && (twin.Records > batch.Records || twin.Cleaned != batch.Cleaned)):
+		return Redundant, "", nil
+	}
+	return Needed, fmt.Sprintf("it has other records at offset %d than the archive has", batch.First), nil
+}
+
+func (c *comparison) closeUnless(entries []manifest.Entry) {
+	for stem, twin := range c.twins {
+		if !slices.ContainsFunc(entries, func(e manifest.Entry) bool { return e.Stem == stem }) {
+			twin.stream.Close()
+			delete(c.twins, stem)
+		}
+	}
+}
+
+// logReader goes once through the batches of a .log object.
+type logReader struct {
+	stream  *Stream
+	file    segment.File
+	walker  *segment.Walker
+	current segment.Header
+	err     error
+}
+
+func (p Prover) open(ctx context.Context, stem string, size, first int64) *logReader {
+	stream := NewStream(ctx, p.Place, stem+layout.LogSuffix, size)
+	file := segment.File{Data: stream, Size: size, Base: first}
+	if index, listed := p.Listing.Objects[stem+layout.IndexSuffix]; listed {
+		file.Index = io.NewSectionReader(p.Place.OpenObject(ctx, index.Name), 0, index.Size)
+	}
+	return &logReader{stream: stream, file: file}
+}
+
+// from returns the first batch that ends after offset, or [io.EOF]. Offsets may only rise.
+func (r *logReader) from(offset int64) (segment.Header, error) {
+	if r.walker == nil {
+		r.walker, r.err = r.file.Walk(offset)
+	}
+	for r.err == nil && r.current.End <= offset {
+		r.current, r.err = r.walker.Next()
+	}
+	return r.current, r.err
+}

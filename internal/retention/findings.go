@@ -1,0 +1,77 @@
+package retention
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+
+	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+// Findings is what a sweep saw in a partition, and could not put right.
+type Findings struct {
+	layout.Partition
+	// Kept are the .log objects that no manifest names, and that may not be deleted.
+	Kept []Kept
+	// Missing has an error for each named object that is gone or has another size.
+	Missing []error
+	// Broken is set if the manifest or a page is lost, damaged or put back. The sweep has failed with it.
+	Broken error
+}
+
+// Kept is an unnamed .log object for whose deletion there is no proof.
+type Kept struct {
+	audit.Verdict
+	Key string
+	// Recent means that it may be an upload that was under way, which its writer will make again.
+	Recent bool
+}
+
+// IsEmpty reports whether the sweep found nothing.
+func (f Findings) IsEmpty() bool { return len(f.Kept)+len(f.Missing) == 0 && f.Broken == nil }
+
+// After returns the findings as they stand after earlier ones: what was kept then is no longer recent.
+func (f Findings) After(earlier Findings) Findings {
+	seen := map[string]bool{}
+	for _, kept := range earlier.Kept {
+		seen[kept.Key] = true
+	}
+	f.Kept = slices.Clone(f.Kept)
+	for i := range f.Kept {
+		f.Kept[i].Recent = f.Kept[i].Recent && !seen[f.Kept[i].Key]
+	}
+	return f
+}
+
+// Stranded returns the kept objects whose records no reader gets, and no upload is about to bring.
+func (f Findings) Stranded() []Kept {
+	return slices.DeleteFunc(slices.Clone(f.Kept), func(k Kept) bool { return k.Recent || k.Worth != audit.Needed })
+}
+
+// MissingErr returns [manifest.ErrNeedsRepair] if any object is missing.
+func (f Findings) MissingErr() error {
+	if len(f.Missing) == 0 {
+		return nil
+	}
+	// A missing object is not wrapped, since callers take that error for a race.
+	return fmt.Errorf("%s%s; %w", f.Missing[0].Error(), andMore(len(f.Missing)), manifest.ErrNeedsRepair)
+}
+
+// Err returns [manifest.ErrNeedsRepair] if the partition is broken, or any object is missing or stranded.
+func (f Findings) Err() error {
+	stranded := f.Stranded()
+	if err := cmp.Or(f.Broken, f.MissingErr()); err != nil || len(stranded) == 0 {
+		return err
+	}
+	return fmt.Errorf("no manifest names %s, and it is kept because %s%s; %w",
+		stranded[0].Key, stranded[0].Why, andMore(len(stranded)), manifest.ErrNeedsRepair)
+}
+
+func andMore(all int) string {
+	if all == 1 {
+		return ""
+	}
+	return fmt.Sprintf(" (and %d more)", all-1)
+}
