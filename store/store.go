@@ -83,3 +83,13 @@ type Store interface {
 	// Now returns the time by the store's clock, to about a second.
 	Now(ctx context.Context) (time.Time, error)
 }
+
+// FolderLister is a [Store] that can list one level of its keys, at a cost that
+// does not depend on how much lies deeper. Every store of this module is one.
+type FolderLister interface {
+	// ListFolder yields, in any order, the objects directly under prefix, and each
+	// sub-folder once, as an Object whose Key is whole and ends in a slash. prefix
+	// is empty or ends in a slash. A sub-folder may turn out to hold no object.
+	// It ends at the first error.
+	ListFolder(ctx context.Context, prefix string) iter.Seq2[Object, error]
+}

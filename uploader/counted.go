@@ -25,7 +25,21 @@ func (m *metrics) count(s store.Store) store.Store {
 	of := func(name string) operation {
 		return operation{m.storeRequests.WithLabelValues(name), m.storeErrors.WithLabelValues(name)}
 	}
-	return &counted{s, of("put"), of("put_if"), of("get"), of("list"), of("delete"), of("time")}
+	c := &counted{s, of("put"), of("put_if"), of("get"), of("list"), of("delete"), of("time")}
+	if folders, ok := s.(store.FolderLister); ok {
+		return countedFolders{c, folders}
+	}
+	return c
+}
+
+// countedFolders is counted for a store that can list folders, so that counting does not hide that.
+type countedFolders struct {
+	*counted
+	folders store.FolderLister
+}
+
+func (c countedFolders) ListFolder(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
+	return countListing(ctx, c.list, c.folders.ListFolder(ctx, prefix))
 }
 
 // done counts an operation. A missing key and a lost race are answers, and not

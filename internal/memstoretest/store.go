@@ -134,6 +134,27 @@ func (s *Store) List(ctx context.Context, prefix string) iter.Seq2[store.Object,
 	})
 }
 
+// ListFolder implements [store.FolderLister]. To hooks and counts it is a [List].
+func (s *Store) ListFolder(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
+	if prefix != "" && !strings.HasSuffix(prefix, "/") {
+		return func(yield func(store.Object, error) bool) {
+			yield(store.Object{}, fmt.Errorf("invalid folder %q", prefix))
+		}
+	}
+	return listing(ctx, s, List, prefix, func() (children []store.Object) {
+		for _, key := range slices.Sorted(maps.Keys(s.objects)) {
+			rest, under := strings.CutPrefix(key, prefix)
+			switch name, _, deeper := strings.Cut(rest, "/"); {
+			case under && deeper:
+				children = append(children, store.Object{Key: prefix + name + "/"})
+			case under:
+				children = append(children, store.Object{Key: key, Size: int64(len(s.objects[key].data))})
+			}
+		}
+		return slices.Compact(children)
+	})
+}
+
 // Delete implements [store.Store]. The hooks run for each key.
 func (s *Store) Delete(ctx context.Context, keys ...string) error {
 	return s.request(ctx, Delete, keys, func() error {

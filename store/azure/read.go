@@ -3,6 +3,7 @@ package azure
 import (
 	"context"
 	"net/http"
+	"slices"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/container"
@@ -25,40 +26,65 @@ func (s *service) Read(ctx context.Context, key string, span remote.Span) (remot
 	}, nil
 }
 
+const notAListing = "with something other than a listing of blobs"
+
 func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[store.Object], error) {
-	blobs, next, err := s.list(ctx, query, container.ListBlobsInclude{})
-	page := remote.Page[store.Object]{Next: next}
-	for _, b := range blobs {
-		if value(b.Properties.ContentType) != abortedType {
-			page.Items = append(page.Items, store.Object{Key: *b.Name, Size: value(b.Properties.ContentLength)})
-		}
+	if query.Delimiter != "" {
+		return s.listFolder(ctx, query)
 	}
-	return page, err
+	blobs, next, err := s.list(ctx, query, container.ListBlobsInclude{})
+	return remote.Page[store.Object]{Items: objectsOf(blobs), Next: next}, err
 }
 
-// list leaves out the directories of an account with a hierarchical namespace.
 func (s *service) list(
 	ctx context.Context, query remote.Query, include container.ListBlobsInclude,
 ) (blobs []*container.BlobItem, next string, err error) {
-	options := &container.ListBlobsFlatOptions{
-		Prefix: &query.Prefix, MaxResults: &query.Limit, Include: include, ResponseFormat: container.StorageResponseFormatXML,
-	}
-	if query.Token != "" {
-		options.Marker = &query.Token
-	}
-	answer, err := s.client.Get().NewListBlobsFlatPager(options).NextPage(ctx)
+	answer, err := s.client.Get().NewListBlobsFlatPager(&container.ListBlobsFlatOptions{
+		Prefix: &query.Prefix, MaxResults: &query.Limit, Marker: remote.Optional(query.Token),
+		Include: include, ResponseFormat: container.StorageResponseFormatXML,
+	}).NextPage(ctx)
 	if err != nil {
 		return nil, "", translate(err)
 	}
 	if answer.Segment == nil {
-		return nil, "", remote.Refuse(http.StatusOK, "with something other than a listing of blobs")
+		return nil, "", remote.Refuse(http.StatusOK, notAListing)
 	}
-	for _, b := range answer.Segment.BlobItems {
-		if b.Name != nil && b.Properties != nil && value(b.Properties.ResourceType) != "directory" {
-			blobs = append(blobs, b)
+	return withoutDirectories(answer.Segment.BlobItems), value(answer.NextMarker), nil
+}
+
+func (s *service) listFolder(ctx context.Context, query remote.Query) (remote.Page[store.Object], error) {
+	var page remote.Page[store.Object]
+	answer, err := s.client.Get().NewListBlobsHierarchyPager(query.Delimiter, &container.ListBlobsHierarchyOptions{
+		Prefix: &query.Prefix, MaxResults: &query.Limit, Marker: remote.Optional(query.Token),
+		ResponseFormat: container.StorageResponseFormatXML,
+	}).NextPage(ctx)
+	if err != nil {
+		return page, translate(err)
+	}
+	if answer.Segment == nil {
+		return page, remote.Refuse(http.StatusOK, notAListing)
+	}
+	page.Items, page.Next = objectsOf(withoutDirectories(answer.Segment.BlobItems)), value(answer.NextMarker)
+	for _, folder := range answer.Segment.BlobPrefixes {
+		page.Items = append(page.Items, store.Object{Key: value(folder.Name)})
+	}
+	return page, nil
+}
+
+// withoutDirectories leaves out what an account with a hierarchical namespace lists beside its blobs.
+func withoutDirectories(items []*container.BlobItem) []*container.BlobItem {
+	return slices.DeleteFunc(items, func(b *container.BlobItem) bool {
+		return b.Name == nil || b.Properties == nil || value(b.Properties.ResourceType) == "directory"
+	})
+}
+
+func objectsOf(blobs []*container.BlobItem) (objects []store.Object) {
+	for _, b := range blobs {
+		if value(b.Properties.ContentType) != abortedType {
+			objects = append(objects, store.Object{Key: *b.Name, Size: value(b.Properties.ContentLength)})
 		}
 	}
-	return blobs, value(answer.NextMarker), nil
+	return objects
 }
 
 func value[T comparable](p *T) (v T) {

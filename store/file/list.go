@@ -29,6 +29,29 @@ func (d *directory) Unfinished(ctx context.Context, prefix string) iter.Seq2[sto
 	})
 }
 
+func (d *directory) ListFolder(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
+	return func(yield func(store.Object, error) bool) {
+		var children []store.Object
+		err := keys.CheckFolder(prefix)
+		if err == nil {
+			err = d.within(ctx, func(root *os.Root) (err error) {
+				children, err = readDir(root, prefix, prefix)
+				return err
+			})
+		}
+		if err != nil {
+			yield(store.Object{}, d.about("list", prefix, err))
+			return
+		}
+		for _, child := range children {
+			isFolder := strings.HasSuffix(child.Key, "/")
+			if (isFolder || checkKey(child.Key) == nil) && !yield(child, nil) {
+				return
+			}
+		}
+	}
+}
+
 func list[T store.Object | store.Upload](
 	ctx context.Context, d *directory, prefix string, pick func(store.Object) (T, bool),
 ) iter.Seq2[T, error] {

@@ -1,6 +1,7 @@
 package gcs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -81,7 +82,7 @@ func translateBucket(err error) error {
 
 func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[store.Object], error) {
 	var page remote.Page[store.Object]
-	ask := &storage.Query{Prefix: query.Prefix, Projection: storage.ProjectionNoACL}
+	ask := &storage.Query{Prefix: query.Prefix, Delimiter: query.Delimiter, Projection: storage.ProjectionNoACL}
 	if err := ask.SetAttrSelection([]string{"Name", "Size"}); err != nil {
 		return page, err
 	}
@@ -91,7 +92,8 @@ func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[sto
 		return page, translateBucket(err)
 	}
 	for _, object := range objects {
-		page.Items = append(page.Items, store.Object{Key: object.Name, Size: object.Size})
+		// The SDK gives a folder as an object with only a prefix.
+		page.Items = append(page.Items, store.Object{Key: cmp.Or(object.Prefix, object.Name), Size: object.Size})
 	}
 	return page, nil
 }

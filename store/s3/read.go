@@ -35,6 +35,7 @@ func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[sto
 	var page remote.Page[store.Object]
 	output, err := s.client.Get().ListObjectsV2(ctx, &s3.ListObjectsV2Input{
 		Bucket: s.bucket, Prefix: &query.Prefix, MaxKeys: &query.Limit, ContinuationToken: optional(query.Token),
+		Delimiter: optional(query.Delimiter),
 	})
 	if err != nil {
 		return page, translate(err)
@@ -49,6 +50,9 @@ func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[sto
 	}
 	for _, object := range output.Contents {
 		page.Items = append(page.Items, store.Object{Key: aws.ToString(object.Key), Size: aws.ToInt64(object.Size)})
+	}
+	for _, folder := range output.CommonPrefixes {
+		page.Items = append(page.Items, store.Object{Key: aws.ToString(folder.Prefix)})
 	}
 	return page, nil
 }

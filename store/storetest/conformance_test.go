@@ -3,6 +3,8 @@ package storetest_test
 import (
 	"testing"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/sediment-kafka/sediment/internal/testenv"
 	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/store/storetest"
@@ -17,6 +19,7 @@ func TestConformance(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
+			require.Implements(t, (*store.FolderLister)(nil), bucket(t).Open(t))
 			storetest.Run(t, func(t *testing.T) store.Store { return bucket(t).Open(t) })
 		})
 	}

@@ -14,6 +14,7 @@ import (
 )
 
 // Run runs the whole suite. open returns an empty store of the test's own.
+// The tests of [store.FolderLister] are skipped for a store that is none.
 func Run(t *testing.T, open func(t *testing.T) store.Store) {
 	t.Helper()
 	for _, test := range []struct {
@@ -33,6 +34,8 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		{"one racing writer wins", racingWriters},
 		{"the probe passes and cleans up", probe},
 		{"a listing is in byte order", listOrder},
+		{"a folder is listed one level deep", listFolder},
+		{"over a thousand folders", manyFolders},
 		{"delete removes only its keys", deletes},
 		{"over a thousand keys", manyKeys},
 		{"the clock", clock},

@@ -15,16 +15,46 @@ const pageSize = 1000
 var errStuck = errors.New("the store gave the same page twice")
 
 func (s *bucket) List(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
-	return list(ctx, s, prefix, s.service.List, func(o *store.Object) *string { return &o.Key })
+	return list(ctx, s, prefix, s.service.List, func(o *store.Object) bool {
+		return s.makeRelative(&o.Key, prefix) && keys.Check(o.Key) == nil
+	})
 }
 
 func (s *bucket) Unfinished(ctx context.Context, prefix string) iter.Seq2[store.Upload, error] {
-	return list(ctx, s, prefix, s.service.Unfinished, func(u *store.Upload) *string { return &u.Key })
+	return list(ctx, s, prefix, s.service.Unfinished, func(u *store.Upload) bool {
+		return s.makeRelative(&u.Key, prefix) && keys.Check(u.Key) == nil
+	})
 }
 
+func (s *bucket) ListFolder(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
+	ask := func(ctx context.Context, query Query) (Page[store.Object], error) {
+		query.Delimiter = "/"
+		return s.service.List(ctx, query)
+	}
+	return func(yield func(store.Object, error) bool) {
+		if err := keys.CheckFolder(prefix); err != nil {
+			yield(store.Object{}, s.about("list", prefix, err))
+			return
+		}
+		seen := map[string]bool{} // A service may name a folder again on its next page.
+		list(ctx, s, prefix, ask, func(o *store.Object) bool {
+			if !s.makeRelative(&o.Key, prefix) || o.Key == prefix || seen[o.Key] {
+				return false
+			}
+			name, isFolder := strings.CutSuffix(o.Key, "/")
+			if isFolder {
+				seen[o.Key] = true
+			}
+			return keys.Check(name) == nil
+		})(yield)
+	}
+}
+
+// list yields the items that keep accepts, and may change. keep leaves out what
+// the store could not have written, such as the folder markers of web consoles.
 func list[T store.Object | store.Upload](
 	ctx context.Context, s *bucket, prefix string,
-	ask func(context.Context, Query) (Page[T], error), keyOf func(*T) *string,
+	ask func(context.Context, Query) (Page[T], error), keep func(*T) bool,
 ) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		query := Query{Prefix: s.prefix + prefix, Limit: pageSize}
@@ -35,7 +65,7 @@ func list[T store.Object | store.Upload](
 				break
 			}
 			for _, item := range page.Items {
-				if s.claim(keyOf(&item), query.Prefix) && !yield(item, nil) {
+				if keep(&item) && !yield(item, nil) {
 					return
 				}
 			}
@@ -52,12 +82,9 @@ func list[T store.Object | store.Upload](
 	}
 }
 
-// claim makes key relative to the store. It is false for what the store could
-// not have written there, such as the folder markers of web consoles.
-func (s *bucket) claim(key *string, prefix string) bool {
-	if !strings.HasPrefix(*key, prefix) {
-		return false
-	}
-	*key = (*key)[len(s.prefix):]
-	return keys.Check(*key) == nil
+// makeRelative strips the store's own prefix from key. It is false for a key that is not under prefix.
+func (s *bucket) makeRelative(key *string, prefix string) bool {
+	relative, inStore := strings.CutPrefix(*key, s.prefix)
+	*key = relative
+	return inStore && strings.HasPrefix(relative, prefix)
 }

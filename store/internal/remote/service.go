@@ -46,6 +46,9 @@ type Query struct {
 	Prefix string
 	Token  string
 	Limit  int32
+	// Delimiter, if set, makes List fold the keys that have it after Prefix into
+	// one item for each folder, whose key ends in it.
+	Delimiter string
 }
 
 // Page is a piece of a listing. It may be empty and still have a next one.
