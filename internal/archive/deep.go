@@ -15,6 +15,8 @@ import (
 // readSize is how much of a .log object one request fetches.
 const readSize = 8 << 20
 
+var errMismatch = errors.New("it does not describe its .log")
+
 // checkContent scans an entry's .log as the uploader did its segment, and
 // compares what that gives with the entry and with its other objects.
 func checkContent(ctx context.Context, place *manifest.Partition, e manifest.Entry) (problems []error) {
@@ -37,7 +39,7 @@ func checkContent(ctx context.Context, place *manifest.Partition, e manifest.Ent
 		suffix   string
 		recorded manifest.Object
 		rebuilt  []byte
-	}{{layout.IndexSuffix, e.Index, summary.Index}, {layout.TimeIndexSuffix, e.TimeIndex, summary.TimeIndex}, {layout.TxnSuffix, e.Txn, txn}} {
+	}{{layout.IndexSuffix, e.Index, summary.Index}, {layout.TimeIndexSuffix, e.TimeIndex, summary.TimeIndex}} {
 		var stored []byte
 		if side.recorded.Size > 0 {
 			if stored, _, err = place.Store().Get(ctx, place.Key(e.Stem+side.suffix)); err != nil {
@@ -45,13 +47,25 @@ func checkContent(ctx context.Context, place *manifest.Partition, e manifest.Ent
 			}
 		}
 		if manifest.Describe(stored) != side.recorded || !slices.Equal(stored, side.rebuilt) {
-			damaged(side.suffix, errors.New("it does not describe its .log"))
+			damaged(side.suffix, errMismatch)
 		}
+	}
+	switch stored, err := place.ReadTransactions(ctx, e); {
+	case err != nil:
+		problems = append(problems, err)
+	case !sameTransactions(stored, txn):
+		damaged(layout.TxnSuffix, errMismatch)
 	}
 	return problems
 }
 
-func rescan(ctx context.Context, place *manifest.Partition, e manifest.Entry) (summary segment.Summary, txn []byte, _ error) {
+// sameTransactions compares meaning. Unlike an index, whose bytes the format
+// fixes, a .txn object is spelled by the release that wrote it, with its format number.
+func sameTransactions(a, b manifest.Transactions) bool {
+	return slices.Equal(a.Aborted, b.Aborted) && slices.Equal(a.FirstMarkers, b.FirstMarkers) && slices.Equal(a.Open, b.Open)
+}
+
+func rescan(ctx context.Context, place *manifest.Partition, e manifest.Entry) (segment.Summary, manifest.Transactions, error) {
 	var recorder manifest.TransactionRecorder
 	file := segment.File{Data: place.OpenObject(ctx, e.Stem+layout.LogSuffix), Size: e.Log.Size, Base: e.First, Limit: e.End}
 	scanner, err := file.Scan(e.First, e.End, &recorder)
@@ -59,11 +73,10 @@ func rescan(ctx context.Context, place *manifest.Partition, e manifest.Entry) (s
 		_, err = scanner.Read(buffer)
 	}
 	if !errors.Is(err, io.EOF) {
-		return summary, nil, err
+		return segment.Summary{}, manifest.Transactions{}, err
 	}
-	summary, _ = scanner.Result()
-	txn, err = recorder.Transactions().Encode()
-	return summary, txn, err
+	summary, _ := scanner.Result()
+	return summary, recorder.Transactions(), nil
 }
 
 func compare(s segment.Summary, e manifest.Entry) error {
