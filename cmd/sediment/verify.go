@@ -5,16 +5,20 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/shard"
 )
 
 type verifyCommand struct {
 	binding      *config.Binding
 	topics       topicChoice
+	sample       sampleFlags
+	shard        shard.Shard
 	deep, asJSON bool
 }
 
@@ -26,7 +30,8 @@ func newVerify() *cobra.Command {
 		Long: `Check that every object that a manifest names exists at its size. The exit
 status is 1 if anything is missing or damaged. Recorded gaps are shown, and are no damage.`,
 		Example: `  sediment verify --store s3://archive/kafka
-  sediment verify --store s3://archive/kafka --topic orders --deep`,
+  sediment verify --store s3://archive/kafka --topic orders --deep
+  sediment verify --store s3://archive/kafka --deep --sample 5% --sample-period 1d --shard 0/4`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return v.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
@@ -35,6 +40,8 @@ status is 1 if anything is missing or damaged. Recorded gaps are shown, and are 
 	v.binding = bind(cmd)
 	v.topics.bind(cmd)
 	cmd.Flags().BoolVar(&v.deep, "deep", false, "also read every byte, and check every batch and index")
+	v.sample.bind(cmd)
+	cmd.Flags().Var(&v.shard, "shard", "check only shard `I/N` of the partitions, where I counts from 0")
 	cmd.Flags().BoolVar(&v.asJSON, "json", false, "print one JSON object for each partition")
 	return cmd
 }
@@ -46,9 +53,16 @@ type verdictJSON struct {
 	Bytes    int64      `json:"bytes"`
 	Gaps     [][2]int64 `json:"gaps"`
 	Problems []string   `json:"problems"`
+
+	ReadEntries int64 `json:"read_entries"`
+	ReadBytes   int64 `json:"read_bytes"`
 }
 
 func (v *verifyCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
+	sample, err := v.sample.sample(v.deep, time.Now())
+	if err != nil {
+		return usageError{err}
+	}
 	s, err := v.topics.read(ctx, v.binding)
 	if err != nil {
 		return err
@@ -59,25 +73,50 @@ func (v *verifyCommand) run(ctx context.Context, stdout, stderr io.Writer) error
 	for _, err := range s.unread {
 		fmt.Fprintln(stderr, err)
 	}
-	var partitions, entries, bytes int64
-	problems := int64(len(s.unread))
-	for verdict := range archive.Verify(ctx, s.archive, s.topics, v.deep) {
+	total := verifyTotal{problems: int64(len(s.unread))}
+	options := archive.VerifyOptions{Deep: v.deep, Sample: sample, Shard: v.shard}
+	for verdict := range archive.Verify(ctx, s.archive, s.topics, options) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if !verdict.Archived {
 			continue
 		}
-		partitions, entries, bytes, problems = partitions+1, entries+verdict.Entries, bytes+verdict.Bytes, problems+int64(len(verdict.Problems))
+		total.add(verdict)
 		if err := v.print(stdout, s.archive.Cluster(), verdict); err != nil {
 			return err
 		}
 	}
-	checked := fmt.Sprintf("%s, %s, in %s", count(entries, "entry"), size(bytes), count(partitions, "partition"))
+	return v.summarize(stdout, total)
+}
+
+// verifyTotal is the sum of the verdicts.
+type verifyTotal struct{ partitions, entries, bytes, readEntries, readBytes, problems int64 }
+
+func (t *verifyTotal) add(verdict archive.Verdict) {
+	t.partitions++
+	t.entries += verdict.Entries
+	t.bytes += verdict.Bytes
+	t.readEntries += verdict.ReadEntries
+	t.readBytes += verdict.ReadBytes
+	t.problems += int64(len(verdict.Problems))
+}
+
+func (v *verifyCommand) summarize(stdout io.Writer, t verifyTotal) error {
+	checked := fmt.Sprintf("%s, %s, in %s", count(t.entries, "entry"), size(t.bytes), count(t.partitions, "partition"))
+	if v.shard != (shard.Shard{}) {
+		checked += " of shard " + v.shard.String()
+	}
+	sampled := fmt.Sprintf("%d of them, %s", t.readEntries, size(t.readBytes))
 	switch {
-	case problems > 0:
-		return fmt.Errorf("%s in %s", count(problems, "problem"), checked)
+	case t.problems > 0 && v.sample.given():
+		return fmt.Errorf("%s in %s; the sample was %s", count(t.problems, "problem"), checked, sampled)
+	case t.problems > 0:
+		return fmt.Errorf("%s in %s", count(t.problems, "problem"), checked)
 	case v.asJSON:
+	case v.sample.given():
+		fmt.Fprintf(stdout, "ok: every object is there, at its size, for %s; read and checked every byte of %s.\n",
+			checked, sampled)
 	case v.deep:
 		fmt.Fprintf(stdout, "ok: read and checked every byte of %s.\n", checked)
 	default:
@@ -91,6 +130,7 @@ func (v *verifyCommand) print(stdout io.Writer, cluster string, verdict archive.
 		partitionJSON{cluster, verdict.Topic, verdict.TopicID, verdict.Index},
 		len(verdict.Problems) == 0, verdict.Entries, verdict.Bytes, pairs(verdict.Gaps),
 		[]string{},
+		verdict.ReadEntries, verdict.ReadBytes,
 	}
 	for _, problem := range verdict.Problems {
 		line.Problems = append(line.Problems, problem.Error())

@@ -8,6 +8,7 @@ import (
 	"iter"
 	"sync"
 
+	"github.com/sediment-kafka/sediment/internal/shard"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -21,6 +22,14 @@ const (
 
 // survey yields, in order, what look makes of each partition of topics.
 func survey[T any](ctx context.Context, a *manifest.Archive, topics []manifest.Topic, look func(context.Context, *manifest.Topic, *manifest.Partition) T) iter.Seq[T] {
+	return surveyShard(ctx, a, topics, shard.Shard{}, look)
+}
+
+// surveyShard is survey for the partitions of one shard.
+func surveyShard[T any](
+	ctx context.Context, a *manifest.Archive, topics []manifest.Topic, part shard.Shard,
+	look func(context.Context, *manifest.Topic, *manifest.Partition) T,
+) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		var workers sync.WaitGroup
 		defer workers.Wait()
@@ -29,6 +38,9 @@ func survey[T any](ctx context.Context, a *manifest.Archive, topics []manifest.T
 		var pending []chan T
 		for i := range topics {
 			for index := range topics[i].Partitions {
+				if !part.Contains(topics[i].Name, index) {
+					continue
+				}
 				result := make(chan T, 1)
 				workers.Go(func() { result <- look(ctx, &topics[i], a.Partition(topics[i].Partition(index))) })
 				if pending = append(pending, result); len(pending) < surveyors {

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sediment-kafka/sediment/internal/shard"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -21,16 +22,25 @@ type Verdict struct {
 	Archived bool
 	// Entries and Bytes were checked, diverged ones included.
 	Entries, Bytes int64
-	Gaps           []manifest.Range
+	// ReadEntries and ReadBytes are those of them whose content was checked too.
+	ReadEntries, ReadBytes int64
+	Gaps                   []manifest.Range
 	// Problems are damage, or reasons why the check could not be made.
 	Problems []error
 }
 
-// Verify checks that each object that a manifest names exists at its size. With
-// deep, it also reads every byte, and rebuilds the indexes to compare them.
-func Verify(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, deep bool) iter.Seq[Verdict] {
-	return survey(ctx, a, topics, func(ctx context.Context, _ *manifest.Topic, place *manifest.Partition) Verdict {
-		v := verifier{place: place, deep: deep, sound: map[string]bool{}}
+// VerifyOptions says how much [Verify] checks. The zero value checks every size, and reads no entry.
+type VerifyOptions struct {
+	// Deep also reads every byte of the entries in Sample, and rebuilds their indexes to compare them.
+	Deep   bool
+	Sample Sample
+	Shard  shard.Shard
+}
+
+// Verify checks that each object that a manifest names exists at its size.
+func Verify(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, o VerifyOptions) iter.Seq[Verdict] {
+	return surveyShard(ctx, a, topics, o.Shard, func(ctx context.Context, _ *manifest.Topic, place *manifest.Partition) Verdict {
+		v := verifier{place: place, options: o, sound: map[string]bool{}}
 		v.Partition = place.Partition
 		err := withManifest(ctx, place, func(m *manifest.Manifest) error {
 			v.Verdict = Verdict{Partition: place.Partition, Archived: true}
@@ -51,9 +61,9 @@ func Verify(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, d
 
 type verifier struct {
 	Verdict
-	place *manifest.Partition
-	deep  bool
-	sound map[string]bool // stems that a reload need not read again
+	place   *manifest.Partition
+	options VerifyOptions
+	sound   map[string]bool // stems that a reload need not read again
 }
 
 func (v *verifier) check(ctx context.Context, m *manifest.Manifest) error {
@@ -74,8 +84,11 @@ func (v *verifier) check(ctx context.Context, m *manifest.Manifest) error {
 		}
 		v.Entries, v.Bytes = v.Entries+1, v.Bytes+e.Log.Size
 		problems := v.checkSizes(e, sizes)
-		if len(problems) == 0 && v.deep && !v.sound[e.Stem] {
-			problems = checkContent(ctx, v.place, e)
+		if len(problems) == 0 && v.options.Deep && v.options.Sample.contains(v.place.Key(e.Stem)) {
+			v.ReadEntries, v.ReadBytes = v.ReadEntries+1, v.ReadBytes+e.Log.Size
+			if !v.sound[e.Stem] {
+				problems = checkContent(ctx, v.place, e)
+			}
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
