@@ -45,7 +45,7 @@ func TestARealAPIServer(t *testing.T) {
 	})
 	t.Run("finds the pods without a host path restricted", func(t *testing.T) {
 		output(t, server.try(t, "restricted", bitnami(t)))
-		output(t, server.try(t, "restricted", output(t, template(t, least, "relay", "backfill", "agent: {enabled: false}"))))
+		output(t, server.try(t, "restricted", output(t, template(t, least, "relay", "backfill", "verify", "agent: {enabled: false}"))))
 	})
 	t.Run("refuses mistakes", func(t *testing.T) {
 		for right, want := range map[string]string{"mountPropagation": "unknown field", "{name: state": "Not found"} {
@@ -54,13 +54,22 @@ func TestARealAPIServer(t *testing.T) {
 			require.Contains(t, string(printed), want)
 		}
 	})
+	// A pod's host name is the Job's name and the index, in at most 63 characters.
+	t.Run("accepts the CronJob's Job with the longest name and the most shards", func(t *testing.T) {
+		release := slices.Concat([]string{"template", strings.Repeat("r", 53), chart}, values(t, least, "verify",
+			"{agent: {enabled: false}, verify: {shards: 100}}"))
+		manifests := output(t, helm(t, release...))
+		name := decode(t, manifests).find(t, "CronJob", "").Metadata.Name
+		output(t, server.kubectl(t, manifests, "create", "-n", "restricted", "-f", "-"))
+		output(t, server.kubectl(t, "", "create", "job", "-n", "restricted", "--from", "cronjob/"+name, name+"-29999999"))
+	})
 	t.Run("lets Helm install, upgrade and uninstall", func(t *testing.T) {
 		where := []string{"--kubeconfig", string(server), "-n", "open"}
-		install := slices.Concat([]string{"upgrade", "--install", "archive", chart}, where, values(t, "strimzi", "relay", "backfill"))
+		install := slices.Concat([]string{"upgrade", "--install", "archive", chart}, where, values(t, "strimzi", "relay", "backfill", "verify"))
 		require.Contains(t, output(t, helm(t, install...)), "exec daemonset/archive-sediment-agent -- sediment doctor")
 		output(t, helm(t, append(install, "--set", "image.tag=next")...))
-		list := []string{"get", "-n", "open", "daemonsets,deployments,jobs,services,configmaps,serviceaccounts", "-o", "yaml"}
-		require.Equal(t, 3, strings.Count(output(t, server.kubectl(t, "", list...)), "image: sediment:next"))
+		list := []string{"get", "-n", "open", "daemonsets,deployments,jobs,cronjobs,services,configmaps,serviceaccounts", "-o", "yaml"}
+		require.Equal(t, 4, strings.Count(output(t, server.kubectl(t, "", list...)), "image: sediment:next"))
 		output(t, helm(t, append([]string{"uninstall", "archive"}, where...)...))
 		require.NotContains(t, output(t, server.kubectl(t, "", list...)), "sediment")
 	})
@@ -86,5 +95,6 @@ agent:
   updateStrategy: {type: OnDelete}
 serve: {enabled: true, stateClaim: offsets, serviceType: LoadBalancer, config: {insecure: true}}
 backfill: {enabled: true, nodeName: node-1}
+verify: {enabled: true, envSecrets: [reader], fileSecrets: [ca], serviceAccount: {existing: mine}, nodeSelector: {a: b}}
 monitoring: {dashboard: true, labels: {release: prometheus}}
 `

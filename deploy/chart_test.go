@@ -59,8 +59,8 @@ func TestOnlySettingsThatAreNotReloadedRestartTheAgents(t *testing.T) {
 }
 
 func TestPodsCannotHarmTheBroker(t *testing.T) {
-	all := append(render(t, "strimzi", "backfill", "relay"), decode(t, bitnami(t))...)
-	for _, kind := range []string{"DaemonSet", "Job", "Deployment", "StatefulSet"} {
+	all := append(render(t, "strimzi", "backfill", "relay", "verify"), decode(t, bitnami(t))...)
+	for _, kind := range []string{"DaemonSet", "Job", "CronJob", "Deployment", "StatefulSet"} {
 		pod := all.pod(t, kind)
 		c := pod.Containers[0]
 		assert.Nil(t, pod.Security.FSGroup, kind)
@@ -116,6 +116,13 @@ func TestWrongValuesAreRefusedWithTheReason(t *testing.T) {
 		"backfill: {enabled: true}":           "backfill.claim",
 		"serve: {enabled: true}":              "let any pod read the whole archive",
 		"serve: {enabled: true, replicas: 2}": "one process keeps the consumer groups",
+
+		"verify: {sample: 5}":                       "sample",
+		"verify: {sample: 0%}":                      "sample",
+		"verify: {sample: 101%}":                    "sample",
+		"verify: {samplePeriod: daily}":             "samplePeriod",
+		"verify: {shards: 0}":                       "shards",
+		"verify: {enabled: true, samplePeriod: 1d}": "needs verify.sample",
 	} {
 		printed, err := template(t, least, wrong).CombinedOutput()
 		require.Error(t, err, wrong)

@@ -27,7 +27,15 @@ type object struct {
 			Metadata metadata
 			Spec     podSpec
 		}
+		Job struct{ Spec jobSpec } `yaml:"jobTemplate"`
 	}
+}
+
+type jobSpec struct {
+	CompletionMode  string `yaml:"completionMode"`
+	Completions     int
+	RetriesPerIndex *int `yaml:"backoffLimitPerIndex"`
+	Template        struct{ Spec podSpec }
 }
 
 type metadata struct {
@@ -95,6 +103,9 @@ func (all objects) find(t *testing.T, kind, name string) object {
 
 func (all objects) pod(t *testing.T, kind string) podSpec {
 	t.Helper()
+	if kind == "CronJob" {
+		return all.find(t, kind, "").Spec.Job.Spec.Template.Spec
+	}
 	return all.find(t, kind, "").Spec.Template.Spec
 }
 

@@ -92,6 +92,36 @@ backfill:
   nodeName: ""
   args: []
 
+# A CronJob that runs verify --deep. It only reads the store, so it has credentials of its own. Kubernetes 1.29 or later.
+verify:
+  enabled: false
+  # In UTC.
+  schedule: "0 3 * * 0"
+  # The share of the entries that a run reads, such as 5%. Without it, a run reads the whole archive.
+  sample: ""
+  # The time between runs, such as 1d. With it, each run reads the next share; without it, a random one.
+  samplePeriod: ""
+  # How many pods share the partitions, up to 100.
+  shards: 1
+  args: []
+  # Settings on top of config, such as a store URL with another credentials_file.
+  config: {}
+  envSecrets: []
+  fileSecrets: []
+  env: []
+  serviceAccount:
+    existing: ""
+    annotations: {}
+  podLabels: {}
+  podAnnotations: {}
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {cpu: "1", memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
 # For the Prometheus Operator.
 monitoring:
   podMonitor: false

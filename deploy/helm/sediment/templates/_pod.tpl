@@ -1,6 +1,6 @@
 {{/*
-The parts that all pods share. Each takes root; pod, the values of the agent or
-of serve; and owner, whose account and settings the pod uses.
+The parts that all pods share. Each takes root; pod, the values of the agent,
+serve or verify; and owner, whose account and settings the pod uses.
 */}}
 
 {{- define "sediment.podSpec" -}}

@@ -31,6 +31,11 @@
 {{- toYaml $settings -}}
 {{- end -}}
 
+{{- define "sediment.verifySettings" -}}
+{{- $settings := pick (include "sediment.agentSettings" . | fromYaml) "store" "cluster" "log_level" "log_format" -}}
+{{- toYaml (mergeOverwrite $settings .Values.verify.config) -}}
+{{- end -}}
+
 {{/* The port of an address. Takes a list of the setting's name and its value. */}}
 {{- define "sediment.port" -}}
 {{- regexFind ":[0-9]+$" (last . | toString | trim) | trimPrefix ":" | required (printf "%s must be like \":9308\", since the pod's ports and probes come from it" (first .)) -}}
