@@ -169,6 +169,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/archive
+            - github.com/sediment-kafka/sediment/internal/shard$
             - github.com/sediment-kafka/sediment/internal/audit$
             - github.com/sediment-kafka/sediment/internal/quota$
             - github.com/sediment-kafka/sediment/layout$
@@ -214,6 +215,12 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/quota
+        shard:
+          files: ["${base-path}/internal/shard/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/shard
         groups:
           files: ["${base-path}/internal/groups/**"]
           list-mode: lax
