@@ -55,6 +55,8 @@ type Archive struct {
 	store   store.Store
 	cluster string
 	opened  ArchiveRecord
+	// claimed means that a writer opened it.
+	claimed bool
 }
 
 // Open opens an archive for reading. With no cluster name, it opens the store's only one.
@@ -66,6 +68,11 @@ func Open(ctx context.Context, s store.Store, cluster string) (*Archive, error) 
 		}
 	}
 	names, err := clusters(ctx, s)
+	if err == nil && (cluster != "" || len(names) == 0) {
+		if lost := checkNoLostArchive(ctx, s, cluster); errors.Is(lost, ErrNeedsRepair) {
+			return nil, fmt.Errorf("%w can be opened: %w", ErrNoArchive, lost)
+		}
+	}
 	switch {
 	case err != nil:
 		return nil, err
@@ -127,11 +134,22 @@ func (a *Archive) Record(ctx context.Context) (ArchiveRecord, error) {
 // Update changes the archive's record. change may run several times.
 func (a *Archive) Update(ctx context.Context, change func(*ArchiveRecord) error) (ArchiveRecord, error) {
 	return update(ctx, a.store, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
-		if r.ID != a.opened.ID {
-			return fmt.Errorf("%w: %s was removed or replaced while it was in use", ErrNoArchive, layout.ArchiveKey(a.cluster))
+		switch key := layout.ArchiveKey(a.cluster); {
+		case r.ID == "":
+			return fmt.Errorf("%w: %s was removed while it was in use; unless the whole archive was, %w", ErrNoArchive, key, ErrNeedsRepair)
+		case r.ID != a.opened.ID && !r.succeeds(a.opened):
+			return fmt.Errorf("%w: %s was removed or replaced while it was in use", ErrNoArchive, key)
+		case a.claimed && r.ClusterID == "":
+			r.ClusterID = a.opened.ClusterID // a rebuilt record lacks it
 		}
 		return change(r)
 	})
+}
+
+// succeeds reports whether r was rebuilt for the archive that earlier described.
+func (r ArchiveRecord) succeeds(earlier ArchiveRecord) bool {
+	sameCluster := r.ClusterID == "" || earlier.ClusterID == "" || r.ClusterID == earlier.ClusterID
+	return r.isRebuilt() && r.EntropyBits == earlier.EntropyBits && sameCluster
 }
 
 // newArchiveRecord returns the record of an archive that does not exist yet.

@@ -23,11 +23,15 @@ type Claim struct {
 }
 
 // Find returns the archive that the claim means, and writes nothing. The error
-// is [ErrNoArchive] if it does not exist yet.
+// is [ErrNoArchive] if it does not exist yet, and [ErrNeedsRepair] if it may
+// exist and have lost its record.
 func (c Claim) Find(ctx context.Context, s store.Store) (*Archive, error) {
 	a, err := open(ctx, s, cmp.Or(c.Cluster, c.ClusterID))
 	if errors.Is(err, store.ErrNotFound) {
 		a, err = c.findByID(ctx, s)
+	}
+	if errors.Is(err, ErrNoArchive) {
+		err = cmp.Or(checkNoLostArchive(ctx, s, c.Cluster), err)
 	}
 	if err != nil {
 		return nil, err
@@ -43,7 +47,7 @@ func (c Claim) findByID(ctx context.Context, s store.Store) (found *Archive, err
 	if err != nil {
 		return nil, err
 	}
-	var ours []string
+	var ours, unbound []string
 	for _, name := range names {
 		a, err := open(ctx, s, name)
 		if err != nil {
@@ -51,12 +55,17 @@ func (c Claim) findByID(ctx context.Context, s store.Store) (found *Archive, err
 		}
 		if a.ClusterID() == c.ClusterID {
 			found, ours = a, append(ours, name)
+		} else if a.ClusterID() == "" && a.opened.isRebuilt() {
+			unbound = append(unbound, name)
 		}
 	}
-	switch len(ours) {
-	case 0:
+	switch {
+	case len(ours) == 0 && len(unbound) > 0:
+		return nil, fmt.Errorf("archive %q was repaired, and no longer says which Kafka cluster it is for; "+
+			"name it, or a new archive, with --cluster", unbound[0])
+	case len(ours) == 0:
 		return nil, ErrNoArchive
-	case 1:
+	case len(ours) == 1:
 		return found, nil
 	}
 	return nil, fmt.Errorf("cluster id %s has %w: %s", c.ClusterID, ErrWhichArchive, strings.Join(ours, ", "))
@@ -66,7 +75,8 @@ func (c Claim) findByID(ctx context.Context, s store.Store) (found *Archive, err
 // archive for writing. It creates the archive if need be.
 func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 	a, err := c.Find(ctx, s)
-	if errors.Is(err, ErrNoArchive) {
+	isNew := errors.Is(err, ErrNoArchive)
+	if isNew {
 		a, err = &Archive{store: s, cluster: cmp.Or(c.Cluster, c.ClusterID)}, nil
 	}
 	if err != nil {
@@ -75,7 +85,11 @@ func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 	if err := store.Probe(ctx, s, layout.ProbePrefix); err != nil {
 		return nil, err
 	}
+	a.claimed = true
 	a.opened, err = update(ctx, s, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
+		if r.ID == "" && !isNew {
+			return fmt.Errorf("%s was removed while it was being opened; %w", layout.ArchiveKey(a.cluster), ErrNeedsRepair)
+		}
 		if r.ID == "" {
 			*r = newArchiveRecord(c.ClusterID, *cmp.Or(c.EntropyBits, new(layout.DefaultEntropyBits)))
 		}

@@ -74,9 +74,3 @@ func encode(r record) ([]byte, error) {
 func damaged(key string, cause error) error {
 	return fmt.Errorf("%s is %w: %w; %w", key, ErrDamaged, cause, ErrNeedsRepair)
 }
-
-// lost is for a record that is gone, though what it described is not.
-func lost(key, owner, evidence string) error {
-	return fmt.Errorf("%s is missing, and the %s has other objects, so it is %w (%s is still there); %w",
-		key, owner, ErrDamaged, evidence, ErrNeedsRepair)
-}

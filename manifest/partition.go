@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"strings"
 
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/store"
@@ -36,25 +35,6 @@ func (p *Partition) Load(ctx context.Context) (*Manifest, error) {
 		return nil, err
 	}
 	return m, nil
-}
-
-// CheckAbsence tells a partition that was never archived from one that has lost
-// its manifest, for which the error is [ErrNeedsRepair]. Call it when Load finds none.
-func (p *Partition) CheckAbsence(ctx context.Context) error {
-	for object, err := range p.store.List(ctx, p.dir) {
-		if err != nil {
-			return fmt.Errorf("list %s: %w", p.dir, err)
-		}
-		if _, ours := layout.Generation(strings.TrimPrefix(object.Key, p.dir)); !ours {
-			continue
-		}
-		// A manifest is written before any other object, perhaps since it was found absent.
-		if _, err := p.Load(ctx); !errors.Is(err, store.ErrNotFound) {
-			return err
-		}
-		return lost(p.Key(layout.ManifestName), "partition", object.Key)
-	}
-	return nil
 }
 
 // Create commits an empty manifest, which answers for the offsets from start

@@ -55,9 +55,16 @@ func (s sighting) apply(t *manifest.Topic, now time.Time) error {
 	return nil
 }
 
-// record writes a sighting to the catalog.
+// record writes a sighting to the catalog. It does not replace a record that is
+// lost, which may have had a hold or a longer retention.
 func (e *engine) record(ctx context.Context, p layout.Partition, s sighting) (manifest.Topic, error) {
-	return e.archive.UpdateTopic(ctx, p.Topic, p.TopicID, func(t *manifest.Topic) error { return s.apply(t, e.stamp()) })
+	return e.archive.UpdateTopic(ctx, p.Topic, p.TopicID, func(t *manifest.Topic) error {
+		isNew := t.Partitions == 0
+		if err := s.apply(t, e.stamp()); err != nil || !isNew {
+			return err
+		}
+		return e.archive.CheckTopicAbsence(ctx, *t)
+	})
 }
 
 // loadOrCreate returns a partition's manifest, and creates it to start at offset start.

@@ -3,6 +3,7 @@ package audit
 import (
 	"context"
 	"fmt"
+	"strconv"
 	"strings"
 
 	"github.com/sediment-kafka/sediment/layout"
@@ -25,8 +26,10 @@ func (o Object) IsPage() bool { return strings.HasSuffix(o.Name, ".json") }
 func (o Object) Stem() string { return o.Name[:strings.LastIndexByte(o.Name, '.')] }
 
 // First returns the offset in the name of an entry's object, or -1 if that is too large to be one.
-func (o Object) First() (offset int64) {
-	if _, err := fmt.Sscanf(o.Name, "%d.", &offset); err != nil {
+func (o Object) First() int64 {
+	digits, _, _ := strings.Cut(o.Name, ".")
+	offset, err := strconv.ParseInt(digits, 10, 64)
+	if err != nil {
 		return -1
 	}
 	return offset
@@ -49,8 +52,9 @@ func List(ctx context.Context, place *manifest.Partition) (Listing, error) {
 			return Listing{}, fmt.Errorf("list %s: %w", prefix, err)
 		}
 		name := strings.TrimPrefix(object.Key, prefix)
-		if generation, ours := layout.Generation(name); ours {
-			listing.Objects[name] = Object{name, object.Size, generation}
+		generation, ours := layout.Generation(name)
+		if found := (Object{name, object.Size, generation}); ours && (found.IsPage() || found.First() >= 0) {
+			listing.Objects[name] = found
 		} else if name != layout.ManifestName {
 			listing.Foreign = append(listing.Foreign, object.Key)
 		}

@@ -57,7 +57,7 @@ func (p Prover) Glance(log Object) (Verdict, bool) {
 		return Verdict{Object: log}, true
 	}
 	first := log.First()
-	if first >= 0 && first < p.Floor || len(p.entriesAt(first)) > 0 {
+	if first < p.Floor || len(p.entriesAt(first)) > 0 {
 		return Verdict{}, false
 	}
 	return Verdict{log, Needed, fmt.Sprintf("the archive lacks its offsets, from %d on", first)}, true
@@ -72,7 +72,7 @@ func (p Prover) Judge(ctx context.Context, log Object) (Verdict, error) {
 	}
 	c := comparison{Prover: p, twins: map[string]*logReader{}}
 	defer c.closeUnless(nil)
-	reader := p.open(ctx, log.Stem(), log.Size, log.First())
+	reader := p.open(ctx, log)
 	defer reader.stream.Close()
 	verdict := Verdict{Object: log}
 	for offset := p.Floor; verdict.Worth != Needed; {
@@ -153,7 +153,7 @@ func (c *comparison) compare(ctx context.Context, batch segment.Header, e manife
 		return Needed, unsound, nil
 	}
 	if c.twins[e.Stem] == nil {
-		c.twins[e.Stem] = c.open(ctx, e.Stem, e.Log.Size, e.First)
+		c.twins[e.Stem] = c.open(ctx, Object{Name: e.Stem + layout.LogSuffix, Size: e.Log.Size})
 	}
 	twin, err := c.twins[e.Stem].from(batch.First)
 	switch {
@@ -190,10 +190,10 @@ type logReader struct {
 	err     error
 }
 
-func (p Prover) open(ctx context.Context, stem string, size, first int64) *logReader {
-	stream := NewStream(ctx, p.Place, stem+layout.LogSuffix, size)
-	file := segment.File{Data: stream, Size: size, Base: first}
-	if index, listed := p.Listing.Objects[stem+layout.IndexSuffix]; listed {
+func (p Prover) open(ctx context.Context, log Object) *logReader {
+	stream := NewStream(ctx, p.Place, log.Name, log.Size)
+	file := segment.File{Data: stream, Size: log.Size, Base: log.First()}
+	if index, listed := p.Listing.Objects[log.Stem()+layout.IndexSuffix]; listed {
 		file.Index = io.NewSectionReader(p.Place.OpenObject(ctx, index.Name), 0, index.Size)
 	}
 	return &logReader{stream: stream, file: file}

@@ -1,0 +1,197 @@
+package manifest
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+// rebuiltPrefix starts the id of an archive whose record was rebuilt. It is in
+// the id because every release keeps that.
+const rebuiltPrefix = "rebuilt-"
+
+func (r ArchiveRecord) isRebuilt() bool { return strings.HasPrefix(r.ID, rebuiltPrefix) }
+
+// Rebuild gives an archive whose record is lost or damaged a new one, on hold,
+// and opens it. A sound record is left as it is. With dryRun nothing is written.
+// The claim needs a Cluster and EntropyBits.
+func (c Claim) Rebuild(ctx context.Context, s store.Store, dryRun bool) (*Archive, error) {
+	if c.EntropyBits == nil {
+		return nil, errors.New("an archive's record cannot be rebuilt without its entropy bits")
+	}
+	if err := layout.CheckCluster(c.Cluster); err != nil {
+		return nil, err
+	}
+	a := &Archive{store: s, cluster: c.Cluster}
+	key := layout.ArchiveKey(c.Cluster)
+	version, err := load(ctx, s, key, &a.opened)
+	if isLostOrDamaged(err) {
+		a.opened, err = newArchiveRecord(c.ClusterID, *c.EntropyBits), nil
+		a.opened.ID, a.opened.Hold = rebuiltPrefix+a.opened.ID, true
+		if !dryRun {
+			_, err = swap(ctx, s, key, &a.opened, version)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return a, nil
+}
+
+// RebuildTopic writes t, on hold, in place of a record that is lost or damaged.
+// A sound record is left as it is.
+func (a *Archive) RebuildTopic(ctx context.Context, t Topic) error {
+	if err := layout.CheckTopic(t.Name, t.ID); err != nil {
+		return err
+	}
+	var stored Topic
+	key := layout.TopicKey(a.cluster, t.Name, t.ID)
+	version, err := load(ctx, a.store, key, &stored)
+	if err == nil {
+		err = stored.checkPlace(key, t.Name, t.ID)
+	}
+	if isLostOrDamaged(err) {
+		t.Format, t.Hold = format, true
+		_, err = swap(ctx, a.store, key, &t, version)
+	}
+	return err
+}
+
+func isLostOrDamaged(err error) bool {
+	return errors.Is(err, store.ErrNotFound) || errors.Is(err, ErrDamaged)
+}
+
+// Rebuilder replaces a partition's manifest and pages as a whole. Load the
+// manifest, work out what it should be, and commit that; after
+// [store.ErrConflict], do all three again. It deletes nothing.
+type Rebuilder struct {
+	partition *Partition
+	base      *Manifest // nil if it is lost or damaged
+	version   store.Version
+	// pages were written by earlier attempts, and go by their content. With
+	// them, a later attempt is quick enough to fit between an agent's commits.
+	pages map[pageContent][]Page
+}
+
+type pageContent struct {
+	Object
+	Range
+	generation int64
+}
+
+// Rebuilder returns a rebuilder of the partition.
+func (p *Partition) Rebuilder() *Rebuilder {
+	return &Rebuilder{partition: p, pages: map[pageContent][]Page{}}
+}
+
+// Load reads the manifest that the next commit replaces. The error is
+// [store.ErrNotFound] or [ErrDamaged] if there is no sound one.
+func (r *Rebuilder) Load(ctx context.Context) (_ *Manifest, err error) {
+	r.base = new(Manifest)
+	if r.version, err = load(ctx, r.partition.store, r.partition.Key(layout.ManifestName), r.base); err != nil {
+		r.base = nil
+	}
+	return r.base, err
+}
+
+// Blueprint is what a rebuilt manifest is to name. All the objects must be in the store.
+type Blueprint struct {
+	// Generation must be above the stored manifest's, and at least that of each object.
+	Generation int64
+	// History covers its offsets, each once.
+	History []Entry
+	// Transactions returns the content of an entry's .txn object.
+	Transactions func(Entry) Transactions
+	// Diverged are divergences of the stored manifest that stay as they are.
+	Diverged []Divergence
+	// SetAside become new divergences.
+	SetAside []Branch
+}
+
+// Branch is entries that follow each other, and are no part of a partition's history.
+type Branch struct {
+	// Offset is where the history parts from them.
+	Offset  int64
+	Time    time.Time
+	Entries []Entry
+}
+
+// Commit writes the manifest, provided that the stored one is still the one that was loaded.
+func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) {
+	// A revision that starts at the generation is unlike any that a reader remembers of a lost manifest.
+	next := Manifest{header: header{format}, Revision: b.Generation, LeaderEpoch: NoEpoch, EndEpoch: NoEpoch}
+	if r.base != nil {
+		if next = *r.base; next.Tombstone || b.Generation <= next.Generation {
+			return nil, fmt.Errorf("%w: generation %d cannot replace it", ErrStale, b.Generation)
+		}
+		next.Revision = max(next.Revision+1, b.Generation)
+	}
+	next.Generation, next.Diverged = b.Generation, slices.Clone(b.Diverged)
+	history := slices.Clone(b.History)
+	next.follow(history, b.Transactions)
+
+	paged := 0
+	if paging := r.partition.paging; len(history) > paging.inline {
+		paged = len(history) - paging.keep
+	}
+	var err error
+	if next.Pages, err = r.writePages(ctx, history[:paged], b.Generation); err != nil {
+		return nil, err
+	}
+	next.Entries = history[paged:]
+	for _, branch := range b.SetAside {
+		pages, err := r.writePages(ctx, branch.Entries, b.Generation)
+		if err != nil {
+			return nil, err
+		}
+		next.Diverged = append(next.Diverged, Divergence{branch.Offset, branch.Time, pages})
+	}
+	if next.version, err = swap(ctx, r.partition.store, r.partition.Key(layout.ManifestName), &next, r.version); err != nil {
+		return nil, err
+	}
+	return &next, nil
+}
+
+// follow works out what m says of its end from its whole history, whose entries it amends.
+func (m *Manifest) follow(history []Entry, transactions func(Entry) Transactions) {
+	m.Open = nil
+	if len(history) == 0 {
+		return
+	}
+	endEpoch := NoEpoch
+	for i, e := range history {
+		m.Open = openAfter(m.Open, e, transactions(e))
+		history[i].Unstable = unstable(m.Open, e.End)
+		if e.lastEpoch() != NoEpoch {
+			endEpoch = e.lastEpoch()
+		}
+	}
+	// The stored epoch may be that of a batch that is gone, or be withheld on purpose.
+	if end := spanOf(history).End; end != m.End || m.EndEpoch != NoEpoch && history[len(history)-1].Kind == Data {
+		m.End, m.EndEpoch = end, endEpoch
+	}
+}
+
+func (r *Rebuilder) writePages(ctx context.Context, entries []Entry, generation int64) (pages []Page, _ error) {
+	for part := range slices.Chunk(entries, r.partition.paging.page) {
+		data, err := json.Marshal(part)
+		if err != nil {
+			return nil, fmt.Errorf("encode a page: %w", err)
+		}
+		content := pageContent{Describe(data), spanOf(part), generation}
+		if r.pages[content] == nil {
+			if r.pages[content], err = r.partition.writePages(ctx, part, generation); err != nil {
+				return nil, err
+			}
+		}
+		pages = append(pages, r.pages[content]...)
+	}
+	return pages, nil
+}
