@@ -24,8 +24,9 @@ func (p *Partition) Update(ctx context.Context, m *Manifest, change func(*Edit) 
 		if err == nil {
 			return next, nil
 		}
-		// A page or .txn that is gone is the mark of a later commit.
-		if !errors.Is(err, store.ErrConflict) && !errors.Is(err, store.ErrNotFound) || !turns.wait(ctx) {
+		// A page or .txn that is gone is the mark of a later commit, and an aborted write that of a sweep.
+		overtaken := errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrAborted)
+		if !overtaken || !turns.wait(ctx) {
 			return nil, err
 		}
 		stored, loadErr := p.Load(ctx)

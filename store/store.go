@@ -21,6 +21,8 @@ var (
 	ErrNoBucket = errors.New("no such bucket")
 	// ErrDenied means that the credentials are wrong, or lack a permission.
 	ErrDenied = errors.New("access denied")
+	// ErrAborted means that a write was aborted while under way, as by [Store.Abort]. It can be made again.
+	ErrAborted = errors.New("the upload was aborted")
 )
 
 // Version identifies one content of one key. It is opaque.

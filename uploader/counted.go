@@ -42,11 +42,12 @@ func (c countedFolders) ListFolder(ctx context.Context, prefix string) iter.Seq2
 	return countListing(ctx, c.list, c.folders.ListFolder(ctx, prefix))
 }
 
-// done counts an operation. A missing key and a lost race are answers, and not
-// errors of the store.
+// done counts an operation. A missing key, a lost race and an upload that a
+// sweep aborted are answers, and not errors of the store.
 func (o operation) done(ctx context.Context, err error) error {
 	o.requests.Inc()
-	if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, store.ErrConflict) && !errors.Is(ctx.Err(), context.Canceled) {
+	answered := errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrAborted)
+	if err != nil && !answered && !errors.Is(ctx.Err(), context.Canceled) {
 		o.errors.Inc()
 	}
 	return err

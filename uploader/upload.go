@@ -11,6 +11,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // addition is an entry whose objects are in the store, and not yet committed.
@@ -126,11 +127,20 @@ func (p *pass) uploadTelling(ctx context.Context, source segment.File, r manifes
 		if damage := asDamage(err); damage != nil {
 			return nil, 0, damage
 		}
-		return nil, 0, fmt.Errorf("upload %s: %w", key, err)
+		return nil, 0, staleIfAborted(fmt.Errorf("upload %s: %w", key, err))
 	}
 	summary, stop := scanner.Result()
 	added, err := p.uploadIndexes(ctx, stem, summary, recorder.Transactions())
-	return added, stop, err
+	return added, stop, staleIfAborted(err)
+}
+
+// staleIfAborted has the caller plan again after an abort. A sweep raises the
+// generation before it aborts, so no upload of this plan could be committed.
+func staleIfAborted(err error) error {
+	if errors.Is(err, store.ErrAborted) {
+		return fmt.Errorf("%w: %w", manifest.ErrStale, err)
+	}
+	return err
 }
 
 func (p *pass) uploadIndexes(ctx context.Context, stem string, s segment.Summary, t manifest.Transactions) (*addition, error) {

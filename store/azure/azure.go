@@ -93,6 +93,8 @@ func refuse(status int, code bloberror.Code) *remote.Refusal {
 		refusal.Kind = store.ErrNoBucket
 	case bloberror.BlobAlreadyExists:
 		refusal.Kind = store.ErrConflict
+	case bloberror.InvalidBlockList: // The list names blocks that were discarded.
+		refusal.Kind = store.ErrAborted
 	case bloberror.CRC64Mismatch:
 		refusal.Transient = true
 	default:

@@ -49,6 +49,9 @@ func write(root *os.Root, key string, fill func(io.Writer) error, publish func(d
 	if err = errors.Join(err, f.Close()); err == nil {
 		err = publish(draft)
 	}
+	if _, unnamed := errors.AsType[*os.LinkError](err); unnamed && errors.Is(err, fs.ErrNotExist) {
+		err = store.ErrAborted // Only Abort removes another's draft.
+	}
 	_ = root.Remove(draft) // If it stays, it is listed as unfinished.
 	if err != nil {
 		prune(root, key)

@@ -12,9 +12,12 @@ import (
 
 	"cloud.google.com/go/storage"
 
+	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/store/internal/parts"
 	"github.com/sediment-kafka/sediment/store/internal/remote"
 )
+
+const statusCancelled = 499
 
 var errNoSession = errors.New("the answer names no upload session")
 
@@ -93,7 +96,7 @@ func (u *session) send(ctx context.Context, part *parts.Part) error {
 	u.sent += part.Len()
 	header := http.Header{"Content-Range": {fmt.Sprintf("bytes %d-%d/*", first, last)}}
 	return u.patience.Retry(ctx, func() error {
-		answer, err := u.request(ctx, http.MethodPut, u.url, header, part)
+		answer, err := u.put(ctx, header, part)
 		if err != nil {
 			return err
 		}
@@ -112,7 +115,7 @@ func (u *session) finish(ctx context.Context, part *parts.Part) error {
 	}
 	header := http.Header{"Content-Range": {fmt.Sprintf("bytes %s/%d", span, want.Size)}, "X-Goog-Hash": {"crc32c=" + want.CRC32C}}
 	got, err := remote.Fetch(ctx, u.patience, func() (got stored, err error) {
-		answer, err := u.request(ctx, http.MethodPut, u.url, header, part)
+		answer, err := u.put(ctx, header, part)
 		switch {
 		case err != nil:
 			return got, err
@@ -125,6 +128,18 @@ func (u *session) finish(ctx context.Context, part *parts.Part) error {
 		return err
 	}
 	return u.verify(ctx, want, got)
+}
+
+// put sends a part. A session that has expired answers 404 or 410, and one that was cancelled 499.
+func (u *session) put(ctx context.Context, header http.Header, part *parts.Part) (answer, error) {
+	answer, err := u.request(ctx, http.MethodPut, u.url, header, part)
+	if refusal, ok := errors.AsType[*remote.Refusal](err); ok {
+		switch refusal.Status {
+		case http.StatusNotFound, http.StatusGone, statusCancelled:
+			refusal.Kind = store.ErrAborted
+		}
+	}
+	return answer, err
 }
 
 // verify catches a service that does not check the hash itself.

@@ -12,8 +12,6 @@ import (
 	"github.com/sediment-kafka/sediment/store/internal/remote"
 )
 
-var errNoUpload = errors.New("the upload is no longer open")
-
 // wrongRegionError is a refusal that names the bucket's region.
 type wrongRegionError struct {
 	region  string
@@ -50,7 +48,7 @@ func refuse(status int, code, message string) *remote.Refusal {
 	case "NoSuchBucket":
 		refusal.Kind = store.ErrNoBucket
 	case "NoSuchUpload":
-		refusal.Kind = errNoUpload
+		refusal.Kind = store.ErrAborted
 	case "AccessDenied", "ExpiredToken", "InvalidToken":
 		refusal.Kind = store.ErrDenied
 	case "RequestTimeTooSkewed":

@@ -67,7 +67,7 @@ func (s *service) listUploads(ctx context.Context, prefix, token string) (remote
 
 func (s *service) Abort(ctx context.Context, upload store.Upload) error {
 	_, err := s.client.Get().AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: s.bucket, Key: &upload.Key, UploadId: &upload.ID})
-	if err = translate(err); errors.Is(err, errNoUpload) {
+	if err = translate(err); errors.Is(err, store.ErrAborted) {
 		return nil
 	}
 	return err
