@@ -155,6 +155,7 @@ func (e *Edit) Cut(ctx context.Context, offset int64, now time.Time) (err error)
 		end = min(end, removed[0].First)
 	}
 	e.next.Floor = min(e.next.Floor, offset)
+	e.keepHiddenFrom(0)
 	e.next.End = max(end, e.next.Floor)
 	e.RaiseGeneration()
 	if e.next.Open, err = e.openAt(ctx, e.next.End); err != nil {
@@ -187,6 +188,7 @@ func (e *Edit) Expire(ctx context.Context, floor int64) (Totals, error) {
 	if e.next.Tombstone {
 		return Totals{}, ErrTombstone
 	}
+	e.keepHiddenFrom(floor)
 	var expired []Entry
 	if floor <= e.next.Floor {
 		return total(expired), nil
@@ -228,6 +230,6 @@ func (e *Edit) Bury() {
 		return
 	}
 	e.next.Tombstone, e.next.Floor, e.next.Open, e.next.Diverged = true, e.next.End, nil, nil
-	e.runs, e.cuts = []run{{}}, nil
+	e.runs, e.cuts, e.next.BelowLogStart = []run{{}}, nil, Range{}
 	e.RaiseGeneration()
 }

@@ -66,12 +66,19 @@ func writeSample(t *testing.T) *mem.Store {
 	_, err = purged.Update(f.ctx, m, bury)
 	require.NoError(t, err)
 
+	hidden := f.archive.Partition(layout.Partition{Topic: "recent", TopicID: topicID})
+	m, err = hidden.Create(f.ctx, 3)
+	require.NoError(t, err)
+	_, err = hidden.Update(f.ctx, m, hide(3))
+	require.NoError(t, err)
+
 	for name, describe := range map[string]func(*manifest.Topic){
 		"orders": func(t *manifest.Topic) {
 			t.Configs, t.CleanupPolicy, t.Hold = map[string]string{"retention.ms": "60000"}, "compact,delete", true
 			t.Policy = manifest.Policy{Retention: manifest.Forever}
 			t.SetPolicy(manifest.Policy{Retention: manifest.ByAge, MaxAge: 24 * hour, MaxBytes: 1 << 40, ExpireCompacted: true, Purge: true, Grace: hour}, noon)
 		},
+		"recent": func(*manifest.Topic) {},
 		"gone": func(t *manifest.Topic) {
 			t.State, t.DeletedAt, t.PurgeConfirmed, t.Policy.Retention = manifest.Purged, noon, true, manifest.FollowTopic
 		},

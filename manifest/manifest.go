@@ -21,6 +21,9 @@ type Manifest struct {
 	Tombstone bool `json:"tombstone,omitzero"`
 	// Floor is the offset below which data was removed on purpose.
 	Floor int64 `json:"floor"`
+	// BelowLogStart is the offsets that the floor hides only because the log start
+	// lay inside a batch. Should a writer drop it, the floor just stays for good.
+	BelowLogStart Range `json:"below_log_start,omitzero"`
 	// End is where the entries end or, while there are none, where they will start.
 	End int64 `json:"end"`
 	// EndEpoch is the leader epoch of the last batch, even if that has expired.

@@ -1,6 +1,6 @@
 // Package state is the agent's checkpoint, a bbolt file that says how far each
-// partition was archived. It lets a restarted agent leave idle partitions
-// alone. It is only a cache: the agent reads a manifest before it uploads.
+// partition was archived, and how long its newest records have waited. It is
+// only a hint: the store may have changed, so the agent still reads each manifest.
 package state
 
 import (
@@ -35,6 +35,8 @@ type Progress struct {
 	// End and StableOffset are the manifest's.
 	End          int64 `json:"end"`
 	StableOffset int64 `json:"stable_offset"`
+	// Revision is the manifest's, or 0 in a checkpoint of an earlier release.
+	Revision int64 `json:"revision,omitzero"`
 	// Start is the manifest's too. Whole means that there is no gap from there to End.
 	Start int64 `json:"start"`
 	Whole bool  `json:"whole,omitzero"`

@@ -7,7 +7,6 @@ import (
 	"path/filepath"
 	"strings"
 	"sync"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -113,15 +112,6 @@ func TestIdlePartitionsCostNoRequest(t *testing.T) {
 	f.store.ResetCounts()
 	agent.looks()
 	require.Zero(t, f.store.Count())
-	agent.stop()
-
-	var read atomic.Bool
-	f.store.Before(func(_ context.Context, _ memstoretest.Op, key string) error {
-		read.CompareAndSwap(false, strings.HasSuffix(key, layout.ManifestName))
-		return nil
-	})
-	f.leading(200).looks()
-	require.False(t, read.Load(), "the checkpoint says that there is nothing to do")
 }
 
 func TestNoCheckpointMakesTheAgentUploadTwiceOrSkip(t *testing.T) {
@@ -203,7 +193,7 @@ func TestWhatKafkaDroppedWhileNoAgentRanIsAGap(t *testing.T) {
 	agent.awaitMetric(agent.metrics.gaps, 1)
 }
 
-func TestANewArchiveStartsWithoutAGapAndTakesDeletedFilesThatJoin(t *testing.T) {
+func TestANewArchiveTakesFilesThatWereDeletedAfterTheBrokerAnswered(t *testing.T) {
 	f := newFixture(t)
 	f.write(0, 500, 600, 700, 710)
 	f.log.Drop(500)

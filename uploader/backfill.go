@@ -27,6 +27,9 @@ type BackfillOptions struct {
 	Match func(topic, topicID string) bool
 	// IncludeUncommitted copies past the high watermark, to rescue a last copy.
 	IncludeUncommitted bool
+	// IncludeDeleted also copies what lies on disk below a replica's log start.
+	// It never brings back what a trim or retention has removed from the archive.
+	IncludeDeleted bool
 	// DryRun only plans. Store may then be nil, for one that does not exist yet.
 	DryRun bool
 	// Progress, if set, is told how many bytes have been read, of how many. Calls do not overlap.
@@ -49,15 +52,18 @@ type Backfilled struct {
 	Committed   int64
 	// Err says why some or all of the directory was not copied.
 	Err error
+	// BelowLogStart was left out because Kafka has deleted it. IncludeDeleted copies it.
+	BelowLogStart manifest.Range
 }
 
 // backfill is one run of [Backfill].
 type backfill struct {
 	BackfillOptions
-	archive *manifest.Archive // nil in a dry run, if there is none yet
-	engine  *engine
-	holder  *watcher.Holder
-	topics  map[layout.Partition]func() (manifest.Topic, error) // by the topic's partition 0
+	archive   *manifest.Archive // nil in a dry run, if there is none yet
+	engine    *engine
+	holder    *watcher.Holder
+	logStarts logStarts
+	topics    map[layout.Partition]func() (manifest.Topic, error) // by the topic's partition 0
 
 	mu          sync.Mutex
 	done, total int64
@@ -78,6 +84,7 @@ func Backfill(ctx context.Context, o BackfillOptions) ([]Backfilled, error) {
 	for _, err := range failed {
 		o.Log.Warn().Err(err).Msg("passed over a match that is no log directory")
 	}
+	b.logStarts = newLogStarts(dirs)
 	replicas, results, err := b.find(dirs)
 	if err != nil {
 		return nil, err

@@ -25,6 +25,8 @@ type source struct {
 	segments []watcher.Segment
 	// committed is its high watermark, and bound where the copy stops.
 	committed, bound int64
+	// logStart is the lowest offset at which it may make the archive start.
+	logStart int64
 }
 
 func (b *backfill) read(ctx context.Context, r replica, log *watcher.Log, warnings zerolog.Logger) (s source, err error) {
@@ -45,7 +47,10 @@ func (b *backfill) read(ctx context.Context, r replica, log *watcher.Log, warnin
 	if unknown && hasBatchesFrom(s.segments, s.bound) {
 		return s, errNoWatermark
 	}
-	return s, nil
+	if s.logStart = s.start(); !b.IncludeDeleted {
+		s.logStart, err = b.logStarts.of(r, s.segments)
+	}
+	return s, err
 }
 
 func (s source) start() int64 {
@@ -58,18 +63,30 @@ func (s source) start() int64 {
 // planFor plans against a manifest, and notes in result what it leaves out.
 func (s source) planFor(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, result *Backfilled) ([]piece, error) {
 	result.Committed, result.Uncommitted = s.committed, hasBatchesFrom(s.segments, max(s.bound, m.End))
-	result.BelowFloor = manifest.Range{}
-	if below := (manifest.Range{First: s.start(), End: min(m.Floor, s.bound)}); below.Len() > 0 {
-		result.BelowFloor = below
-	}
+	result.BelowFloor = s.within(manifest.Range{End: m.RemovedBelow()})
+	result.BelowLogStart = s.within(manifest.Range{First: m.RemovedBelow(), End: min(max(s.logStart, m.Floor), m.Start())})
 	if place == nil {
-		return plan(s.segments, []manifest.Range{{End: math.MaxInt64}}, 0, s.bound), nil
+		return plan(s.segments, []manifest.Range{{First: m.End, End: math.MaxInt64}}, 0, s.bound), nil
 	}
 	if err := checkLineage(ctx, place, m, s.segments, s.bound); err != nil {
 		return nil, err
 	}
 	wanted, err := missing(ctx, place, m, 0)
-	return plan(s.segments, wanted, m.Start(), s.bound), err
+	return plan(s.segments, fromLogStart(wanted, s.logStart, m), m.Start(), s.bound), err
+}
+
+// within returns the part of r that the source has and may copy, or the zero range.
+func (s source) within(r manifest.Range) manifest.Range {
+	if r = r.Intersect(manifest.Range{First: s.start(), End: s.bound}); r.Len() > 0 {
+		return r
+	}
+	return manifest.Range{}
+}
+
+// planHidden plans what can be copied once the floor no longer hides the offsets below a log start.
+func (s source) planHidden(m *manifest.Manifest) ([]piece, error) {
+	end, err := batchStart(s.segments, m.Floor)
+	return plan(s.segments, []manifest.Range{{First: m.RemovedBelow(), End: end}}, end, s.bound), err
 }
 
 // estimate plans a replica, and writes nothing.
@@ -85,7 +102,7 @@ func (b *backfill) estimate(ctx context.Context, r replica, result *Backfilled) 
 		return err
 	}
 	var place *manifest.Partition
-	m := &manifest.Manifest{}
+	m := &manifest.Manifest{End: s.logStart}
 	if b.archive != nil {
 		switch stored, err := b.archive.Partition(r.id).Load(ctx); {
 		case err == nil && stored.Tombstone:
@@ -97,6 +114,11 @@ func (b *backfill) estimate(ctx context.Context, r replica, result *Backfilled) 
 		}
 	}
 	pieces, err := s.planFor(ctx, place, m, result)
+	if err == nil && b.IncludeDeleted && result.BelowLogStart.Len() > 0 {
+		var hidden []piece
+		hidden, err = s.planHidden(m)
+		pieces, result.BelowLogStart = append(pieces, hidden...), manifest.Range{}
+	}
 	for _, p := range pieces {
 		if size := p.size(); size > 0 {
 			result.Entries, result.Bytes = result.Entries+1, result.Bytes+size
@@ -142,10 +164,16 @@ func topicOf(p layout.Partition) layout.Partition {
 func (b *backfill) copy(ctx context.Context, r replica, result *Backfilled) error {
 	log := b.holder.Log(r.statedID)
 	defer log.Close()
-	damage := map[string]bool{}
+	damage, firstLogStart := map[string]bool{}, int64(math.MaxInt64)
 	for replans := 0; ; replans++ {
 		before := result.Entries
-		err := b.copyOnce(ctx, r, log, result, damage)
+		s, err := b.read(ctx, r, log, b.Log)
+		if err == nil {
+			// What Kafka deletes from now on is held, and still copied.
+			firstLogStart = min(firstLogStart, s.logStart)
+			s.logStart = max(firstLogStart, s.start())
+			err = b.copyOnce(ctx, r, s, result, damage)
+		}
 		if result.Entries > before {
 			replans = 0
 		}
@@ -156,11 +184,7 @@ func (b *backfill) copy(ctx context.Context, r replica, result *Backfilled) erro
 	}
 }
 
-func (b *backfill) copyOnce(ctx context.Context, r replica, log *watcher.Log, result *Backfilled, damage map[string]bool) error {
-	s, err := b.read(ctx, r, log, b.Log)
-	if err != nil {
-		return err
-	}
+func (b *backfill) copyOnce(ctx context.Context, r replica, s source, result *Backfilled, damage map[string]bool) error {
 	if r.statedID == "" && !hasBatchesFrom(s.segments, 0) && s.committed == 0 && r.dir.ClusterID != "" {
 		return nil // it may be so new that its id is still to be written
 	}
@@ -169,7 +193,7 @@ func (b *backfill) copyOnce(ctx context.Context, r replica, log *watcher.Log, re
 		return err
 	}
 	place := b.archive.Partition(r.id)
-	m, _, err := b.engine.loadOrCreate(ctx, place, s.start())
+	m, _, err := b.engine.loadOrCreate(ctx, place, s.logStart)
 	if err != nil {
 		return err
 	}
@@ -194,8 +218,20 @@ func (b *backfill) copyOnce(ctx context.Context, r replica, log *watcher.Log, re
 		}
 		return nil
 	}
-	_, err = p.run(ctx, pieces)
-	return err
+	if err := p.hideBelowLogStart(ctx, s.segments, s.logStart, s.bound); err != nil {
+		return err
+	}
+	if p.current.Floor != m.Floor { // the plan may reach below it
+		return b.copyOnce(ctx, r, s, result, damage)
+	}
+	if _, err := p.run(ctx, pieces); err != nil || !b.IncludeDeleted || result.BelowLogStart.Len() == 0 {
+		return err
+	}
+	// Only now is the batch that the floor lies in sure to be archived.
+	if lowered, err := p.revealBelowLogStart(ctx); !lowered {
+		return err
+	}
+	return b.copyOnce(ctx, r, s, result, damage)
 }
 
 func repairable(damage error) error {

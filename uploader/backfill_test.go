@@ -257,7 +257,7 @@ func TestDeletedFilesCountOnlyIfTheyJoinTheLog(t *testing.T) {
 			f.write(0, 0, 100, end)
 			f.write(0, 200, 300)
 			f.log.Drop(0, 100)
-			require.NoError(t, f.backfill().Err)
+			require.NoError(t, f.backfill(includeDeleted).Err)
 			require.Equal(t, shape, f.shape())
 			require.Equal(t, end != 200, contains(f.lines, "left out a deleted segment"))
 		})

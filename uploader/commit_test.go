@@ -96,6 +96,7 @@ func TestAHangingTransactionDoesNotMakeEveryRecordAnEntry(t *testing.T) {
 	f.log.Append(0, st.Txn(7, 0, 10))
 	f.log.Append(10, st.Records(10, 11))
 	agent := f.leading(11)
+	f.awaitShape("0-10")
 	agent.broker.startAt(f, 10)
 	f.awaitShape("0-10 10-11")
 	f.log.Append(10, st.Records(11, 12))

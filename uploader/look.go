@@ -169,16 +169,16 @@ func (l *loop) upkeepDue(p *partition, rule Rule, now time.Time) bool {
 	return l.catalog.stale(p.id, rule, t.position.Partitions, now) || t.upkeep.sweepDue(now) || t.upkeep.expiryDue(rule.Policy, t.position.LogStart, now)
 }
 
-// begin starts a term. Under the epoch that the checkpoint was saved at, an idle
-// partition then costs no request.
+// begin starts a term. The checkpoint gives only hints, since the store may be
+// another copy of the archive by now, or an earlier state of it.
 func (l *loop) begin(p *partition, position cluster.Position) {
 	p.term = &term{log: l.holder.Log(p.statedID), position: position, heard: time.Now(), origin: -1}
 	p.term.upkeep.sweepAt = jittered(l.options.SweepInterval)
 	if saved, ok := l.checkpoint.Saved[p.id]; ok {
 		delete(l.checkpoint.Saved, p.id)
+		p.term.seen.revision = saved.Revision
 		if saved.LeaderEpoch == position.LeaderEpoch && saved.End <= position.HighWatermark {
-			p.term.memory, p.term.waiting = memory{known: true, done: saved.End, stable: saved.StableOffset}, saved.Waiting
-			p.term.outline = outline{drawn: saved.Whole, start: saved.Start, end: saved.End}
+			p.term.savedEnd, p.term.waiting = saved.End, saved.Waiting
 		}
 	}
 	l.log.Debug().Stringer("partition", p.id).Int32("leader_epoch", position.LeaderEpoch).Msg("leading")
@@ -206,7 +206,7 @@ func (l *loop) refresh(p *partition) bool {
 	segments := t.log.Segments()
 	if t.noteFront(segments); t.origin < 0 {
 		if i := slices.IndexFunc(segments, func(s watcher.Segment) bool { return !s.Doubtful }); i >= 0 {
-			t.origin = segments[i].Base
+			t.firstLogStart, t.origin = t.position.LogStart, max(segments[i].Base, t.position.LogStart)
 		}
 	}
 	return true

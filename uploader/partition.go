@@ -54,7 +54,9 @@ type term struct {
 	off bool
 	// listed means that the last listing of the directory worked.
 	listed bool
-	// origin is the first offset that was readable. A new archive answers from there.
+	// firstLogStart is the broker's log start when the agent first listed the log.
+	firstLogStart int64
+	// origin is the first offset from there on that was readable. A new archive answers from there.
 	origin int64
 	// front is how far Kafka is known to have deleted the log.
 	front int64
@@ -75,6 +77,11 @@ type memory struct {
 	// done is the offset below which nothing is left to do.
 	done   int64
 	stable int64
+	// seen is the manifest that done rests on.
+	seen manifestSummary
+	// savedEnd is done as the checkpoint had it, until the manifest has been read.
+	// It never says that anything is archived.
+	savedEnd int64
 	// followed is the end of the archive when it was last known to be a prefix of the leader's log.
 	followed landmark
 	// behind is since when the cluster has been seen to be behind the archive.
@@ -115,12 +122,13 @@ func (t *term) observe(position cluster.Position) {
 // noteWaiting keeps track of how long the active segment's records have waited.
 // Those that are new since the last question may be as old as that.
 func (t *term) noteWaiting(segments []watcher.Segment, now time.Time) {
-	from := max(t.done, rolledBelow(segments, t.position.HighWatermark))
+	archived := max(t.done, t.savedEnd)
+	from := max(archived, rolledBelow(segments, t.position.HighWatermark))
 	switch {
 	case t.position.HighWatermark <= from:
 		t.waiting = time.Time{}
-	case t.asked.IsZero():
-		if from > t.done {
+	case t.asked.IsZero() || from < t.waitingFrom:
+		if t.asked.IsZero() && from > archived {
 			t.waiting = time.Time{} // the checkpoint's was about a segment that has rolled since
 		}
 		modified := segments[len(segments)-1].Modified
@@ -185,7 +193,7 @@ func firstLive(segments []watcher.Segment) int {
 func (t *term) progress() state.Progress {
 	return state.Progress{
 		LeaderEpoch: t.position.LeaderEpoch, End: t.done, StableOffset: t.stable, Waiting: t.waiting.UTC(),
-		Start: t.outline.start, Whole: t.outline.drawn && t.outline.gapCount == 0,
+		Revision: t.seen.revision, Start: t.outline.start, Whole: t.outline.drawn && t.outline.gapCount == 0,
 	}
 }
 

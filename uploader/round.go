@@ -37,8 +37,9 @@ type round struct {
 	// would. deposed means that it is known not to be.
 	leading, deposed bool
 	segments         []watcher.Segment
-	origin           int64
-	bound            int64
+	// See term for these two.
+	firstLogStart, origin int64
+	bound                 int64
 	// cautious starts with one upload, since the last round failed.
 	cautious bool
 	yield    func(piece) bool
@@ -76,35 +77,45 @@ func (r *round) sync(ctx context.Context) error {
 	// The manifest is read every time, so that neither an old checkpoint nor
 	// another writer makes the agent upload anything twice.
 	place := r.archive.Partition(r.id)
-	m, created, err := r.loadOrCreate(ctx, place, max(r.origin, 0))
+	m, _, err := r.loadOrCreate(ctx, place, max(r.origin, 0))
 	if err != nil {
 		return err
 	}
 	p := r.pass(place, m)
 	defer func() { r.outline.draw(ctx, place, p.current, false) }()
-	if r.leading {
+	if r.reconsider(m) {
+		return nil // segments were listed only from done on
+	}
+	unchanged := r.leading && r.unchangedSinceCheckpoint(m)
+	r.savedEnd = 0
+	switch {
+	case unchanged:
+		r.known, r.done, r.stable = true, m.End, m.StableOffset()
+		return nil
+	case r.leading:
 		err = r.takeOver(ctx, p, segments)
-	} else {
+	default:
 		err = checkLineage(ctx, place, m, segments, r.bound)
 	}
-	if err != nil {
+	if err != nil || r.reconsider(p.current) { // a cut leaves less too
 		return err
 	}
-	if p.current.End < r.done || created && r.done > 0 {
-		// The archive has less than was thought, and segments were listed only from done on.
-		r.known, r.done = false, 0
-		return nil
-	}
-	return r.copy(ctx, p, segments)
+	err = r.copy(ctx, p, segments)
+	r.seen = summarize(p.current)
+	return err
 }
 
 func endOf(m *manifest.Manifest) landmark { return landmark{m.End, m.EndEpoch} }
 
 func (r *round) copy(ctx context.Context, p *pass, segments []watcher.Segment) error {
+	if err := p.hideBelowLogStart(ctx, segments, r.firstLogStart, r.bound); err != nil {
+		return err
+	}
 	wanted, err := missing(ctx, p.place, p.current, r.done)
 	if err != nil {
 		return err
 	}
+	wanted = fromLogStart(wanted, r.firstLogStart, p.current)
 	left, err := p.run(ctx, plan(segments, wanted, p.current.Start(), r.bound))
 	if err == nil && len(left) == 0 && r.leading {
 		err = p.skipTo(ctx, rolledBelow(segments, r.bound))

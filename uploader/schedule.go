@@ -98,7 +98,8 @@ func (l *loop) newRound(p *partition, now time.Time) *round {
 		Agent: l.Agent, engine: l.engine, catalog: l.catalog, keeper: l.janitor.keeper, stopping: l.stopping,
 		node: l.nodes[p.dir.NodeID], owner: p,
 		log: l.log.With().Stringer("partition", p.id).Logger(), replica: p.replica, rule: rule,
-		position: t.position, leading: t.confirmed(), deposed: !t.leading(), segments: segments, origin: t.origin,
+		position: t.position, leading: t.confirmed(), deposed: !t.leading(), segments: segments,
+		firstLogStart: t.firstLogStart, origin: t.origin,
 		bound: t.bound(segments, rule, now), memory: t.memory, upkeep: t.upkeep, outline: t.outline, cautious: p.trouble.err != nil,
 		yield: func(next piece) bool {
 			if !l.rule(topic).Upload {

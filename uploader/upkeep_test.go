@@ -168,6 +168,7 @@ func TestADeletionThatFailsShowsInHealthAndStopsNoUpload(t *testing.T) {
 		return nil
 	})
 	agent := f.leading(200, keeping(manifest.Policy{Retention: manifest.FollowTopic}), sweepOften)
+	f.awaitShape("0-100")
 	agent.broker.startAt(f, 100)
 	agent.awaitProblem("apply retention")
 	f.log.Append(200)

@@ -22,6 +22,10 @@ func (d Dir) HighWatermarks() (Checkpoint, error) {
 	return d.checkpoint("replication-offset-checkpoint")
 }
 
+// LogStarts returns the log starts that lie inside a segment, as this replica last
+// noted them. A running broker does so once a minute.
+func (d Dir) LogStarts() (Checkpoint, error) { return d.checkpoint("log-start-offset-checkpoint") }
+
 // Cleaned returns the partitions that the broker has compacted.
 func (d Dir) Cleaned() (Checkpoint, error) { return d.checkpoint("cleaner-offset-checkpoint") }
 

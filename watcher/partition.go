@@ -86,14 +86,34 @@ func (p Partition) checkTopicID(want string) error {
 // LastEpoch returns the last leader epoch that the broker has noted for the
 // partition. It reports false if there is none, or none that can be read.
 func (p Partition) LastEpoch() (int32, bool) {
-	data, _, err := readWithTime(filepath.Join(p.Path, epochsFile))
-	// A version and a count, and then an epoch and an offset on each line.
-	fields := strings.Fields(string(data))
-	if err != nil || len(fields) < 4 || len(fields)%2 != 0 || fields[0] != "0" || fields[1] != strconv.Itoa(len(fields)/2-1) {
+	fields := p.epochFields()
+	if len(fields) == 0 {
 		return 0, false
 	}
 	epoch, err := strconv.ParseUint(fields[len(fields)-2], 10, 30)
 	return int32(epoch), err == nil
+}
+
+// FirstEpoch is like LastEpoch for the first, and also returns the offset at
+// which that starts. The broker raises this offset along with the log start.
+func (p Partition) FirstEpoch() (epoch int32, start int64, ok bool) {
+	fields := p.epochFields()
+	if len(fields) == 0 {
+		return 0, 0, false
+	}
+	_, err := fmt.Sscanf(fields[0]+" "+fields[1]+"\n", "%d %d\n", &epoch, &start)
+	return epoch, start, err == nil
+}
+
+// epochFields returns an epoch and an offset for each line of the broker's list.
+func (p Partition) epochFields() []string {
+	data, _, err := readWithTime(filepath.Join(p.Path, epochsFile))
+	// A version and a count come first.
+	fields := strings.Fields(string(data))
+	if err != nil || len(fields) < 4 || len(fields)%2 != 0 || fields[0] != "0" || fields[1] != strconv.Itoa(len(fields)/2-1) {
+		return nil
+	}
+	return fields[2:]
 }
 
 // readWithTime returns a file's content and when it was written. Kafka replaces

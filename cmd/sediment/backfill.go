@@ -39,6 +39,7 @@ any replica, running or not. Interrupt it at any time; running it again goes on.
 	b.binding = bindUploader(cmd).Default(config.KeyUploadRate, "unlimited")
 	b.topics.bind(cmd)
 	cmd.Flags().BoolVar(&b.options.IncludeUncommitted, "include-uncommitted", false, "also copy records past the replica's high watermark, to rescue a last copy")
+	cmd.Flags().BoolVar(&b.options.IncludeDeleted, "include-deleted", false, "also copy records that are still on disk below the replica's log start")
 	cmd.Flags().BoolVar(&b.options.DryRun, "dry-run", false, "show what would be copied, and write nothing")
 	return cmd
 }
@@ -136,6 +137,9 @@ func notesOf(r uploader.Backfilled) (notes []string) {
 	}
 	if r.BelowFloor.Len() > 0 {
 		notes = append(notes, fmt.Sprintf("left out offsets %s, which are below the floor: they were removed from the archive on purpose", span(r.BelowFloor)))
+	}
+	if r.BelowLogStart.Len() > 0 {
+		notes = append(notes, fmt.Sprintf("left out offsets %s, which are below the log start: Kafka has deleted them; --include-deleted copies them", span(r.BelowLogStart)))
 	}
 	if r.Uncommitted {
 		notes = append(notes, fmt.Sprintf("left out the records from offset %d on, which this replica has not noted as committed", r.Committed))

@@ -87,6 +87,12 @@ func (p *Partition) SetHighWatermark(offset int64) {
 	p.dir.checkpoint("replication-offset-checkpoint", p.line, offset)
 }
 
+// SetLogStart notes an offset in log-start-offset-checkpoint.
+func (p *Partition) SetLogStart(offset int64) {
+	p.dir.tb.Helper()
+	p.dir.checkpoint("log-start-offset-checkpoint", p.line, offset)
+}
+
 // SetCleaned notes an offset in cleaner-offset-checkpoint.
 func (p *Partition) SetCleaned(offset int64) {
 	p.dir.tb.Helper()
