@@ -9,9 +9,11 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/retention"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -253,4 +255,24 @@ func TestWhichOfABrokersNotesGiveItsLogStart(t *testing.T) {
 		require.Equal(t, "none", f.shape())
 		require.EqualValues(t, 100, f.backfillAsPlanned(includeDeleted).Records)
 	})
+}
+
+func TestAFloorAtTheLogStartIsNoReasonToSweep(t *testing.T) {
+	f := newFixture(t)
+	f.write(0, 0, 100)
+	f.log.SetLogStart(35)
+	f.backfill()
+	place, _, err := f.load()
+	require.NoError(t, err)
+	earlier := f.store.Read(place.Key(layout.ManifestName))
+	f.backfill(includeDeleted)
+	f.store.Write(place.Key(layout.ManifestName), earlier)
+
+	archive, err := manifest.Open(t.Context(), f.store, st.ClusterID)
+	require.NoError(t, err)
+	keeper := retention.Keeper{Archive: archive, Log: zerolog.Nop()}
+	findings, err := keeper.SweepAndReport(t.Context(), f.topic(), 0)
+	require.NoError(t, err)
+	require.Len(t, findings.Kept, 1)
+	require.Equal(t, 2, f.logObjects())
 }

@@ -48,7 +48,7 @@ type Prover struct {
 
 // Prover returns a prover that goes by the audit's manifest.
 func (a *Audit) Prover() Prover {
-	return Prover{a.Place, a.Listing, a.Manifest.Floor, a.History, a.Diverged}
+	return Prover{a.Place, a.Listing, a.Manifest.RemovedBelow(), a.History, a.Diverged}
 }
 
 // Glance judges an object by its name and size alone. It reports false if those do not decide.
