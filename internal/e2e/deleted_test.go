@@ -9,10 +9,13 @@ import (
 	"github.com/sediment-kafka/sediment/internal/testenv"
 )
 
-func TestSegmentsThatAreAlreadyRenamedAreArchived(t *testing.T) {
+func TestSegmentsThatAreAlreadyRenamedContinueAnArchive(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.Directory(t))
 	p := r.newPartition("orders", configs{"file.delete.delay.ms": "3600000"})
+	first := r.startAgent()
+	p.waitEnd(0)
+	first.stop()
 	p.produce(450)
 	p.deleteRecords(p.segments()[2].base)
 	waitFor(t, "the broker has renamed two segments", func() bool { return len(glob(t, p.dir(), "*.log.deleted")) == 2 })

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"path"
 	"path/filepath"
-	"slices"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/status"
 	"github.com/sediment-kafka/sediment/internal/testenv"
 )
 
@@ -67,26 +69,55 @@ func TestRestartUploadsNothingTwice(t *testing.T) {
 	p.requireCopy(p.rolled())
 }
 
-func TestCheckpointSparesAnIdlePartitionItsRequests(t *testing.T) {
+func TestRestartReadsAnIdlePartitionsManifestOnce(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.MinIO(t))
 	p := r.newPartition("orders", nil)
 	p.produce(250)
-	agent := r.startAgent()
-	p.waitArchived(p.rolled())
-	agent.stop()
-
-	readsManifest := func() bool {
-		proxy := r.proxy()
+	restart := func() {
 		agent := r.startAgent()
-		agent.waitMetric("partitions_led", 1)
 		agent.waitMetric("lag_offsets", p.end-p.rolled())
 		agent.stop()
-		return slices.ContainsFunc(proxy.Requests(), aboutManifest)
 	}
-	require.False(t, readsManifest())
-	require.NoError(t, os.RemoveAll(r.stateDir))
-	require.True(t, readsManifest())
+	restart()
+
+	proxy := r.proxy()
+	restart()
+	var requested []string
+	for _, request := range proxy.Requests() {
+		if strings.Contains(request.URL.Path, p.topic) && !strings.Contains(request.URL.Path, "_catalog") {
+			requested = append(requested, request.Method+" "+path.Base(request.URL.Path))
+		}
+	}
+	require.Equal(t, []string{"GET manifest.json"}, requested)
+}
+
+func TestRestartOnAnOlderCopyOfTheStore(t *testing.T) {
+	t.Parallel()
+	r, older := newRig(t, testenv.Directory(t)), testenv.Directory(t)
+	p := r.newPartition("orders", nil)
+	archive := func() {
+		p.produce(100)
+		agent := r.startAgent("--max-upload-interval", "100ms")
+		agent.waitMetric("archived_records_total", 100)
+		agent.stop()
+	}
+	archive()
+	target := older.Open(t)
+	for _, key := range keys(t, r.bucket) {
+		data := r.object(key)
+		require.NoError(t, target.Put(t.Context(), key, bytes.NewReader(data), int64(len(data))))
+	}
+	archive()
+
+	r.bucket, r.storeURL = older, older.URL
+	agent := r.startAgent("--max-upload-interval", "100ms")
+	agent.waitFor("status shows all archived", func() bool {
+		report := decode[status.Report](t, []byte(sediment(t, "status", "--http", agent.address, "--json").ok(t)))
+		return len(report.Partitions) == 1 && report.Partitions[0].ArchiveEnd == 200
+	})
+	p.requireCopy(200)
+	require.True(t, agent.logged("gone back to an earlier revision"))
 }
 
 func TestKilledAtACommit(t *testing.T) {

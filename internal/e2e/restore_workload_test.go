@@ -111,7 +111,7 @@ func (l *lostCluster) fillPlain(t *testing.T, kafka *testenv.Cluster) {
 			require.NoError(t, kafka.Assign(t.Context(), "plain", 0, was[1], was[2], was[0]))
 		}
 	}
-	var before kadm.Offsets
+	var before kadm.Offsets // inside a batch, so that the archive gets a floor there
 	before.AddOffset("plain", 1, 250, -1)
 	deleted, err := kafka.Admin.DeleteRecords(t.Context(), before)
 	require.NoError(t, err)
@@ -200,8 +200,6 @@ func (l *lostCluster) archive(t *testing.T, kafka *testenv.Cluster) {
 	for _, agent := range agents {
 		agent.stop()
 	}
-	// An archive outlives DeleteRecords. This floor lies inside a batch.
-	sediment(t, "trim", "--store", l.storeURL, "--topic", "plain", "--partition", "1", "--before-offset", "250", "--yes").ok(t)
 	// As if a month had passed, in which Kafka and the archive would both have dropped the records.
 	topics, _, err := a.Topics(t.Context(), func(name, _ string) bool { return name == "plain" })
 	require.NoError(t, err)
