@@ -8,14 +8,14 @@ FUZZ_TIME ?= 10s
 RACE      ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 
 .DEFAULT_GOAL := build
-.PHONY: build test test-kafkas chaos bench lint fuzz demo dist help
+.PHONY: build test test-kafkas chaos bench lint fuzz demo dist record-release help
 
 build: ## build bin/sediment
 	CGO_ENABLED=0 go build -trimpath -tags $(TAGS) -o bin/ ./cmd/sediment
 
 # These spend their time in real servers and in the binary, where the race detector
 # would double it. "make test SERVER_RACE=-race" turns it on for them too. The longest goes first.
-SERVED  := $(addprefix %/,internal/e2e deploy internal/chaos internal/demo cmd/sediment store/storetest internal/testenv)
+SERVED  := $(addprefix %/,internal/e2e deploy internal/chaos internal/compat internal/demo cmd/sediment store/storetest internal/testenv)
 LISTED   = $(eval LISTED := $$(shell go list -tags $(TAGS) $(PACKAGES)))$(LISTED)
 GO_TEST := go test -tags $(TAGS) -p 2 -timeout 25m
 # go-test takes flags and packages, and does nothing without the latter.
@@ -39,6 +39,12 @@ bench: ## measure Sediment beside its peers and print the ratios; ROWS picks som
 dist: ## build static binaries, and deb and rpm packages, into dist/
 	deploy/dist
 
+record-release: ## record this checkout as RELEASE, which the tests then hold later code to
+	@test -n "$(RELEASE)" || { echo "usage: make record-release RELEASE=NAME" >&2; exit 2; }
+	$(FETCH) kafka
+	$(GO_TEST) ./internal/compat -run '^TestRecordRelease$$' -release '$(RELEASE)'
+	$(GO_TEST) ./internal/compat
+
 # The cache stays in the checkout, since it holds paths and would replay another clone's.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
 lint: ## run golangci-lint, which also checks formatting and the arrows between packages
@@ -60,4 +66,4 @@ demo: build ## archive a real broker's log; without Java and Maven, a recorded o
 	go run -tags $(TAGS) ./internal/demo
 
 help: ## list the targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-11s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
