@@ -28,7 +28,7 @@ func Probe(ctx context.Context, s Store, prefix string) error {
 	var err error
 	for range probeTries {
 		p := probe{store: s, key: prefix + rand.Text()}
-		err = p.run(ctx)
+		err = p.run(WithReserve(ctx)) // Whatever would make room in a full store probes it first.
 		p.cleanUp(ctx)
 		if err == nil {
 			return nil

@@ -8,6 +8,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // prove asks the brokers about every topic that is not purged, and brings the
@@ -113,7 +114,7 @@ func (k *Keeper) bury(ctx context.Context, topic manifest.Topic, index int32) er
 		return k.foretellBurial(ctx, place, m)
 	}
 	if m == nil {
-		if m, err = place.Create(ctx, 0); err != nil {
+		if m, err = place.Create(store.WithReserve(ctx), 0); err != nil {
 			return err
 		}
 	}

@@ -1,5 +1,7 @@
 // Package file is a store in a directory, with one file for each object. Any
 // number of processes may share it. The file system needs hard links and flock.
+// When space runs low, the store holds a little back, so that deletions can be
+// committed once it is full. See [store.WithReserve].
 package file
 
 import (
@@ -157,6 +159,9 @@ func (d *directory) Now(ctx context.Context) (time.Time, error) {
 func checkKey(key string) error {
 	if strings.HasSuffix(key, draftSuffix) {
 		return fmt.Errorf("invalid key: the suffix %s is reserved", draftSuffix)
+	}
+	if top, _, _ := strings.Cut(key, "/"); top == reserveDir {
+		return fmt.Errorf("invalid key: the directory %s is reserved", reserveDir)
 	}
 	return keys.Check(key)
 }

@@ -108,7 +108,7 @@ func readDir(root *os.Root, dir, prefix string) ([]store.Object, error) {
 	for _, entry := range entries {
 		name := dir + entry.Name()
 		// A volume's own lost+found is closed to all but root.
-		if !strings.HasPrefix(name, prefix) || keys.Check(name) != nil || name == "lost+found" {
+		if !strings.HasPrefix(name, prefix) || keys.Check(name) != nil || name == "lost+found" || name == reserveDir {
 			continue
 		}
 		switch info, err := entry.Info(); {

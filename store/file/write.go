@@ -1,6 +1,7 @@
 package file
 
 import (
+	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -15,10 +16,40 @@ import (
 
 func (d *directory) Put(ctx context.Context, key string, body io.Reader, limit int64) error {
 	return d.withKey(ctx, "put", key, func(root *os.Root) error {
-		return write(root, key,
-			func(w io.Writer) error { return drain(ctx, w, d.pool.Stream(key, body, limit)) },
-			func(draft string) error { return overwrite(ctx, root, draft, key) })
+		space, stream := reserveOf(root), d.pool.Stream(key, body, limit)
+		publish := func(draft string) error { return overwrite(ctx, root, draft, key) }
+		if !store.MayUseReserve(ctx) {
+			fill := func(w io.Writer) error { return drain(ctx, sparingWriter{ctx, w, space}, stream) }
+			return space.spare(ctx, func() error { return write(root, key, fill, publish) })
+		}
+		var data bytes.Buffer // It may have to be written more than once.
+		if err := drain(ctx, &data, stream); err != nil {
+			return err
+		}
+		return space.spend(ctx, func() error { return write(root, key, filler(data.Bytes()), publish) })
 	})
+}
+
+// sparingWriter fails a write that has taken space which the reserve released.
+type sparingWriter struct {
+	ctx   context.Context
+	draft io.Writer
+	space reserve
+}
+
+func (w sparingWriter) Write(p []byte) (int, error) {
+	n, err := w.draft.Write(p)
+	if err != nil {
+		return n, err
+	}
+	return n, w.space.keepWhole(w.ctx)
+}
+
+func filler(data []byte) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := w.Write(data)
+		return err
+	}
 }
 
 func drain(ctx context.Context, w io.Writer, stream *parts.Stream) error {
@@ -57,9 +88,14 @@ func overwrite(ctx context.Context, root *os.Root, draft, key string) error {
 
 func (d *directory) PutIf(ctx context.Context, key string, data []byte, expected store.Version) (store.Version, error) {
 	err := d.withKey(ctx, "put", key, func(root *os.Root) error {
-		return write(root, key,
-			func(w io.Writer) error { _, err := w.Write(data); return err },
-			func(draft string) error { return swap(ctx, root, draft, key, expected) })
+		put := func() error {
+			return write(root, key, filler(data), func(draft string) error { return swap(ctx, root, draft, key, expected) })
+		}
+		// A replacement gives back about as much as it takes.
+		if expected != store.Absent || store.MayUseReserve(ctx) {
+			return reserveOf(root).spend(ctx, put)
+		}
+		return reserveOf(root).spare(ctx, put)
 	})
 	if err != nil {
 		return store.Absent, err
@@ -111,6 +147,12 @@ func (d *directory) Delete(ctx context.Context, keys ...string) error {
 			return err
 		}
 	}
+	// The reserve has the first claim on what was freed. If this fails, the next upload reports why.
+	_ = d.within(ctx, func(root *os.Root) error {
+		space := reserveOf(root)
+		space.wanted = space.wanted && store.MayUseReserve(ctx) // A mere probe leaves nothing behind.
+		return space.keepWhole(ctx)
+	})
 	return nil
 }
 

@@ -49,6 +49,8 @@ func refuse(status int, code, message string) *remote.Refusal {
 		refusal.Kind = store.ErrNoBucket
 	case "NoSuchUpload":
 		refusal.Kind = store.ErrAborted
+	case "QuotaExceeded", "XMinioAdminBucketQuotaExceeded":
+		refusal.Kind = store.ErrFull
 	case "AccessDenied", "ExpiredToken", "InvalidToken":
 		refusal.Kind = store.ErrDenied
 	case "RequestTimeTooSkewed":

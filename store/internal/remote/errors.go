@@ -32,6 +32,8 @@ func Refuse(status int, reason ...string) *Refusal {
 		r.Kind = store.ErrDenied
 	case http.StatusPreconditionFailed:
 		r.Kind = store.ErrConflict
+	case http.StatusInsufficientStorage:
+		r.Kind = store.ErrFull
 	case http.StatusRequestedRangeNotSatisfiable:
 		r.Kind = io.ErrUnexpectedEOF
 	}

@@ -105,5 +105,8 @@ func (s *bucket) about(verb, key string, err error) error {
 	if err == nil {
 		return nil
 	}
+	if errors.Is(err, store.ErrFull) {
+		err = fmt.Errorf("%w; raise the bucket's quota or add capacity, since even deleting needs a small write first", err)
+	}
 	return fmt.Errorf("%s %s/%s%s: %w", verb, s.name, s.prefix, key, err)
 }
