@@ -54,12 +54,13 @@ func loadPublicPackages(t *testing.T) publicPackages {
 			require.NoError(t, err)
 		}
 	}
-	public := publicPackages{importer: importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) {
+	open := func(path string) (io.ReadCloser, error) {
 		if exports[path] == "" {
 			return nil, fmt.Errorf("no public package uses %s any more", path)
 		}
 		return os.Open(exports[path])
-	})}
+	}
+	public := publicPackages{importer: importer.ForCompiler(token.NewFileSet(), "gc", open)}
 	for _, path := range paths {
 		p, err := public.importer.Import(path)
 		require.NoError(t, err)
@@ -121,7 +122,7 @@ func TestWhichChangesToTheAPIAreBreaks(t *testing.T) {
 	)
 	changed := func(old, with string) string { return strings.Replace(public, old, with, 1) }
 	for name, c := range map[string]struct{ public, internal, message string }{
-		"additions":                {changed("On bool", "On, Off bool") + "func New()", "type Report struct{ Lag, More int }", ""},
+		"additions":                {changed("On bool", "On, Off bool") + "func New()", "type Report struct{ Lag, N int }", ""},
 		"an internal type renamed": {changed("in.Report", "in.State"), "type State struct{ Lag int }", ""},
 		"a type moved behind an alias": {
 			changed(rule, "type Rule = in.Rule;"),

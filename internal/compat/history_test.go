@@ -55,7 +55,7 @@ func writeHistory(t *testing.T, binary string) string {
 	s.writeClicks()
 	s.writeProfiles()
 	for _, topic := range append([]string{"ledger", "sensors", "scratch"}, retired...) {
-		s.createTopic(topic, 1, oneBatch, nil)
+		s.createTopic(topic, 1, oneBatch)
 		s.produce(topic, 0, 3)
 	}
 	s.configure("retention: forever")
@@ -106,14 +106,14 @@ func (s *site) deleteTopics(topics ...string) {
 
 // writeOrders makes more segments than a manifest holds without pages.
 func (s *site) writeOrders() {
-	s.createTopic("orders", 2, oneBatch, nil)
+	s.createTopic("orders", 2, oneBatch)
 	s.produce("orders", 0, 70)
 	s.sendBatch(s.newProducer(), newRecords("orders", 1, 0, 2))
 }
 
 // writeClicks makes one segment that is long enough to have an index, with each codec and each part of a record.
 func (s *site) writeClicks() {
-	s.createTopic("clicks", 1, 1<<20, nil)
+	s.createTopic("clicks", 1, 1<<20)
 	for i, codec := range []kgo.CompressionCodec{
 		kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression(),
 	} {
@@ -131,7 +131,7 @@ func (s *site) writeClicks() {
 
 // writeProfiles has the cleaner remove the end of each segment, which leaves empty ranges.
 func (s *site) writeProfiles() {
-	s.createTopic("profiles", 1, 300, nil)
+	s.createTopic("profiles", 1, 300)
 	producer := s.newProducer(kgo.DisableIdempotentWrite())
 	for n := 0; n < 16; n += 4 {
 		s.sendBatch(producer, newRecords("profiles", 0, n, 3))
@@ -153,7 +153,7 @@ func (s *site) writeProfiles() {
 // beginPayments commits and aborts transactions within one entry, for which no agent may be running.
 // With one running, finish does the same across entries, and leaves a transaction open.
 func (s *site) beginPayments() (finish func()) {
-	s.createTopic("payments", 1, 1<<20, nil)
+	s.createTopic("payments", 1, 1<<20)
 	written := 0
 	begin := func(id string) *kgo.Client {
 		producer := s.newProducer(kgo.TransactionalID(id), kgo.TransactionTimeout(15*time.Minute))

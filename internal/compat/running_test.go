@@ -37,7 +37,7 @@ func carryOn(t *testing.T, r release, binary string) (overHTTP, inJSON facts) {
 	s.waitArchived(append(grown, "orders")...)
 	s.requireRecordsKept(r)
 
-	s.createTopic("lagging", 1, 1<<20, nil)
+	s.createTopic("lagging", 1, 1<<20)
 	s.produce("lagging", 0, 1)
 	overHTTP, inJSON = facts{}, facts{}
 	s.waitFor("a partition has a margin", func() bool {
