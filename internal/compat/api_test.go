@@ -122,7 +122,9 @@ func TestWhichChangesToTheAPIAreBreaks(t *testing.T) {
 	)
 	changed := func(old, with string) string { return strings.Replace(public, old, with, 1) }
 	for name, c := range map[string]struct{ public, internal, message string }{
-		"additions":                {changed("On bool", "On, Off bool") + "func New()", "type Report struct{ Lag, N int }", ""},
+		"additions": {
+			changed("On bool", "On, Off bool") + "func New()", "type Report struct{ Lag, N int }", "",
+		},
 		"an internal type renamed": {changed("in.Report", "in.State"), "type State struct{ Lag int }", ""},
 		"a type moved behind an alias": {
 			changed(rule, "type Rule = in.Rule;"),

@@ -37,7 +37,8 @@ func (s *site) records() map[string]string {
 	for _, p := range s.list() {
 		name := fmt.Sprintf("%s%s-%d", recordsPrefix, p.Topic, p.Partition)
 		consume := []string{
-			"consume", "--topic", p.Topic, "--partition", strconv.Itoa(int(p.Partition)), "--format", "json", "--on-gap", "skip",
+			"consume", "--topic", p.Topic, "--partition", strconv.Itoa(int(p.Partition)),
+			"--format", "json", "--on-gap", "skip",
 		}
 		all := s.run(append(consume, "--isolation", "read-uncommitted")...)
 		readings[name+".jsonl"] = all

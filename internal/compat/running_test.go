@@ -12,6 +12,9 @@ import (
 )
 
 func TestUpgradedSiteCarriesOnWithTheSameRoutesMetricsAndJSON(t *testing.T) {
+	if !testenv.KafkaAtLeast(4, 4) {
+		t.Skip("KAFKA_VERSION is older than the broker whose files were recorded")
+	}
 	eachRelease(t, func(t *testing.T, r release) {
 		overHTTP, inJSON := carryOn(t, r, testenv.Program(t))
 		r.requireKept(t, httpFile, overHTTP)

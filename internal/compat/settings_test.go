@@ -29,7 +29,7 @@ func allSettingFacts(t *testing.T) facts {
 	words := regexp.MustCompile(`[a-z][a-z0-9_]*`).FindAllString(string(page), -1)
 	f := settingFacts(t, words)
 	for _, word := range words {
-		require.Equal(t, isSetting(config.Key(word)), f["file key "+word], "settingFacts needs a sample that suits %s", word)
+		require.Equal(t, isSetting(config.Key(word)), f["file key "+word], "no sample value suits %s", word)
 	}
 	return f
 }

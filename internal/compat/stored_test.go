@@ -32,16 +32,22 @@ func (r release) readings(t *testing.T, prefix string) map[string]string {
 func assertStartsWith(t *testing.T, name, released, today string) {
 	t.Helper()
 	if lost := valueFacts(t, released).without(valueFacts(t, today)); len(lost) > 0 {
-		t.Errorf("%d values of %s are missing or different, such as:\n%s", len(lost), name, strings.Join(lost[:min(len(lost), 10)], "\n"))
+		examples := strings.Join(lost[:min(len(lost), 10)], "\n")
+		t.Errorf("%d values of %s are missing or different, such as:\n%s", len(lost), name, examples)
 	}
 }
 
 func TestStoredDataReadsAsItDid(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
 		today := unpackSite(t, r, testenv.Program(t)).readings()
-		for name, released := range r.readings(t, "") {
-			assertStartsWith(t, name, released, today[name])
-			assert.Equal(t, strings.Count(released, "\n"), strings.Count(today[name], "\n"), "the lines of %s", name)
+		released := r.readings(t, "")
+		for name, lines := range released {
+			assertStartsWith(t, name, lines, today[name])
+			assert.Equal(t, strings.Count(lines, "\n"), strings.Count(today[name], "\n"), "the lines of %s", name)
+		}
+		// Such as committed records that differ from all records, where the release saw no difference.
+		for name := range today {
+			assert.False(t, strings.HasPrefix(name, recordsPrefix) && released[name] == "", "the release had no %s", name)
 		}
 	})
 }
@@ -89,7 +95,8 @@ func assertOneOfEverything(t *testing.T, r release) {
 	for _, sign := range []string{
 		`"pages":`, `"index":`, `"kind":"gap"`, `"kind":"empty"`, `"diverged":`, `"floor":5`, `"tombstone":true`,
 		`"first_markers":`, `"aborted":`, `"open":`, `"open_transactions":`,
-		`"hold":true`, `"earlier_policies":`, `"retention":"topic"`, `"max_bytes":`, `"state":"deleted"`, `"state":"purged"`,
+		`"hold":true`, `"earlier_policies":`, `"retention":"topic"`, `"max_bytes":`,
+		`"state":"deleted"`, `"state":"purged"`,
 		`"positions":`, `"method":"produce"`, "state/checkpoint.db\n", "state/groups.db\n",
 	} {
 		assert.True(t, strings.Contains(stored.String(), sign), "nothing stored has %s", sign)

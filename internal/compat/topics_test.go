@@ -2,7 +2,6 @@ package compat
 
 import (
 	"fmt"
-	"maps"
 	"strconv"
 	"time"
 
@@ -14,10 +13,11 @@ import (
 // century, in milliseconds, keeps the broker from acting on the age of a recording.
 const century = "3153600000000"
 
-func (s *site) createTopic(name string, partitions int32, segmentBytes int, more map[string]string) {
+func (s *site) createTopic(name string, partitions int32, segmentBytes int) {
 	s.t.Helper()
-	configs := map[string]string{"segment.bytes": strconv.Itoa(segmentBytes), "segment.ms": century, "retention.ms": century}
-	maps.Copy(configs, more)
+	configs := map[string]string{
+		"segment.bytes": strconv.Itoa(segmentBytes), "segment.ms": century, "retention.ms": century,
+	}
 	require.NoError(s.t, s.kafka.CreateTopic(s.t.Context(), name, partitions, configs))
 }
 
