@@ -133,19 +133,31 @@ func (r *Reader) topic(ctx context.Context, name string, ids []string) (Topic, e
 		ids = []string{r.options.TopicID}
 	}
 	c, err := r.recall(ctx, layout.TopicsPrefix(r.archive.Cluster())+name, catalogRefreshes*r.options.Refresh, func(ctx context.Context) (content, error) {
-		var newest manifest.Topic
+		var incarnations []manifest.Topic
 		for _, id := range ids {
 			t, err := r.archive.Topic(ctx, name, id)
 			if err != nil && !errors.Is(err, store.ErrNotFound) {
 				return content{}, err
 			}
-			if err == nil && t.State != manifest.Purged && cmp.Or(t.Seen.Compare(newest.Seen), cmp.Compare(t.ID, newest.ID)) > 0 {
-				newest = t
+			if err == nil {
+				incarnations = append(incarnations, t)
 			}
 		}
+		newest, _ := ChooseIncarnation(incarnations)
 		return content{topic: Topic{Name: newest.Name, ID: newest.ID, Partitions: newest.Partitions}}, nil
 	})
 	return c.topic, err
+}
+
+// ChooseIncarnation returns the one of a name's incarnations that the name alone
+// means: the newest that is not purged. It is false if there is none.
+func ChooseIncarnation(incarnations []manifest.Topic) (newest manifest.Topic, found bool) {
+	for _, t := range incarnations {
+		if t.State != manifest.Purged && cmp.Or(t.Seen.Compare(newest.Seen), cmp.Compare(t.ID, newest.ID)) > 0 {
+			newest, found = t, true
+		}
+	}
+	return newest, found
 }
 
 // nearest returns the other names that a user may have meant.

@@ -30,6 +30,11 @@ func (b Batch) Stamps(offset int64, decompressor kgo.Decompressor) ([]Stamp, err
 	return stamps, nil
 }
 
+// IsControl reports whether the batch holds a transaction marker, or another record that consumers do not see.
+func (b Batch) IsControl() bool {
+	return b.Bytes[magicAt] == 2 && binary.BigEndian.Uint16(b.Bytes[attributesAt:])&controlBit != 0
+}
+
 // Decode is [kgo.ProcessFetchPartition] with a broker's timestamps. franz-go's
 // wrap around after the year 2262, where a producer's microseconds land, and
 // miss the log append time of a compressed message of format 1.
