@@ -95,6 +95,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/uploader
+            - github.com/sediment-kafka/sediment/internal/entry$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
@@ -128,12 +129,23 @@ linters:
             - github.com/sediment-kafka/sediment/internal/inventory
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
+        entry:
+          files: ["${base-path}/internal/entry/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/entry
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/internal/segment$
         audit:
           files: ["${base-path}/internal/audit/**"]
           list-mode: lax
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/audit
+            - github.com/sediment-kafka/sediment/internal/entry$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
@@ -145,6 +157,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/repair
+            - github.com/sediment-kafka/sediment/internal/entry$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$

@@ -91,7 +91,7 @@ func (e *Edit) writePages(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		e.next.Diverged = append(slices.Clip(e.next.Diverged), Divergence{c.offset, c.time, pages})
+		e.next.Diverged = append(slices.Clip(e.next.Diverged), Divergence{Offset: c.offset, Time: c.time, Pages: pages})
 	}
 	return nil
 }

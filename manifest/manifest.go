@@ -44,6 +44,9 @@ type Divergence struct {
 	Offset int64     `json:"offset"`
 	Time   time.Time `json:"time"`
 	Pages  []Page    `json:"pages"`
+	// Damaged marks one entry whose .log a repair could not read whole. It only
+	// names the object, so that age or a trim removes it. Readers leave it out.
+	Damaged bool `json:"damaged,omitzero"`
 }
 
 // Start returns the first offset that the archive answers for.

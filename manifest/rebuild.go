@@ -121,6 +121,8 @@ type Branch struct {
 	Offset  int64
 	Time    time.Time
 	Entries []Entry
+	// Damaged is as in [Divergence].
+	Damaged bool
 }
 
 // Commit writes the manifest, provided that the stored one is still the one that was loaded.
@@ -151,7 +153,7 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 		if err != nil {
 			return nil, err
 		}
-		next.Diverged = append(next.Diverged, Divergence{branch.Offset, branch.Time, pages})
+		next.Diverged = append(next.Diverged, Divergence{branch.Offset, branch.Time, pages, branch.Damaged})
 	}
 	if next.version, err = swap(ctx, r.partition.store, r.partition.Key(layout.ManifestName), &next, r.version); err != nil {
 		return nil, err

@@ -1,6 +1,10 @@
 package uploader
 
-import "github.com/sediment-kafka/sediment/manifest"
+import (
+	"time"
+
+	"github.com/sediment-kafka/sediment/manifest"
+)
 
 // manifestSummary is what an agent remembers of the last manifest that it read or wrote.
 type manifestSummary struct {
@@ -36,6 +40,7 @@ func (r *round) reconsider(m *manifest.Manifest) (forgot bool) {
 	if m.Revision < before.revision {
 		r.log.Warn().Int64("revision", m.Revision).Int64("earlier_revision", before.revision).Int64("end", m.End).
 			Msg("the manifest has gone back to an earlier revision; uploading what it lacks and the broker still has")
+		r.upkeep.sweepAt = time.Now() // it finds what the manifest has ceased to name
 	}
 	if r.done == 0 || m.End >= r.done && !before.mayHaveLost(m) {
 		return false

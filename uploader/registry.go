@@ -161,6 +161,13 @@ func (r *registry) archived(p layout.Partition) bool {
 	return topic.archived
 }
 
+// forget has a topic's record written again.
+func (r *registry) forget(p layout.Partition) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	delete(r.topics, topicOf(p))
+}
+
 // keep forgets all topics but these. Their records are written again when they are next led.
 func (r *registry) keep(topics map[layout.Partition]bool) {
 	r.mu.Lock()

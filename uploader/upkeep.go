@@ -1,6 +1,7 @@
 package uploader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -9,6 +10,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // upkeep is when a leader next expires and sweeps its partition. Both happen
@@ -27,6 +29,9 @@ type upkeep struct {
 	// announced is the end of the grace that the log has told of.
 	announced time.Time
 	failure   error
+	// findings are those of the last sweep. While a repair or an upload can
+	// change them, each expiry is followed by another look.
+	findings retention.Findings
 }
 
 func (u *upkeep) expiryDue(policy manifest.Policy, logStart int64, now time.Time) bool {
@@ -38,7 +43,7 @@ func (u *upkeep) expiryDue(policy manifest.Policy, logStart int64, now time.Time
 	}
 	aged := !u.outlook.At.IsZero() && !now.Before(u.outlook.At)
 	passed := logStart > u.outlook.LogStart && (logStart != u.logStart || u.grown)
-	return aged || passed || u.grown && u.outlook.Growth || u.failure != nil
+	return aged || passed || u.grown && u.outlook.Growth || u.failure != nil || u.findings.Unsettled()
 }
 
 func (u *upkeep) sweepDue(now time.Time) bool { return !now.Before(u.sweepAt) }
@@ -61,9 +66,6 @@ func (r *round) tend(ctx context.Context, archived bool) {
 		return
 	}
 	err := r.expireAndSweep(ctx, sweep)
-	if errors.Is(err, retention.ErrHeld) {
-		err = nil
-	}
 	if err != nil {
 		if sweep {
 			u.sweepAt = earlier(u.sweepAt, u.rest)
@@ -75,11 +77,57 @@ func (r *round) tend(ctx context.Context, archived bool) {
 	u.failure = err
 }
 
+// problem returns what a repair or an operator has to put right, or nil.
+func (u *upkeep) problem() error { return cmp.Or(u.findings.Err(), u.failure) }
+
 func (r *round) expireAndSweep(ctx context.Context, sweep bool) error {
-	topic, err := r.archive.Topic(ctx, r.id.Topic, r.id.TopicID)
+	topic, err := r.readTopic(ctx)
 	if err != nil {
 		return err
 	}
+	err = r.expire(ctx, topic)
+	look := sweep || r.upkeep.findings.Unsettled()
+	if look && (err == nil || errors.Is(err, manifest.ErrNeedsRepair)) {
+		err = cmp.Or(r.sweep(ctx, topic, sweep), err)
+	}
+	if err == nil && r.rule.Upload && (look || !r.outline.drawn || r.upkeep.outlook.Start > r.outline.start) {
+		r.redraw(ctx, look)
+	}
+	return err
+}
+
+// readTopic reads the topic's record, and has the agent write it again if a repair has rebuilt it.
+func (r *round) readTopic(ctx context.Context) (manifest.Topic, error) {
+	topic, err := r.archive.Topic(ctx, r.id.Topic, r.id.TopicID)
+	if errors.Is(err, store.ErrNotFound) {
+		return topic, fmt.Errorf("the topic's record is missing: %w; %w", err, manifest.ErrNeedsRepair)
+	}
+	lacksPolicy := topic.Policy == manifest.Policy{} && r.rule.Policy != manifest.Policy{}
+	if err == nil && (lacksPolicy || topic.Partitions < r.position.Partitions) {
+		r.catalog.forget(r.id)
+	}
+	return topic, err
+}
+
+// sweep sweeps, or only looks again at what the last sweep found.
+func (r *round) sweep(ctx context.Context, topic manifest.Topic, voidUploads bool) error {
+	sweep := r.keeper.Recheck
+	if voidUploads {
+		sweep = r.keeper.SweepAndReport
+	}
+	findings, err := sweep(ctx, topic, r.id.Index)
+	if errors.Is(err, retention.ErrHeld) || findings.Broken != nil {
+		err = nil
+	}
+	if err == nil || !findings.IsEmpty() {
+		findings = findings.After(r.upkeep.findings)
+		findings.Log(r.log, r.upkeep.findings)
+		r.upkeep.findings = findings
+	}
+	return err
+}
+
+func (r *round) expire(ctx context.Context, topic manifest.Topic) (err error) {
 	r.upkeep.outlook, err = r.keeper.Expire(ctx, topic, r.id.Index, &r.position)
 	if waiting := r.upkeep.outlook.Waiting; len(waiting) > 0 && !waiting[0].Due.Equal(r.upkeep.announced) {
 		r.upkeep.announced = waiting[0].Due
@@ -87,11 +135,8 @@ func (r *round) expireAndSweep(ctx context.Context, sweep bool) error {
 			r.options.Log.Warn().Func(d.Describe).Msg("a shorter retention will delete this when its grace ends; 'sediment gc --topic NAME --confirm' ends the wait")
 		}
 	}
-	if err == nil && sweep {
-		err = r.keeper.Sweep(ctx, topic, r.id.Index)
-	}
-	if err == nil && r.rule.Upload && (sweep || !r.outline.drawn || r.upkeep.outlook.Start > r.outline.start) {
-		r.redraw(ctx, sweep)
+	if errors.Is(err, retention.ErrHeld) {
+		return nil
 	}
 	return err
 }
@@ -100,6 +145,7 @@ func (r *round) expireAndSweep(ctx context.Context, sweep bool) error {
 func (r *round) redraw(ctx context.Context, thorough bool) {
 	place := r.archive.Partition(r.id)
 	if m, err := place.Load(ctx); err == nil {
+		r.reconsider(m)
 		r.outline.draw(ctx, place, m, thorough)
 	}
 }

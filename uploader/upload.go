@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -144,27 +145,14 @@ func staleIfAborted(err error) error {
 }
 
 func (p *pass) uploadIndexes(ctx context.Context, stem string, s segment.Summary, t manifest.Transactions) (*addition, error) {
-	txn, err := t.Encode()
+	described, indexes, err := entry.Describe(stem, s, t)
 	if err != nil {
 		return nil, err
 	}
-	entry := manifest.Entry{
-		Range: manifest.Range{First: s.First, End: s.End}, Kind: manifest.Data, Stem: stem,
-		Log:   manifest.Object{Size: s.Size, CRC32C: s.CRC32C},
-		Index: manifest.Describe(s.Index), TimeIndex: manifest.Describe(s.TimeIndex), Txn: manifest.Describe(txn),
-		Records: s.Records, FirstTimestamp: s.FirstTime, MaxTimestamp: s.MaxTime, Uploaded: p.stamp(),
-	}
-	for _, epoch := range s.Epochs {
-		entry.Epochs = append(entry.Epochs, manifest.Epoch(epoch))
-	}
+	described.Uploaded = p.stamp()
 	uploads, ctx := errgroup.WithContext(ctx)
-	put := func(suffix string, data []byte) {
-		uploads.Go(func() error { return contained(func() error { return p.place.PutObject(ctx, stem+suffix, data) }) })
+	for name, data := range indexes {
+		uploads.Go(func() error { return contained(func() error { return p.place.PutObject(ctx, name, data) }) })
 	}
-	put(layout.IndexSuffix, s.Index)
-	put(layout.TimeIndexSuffix, s.TimeIndex)
-	if txn != nil {
-		put(layout.TxnSuffix, txn)
-	}
-	return &addition{entry, t}, uploads.Wait()
+	return &addition{described, t}, uploads.Wait()
 }

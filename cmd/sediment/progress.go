@@ -17,10 +17,12 @@ type progress struct {
 	log    zerolog.Logger
 	bar    *progressbar.ProgressBar
 	logged time.Time
+	// doing is the message of the log lines.
+	doing string
 }
 
 func newProgress(stderr io.Writer, log zerolog.Logger) *progress {
-	return &progress{stderr: stderr, log: log, logged: time.Now()}
+	return &progress{stderr: stderr, log: log, logged: time.Now(), doing: "copying"}
 }
 
 func (p *progress) update(done, total int64) {
@@ -35,7 +37,7 @@ func (p *progress) update(done, total int64) {
 		_ = p.bar.Set64(done) // a terminal that fails is no reason to stop
 	case time.Since(p.logged) > progressPeriod:
 		p.logged = time.Now()
-		p.log.Info().Int64("bytes", done).Int64("total_bytes", total).Msg("copying")
+		p.log.Info().Int64("bytes", done).Int64("total_bytes", total).Msg(p.doing)
 	}
 }
 

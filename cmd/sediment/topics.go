@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/storeurl"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -34,12 +35,17 @@ func (c *topicChoice) noMatch(a *manifest.Archive) error {
 	return fmt.Errorf("archive %s has no topic that matches %s", a.Cluster(), c)
 }
 
-func (c *topicChoice) matcher() (func(name, id string) bool, error) {
+func (c *topicChoice) nameMatcher() (func(name string) bool, error) {
 	globs, err := config.ParseGlobs(c.patterns)
 	if err != nil {
 		return nil, usageError{fmt.Errorf("--topic: %w", err)}
 	}
-	return func(name, id string) bool { return globs.Match(name) && (c.id == "" || c.id == id) }, nil
+	return globs.Match, nil
+}
+
+func (c *topicChoice) matcher() (func(name, id string) bool, error) {
+	match, err := c.nameMatcher()
+	return func(name, id string) bool { return match(name) && (c.id == "" || c.id == id) }, err
 }
 
 // selection is some topics of an open archive.
@@ -65,6 +71,17 @@ func (c *topicChoice) read(ctx context.Context, binding *config.Binding) (s sele
 	}
 	s.topics, s.unread, err = s.archive.Topics(ctx, match)
 	return s, err
+}
+
+// findUncatalogued adds to the unread records those that are lost. Only their topics' objects show them.
+func (c *topicChoice) findUncatalogued(ctx context.Context, s *selection) error {
+	match, err := c.nameMatcher()
+	if err != nil {
+		return err
+	}
+	lost, err := audit.Uncatalogued(ctx, s.archive, s.topics, match, c.id)
+	s.unread = append(s.unread, lost...)
+	return err
 }
 
 func openArchive(ctx context.Context, settings *config.Settings) (*manifest.Archive, error) {

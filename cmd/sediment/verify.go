@@ -27,8 +27,9 @@ func newVerify() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "verify",
 		Short: "Check that the archive is whole",
-		Long: `Check that every object that a manifest names exists at its size. The exit
-status is 1 if anything is missing or damaged. Recorded gaps are shown, and are no damage.`,
+		Long: `Check that every object that a manifest names exists at its size, and that no
+records lie where no reader finds them. The exit status is 1 if anything is
+missing or damaged. Recorded gaps are shown, and are no damage.`,
 		Example: `  sediment verify --store s3://archive/kafka
   sediment verify --store s3://archive/kafka --topic orders --deep
   sediment verify --store s3://archive/kafka --deep --sample 5% --sample-period 1d --shard 0/4`,
@@ -56,6 +57,14 @@ type verdictJSON struct {
 
 	ReadEntries int64 `json:"read_entries"`
 	ReadBytes   int64 `json:"read_bytes"`
+
+	Kept []keptJSON `json:"kept"`
+}
+
+type keptJSON struct {
+	Key   string `json:"key"`
+	Bytes int64  `json:"bytes"`
+	Why   string `json:"why"`
 }
 
 func (v *verifyCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
@@ -66,6 +75,12 @@ func (v *verifyCommand) run(ctx context.Context, stdout, stderr io.Writer) error
 	s, err := v.topics.read(ctx, v.binding)
 	if err != nil {
 		return err
+	}
+	// The catalog is checked once, whatever the number of shards.
+	if v.shard.IsFirst() {
+		if err := v.topics.findUncatalogued(ctx, &s); err != nil {
+			return err
+		}
 	}
 	if len(s.topics)+len(s.unread) == 0 && v.topics.given() {
 		return v.topics.noMatch(s.archive)
@@ -108,11 +123,12 @@ func (v *verifyCommand) summarize(stdout io.Writer, t verifyTotal) error {
 		checked += " of shard " + v.shard.String()
 	}
 	sampled := fmt.Sprintf("%d of them, %s", t.readEntries, size(t.readBytes))
+	const advice = ". For what is missing or damaged, see what 'sediment repair' would do"
 	switch {
 	case t.problems > 0 && v.sample.given():
-		return fmt.Errorf("%s in %s; the sample was %s", count(t.problems, "problem"), checked, sampled)
+		return fmt.Errorf("%s in %s; the sample was %s%s", count(t.problems, "problem"), checked, sampled, advice)
 	case t.problems > 0:
-		return fmt.Errorf("%s in %s", count(t.problems, "problem"), checked)
+		return fmt.Errorf("%s in %s%s", count(t.problems, "problem"), checked, advice)
 	case v.asJSON:
 	case v.sample.given():
 		fmt.Fprintf(stdout, "ok: every object is there, at its size, for %s; read and checked every byte of %s.\n",
@@ -131,6 +147,10 @@ func (v *verifyCommand) print(stdout io.Writer, cluster string, verdict archive.
 		len(verdict.Problems) == 0, verdict.Entries, verdict.Bytes, pairs(verdict.Gaps),
 		[]string{},
 		verdict.ReadEntries, verdict.ReadBytes,
+		[]keptJSON{},
+	}
+	for _, kept := range verdict.Kept {
+		line.Kept = append(line.Kept, keptJSON{kept.Key, kept.Size, kept.Why})
 	}
 	for _, problem := range verdict.Problems {
 		line.Problems = append(line.Problems, problem.Error())
@@ -140,6 +160,12 @@ func (v *verifyCommand) print(stdout io.Writer, cluster string, verdict archive.
 	}
 	if len(verdict.Gaps) > 0 {
 		fmt.Fprintf(stdout, "%s: has gaps at offsets %s\n", verdict.Partition, spans(verdict.Gaps))
+	}
+	for _, kept := range verdict.Kept {
+		if !kept.Stranded {
+			fmt.Fprintf(stdout, "%s: no manifest names %s, which may be an upload that did not commit; it is kept because %s\n",
+				verdict.Partition, kept.Key, kept.Why)
+		}
 	}
 	for _, problem := range line.Problems {
 		fmt.Fprintf(stdout, "%s: %s\n", verdict.Partition, problem)

@@ -20,6 +20,9 @@ type branch struct {
 // branchesOf joins a partition's cuts, which are oldest first.
 func branchesOf(cuts []manifest.Divergence) (branches []branch) {
 	for _, cut := range cuts {
+		if cut.Damaged {
+			continue
+		}
 		span := cut.Range()
 		span.First = max(span.First, cut.Pages[0].First) // it fell in a gap or an empty range
 		if n := len(branches); n > 0 && span.End == branches[n-1].First {

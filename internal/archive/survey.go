@@ -61,12 +61,12 @@ func surveyShard[T any](
 }
 
 // withManifest calls read with the partition's manifest, or not at all if it
-// has none. A commit can remove what an earlier manifest named, so read runs
+// was never archived. A commit can remove what an earlier manifest named, so read runs
 // again if it finds something gone and the manifest has changed.
 func withManifest(ctx context.Context, place *manifest.Partition, read func(*manifest.Manifest) error) error {
 	m, err := place.Load(ctx)
 	if errors.Is(err, store.ErrNotFound) {
-		return nil
+		return place.CheckAbsence(ctx)
 	}
 	for attempt := 0; err == nil; attempt++ {
 		readErr := read(m)

@@ -5,10 +5,9 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"maps"
 	"slices"
-	"strings"
 
+	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/shard"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -27,6 +26,16 @@ type Verdict struct {
 	Gaps                   []manifest.Range
 	// Problems are damage, or reasons why the check could not be made.
 	Problems []error
+	Kept     []Kept
+}
+
+// Kept is a .log object that no manifest names, and that has records which the archive lacks.
+type Kept struct {
+	Key  string
+	Size int64
+	Why  string
+	// Stranded means that it is among the problems too.
+	Stranded bool
 }
 
 // VerifyOptions says how much [Verify] checks. The zero value checks every size, and reads no entry.
@@ -37,25 +46,21 @@ type VerifyOptions struct {
 	Shard  shard.Shard
 }
 
-// Verify checks that each object that a manifest names exists at its size.
+// Verify checks that each object that a manifest names exists at its size, and
+// that no other holds records which the archive lacks.
 func Verify(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, o VerifyOptions) iter.Seq[Verdict] {
 	return surveyShard(ctx, a, topics, o.Shard, func(ctx context.Context, _ *manifest.Topic, place *manifest.Partition) Verdict {
 		v := verifier{place: place, options: o, sound: map[string]bool{}}
-		v.Partition = place.Partition
-		err := withManifest(ctx, place, func(m *manifest.Manifest) error {
+		for attempt := 0; ; attempt++ {
 			v.Verdict = Verdict{Partition: place.Partition, Archived: true}
-			if err := v.check(ctx, m); err != nil {
+			changed, err := v.check(ctx)
+			if err != nil {
 				v.Problems = append(v.Problems, err)
 			}
-			return errors.Join(v.Problems...)
-		})
-		if err == nil && !v.Archived {
-			err = checkAbsence(ctx, place)
+			if !changed || attempt == reloads {
+				return v.Verdict
+			}
 		}
-		if err != nil && len(v.Problems) == 0 {
-			v.Archived, v.Problems = true, []error{err}
-		}
-		return v.Verdict
 	})
 }
 
@@ -66,77 +71,75 @@ type verifier struct {
 	sound   map[string]bool // stems that a reload need not read again
 }
 
-func (v *verifier) check(ctx context.Context, m *manifest.Manifest) error {
-	history, diverged, err := allEntries(ctx, v.place, m)
+// check reports true if an object went while it was being read, and a commit may explain that.
+func (v *verifier) check(ctx context.Context) (changed bool, _ error) {
+	a, err := audit.Partition(ctx, v.place)
 	if err != nil {
-		return err
+		return false, err
 	}
-	if v.Gaps, err = v.place.Gaps(ctx, m, 0); err != nil {
-		return err
+	if v.Archived = a.Manifest != nil; !v.Archived {
+		return false, nil
 	}
-	sizes, err := v.sizes(ctx)
-	if err != nil {
-		return err
+	v.Problems = a.Missing()
+	if v.Gaps, err = v.place.Gaps(ctx, a.Manifest, 0); err == nil {
+		err = v.checkUnnamed(ctx, a)
 	}
-	for _, e := range slices.Concat(history, diverged) {
-		if e.Kind != manifest.Data {
-			continue
+	gone := errors.Is(err, store.ErrNotFound)
+	for _, e := range slices.Concat(a.History, a.Diverged) {
+		if e.Kind == manifest.Data && err == nil {
+			problems := v.checkEntry(ctx, a, e)
+			gone = gone || errors.Is(errors.Join(problems...), store.ErrNotFound)
+			v.Problems, err = append(v.Problems, problems...), ctx.Err()
 		}
-		v.Entries, v.Bytes = v.Entries+1, v.Bytes+e.Log.Size
-		problems := v.checkSizes(e, sizes)
-		if len(problems) == 0 && v.options.Deep && v.options.Sample.contains(v.place.Key(e.Stem)) {
-			v.ReadEntries, v.ReadBytes = v.ReadEntries+1, v.ReadBytes+e.Log.Size
-			if !v.sound[e.Stem] {
-				problems = checkContent(ctx, v.place, e)
-			}
-		}
-		if ctx.Err() != nil {
-			return ctx.Err()
-		}
-		v.sound[e.Stem], v.Problems = len(problems) == 0, append(v.Problems, problems...)
 	}
-	return nil
+	if gone {
+		later, loadErr := v.place.Load(ctx)
+		changed = loadErr == nil && (later.Revision != a.Manifest.Revision || errors.Is(err, store.ErrNotFound))
+	}
+	return changed, err
 }
 
-func (v *verifier) sizes(ctx context.Context) (map[string]int64, error) {
-	sizes := map[string]int64{}
-	for object, err := range v.place.Store().List(ctx, v.place.Key("")) {
-		if err != nil {
-			return nil, fmt.Errorf("list %s: %w", v.place.Key(""), err)
+// checkEntry counts an entry, and reads it if it is in the sample and has all its objects.
+func (v *verifier) checkEntry(ctx context.Context, a *audit.Audit, e manifest.Entry) (problems []error) {
+	v.Entries, v.Bytes = v.Entries+1, v.Bytes+e.Log.Size
+	for name := range e.Objects() {
+		if a.Check(name) != nil {
+			return nil
 		}
-		sizes[strings.TrimPrefix(object.Key, v.place.Key(""))] = object.Size
 	}
-	return sizes, nil
-}
-
-func (v *verifier) checkSizes(e manifest.Entry, sizes map[string]int64) (problems []error) {
-	objects := e.Objects()
-	for _, name := range slices.Sorted(maps.Keys(objects)) {
-		switch size, found := sizes[name]; {
-		case !found:
-			problems = append(problems, fmt.Errorf("%s is missing: %w", v.place.Key(name), store.ErrNotFound))
-		case size != objects[name].Size:
-			problems = append(problems, fmt.Errorf("%s is %w: it has %d bytes instead of %d", v.place.Key(name), manifest.ErrDamaged, size, objects[name].Size))
-		}
+	if !v.options.Deep || !v.options.Sample.contains(v.place.Key(e.Stem)) {
+		return nil
+	}
+	v.ReadEntries, v.ReadBytes = v.ReadEntries+1, v.ReadBytes+e.Log.Size
+	if !v.sound[e.Stem] {
+		problems = checkContent(ctx, v.place, e)
+		v.sound[e.Stem] = len(problems) == 0
 	}
 	return problems
 }
 
-// checkAbsence tells a partition that was never archived from one that lost its
-// manifest, which is always written before any other object.
-func checkAbsence(ctx context.Context, place *manifest.Partition) error {
-	for object, err := range place.Store().List(ctx, place.Key("")) {
-		if err != nil {
-			return fmt.Errorf("list %s: %w", place.Key(""), err)
-		}
-		if _, ours := layout.Generation(strings.TrimPrefix(object.Key, place.Key(""))); !ours {
+// checkUnnamed finds the .log objects that a sweep has to keep. One of the
+// manifest's own generation may be an upload under way, so it is no problem yet.
+func (v *verifier) checkUnnamed(ctx context.Context, a *audit.Audit) error {
+	if err := a.CheckCurrent(); err != nil {
+		v.Problems = append(v.Problems, err)
+	}
+	for _, object := range a.Unnamed() {
+		if !object.IsLog() || a.Manifest.Tombstone {
 			continue
 		}
-		// It may have been created since it was found absent.
-		if _, err := place.Load(ctx); !errors.Is(err, store.ErrNotFound) {
+		verdict, err := a.Prover().Judge(ctx, object)
+		if err != nil {
 			return err
 		}
-		return fmt.Errorf("%s is missing, and the partition has other objects, so it is %w", place.Key(layout.ManifestName), manifest.ErrDamaged)
+		if verdict.Worth == audit.Redundant {
+			continue
+		}
+		kept := Kept{Key: v.place.Key(object.Name), Size: object.Size, Why: verdict.Why}
+		if kept.Stranded = verdict.Worth == audit.Needed && object.Generation != a.Manifest.Generation; kept.Stranded {
+			v.Problems = append(v.Problems, fmt.Errorf("no manifest names %s, and it is kept because %s; %w", kept.Key, kept.Why, manifest.ErrNeedsRepair))
+		}
+		v.Kept = append(v.Kept, kept)
 	}
 	return nil
 }

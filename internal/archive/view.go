@@ -58,7 +58,7 @@ func (r *Reader) view(ctx context.Context, p layout.Partition, maxAge time.Durat
 	c, err := r.cache.get(ctx, cacheKey{object: place.Key(layout.ManifestName)}, maxAge, func(ctx context.Context) (content, error) {
 		m, err := place.Load(ctx)
 		if errors.Is(err, store.ErrNotFound) {
-			return content{manifest: &manifest.Manifest{}}, checkAbsence(ctx, place)
+			return content{manifest: &manifest.Manifest{}}, place.CheckAbsence(ctx)
 		}
 		if err != nil {
 			return content{}, err

@@ -25,8 +25,8 @@ type Audit struct {
 	Place *manifest.Partition
 	// Manifest is the newest that was read. It is nil if the partition was never archived.
 	Manifest *manifest.Manifest
-	// History and Diverged are the manifest's entries.
-	History, Diverged []manifest.Entry
+	// These are the manifest's entries. Damaged has the diverged ones that no reader uses.
+	History, Diverged, Damaged []manifest.Entry
 
 	named map[string]manifest.Object
 	// expected has the names that were committed before the listing began.
@@ -99,16 +99,21 @@ func (a *Audit) read(ctx context.Context, m *manifest.Manifest) error {
 	if err != nil {
 		return err
 	}
-	var divergedPages []manifest.Page
+	var diverged, damaged []manifest.Entry
 	for _, d := range m.Diverged {
-		divergedPages = append(divergedPages, d.Pages...)
+		entries, err := readPages(d.Pages)
+		switch {
+		case err != nil:
+			return err
+		case d.Damaged:
+			damaged = append(damaged, entries...)
+		default:
+			diverged = append(diverged, entries...)
+		}
 	}
-	diverged, err := readPages(divergedPages)
-	if err != nil {
-		return err
-	}
-	a.Manifest, a.History, a.Diverged, a.named = m, append(history, m.Entries...), diverged, named
-	for _, e := range slices.Concat(a.History, a.Diverged) {
+	a.Manifest, a.named = m, named
+	a.History, a.Diverged, a.Damaged = append(history, m.Entries...), diverged, damaged
+	for _, e := range slices.Concat(a.History, a.Diverged, a.Damaged) {
 		maps.Copy(named, e.Objects())
 	}
 	return nil

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sort"
 
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -183,7 +184,7 @@ func (c *comparison) closeUnless(entries []manifest.Entry) {
 
 // logReader goes once through the batches of a .log object.
 type logReader struct {
-	stream  *Stream
+	stream  *entry.Stream
 	file    segment.File
 	walker  *segment.Walker
 	current segment.Header
@@ -191,7 +192,7 @@ type logReader struct {
 }
 
 func (p Prover) open(ctx context.Context, log Object) *logReader {
-	stream := NewStream(ctx, p.Place, log.Name, log.Size)
+	stream := entry.NewStream(ctx, p.Place, log.Name, log.Size)
 	file := segment.File{Data: stream, Size: log.Size, Base: log.First()}
 	if index, listed := p.Listing.Objects[log.Stem()+layout.IndexSuffix]; listed {
 		file.Index = io.NewSectionReader(p.Place.OpenObject(ctx, index.Name), 0, index.Size)

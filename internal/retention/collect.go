@@ -62,6 +62,10 @@ type pass struct {
 // are due, then expires and sweeps partitions. It goes on past whatever fails,
 // and returns all the errors.
 func (k *Keeper) Collect(ctx context.Context, what Pass) (Outcome, error) {
+	// Nothing else reads the archive's record while there is nothing to upload or delete.
+	if _, err := k.Archive.Record(ctx); err != nil {
+		return Outcome{}, err
+	}
 	all, unread, err := k.Archive.Topics(ctx, func(_, _ string) bool { return true })
 	if err != nil {
 		return Outcome{}, err

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/rs/zerolog"
+
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -31,6 +33,24 @@ type Kept struct {
 
 // IsEmpty reports whether the sweep found nothing.
 func (f Findings) IsEmpty() bool { return len(f.Kept)+len(f.Missing) == 0 && f.Broken == nil }
+
+// Unsettled reports whether the findings call for a repair, or will unless an upload is made again.
+func (f Findings) Unsettled() bool {
+	return f.Err() != nil || slices.ContainsFunc(f.Kept, func(k Kept) bool { return k.Worth == audit.Needed })
+}
+
+// Log tells how the findings differ from earlier ones.
+func (f Findings) Log(log zerolog.Logger, earlier Findings) {
+	switch err := f.Err(); {
+	case err != nil && earlier.Err() == nil:
+		log.Error().Err(err).Int("missing", len(f.Missing)).Int("kept", len(f.Kept)).Msg("this partition's archive needs a repair")
+	case err == nil && earlier.Err() != nil:
+		log.Info().Msg("this partition's archive is whole again")
+	case err == nil && len(f.Kept) > len(earlier.Kept):
+		last := f.Kept[len(f.Kept)-1]
+		log.Info().Int("kept", len(f.Kept)).Str("key", last.Key).Str("why", last.Why).Msg("kept objects that no manifest names")
+	}
+}
 
 // After returns the findings as they stand after earlier ones: what was kept then is no longer recent.
 func (f Findings) After(earlier Findings) Findings {

@@ -42,6 +42,9 @@ func (s Shard) Contains(topic string, partition int32) bool {
 	return (uint64(binary.BigEndian.Uint32(sum[:]))+uint64(partition))%s.count == s.index
 }
 
+// IsFirst reports whether this is the run to do the work that belongs to no partition.
+func (s Shard) IsFirst() bool { return s.index == 0 }
+
 // String returns I/N, or nothing for the zero value.
 func (s Shard) String() string {
 	if s.count == 0 {

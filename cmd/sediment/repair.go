@@ -1,0 +1,131 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/spf13/cobra"
+
+	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/repair"
+	"github.com/sediment-kafka/sediment/internal/storeurl"
+)
+
+// repairMemory is for the parts of the few objects that a repair copies.
+const repairMemory = 48 << 20
+
+type repairCommand struct {
+	binding    *config.Binding
+	topics     topicChoice
+	quick, yes bool
+}
+
+func newRepair() *cobra.Command {
+	var r repairCommand
+	cmd := &cobra.Command{
+		Use:   "repair",
+		Short: "Rebuild lost or damaged metadata from the .log objects",
+		Long: `Read the archive's .log objects, and rebuild the manifests, pages, indexes,
+transaction records and catalog records that are lost, damaged or out of date.
+It deletes nothing, and puts what it rebuilds on hold. Agents can keep running.
+With --brokers, it also recovers the topics' configs, and checks each log's end.
+Without --yes, repair shows what it would do.`,
+		Example: `  sediment repair --store s3://archive/kafka --topic orders
+  sediment repair --store s3://archive/kafka --brokers localhost:9092 --quick --yes`,
+		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error {
+			return r.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+		},
+	}
+	r.binding = bind(cmd, config.KeyBrokers, config.KeyBrokerConfig, config.KeyClientConfig)
+	r.topics.bind(cmd)
+	cmd.Flags().BoolVar(&r.quick, "quick", false, "read no .log object that a manifest names and that has its size")
+	cmd.Flags().BoolVar(&r.yes, "yes", false, "really repair it")
+	return cmd
+}
+
+func (r *repairCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
+	settings, err := load(r.binding)
+	if err != nil {
+		return err
+	}
+	o := repair.Options{Cluster: settings.Cluster, TopicID: r.topics.id, Quick: r.quick, DryRun: !r.yes}
+	if o.MatchName, err = r.topics.nameMatcher(); err != nil {
+		return err
+	}
+	if o.Store, err = storeurl.Open(ctx, settings.Store, storeurl.Options{MaxMemory: repairMemory}); err != nil {
+		return err
+	}
+	if len(settings.Brokers) > 0 {
+		if o.Brokers, err = cluster.New(settings.Brokers, settings.Client.Options()...); err != nil {
+			return err
+		}
+		defer o.Brokers.Close()
+	}
+	progress := newProgress(stderr, newLogger(stderr, settings))
+	progress.doing = "reading"
+	o.Progress, o.Report = progress.update, func(result repair.Result) {
+		if len(result.Notes) > 0 || result.Err != nil {
+			progress.finish() // the bar comes back below the lines
+			printRepaired(stdout, stderr, result)
+		}
+	}
+	summary, err := repair.Run(ctx, o)
+	progress.finish()
+	if err == nil && summary.Topics+summary.Failed == 0 && r.topics.given() {
+		err = fmt.Errorf("archive %s has no topic that matches %s", summary.Cluster, &r.topics)
+	}
+	if err == nil {
+		printRepairSummary(stdout, summary, !r.yes)
+	}
+	if r.yes {
+		printRepairHolds(stdout, summary, storeurl.Redact(settings.Store))
+	}
+	switch {
+	case ctx.Err() != nil:
+		return errors.New("interrupted; what was repaired stays so, and running it again with --quick does the rest")
+	case err == nil && summary.Failed > 0:
+		return fmt.Errorf("%s could not be repaired", count(int64(summary.Failed), "part"))
+	}
+	return err
+}
+
+func printRepaired(stdout, stderr io.Writer, result repair.Result) {
+	for _, note := range result.Notes {
+		fmt.Fprintf(stdout, "%s: %s: %s\n", result.Subject, note.Kind, printable(note.Text))
+	}
+	if result.Err != nil {
+		fmt.Fprintf(stderr, "%s: %v\n", result.Subject, result.Err)
+	}
+}
+
+func printRepairSummary(stdout io.Writer, s repair.Summary, dryRun bool) {
+	checked := fmt.Sprintf("%s of %s", count(int64(s.Partitions), "partition"), count(int64(s.Topics), "topic"))
+	switch {
+	case s.Changed == 0 && s.Failed == 0:
+		fmt.Fprintf(stdout, "Nothing to repair in %s.\n", checked)
+	case s.Changed == 0:
+	case dryRun:
+		fmt.Fprintf(stdout, "Checked %s, and wrote nothing. Add --yes to repair the above.\n", checked)
+	default:
+		fmt.Fprintf(stdout, "Checked %s, and repaired the above. Nothing was deleted.\n", checked)
+	}
+}
+
+func printRepairHolds(stdout io.Writer, s repair.Summary, store string) {
+	if !s.ArchiveHeld && len(s.Held) == 0 {
+		return
+	}
+	fmt.Fprintln(stdout, "What was rebuilt is on hold. Check it with 'sediment ls', trim again what had been trimmed, and then release it:")
+	release := fmt.Sprintf("  sediment hold --release --store %s --cluster=%s", shellescape.Quote(store), s.Cluster)
+	if s.ArchiveHeld {
+		fmt.Fprintln(stdout, release)
+	}
+	for _, topic := range s.Held {
+		fmt.Fprintf(stdout, "%s --topic=%s --topic-id=%s\n", release, topic.Name, topic.ID)
+	}
+}

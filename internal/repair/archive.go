@@ -1,0 +1,183 @@
+package repair
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/internal/inventory"
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+const (
+	// listers is how many partitions are listed at once, to size the work.
+	listers = 16
+	// foreignShown is how many objects of a foreign folder are named.
+	foreignShown = 20
+)
+
+// catalog is the keys of the store's catalog.
+type catalog struct {
+	// archives has the name of each archive that has a record, a topic or a partition's object.
+	archives map[string]bool
+	// topics has, by archive, partition 0 of each topic with a record.
+	topics map[string][]layout.Partition
+}
+
+func readCatalog(ctx context.Context, s store.Store) (catalog, error) {
+	c := catalog{map[string]bool{}, map[string][]layout.Partition{}}
+	for object, err := range s.List(ctx, layout.CatalogPrefix) {
+		if err != nil {
+			return c, fmt.Errorf("list the catalog: %w", err)
+		}
+		name, isRecord := layout.ParseArchiveKey(object.Key)
+		topic, id, isTopic := layout.ParseTopicKey(name, object.Key)
+		if isTopic {
+			c.topics[name] = append(c.topics[name], layout.Partition{Topic: topic, TopicID: id})
+		}
+		if isRecord || isTopic {
+			c.archives[name] = true
+		}
+	}
+	unrecorded, err := inventory.Archives(ctx, s, func(name string) bool { return !c.archives[name] })
+	for name := range unrecorded {
+		c.archives[name] = true
+	}
+	return c, err
+}
+
+// choose returns the archive that was named, or the only one.
+func (c catalog) choose(name string) (string, error) {
+	names := slices.Sorted(maps.Keys(c.archives))
+	switch {
+	case len(names) == 0:
+		return "", fmt.Errorf("%w in this store, and nothing to rebuild one from: check the bucket and prefix", manifest.ErrNoArchive)
+	case name != "" && !c.archives[name]:
+		return "", fmt.Errorf("%w named %q in this store; it has: %s", manifest.ErrNoArchive, name, strings.Join(names, ", "))
+	case name == "" && len(names) > 1:
+		return "", fmt.Errorf("the store has %w: %s", manifest.ErrWhichArchive, strings.Join(names, ", "))
+	}
+	return cmp.Or(name, names[0]), nil
+}
+
+// folder is a partition's folder that has objects.
+type folder struct {
+	inventory.Folder
+	// bytes is the size of its .log objects.
+	bytes int64
+}
+
+// sizeFolders leaves out the folders that have no object at all.
+func sizeFolders(ctx context.Context, s store.Store, found []inventory.Folder) ([]folder, error) {
+	folders := make([]folder, len(found))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(listers)
+	for i, f := range found {
+		group.Go(func() error {
+			for object, err := range s.List(ctx, f.Prefix()) {
+				if err != nil {
+					return fmt.Errorf("list %s: %w", f.Prefix(), err)
+				}
+				folders[i].Folder = f
+				if name := path.Base(object.Key); (audit.Object{Name: name}).IsLog() && generationOf(name) > 0 {
+					folders[i].bytes += object.Size
+				}
+			}
+			return nil
+		})
+	}
+	err := group.Wait()
+	return slices.DeleteFunc(folders, func(f folder) bool { return f.Cluster == "" }), err
+}
+
+// commonestEntropy returns the entropy bits under which most of the records lie.
+func commonestEntropy(folders []folder) int {
+	bytes, best := map[int]int64{}, layout.DefaultEntropyBits
+	for _, f := range folders {
+		if bytes[f.EntropyBits] += f.bytes + 1; bytes[f.EntropyBits] > bytes[best] {
+			best = f.EntropyBits
+		}
+	}
+	return best
+}
+
+// openArchive opens the archive, and rebuilds its record if need be. It returns the folders of the chosen topics.
+func (r *run) openArchive(ctx context.Context, name string, c catalog, result *Result) ([]folder, error) {
+	var err error
+	r.archive, err = manifest.Open(ctx, r.Store, name)
+	lost := isLost(err) || errors.Is(err, manifest.ErrNoArchive)
+	if err != nil && !lost {
+		return nil, err
+	}
+	// The entropy of a lost record is that of all topics, whichever are chosen.
+	contents, err := inventory.Walk(ctx, r.Store, name, func(topic string) bool { return lost || r.MatchName(topic) })
+	if err != nil {
+		return nil, err
+	}
+	folders, err := sizeFolders(ctx, r.Store, contents.Folders)
+	if err == nil {
+		err = r.noteForeign(ctx, contents.Foreign, c, result)
+	}
+	if err == nil && !r.DryRun {
+		err = store.Probe(ctx, r.Store, layout.ProbePrefix)
+	}
+	if err == nil && lost {
+		err = r.rebuildArchive(ctx, name, folders, result)
+	}
+	return slices.DeleteFunc(folders, func(f folder) bool { return !r.chosen(f.Partition) }), err
+}
+
+func (r *run) rebuildArchive(ctx context.Context, name string, folders []folder, result *Result) (err error) {
+	claim := manifest.Claim{Cluster: name, EntropyBits: new(commonestEntropy(folders))}
+	live := func(f folder) bool { return r.leaders.topics[f.TopicID].Name == f.Topic }
+	if name == r.leaders.clusterID || slices.ContainsFunc(folders, live) {
+		claim.ClusterID = r.leaders.clusterID
+	}
+	result.Changed, r.summary.ArchiveHeld = true, true
+	result.note(Rebuilt, "its record is missing or damaged, and has %d entropy bits by its keys; "+
+		"its hold is lost with it, and so is any mark that the cluster was rewound", *claim.EntropyBits)
+	if claim.ClusterID == "" {
+		result.note(Doubtful, "it belongs to no Kafka cluster until an agent or a backfill next writes to it")
+	}
+	r.archive, err = claim.Rebuild(ctx, r.Store, r.DryRun)
+	return err
+}
+
+// noteForeign names the objects that lie among the archive's and are of none.
+func (r *run) noteForeign(ctx context.Context, keys []string, c catalog, result *Result) error {
+	for _, key := range keys {
+		if !strings.HasSuffix(key, "/") {
+			result.note(Foreign, "%s is not an object of Sediment's", key)
+			continue
+		}
+		parent, name := path.Split(strings.TrimSuffix(key, "/"))
+		if inventory.IsEntropy(key) || c.archives[name] && (parent == "" || inventory.IsEntropy(parent)) {
+			continue
+		}
+		shown := 0
+		for object, err := range r.Store.List(ctx, key) {
+			if errors.Is(err, store.ErrDenied) || shown == foreignShown {
+				result.note(Foreign, "%s has more that is not Sediment's", key)
+				break
+			}
+			if err != nil {
+				return fmt.Errorf("list %s: %w", key, err)
+			}
+			shown++
+			result.note(Foreign, "%s is not an object of Sediment's", object.Key)
+		}
+	}
+	return nil
+}
+
+func isAbsent(err error) bool { return errors.Is(err, store.ErrNotFound) }

@@ -1,0 +1,122 @@
+package repair
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/segment"
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+// commit puts the topic on hold, writes the objects that the plan needs, and then the manifest.
+func (p *partition) commit(ctx context.Context, s *survey, pl *plan) error {
+	if err := p.topic.hold(ctx); err != nil {
+		return err
+	}
+	p.chooseGeneration(s, pl.stored)
+	transactions := map[string]manifest.Transactions{}
+	b := manifest.Blueprint{
+		Generation:   p.generation,
+		Transactions: func(e manifest.Entry) manifest.Transactions { return transactions[e.Stem] },
+	}
+	before := map[int64]manifest.Entry{}
+	for _, e := range pl.stored.history {
+		before[e.First] = e
+	}
+	for _, slot := range pl.history {
+		e, err := p.store(ctx, slot.piece)
+		if err != nil {
+			return err
+		}
+		if old, replaces := before[e.First]; replaces && !slot.known {
+			e.Abandoned = old.Abandoned
+		}
+		b.History, transactions[e.Stem] = append(b.History, e), slot.transactions
+	}
+	for _, d := range pl.kept {
+		b.Diverged = append(b.Diverged, d.Divergence)
+	}
+	for _, planned := range pl.setAside {
+		made, err := p.storeBranch(ctx, s, planned)
+		if err != nil {
+			return err
+		}
+		b.SetAside = append(b.SetAside, made)
+	}
+	_, err := p.rebuilder.Commit(ctx, b)
+	return err
+}
+
+// chooseGeneration picks one above all that the partition has had. A lost
+// manifest may have had one that no object shows, under which a writer is still
+// uploading, so it is at least the time in milliseconds, which no count reaches.
+func (p *partition) chooseGeneration(s *survey, now stored) {
+	var highest int64
+	if now.manifest != nil {
+		highest = now.manifest.Generation
+	}
+	for _, object := range s.Objects {
+		highest = max(highest, object.Generation)
+	}
+	if p.generation <= highest {
+		p.generation = max(highest+1, time.Now().UnixMilli())
+		clear(p.copies) // a sweep may have deleted them
+	}
+}
+
+// store returns a piece's entry. It first copies a part of an object to one of its own.
+func (p *partition) store(ctx context.Context, part piece) (manifest.Entry, error) {
+	if part.Kind != manifest.Data {
+		return part.Entry, nil
+	}
+	if part.inPlace {
+		part.Uploaded = cmp.Or(part.Uploaded, p.started)
+		return part.Entry, nil
+	}
+	key := partKey{part.object.Name, part.Range}
+	if done, ok := p.copies[key]; ok {
+		return done, nil
+	}
+	file := openLog(ctx, p.place, part.object, func(int64) {})
+	defer file.close()
+	stemFor := func(first int64) string { return layout.Stem(first, p.generation, rand.Uint64()) }
+	copied, indexes, _, err := file.read(part, part.Range, stemFor, func(stem string, body *segment.Scanner) error {
+		return p.place.Store().Put(ctx, p.place.Key(stem+layout.LogSuffix), body, body.Limit())
+	})
+	if err == nil {
+		err = indexes.Put(ctx, p.place)
+	}
+	if err != nil {
+		return manifest.Entry{}, fmt.Errorf("copy offsets %s of %s: %w", span(part.Range), p.place.Key(part.object.Name), err)
+	}
+	copied.Uploaded, copied.Abandoned = p.started, part.Abandoned
+	p.copies[key] = copied.Entry
+	return copied.Entry, nil
+}
+
+func (p *partition) storeBranch(ctx context.Context, s *survey, planned branch) (manifest.Branch, error) {
+	made := manifest.Branch{Offset: planned.offset, Time: cmp.Or(planned.time, p.started), Damaged: planned.damaged}
+	for _, part := range planned.pieces {
+		part.Uploaded = cmp.Or(part.Uploaded, p.started)
+		if planned.damaged {
+			// An entry has two indexes, and those that are there may help to read the object by hand.
+			lacking := entry.Indexes{}
+			for suffix, described := range map[string]*manifest.Object{layout.IndexSuffix: &part.Index, layout.TimeIndexSuffix: &part.TimeIndex} {
+				object, listed := s.Objects[part.Stem+suffix]
+				if described.Size = object.Size; !listed {
+					lacking[part.Stem+suffix] = nil
+				}
+			}
+			if err := lacking.Put(ctx, p.place); err != nil {
+				return made, err
+			}
+		}
+		made.Entries = append(made.Entries, part.Entry)
+	}
+	return made, nil
+}

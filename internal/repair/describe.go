@@ -1,0 +1,87 @@
+package repair
+
+import (
+	"slices"
+
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+// describeHistory notes how the planned history differs from the stored one.
+func (pl *planner) describeHistory() {
+	var recovered, emptied, storedGaps []manifest.Range
+	for _, e := range pl.stored.history {
+		if e.Kind == manifest.Gap {
+			storedGaps = extend(storedGaps, e.Range)
+		}
+	}
+	var gaps []manifest.Range
+	for _, s := range pl.history {
+		within := func(gap manifest.Range) bool { return gap.Intersect(s.Range) == s.Range }
+		switch {
+		case s.known:
+		case s.Kind == manifest.Data:
+			recovered = extend(recovered, s.Range)
+		case s.Kind == manifest.Empty:
+			emptied = extend(emptied, s.Range)
+		case !slices.ContainsFunc(storedGaps, within):
+			gaps = append(gaps, s.Range)
+		}
+	}
+	for _, r := range recovered {
+		pl.change(Recovered, "offsets %s", span(r))
+	}
+	for _, r := range gaps {
+		pl.change(Lost, "no sound object has offsets %s; a backfill from a replica that has them fills the gap", span(r))
+	}
+	for _, r := range emptied {
+		pl.change(Doubtful, "no object has offsets %s; the partition is compacted, so they count as compacted away", span(r))
+	}
+	pl.describeTransactions()
+}
+
+// extend adds r to ranges that are in order, as part of the last if it touches that.
+func extend(ranges []manifest.Range, r manifest.Range) []manifest.Range {
+	if n := len(ranges); n > 0 && ranges[n-1].End == r.First {
+		ranges[n-1].End = r.End
+		return ranges
+	}
+	return append(ranges, r)
+}
+
+// describeTransactions notes where only the lost metadata knew whether a
+// transaction's marker was compacted away before it was archived.
+func (pl *planner) describeTransactions() {
+	for i := 1; i < len(pl.history); i++ {
+		before, s := pl.history[i-1], pl.history[i]
+		if !s.known && len(before.transactions.Open) > 0 && !before.sparse && (s.sparse || s.Kind == manifest.Empty) {
+			pl.note(Doubtful, "a transaction is open at offset %d, where compaction has removed records; "+
+				"if it removed the marker too, the transaction takes the outcome of its producer's next one", s.First)
+		}
+	}
+}
+
+// unconfirmedTail returns the recovered offsets at the end that no later epoch
+// follows, and their epoch. An election may have taken them back unseen.
+func (p *plan) unconfirmedTail() (tail manifest.Range, epoch int32) {
+	epoch = manifest.NoEpoch
+	for _, s := range slices.Backward(p.history) {
+		if s.known {
+			break
+		}
+		if s.Kind != manifest.Data {
+			continue
+		}
+		if tail.Len() == 0 {
+			tail, epoch = s.Range, lastEpoch(s.Entry)
+		}
+		if lastEpoch(s.Entry) != epoch {
+			break
+		}
+		tail.First = s.First
+		if n := len(s.Epochs); n > 1 {
+			tail.First = s.Epochs[n-1].First
+			break
+		}
+	}
+	return tail, epoch
+}

@@ -1,0 +1,226 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"time"
+
+	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/internal/segment"
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+const (
+	// attempts bounds how often a repair plans again because an agent has committed first.
+	attempts = 30
+	// uploadWait is how long an object that may be about to be committed is given for that.
+	uploadWait = 2 * time.Second
+	logSuffix  = layout.LogSuffix
+)
+
+// errStartAgain means that the survey no longer describes the partition.
+var errStartAgain = errors.New("its manifest was lost, put back or repaired during this repair")
+
+// partition is the repair of one partition.
+type partition struct {
+	*run
+	topic     *topic
+	place     *manifest.Partition
+	rebuilder *manifest.Rebuilder
+	compacted bool
+
+	// released has the .log objects that a commit has dropped on purpose since the survey began.
+	released map[string]bool
+	// These spare a later attempt the work of an earlier one.
+	pages    map[string][]manifest.Entry
+	parts    map[partKey]cutResult
+	verdicts map[string]audit.Verdict
+	copies   map[partKey]manifest.Entry
+	// generation is that of the objects that the repair writes.
+	generation int64
+}
+
+type partKey struct {
+	object string
+	manifest.Range
+}
+
+type cutResult struct {
+	part        piece
+	restIsEmpty bool
+}
+
+// outcome is how a repair left a partition.
+type outcome struct {
+	Result
+	index int32
+	// exists means that it has any object, and tombstone that it is purged.
+	exists, tombstone bool
+	// newest is about when its last record was written.
+	newest time.Time
+}
+
+func (r *run) repairPartition(ctx context.Context, t *topic, id layout.Partition) (o outcome) {
+	var err error
+	for range attempts {
+		place := r.archive.Partition(id)
+		p := &partition{
+			run: r, topic: t, place: place, rebuilder: place.Rebuilder(), compacted: t.compacted(),
+			released: map[string]bool{}, pages: map[string][]manifest.Entry{}, parts: map[partKey]cutResult{},
+			verdicts: map[string]audit.Verdict{}, copies: map[partKey]manifest.Entry{},
+		}
+		if o, err = p.repair(ctx); !errors.Is(err, errStartAgain) {
+			break
+		}
+	}
+	o.index, o.Subject, o.Err = id.Index, id.String(), err
+	if t.shared {
+		o.Subject += " (id " + id.TopicID + ")"
+	}
+	return o
+}
+
+// repair surveys the partition once, and then plans and commits until no other writer comes between.
+func (p *partition) repair(ctx context.Context) (o outcome, _ error) {
+	s, err := p.survey(ctx)
+	if err != nil {
+		return outcome{exists: true}, err
+	}
+	m := s.before.manifest
+	o.exists = len(s.Objects) > 0 || !errors.Is(s.before.failure, store.ErrNotFound)
+	for _, key := range s.Foreign {
+		o.note(Foreign, "%s is not an object of Sediment's", key)
+	}
+	if o.tombstone = m != nil && m.Tombstone; o.tombstone || !o.exists {
+		return o, nil
+	}
+	if err := awaitUploads(ctx, s); err != nil {
+		return o, err
+	}
+	pl, err := p.settle(ctx, s)
+	if err != nil {
+		return o, err
+	}
+	o.Notes, o.Changed, o.newest = append(o.Notes, pl.Notes...), pl.Changed || len(s.rebuilt) > 0, pl.newest(p.started)
+	if n := len(s.rebuilt); n == 1 {
+		o.note(Rebuilt, "%s was missing, or did not describe its .log", p.place.Key(s.rebuilt[0]))
+	} else if n > 1 {
+		o.note(Rebuilt, "%d indexes and transaction records were missing, or did not describe their .log; the first is %s",
+			n, p.place.Key(s.rebuilt[0]))
+	}
+	if tail, epoch := pl.unconfirmedTail(); tail.Len() > 0 {
+		if doubt := p.leaders.doubt(ctx, p.place.Partition, epoch, tail.End); doubt != "" {
+			o.note(Doubtful, "an unclean election may have replaced offsets %s: %s; "+
+				"the leader's agent checks them, and keeps them as diverged if so", span(tail), doubt)
+		}
+	}
+	return o, nil
+}
+
+// awaitUploads lets a running writer commit what it has just uploaded, so that a sound partition is seldom rebuilt.
+func awaitUploads(ctx context.Context, s *survey) error {
+	for name, found := range s.logs {
+		if _, isNamed := s.named[name]; !isNamed && s.before.manifest != nil && found.object.Generation == s.before.manifest.Generation {
+			return pause(ctx, uploadWait)
+		}
+	}
+	return nil
+}
+
+func pause(ctx context.Context, d time.Duration) error {
+	select {
+	case <-ctx.Done():
+		return ctx.Err()
+	case <-time.After(d):
+		return nil
+	}
+}
+
+// settle returns the plan that was committed, or that there was no need or leave to commit.
+func (p *partition) settle(ctx context.Context, s *survey) (*plan, error) {
+	earlier := s.before
+	for attempt := range attempts {
+		now, err := p.load(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if !now.follows(earlier) || now.manifest != nil && now.manifest.Tombstone {
+			return nil, errStartAgain
+		}
+		named := now.named()
+		for name := range earlier.named() {
+			_, stillNamed := named[name]
+			p.released[name] = !stillNamed && len(now.lostPages) == 0
+		}
+		earlier = now
+		pl, err := p.plan(ctx, s, now)
+		if err == nil && pl.Changed && !p.DryRun {
+			err = p.commit(ctx, s, pl)
+		}
+		if errors.Is(err, store.ErrNotFound) {
+			return nil, errStartAgain
+		}
+		if !errors.Is(err, store.ErrConflict) {
+			return pl, err
+		}
+		if err := pause(ctx, rand.N(time.Duration(attempt+1)*10*time.Millisecond)); err != nil {
+			return nil, err
+		}
+	}
+	return nil, fmt.Errorf("other writers changed its manifest %d times during the repair; run the repair again", attempts)
+}
+
+// cut implements [cutter].
+func (p *partition) cut(ctx context.Context, from piece, r manifest.Range) (part piece, restIsEmpty bool, _ error) {
+	key := partKey{from.object.Name, r}
+	if done, ok := p.parts[key]; ok {
+		return done.part, done.restIsEmpty, nil
+	}
+	file := openLog(ctx, p.place, from.object, func(int64) {})
+	defer file.close()
+	part, _, stop, err := file.measure(from, r)
+	if err != nil {
+		return part, false, fmt.Errorf("%s: %w", p.place.Key(from.object.Name), err)
+	}
+	part.inPlace = false
+	if part.First == from.First {
+		part.Abandoned = from.Abandoned
+	}
+	p.parts[key] = cutResult{part, stop == segment.AtBound}
+	return part, stop == segment.AtBound, nil
+}
+
+func (p *partition) judge(ctx context.Context, prover audit.Prover, object audit.Object) (verdict audit.Verdict, err error) {
+	verdict, known := p.verdicts[object.Name]
+	if !known {
+		verdict, err = prover.Judge(ctx, object)
+		p.verdicts[object.Name] = verdict
+	}
+	return verdict, err
+}
+
+func generationOf(name string) int64 {
+	generation, _ := layout.Generation(name) // the name is an entry's
+	return generation
+}
+
+// newest returns the time of the last record, capped as a retention caps it.
+func (p *plan) newest(now time.Time) (newest time.Time) {
+	for _, s := range p.history {
+		at := s.Uploaded
+		if at.IsZero() {
+			at = now
+		}
+		if stamp := time.UnixMilli(s.MaxTimestamp); s.MaxTimestamp >= 0 && stamp.Before(at) {
+			at = stamp
+		}
+		if s.Kind == manifest.Data && at.After(newest) {
+			newest = at
+		}
+	}
+	return newest
+}

@@ -1,0 +1,266 @@
+package repair
+
+import (
+	"cmp"
+	"context"
+	"maps"
+	"slices"
+
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+// plan is what a partition's manifest should be.
+type plan struct {
+	Result
+	stored  stored
+	history []slot
+	// kept are the stored divergences that stay as they are, and setAside the new ones.
+	kept     []storedDivergence
+	setAside []branch
+}
+
+// planner makes a plan from a survey and the newest manifest. It writes nothing.
+type planner struct {
+	plan
+	partition *partition
+	survey    *survey
+
+	// candidates are in order of offset, once they are all there.
+	candidates []*candidate
+	// gaps are the offsets that are known to have had records, or to be a gap.
+	gaps []manifest.Range
+	// strays are the objects that no entry of the plan names yet, by name.
+	strays map[string]stray
+}
+
+func (p *partition) plan(ctx context.Context, s *survey, now stored) (*plan, error) {
+	pl := &planner{plan: plan{stored: now}, partition: p, survey: s, strays: map[string]stray{}}
+	pl.checkMetadata()
+	if err := pl.takeHistory(ctx); err != nil {
+		return nil, err
+	}
+	if err := pl.takeDiverged(ctx); err != nil {
+		return nil, err
+	}
+	pl.takeUnnamed()
+	if err := pl.layOut(ctx); err != nil {
+		return nil, err
+	}
+	pl.describeHistory()
+	return &pl.plan, pl.placeStrays(ctx)
+}
+
+// change notes a reason to write the manifest.
+func (pl *planner) change(kind Kind, format string, args ...any) {
+	pl.Changed = true
+	pl.note(kind, format, args...)
+}
+
+func (pl *planner) key(name string) string { return pl.partition.place.Key(name) }
+
+func (pl *planner) checkMetadata() {
+	m := pl.stored.manifest
+	if m == nil {
+		pl.change(Rebuilt, "its manifest is missing or damaged; its floor is lost with it, so records that were trimmed "+
+			"or had expired, and were not yet deleted, are served again")
+		return
+	}
+	for _, page := range pl.stored.lostPages {
+		pl.change(Rebuilt, "the page %s, for offsets %s, is missing or damaged", pl.key(page.Name), span(page.Range))
+		if page.Gaps > 0 {
+			pl.gaps = append(pl.gaps, page.Range)
+		}
+	}
+	for _, object := range pl.survey.Objects {
+		if object.Ahead(m) {
+			pl.change(Rebuilt, "its manifest was put back to an older version; a floor that was raised since is lost")
+			return
+		}
+	}
+}
+
+// contentOf returns what a named entry's .log holds, and whether it is as the entry says.
+func (pl *planner) contentOf(ctx context.Context, e manifest.Entry) (_ scanned, sound bool, _ error) {
+	name := logName(e)
+	found, isScanned := pl.survey.logs[name]
+	if _, expected := pl.survey.named[name]; !isScanned && !expected {
+		// An agent has committed it since the survey.
+		trusted, err := pl.partition.trust(ctx, e)
+		found = scanned{object: trusted.object, pieces: []piece{trusted}}
+		pl.survey.logs[name] = found
+		return found, true, err
+	}
+	switch {
+	case !isScanned:
+		pl.change(Damaged, "%s, which had offsets %s, is missing or holds no record", pl.key(name), span(e.Range))
+	case !found.is(e):
+		pl.change(Damaged, "%s, which had offsets %s, is damaged: %v", pl.key(name), span(e.Range), found.damage)
+	default:
+		return found, true, nil
+	}
+	return found, false, nil
+}
+
+func (pl *planner) takeHistory(ctx context.Context) error {
+	for _, e := range pl.stored.history {
+		if e.Kind == manifest.Gap {
+			pl.gaps = append(pl.gaps, e.Range)
+		}
+		if e.Kind != manifest.Data {
+			continue
+		}
+		found, sound, err := pl.contentOf(ctx, e)
+		if err != nil {
+			return err
+		}
+		if sound {
+			found.pieces = slices.Clone(found.pieces)
+			found.pieces[0].Entry = e
+		} else {
+			pl.gaps = append(pl.gaps, e.Range)
+		}
+		for _, p := range found.pieces {
+			pl.candidates = append(pl.candidates, &candidate{piece: p, named: sound, senior: true})
+		}
+		if found.object.Name != "" {
+			pl.strays[found.object.Name] = stray{scanned: found, offsets: e.Range, recorded: e.Log}
+		}
+	}
+	return nil
+}
+
+// takeDiverged keeps the divergences that are whole, and takes the others apart.
+func (pl *planner) takeDiverged(ctx context.Context) error {
+	for _, d := range pl.stored.diverged {
+		for _, page := range d.lostPages {
+			pl.change(Rebuilt, "the page %s, for the diverged offsets %s, is missing or damaged", pl.key(page.Name), span(page.Range))
+		}
+		if d.Damaged {
+			pl.takeDamaged(d)
+			continue
+		}
+		whole, strays := len(d.lostPages) == 0, map[string]stray{}
+		for _, e := range byLogName(d.entries) {
+			found, sound, err := pl.contentOf(ctx, e)
+			if err != nil {
+				return err
+			}
+			if whole = whole && sound; found.object.Name != "" {
+				strays[found.object.Name] = stray{scanned: found, offsets: e.Range, recorded: e.Log, from: &d.Divergence}
+			}
+		}
+		if whole {
+			pl.kept = append(pl.kept, d)
+		} else {
+			maps.Copy(pl.strays, strays)
+		}
+	}
+	return nil
+}
+
+// takeDamaged looks again at an object that an earlier repair found damaged. It may have been put right since.
+func (pl *planner) takeDamaged(d storedDivergence) {
+	for name, e := range byLogName(d.entries) {
+		found, isScanned := pl.survey.logs[name]
+		_, expected := pl.survey.named[name]
+		switch {
+		case !expected, isScanned && found.damage != nil && pl.survey.hasAll(e):
+			pl.kept = append(pl.kept, d)
+		case !isScanned:
+			pl.change(Damaged, "%s, which was damaged, is gone", pl.key(name))
+		default:
+			pl.change(Rebuilt, "%s has changed since it was found damaged", pl.key(name))
+			pl.takeObject(found)
+		}
+	}
+}
+
+func (pl *planner) takeUnnamed() {
+	named := pl.stored.named()
+	for _, name := range slices.Sorted(maps.Keys(pl.survey.logs)) {
+		_, isNamed := named[name]
+		if !isNamed && !pl.partition.released[name] {
+			pl.takeObject(pl.survey.logs[name])
+		}
+	}
+	for _, object := range pl.survey.Objects {
+		if _, hasLog := pl.survey.Objects[object.Stem()+logSuffix]; !object.IsPage() && !hasLog {
+			pl.gaps = append(pl.gaps, manifest.Range{First: object.First(), End: object.First() + 1})
+		}
+	}
+}
+
+func (pl *planner) takeObject(found scanned) {
+	offsets := manifest.Range{First: found.object.First(), End: found.object.First() + 1}
+	newer := pl.stored.manifest != nil && found.object.Ahead(pl.stored.manifest)
+	for _, p := range found.pieces {
+		pl.candidates, offsets.End = append(pl.candidates, &candidate{piece: p, senior: newer}), p.End
+	}
+	if found.damage != nil {
+		pl.note(Damaged, "%s is damaged: %v", pl.key(found.object.Name), found.damage)
+		pl.gaps = append(pl.gaps, manifest.Range{First: offsets.First, End: offsets.End + 1})
+	}
+	pl.strays[found.object.Name] = stray{scanned: found, offsets: offsets}
+}
+
+// layOut chooses the log, and tiles the history from what agrees with it.
+func (pl *planner) layOut(ctx context.Context) (err error) {
+	slices.SortStableFunc(pl.candidates, func(a, b *candidate) int { return cmp.Compare(a.First, b.First) })
+	for _, offset := range chooseLog(pl.candidates) {
+		if !pl.stored.has(offset) {
+			pl.note(Doubtful, "leader epochs start again at offset %d; the records from there on are taken to follow those before", offset)
+		}
+	}
+	t := tiler{cutter: pl.partition, floor: pl.stored.floor(), gaps: pl.gaps, compacted: pl.partition.compacted}
+	bounds, fixed := pl.standing()
+	for _, c := range pl.candidates {
+		t.compacted = t.compacted || c.sparse
+		if s, isStray := pl.strays[c.object.Name]; isStray && c.agreed < c.End {
+			s.parted = &c.agreed
+			pl.strays[c.object.Name] = s
+		}
+		if c.agreed <= max(c.First, t.floor) || c.named && c.agreed == c.End {
+			continue
+		}
+		t.waiting = append(t.waiting, c)
+		if bounds == nil {
+			bounds = &manifest.Range{First: c.First, End: c.agreed}
+		}
+		bounds.First, bounds.End = min(bounds.First, c.First), max(bounds.End, c.agreed)
+	}
+	if bounds == nil {
+		return nil
+	}
+	pl.history, err = t.tile(ctx, *bounds, fixed)
+	return err
+}
+
+// standing returns the stored entries that stay, and the offsets that the stored manifest still answers for.
+func (pl *planner) standing() (bounds *manifest.Range, fixed []slot) {
+	m := pl.stored.manifest
+	if m == nil {
+		return nil, nil
+	}
+	bounds = &manifest.Range{First: m.Start(), End: m.End}
+	for _, c := range pl.candidates {
+		if c.named && c.agreed < c.End {
+			bounds.End = min(bounds.End, c.agreed)
+		} else if c.named {
+			fixed = append(fixed, slot{c.piece, true})
+		}
+	}
+	for _, e := range pl.stored.history {
+		if e.Kind == manifest.Empty && e.End <= bounds.End {
+			fixed = append(fixed, slot{piece{Entry: e}, true})
+		}
+	}
+	slices.SortFunc(fixed, func(a, b slot) int { return cmp.Compare(a.First, b.First) })
+	return bounds, fixed
+}
+
+// has reports whether the stored history has data at an offset.
+func (s stored) has(offset int64) bool {
+	return slices.ContainsFunc(s.history, func(e manifest.Entry) bool {
+		return e.Kind == manifest.Data && e.First <= offset && offset < e.End
+	})
+}

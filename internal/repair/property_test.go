@@ -1,0 +1,125 @@
+package repair
+
+import (
+	"fmt"
+	"math/rand/v2"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
+	"github.com/sediment-kafka/sediment/layout"
+)
+
+// writer writes a log with transactions and elections, and archives it as agents would.
+type writer struct {
+	*fixture
+	random *rand.Rand
+	log    st.Batches
+	epoch  int32
+	// archived counts the batches of log that the archive has.
+	archived int
+}
+
+func (c *writer) end() int64 { return c.offsetOf(len(c.log)) }
+
+func (c *writer) offsetOf(batch int) int64 {
+	if batch == 0 {
+		return 0
+	}
+	return max(c.log[batch-1].End, c.log[batch-1].First+1)
+}
+
+func (c *writer) produce() {
+	for range 1 + c.random.IntN(6) {
+		first, producer := c.end(), 1+c.random.Int64N(3)
+		batch := []st.Batch{
+			st.Records(first, first+1+c.random.Int64N(5)), st.Txn(producer, first, first+2),
+			st.Marker(producer, first, st.Abort), st.Marker(producer, first, st.Commit),
+		}[c.random.IntN(4)]
+		c.log = append(c.log, batch.InEpoch(c.epoch))
+	}
+	c.add(c.offsetOf(c.archived), c.log[c.archived:])
+	c.archived = len(c.log)
+}
+
+// loseARace uploads some archived batches again, as another replica has them.
+func (c *writer) loseARace() {
+	from := c.random.IntN(len(c.log))
+	c.upload(c.offsetOf(from), c.log[from:min(from+1+c.random.IntN(10), len(c.log))])
+}
+
+func (c *writer) electUncleanly() {
+	kept := len(c.log) - 1 - c.random.IntN(min(len(c.log), 8))
+	c.cut(c.offsetOf(kept))
+	c.log, c.epoch = c.log[:kept], c.epoch+1
+	c.archived = 0
+	for c.archived < kept && c.offsetOf(c.archived) < c.manifest().End {
+		c.archived++
+	}
+	c.produce()
+}
+
+func TestAnyLossOfMetadataIsRepairedToTheSameHistory(t *testing.T) {
+	for seed := range uint64(24) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			withFixture(t, func(t *testing.T, f *fixture) {
+				c := &writer{fixture: f, random: rand.New(rand.NewPCG(seed, 0))}
+				c.produce()
+				backups := []func(){f.backUp()}
+				for range 20 + c.random.IntN(80) {
+					switch dice := c.random.IntN(20); {
+					case dice < 1:
+						c.electUncleanly()
+					case dice < 3:
+						c.epoch++
+					case dice < 6:
+						c.loseARace()
+					default:
+						c.produce()
+					}
+					backups = append(backups, f.backUp())
+				}
+				before := f.manifest()
+				switch seed % 4 {
+				case 0:
+					f.keepOnlyLogs()
+				case 1:
+					backups[c.random.IntN(len(backups))]()
+				case 2:
+					f.store.Remove(f.store.Keys(f.place.Key("page-"))...)
+				case 3:
+					for _, key := range f.store.Keys("") {
+						if !strings.HasSuffix(key, layout.LogSuffix) && c.random.IntN(3) == 0 {
+							f.store.Remove(key)
+						}
+					}
+				}
+				f.repair(func(o *Options) { o.Quick = seed%8 < 4 })
+				f.requireBytes(c.log)
+				after := f.manifest()
+				require.Equal(t, []int64{before.End, int64(before.EndEpoch), before.StableOffset()}, []int64{after.End, int64(after.EndEpoch), after.StableOffset()})
+				require.Len(t, after.Open, len(before.Open))
+			})
+		})
+	}
+}
+
+func FuzzAnyLogObjectIsRepairedAround(f *testing.F) {
+	f.Add(st.Join(st.Run(100, 130, 10)), true)
+	f.Add(st.Join(st.Records(100, 110), st.Flip(st.Records(110, 120)), st.Txn(1, 120, 230)), false)
+	f.Add(st.Join(st.Legacy{Magic: 1, First: 100, End: 120, Gzip: true}, st.Raw("tail")), true)
+	f.Fuzz(func(t *testing.T, data []byte, withManifest bool) {
+		withFixture(t, func(t *testing.T, f *fixture) {
+			first := f.addRuns(0, 0, 100)[0]
+			f.addRuns(0, 200, 300)
+			f.store.Write(f.place.Key(layout.Stem(100, 1, 1)+layout.LogSuffix), data)
+			if !withManifest {
+				f.store.Remove(f.manifestKey())
+			}
+			f.repair()
+			require.Equal(t, first.Log, f.audit().History[0].Log)
+		})
+	})
+}

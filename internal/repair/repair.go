@@ -1,0 +1,231 @@
+// Package repair rebuilds an archive's manifests, pages, indexes, transaction
+// records and catalog from its .log objects. It deletes nothing, and commits as
+// any writer does, so agents may run beside it.
+//
+// For each partition it surveys the objects (survey.go, scan.go), chooses one
+// log among them (lineage.go), lays out a history (plan.go, history.go), sets
+// the rest aside (strays.go), and commits that (commit.go).
+package repair
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
+
+	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+const (
+	// partitionsAtOnce bounds the memory for entries, and objectsAtOnce that for buffers and indexes.
+	partitionsAtOnce = 8
+	objectsAtOnce    = 8
+)
+
+// Options describe a repair.
+type Options struct {
+	Store store.Store
+	// Cluster names the archive. The default is the store's only one.
+	Cluster string
+	// MatchName and TopicID, if set, choose the topics.
+	MatchName func(topic string) bool
+	TopicID   string
+	// Brokers, if set, are asked for what the objects cannot tell.
+	Brokers *cluster.Client
+	// Quick reads no .log object whose entry is in a manifest with all its objects at their sizes.
+	Quick bool
+	// DryRun reports what would be done, and writes nothing.
+	DryRun bool
+	// Report is told of the archive, and of each partition and topic. Calls do not overlap.
+	Report func(Result)
+	// Progress, if set, is told how many bytes have been read, of how many. Calls do not overlap.
+	Progress func(done, total int64)
+}
+
+// Summary sums up a repair.
+type Summary struct {
+	Cluster string
+	// Topics and Partitions were looked at.
+	Topics, Partitions int
+	// Changed and Failed count results.
+	Changed, Failed int
+	// ArchiveHeld and Held are the holds that the repair has put on, or would.
+	ArchiveHeld bool
+	Held        []manifest.Topic
+}
+
+// run is one call of [Run].
+type run struct {
+	Options
+	archive *manifest.Archive
+	leaders leaders
+	readers *semaphore.Weighted
+	// started is the later of this machine's time and the store's. Ages count from it.
+	started time.Time
+
+	mu          sync.Mutex
+	summary     Summary
+	done, total int64
+}
+
+// Run repairs an archive. One partition's failure does not stop the others, and
+// is in its result. An error means that the whole could not start or go on.
+func Run(ctx context.Context, o Options) (Summary, error) {
+	r := &run{Options: o, readers: semaphore.NewWeighted(objectsAtOnce)}
+	if r.MatchName == nil {
+		r.MatchName = func(string) bool { return true }
+	}
+	topics, err := r.prepare(ctx)
+	if err != nil {
+		return r.summary, err
+	}
+	r.advance(0)
+	var workers errgroup.Group
+	workers.SetLimit(partitionsAtOnce + 1)
+	workers.Go(func() error {
+		r.finishInOrder(ctx, topics)
+		return nil
+	})
+	for _, t := range topics {
+		for _, index := range t.indexes {
+			workers.Go(func() error {
+				t.outcomes <- r.repairPartition(ctx, t, t.record.Partition(index))
+				return nil
+			})
+		}
+	}
+	_ = workers.Wait() // failures are in the results
+	return r.summary, ctx.Err()
+}
+
+// finishInOrder reports each topic's partitions once all are done, and then repairs its record.
+func (r *run) finishInOrder(ctx context.Context, topics []*topic) {
+	for _, t := range topics {
+		outcomes := make([]outcome, len(t.indexes))
+		for i := range outcomes {
+			outcomes[i] = <-t.outcomes
+		}
+		slices.SortFunc(outcomes, func(a, b outcome) int { return cmp.Compare(a.index, b.index) })
+		for _, o := range outcomes {
+			r.report(ctx, o.Result)
+		}
+		if ctx.Err() == nil {
+			r.report(ctx, t.finish(ctx, outcomes))
+		}
+		if r.summary.Partitions += len(outcomes); t.held {
+			r.summary.Held = append(r.summary.Held, t.record)
+		}
+	}
+}
+
+// prepare repairs the archive's record, and returns the chosen topics in order.
+func (r *run) prepare(ctx context.Context) ([]*topic, error) {
+	c, err := readCatalog(ctx, r.Store)
+	if err != nil {
+		return nil, err
+	}
+	if r.summary.Cluster, err = c.choose(r.Cluster); err != nil {
+		return nil, err
+	}
+	if r.started, err = r.Store.Now(ctx); err != nil {
+		return nil, fmt.Errorf("read the store's clock: %w", err)
+	}
+	r.started = slices.MaxFunc([]time.Time{r.started, time.Now()}, time.Time.Compare).UTC().Truncate(time.Millisecond)
+	result := Result{Subject: "archive " + r.summary.Cluster}
+	if r.Brokers != nil {
+		if r.leaders, err = findLeaders(ctx, r.Brokers); err != nil {
+			result.note(Doubtful, "going on without the brokers: %v", err)
+		}
+	}
+	folders, err := r.openArchive(ctx, r.summary.Cluster, c, &result)
+	if err != nil {
+		return nil, err
+	}
+	if id := r.archive.ClusterID(); id != "" && r.leaders.clusterID != "" && id != r.leaders.clusterID {
+		return nil, fmt.Errorf("%w: %q was made for cluster id %s, and the brokers are %s",
+			manifest.ErrOtherCluster, r.summary.Cluster, id, r.leaders.clusterID)
+	}
+	r.report(ctx, result)
+	return r.readTopics(ctx, c.topics[r.summary.Cluster], folders)
+}
+
+func (r *run) chosen(p layout.Partition) bool {
+	return r.MatchName(p.Topic) && (r.TopicID == "" || r.TopicID == p.TopicID)
+}
+
+// readTopics returns each chosen topic that has a record or a folder.
+func (r *run) readTopics(ctx context.Context, recorded []layout.Partition, folders []folder) ([]*topic, error) {
+	byID, incarnations := map[layout.Partition]*topic{}, map[string]int{}
+	topicOf := func(p layout.Partition) *topic {
+		if p.Index = 0; byID[p] == nil {
+			byID[p] = &topic{run: r, record: manifest.Topic{Name: p.Topic, ID: p.TopicID}}
+			incarnations[p.Topic]++
+		}
+		return byID[p]
+	}
+	for _, p := range recorded {
+		if r.chosen(p) {
+			topicOf(p)
+		}
+	}
+	for _, f := range folders {
+		if home := r.archive.Partition(f.Partition).Key(""); home != f.Prefix() {
+			r.report(ctx, Result{Subject: f.String(), Err: fmt.Errorf(
+				"%s has other entropy bits than the archive; move its .log objects to %s, remove what is left, and repair again", f.Prefix(), home)})
+			continue
+		}
+		t := topicOf(f.Partition)
+		t.indexes, r.total = append(t.indexes, f.Index), r.total+f.bytes
+	}
+	topics := slices.SortedFunc(maps.Values(byID), func(a, b *topic) int {
+		return cmp.Or(cmp.Compare(a.record.Name, b.record.Name), cmp.Compare(a.record.ID, b.record.ID))
+	})
+	r.summary.Topics = len(topics)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(listers)
+	for _, t := range topics {
+		t.shared, t.outcomes = incarnations[t.record.Name] > 1, make(chan outcome, len(t.indexes))
+		group.Go(func() error {
+			record, err := r.archive.Topic(ctx, t.record.Name, t.record.ID)
+			if isLost(err) {
+				t.failure = err
+				return nil
+			}
+			t.record = record
+			return err
+		})
+	}
+	return topics, group.Wait()
+}
+
+func (r *run) report(ctx context.Context, result Result) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	switch {
+	case result.Err != nil && ctx.Err() != nil:
+		return // it was only interrupted
+	case result.Err != nil:
+		r.summary.Failed++
+	case result.Changed:
+		r.summary.Changed++
+	}
+	r.Report(result)
+}
+
+func (r *run) advance(bytes int64) {
+	if r.Progress != nil {
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.done += bytes
+		r.Progress(min(r.done, r.total), r.total)
+	}
+}

@@ -1,0 +1,119 @@
+package repair
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+// stored is what can be read of a partition's manifest and pages.
+type stored struct {
+	// manifest is nil if it is lost or damaged, which failure then tells.
+	manifest *manifest.Manifest
+	failure  error
+	// history lacks the entries of the pages that are lost.
+	history   []manifest.Entry
+	lostPages []manifest.Page
+	diverged  []storedDivergence
+}
+
+type storedDivergence struct {
+	manifest.Divergence
+	entries   []manifest.Entry
+	lostPages []manifest.Page
+}
+
+func isLost(err error) bool {
+	return errors.Is(err, store.ErrNotFound) || errors.Is(err, manifest.ErrDamaged)
+}
+
+// load reads the manifest, and the pages that it has not read before.
+func (p *partition) load(ctx context.Context) (s stored, err error) {
+	if s.manifest, s.failure = p.rebuilder.Load(ctx); s.failure != nil {
+		if isLost(s.failure) {
+			return s, nil
+		}
+		return s, s.failure
+	}
+	if s.history, s.lostPages, err = p.readPages(ctx, s.manifest.Pages); err != nil {
+		return s, err
+	}
+	s.history = append(s.history, s.manifest.Entries...)
+	for _, d := range s.manifest.Diverged {
+		entries, lost, err := p.readPages(ctx, d.Pages)
+		if err != nil {
+			return s, err
+		}
+		s.diverged = append(s.diverged, storedDivergence{d, entries, lost})
+	}
+	return s, nil
+}
+
+func (p *partition) readPages(ctx context.Context, pages []manifest.Page) (all []manifest.Entry, lost []manifest.Page, _ error) {
+	for _, page := range pages {
+		entries, err := p.pages[page.Name], error(nil)
+		if entries == nil {
+			entries, err = p.place.ReadPage(ctx, page)
+		}
+		switch {
+		case isLost(err):
+			lost = append(lost, page)
+		case err != nil:
+			return nil, nil, err
+		default:
+			p.pages[page.Name], all = entries, append(all, entries...)
+		}
+	}
+	return all, lost, nil
+}
+
+func (s stored) floor() int64 {
+	if s.manifest == nil {
+		return 0
+	}
+	return s.manifest.Floor
+}
+
+// named returns the data entries, by the name of their .log.
+func (s stored) named() map[string]manifest.Entry {
+	named := byLogName(s.history)
+	for _, d := range s.diverged {
+		maps.Copy(named, byLogName(d.entries))
+	}
+	return named
+}
+
+func byLogName(entries []manifest.Entry) map[string]manifest.Entry {
+	named := map[string]manifest.Entry{}
+	for _, e := range entries {
+		if e.Kind == manifest.Data {
+			named[logName(e)] = e
+		}
+	}
+	return named
+}
+
+func logName(e manifest.Entry) string { return e.Stem + layout.LogSuffix }
+
+// soundDiverged returns the diverged entries that readers get.
+func (s stored) soundDiverged() (entries []manifest.Entry) {
+	for _, d := range s.diverged {
+		if !d.Damaged {
+			entries = slices.Concat(entries, d.entries)
+		}
+	}
+	return entries
+}
+
+// follows reports whether s can have come from earlier by commits alone.
+func (s stored) follows(earlier stored) bool {
+	if s.manifest == nil || earlier.manifest == nil {
+		return s.manifest == earlier.manifest
+	}
+	return s.manifest.Revision >= earlier.manifest.Revision
+}

@@ -1,0 +1,134 @@
+package repair
+
+import (
+	"cmp"
+	"context"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+// topic is the repair of one incarnation of a topic.
+type topic struct {
+	*run
+	// record has only its name and id if it is lost or damaged, which failure then tells.
+	record  manifest.Topic
+	failure error
+	// indexes are those of the partitions that have a folder.
+	indexes []int32
+	// shared means that another incarnation has the same name.
+	shared bool
+	// outcomes gets one for each of indexes.
+	outcomes chan outcome
+
+	mu sync.Mutex
+	// held means that this repair has put the hold on it.
+	held bool
+}
+
+func (t *topic) compacted() bool { return strings.Contains(t.record.CleanupPolicy, "compact") }
+
+// hold stops all deletion in the topic. Without a record nothing is deleted anyway, and a rebuilt one has a hold.
+func (t *topic) hold(ctx context.Context) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.failure != nil || t.held {
+		return nil
+	}
+	if t.DryRun {
+		t.held = !t.record.Hold
+		return nil
+	}
+	var wasHeld bool
+	_, err := t.archive.UpdateTopic(ctx, t.record.Name, t.record.ID, func(record *manifest.Topic) error {
+		wasHeld, record.Hold = record.Hold, true
+		record.Partitions = max(record.Partitions, t.record.Partitions)
+		return nil
+	})
+	t.held = err == nil && !wasHeld
+	return err
+}
+
+// totals sum up the partitions of a topic.
+type totals struct {
+	partitions       int32
+	tombstones, rest int
+	newest           time.Time
+}
+
+func sumUp(outcomes []outcome) (t totals) {
+	for _, o := range outcomes {
+		switch {
+		case o.tombstone:
+			t.tombstones++
+		case o.exists:
+			t.rest++
+		default:
+			continue
+		}
+		if t.partitions = max(t.partitions, o.index+1); o.newest.After(t.newest) {
+			t.newest = o.newest
+		}
+	}
+	return t
+}
+
+// finish repairs the topic's record. That comes after its partitions, whose records tell when the topic existed.
+func (t *topic) finish(ctx context.Context, outcomes []outcome) Result {
+	found := sumUp(outcomes)
+	result := Result{Subject: "topic " + t.record.Name + " (id " + t.record.ID + ")"}
+	switch {
+	case t.failure != nil && (found.partitions > 0 || !isAbsent(t.failure)):
+		result.Changed = true
+		result.Err = t.rebuild(ctx, found, &result)
+	case t.failure == nil && found.partitions > t.record.Partitions:
+		result.Err = t.widen(ctx, found, &result)
+	}
+	return result
+}
+
+func (t *topic) rebuild(ctx context.Context, found totals, result *Result) error {
+	record := t.record
+	record.State, record.Partitions, record.Seen = manifest.Live, max(found.partitions, 1), cmp.Or(found.newest, t.started).UTC()
+	if found.tombstones > 0 && found.rest == 0 {
+		record.State = manifest.Purged
+	}
+	result.note(Rebuilt, "its record is missing or damaged; its hold and its retention are lost with it, "+
+		"so nothing expires until an agent leads the topic")
+	if described, ok := t.leaders.describe(ctx, record.Name, record.ID); ok {
+		record.Partitions, record.Seen = max(record.Partitions, described.Partitions), t.started
+		record.Configs, record.CleanupPolicy = described.Overrides, described.CleanupPolicy
+	} else if record.State == manifest.Live {
+		result.note(Doubtful, "its configs are lost, and so is any partition after number %d that had nothing archived", record.Partitions-1)
+		if t.shared {
+			result.note(Doubtful, "other topics have had this name; which is the newest is taken from the records' timestamps")
+		}
+	}
+	t.held = true
+	if t.DryRun {
+		return nil
+	}
+	return t.archive.RebuildTopic(ctx, record)
+}
+
+// widen is for a record that lacks some partitions, as an older version of it does.
+func (t *topic) widen(ctx context.Context, found totals, result *Result) error {
+	// An agent may have added them since the record was read.
+	record, err := t.archive.Topic(ctx, t.record.Name, t.record.ID)
+	if err != nil || record.Partitions >= found.partitions {
+		return err
+	}
+	result.Changed = true
+	result.note(Rebuilt, "its record has %d partitions instead of %d, so it may be an older version, with an older hold and retention",
+		record.Partitions, found.partitions)
+	if err := t.hold(ctx); err != nil || t.DryRun {
+		return err
+	}
+	_, err = t.archive.UpdateTopic(ctx, record.Name, record.ID, func(record *manifest.Topic) error {
+		record.Partitions = max(record.Partitions, found.partitions)
+		return nil
+	})
+	return err
+}
