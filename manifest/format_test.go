@@ -42,7 +42,7 @@ func replaced(t *testing.T, data []byte, old, with string) []byte {
 func TestANewerFormatIsRefusedByName(t *testing.T) {
 	t.Parallel()
 	keys := golden(t).Keys("")
-	require.Len(t, keys, 10)
+	require.Len(t, keys, 13)
 	for _, key := range keys {
 		s := golden(t)
 		// A newer format may give any field another type.

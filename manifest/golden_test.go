@@ -72,13 +72,23 @@ func writeSample(t *testing.T) *mem.Store {
 	_, err = hidden.Update(f.ctx, m, hide(3))
 	require.NoError(t, err)
 
+	rebuilder := f.archive.Partition(layout.Partition{Topic: "repaired", TopicID: topicID}).Rebuilder()
+	unreadable := manifest.Entry{
+		Range: manifest.Range{End: 10}, Kind: manifest.Data, Stem: layout.Stem(0, 1, 1), Log: manifest.Object{Size: 100}, Uploaded: noon,
+	}
+	_, err = rebuilder.Commit(f.ctx, manifest.Blueprint{
+		Generation: 2, SetAside: []manifest.Branch{{Time: noon, Entries: []manifest.Entry{unreadable}, Damaged: true}},
+	})
+	require.NoError(t, err)
+
 	for name, describe := range map[string]func(*manifest.Topic){
 		"orders": func(t *manifest.Topic) {
 			t.Configs, t.CleanupPolicy, t.Hold = map[string]string{"retention.ms": "60000"}, "compact,delete", true
 			t.Policy = manifest.Policy{Retention: manifest.Forever}
 			t.SetPolicy(manifest.Policy{Retention: manifest.ByAge, MaxAge: 24 * hour, MaxBytes: 1 << 40, ExpireCompacted: true, Purge: true, Grace: hour}, noon)
 		},
-		"recent": func(*manifest.Topic) {},
+		"recent":   func(*manifest.Topic) {},
+		"repaired": func(*manifest.Topic) {},
 		"gone": func(t *manifest.Topic) {
 			t.State, t.DeletedAt, t.PurgeConfirmed, t.Policy.Retention = manifest.Purged, noon, true, manifest.FollowTopic
 		},
@@ -196,7 +206,7 @@ func TestFormatOneIsRead(t *testing.T) {
 	for _, e := range got.Entries {
 		shape = append(shape, fmt.Sprint(e.Kind, e.Range))
 	}
-	require.Equal(t, []string{"data{10 20}", "gap{20 30}", "empty{30 40}", "data{40 50}", "data{50 60}", "data{60 70}"}, shape)
+	require.Equal(t, []string{"data{10 20}", "gap{20 30}", "empty{30 40}", "data{40 50}", "data{50 60}", "data{60 70}", "data{0 10}"}, shape)
 	require.Equal(t, []manifest.AbortedTransaction{{Producer: 2, First: 41, Marker: 43}}, got.Transactions[3].Aborted)
 	require.Equal(t, 24*time.Hour, got.Topics[1].Policy.MaxAge.Duration())
 	require.True(t, got.Record.Hold && got.Manifests[0].Tombstone)

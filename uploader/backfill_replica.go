@@ -113,6 +113,11 @@ func (b *backfill) estimate(ctx context.Context, r replica, result *Backfilled) 
 			return err
 		}
 	}
+	if b.DryRun && b.archive != nil {
+		if err := b.checkNothingLost(ctx, r.id, place != nil); err != nil {
+			return err
+		}
+	}
 	pieces, err := s.planFor(ctx, place, m, result)
 	if err == nil && b.IncludeDeleted && result.BelowLogStart.Len() > 0 {
 		var hidden []piece
@@ -123,6 +128,18 @@ func (b *backfill) estimate(ctx context.Context, r replica, result *Backfilled) 
 		if size := p.size(); size > 0 {
 			result.Entries, result.Bytes = result.Entries+1, result.Bytes+size
 		}
+	}
+	return err
+}
+
+// checkNothingLost makes the checks with which a real run refuses to start afresh.
+func (b *backfill) checkNothingLost(ctx context.Context, id layout.Partition, hasManifest bool) error {
+	if !hasManifest {
+		return b.archive.Partition(id).CheckAbsence(ctx)
+	}
+	_, err := b.archive.Topic(ctx, id.Topic, id.TopicID)
+	if errors.Is(err, store.ErrNotFound) {
+		return b.archive.CheckTopicAbsence(ctx, manifest.Topic{Name: id.Topic, ID: id.TopicID, Partitions: id.Index + 1})
 	}
 	return err
 }

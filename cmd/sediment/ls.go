@@ -48,6 +48,10 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	if err := ls.topics.findUncatalogued(ctx, &s); err != nil {
+		// Readers need not be allowed to list more than the catalog.
+		fmt.Fprintf(stderr, "Warning: cannot look for topics that the catalog has lost: %v.\n", err)
+	}
 	if len(s.topics)+len(s.unread) == 0 {
 		fmt.Fprintf(stderr, "Archive %s has no such topics yet.\n", s.archive.Cluster())
 	}

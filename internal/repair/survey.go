@@ -163,7 +163,9 @@ func (s scanned) disowned(e manifest.Entry) scanned {
 // sizeError is an object of whole, sound batches that are not all of its entry's.
 type sizeError struct{ size, recorded int64 }
 
-func (e sizeError) Error() string { return fmt.Sprintf("it has %d bytes instead of %d", e.size, e.recorded) }
+func (e sizeError) Error() string {
+	return fmt.Sprintf("it has %d bytes instead of %d", e.size, e.recorded)
+}
 
 // wrongIndexes returns those of the rebuilt indexes that the store lacks, or has otherwise.
 // named is the entry that describes them, if there is one.
