@@ -136,7 +136,8 @@ func (a *Archive) Update(ctx context.Context, change func(*ArchiveRecord) error)
 	return update(ctx, a.store, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
 		switch key := layout.ArchiveKey(a.cluster); {
 		case r.ID == "":
-			return fmt.Errorf("%w: %s was removed while it was in use; unless the whole archive was, %w", ErrNoArchive, key, ErrNeedsRepair)
+			return fmt.Errorf("%w: %s was removed or replaced while it was in use; if its topics are still there, %w",
+				ErrNoArchive, key, ErrNeedsRepair)
 		case r.ID != a.opened.ID && !r.succeeds(a.opened):
 			return fmt.Errorf("%w: %s was removed or replaced while it was in use", ErrNoArchive, key)
 		case a.claimed && r.ClusterID == "":

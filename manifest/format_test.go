@@ -26,7 +26,7 @@ func rewrite(s *mem.Store, key string, data []byte) {
 	old := s.Read(key)
 	s.Write(key, data)
 	for _, parent := range s.Keys("") {
-		above := parent == ordersManifest && key != parent || strings.Contains(parent, "/page-") && strings.HasSuffix(key, layout.TxnSuffix)
+		above := strings.HasSuffix(parent, layout.ManifestName) && key != parent || strings.Contains(parent, "/page-") && strings.HasSuffix(key, layout.TxnSuffix)
 		if text := s.Read(parent); above && bytes.Contains(text, describe(old)) {
 			rewrite(s, parent, bytes.ReplaceAll(text, describe(old), describe(data)))
 		}
