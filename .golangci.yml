@@ -101,6 +101,7 @@ linters:
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/state$
             - github.com/sediment-kafka/sediment/watcher$
+            - github.com/sediment-kafka/sediment/internal/transaction$
             - github.com/sediment-kafka/sediment/internal/segment$
             - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/internal/retention$
@@ -188,6 +189,16 @@ linters:
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/internal/transaction$
+            - github.com/sediment-kafka/sediment/internal/segment$
+        transaction:
+          files: ["${base-path}/internal/transaction/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/internal/segment$
         wire:
           files: ["${base-path}/internal/wire/**"]
@@ -269,6 +280,7 @@ linters:
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/watcher$
+            - github.com/sediment-kafka/sediment/internal/transaction$
             - github.com/sediment-kafka/sediment/internal/segment$
             - github.com/sediment-kafka/sediment/internal/archive$
             - github.com/sediment-kafka/sediment/internal/cluster$

@@ -30,8 +30,8 @@ func TestEveryFieldIsDocumentedAndPinned(t *testing.T) {
 			field := match[1]
 			fields++
 			require.True(t, strings.Contains(documented, "`"+field+"`"), "no table of docs/format.md has a row for %q, of %s", field, path)
-			// No encoding is known yet, so none is ever written.
-			require.True(t, strings.Contains(pinned, `"`+field+`":`) || field == "encoding", "%s lacks %q, of %s", goldenDir, field, path)
+			// No encoding is known yet, so none is ever written. TestOptionalFieldsKeepTheirSpelling pins deletions.
+			require.True(t, strings.Contains(pinned, `"`+field+`":`) || field == "encoding" || field == "deletions", "%s lacks %q, of %s", goldenDir, field, path)
 		}
 	}
 	require.Greater(t, fields, 50)

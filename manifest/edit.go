@@ -102,6 +102,7 @@ func (e *Edit) add(ctx context.Context, entry Entry, t Transactions) (err error)
 			return err
 		}
 	}
+	entry = withAbandoned(entry, open)
 	open = openAfter(open, entry, t)
 	entry.Unstable = unstable(open, entry.End)
 	if err := e.rewrite(ctx, entry.Range, func(entries []Entry) ([]Entry, error) { return place(entries, entry) }); err != nil {
@@ -208,7 +209,7 @@ func (e *Edit) Expire(ctx context.Context, floor int64) (Totals, error) {
 		e.next.End, e.next.EndEpoch, e.next.Open = floor, NoEpoch, nil
 	}
 	e.next.Floor, e.changed = floor, true
-	return total(expired), nil
+	return total(expired), e.dropExpired(ctx)
 }
 
 func (e *Edit) release(entries []Entry) {

@@ -135,16 +135,18 @@ func TestExpiryKeepsAnEntryThatTheFloorFallsInside(t *testing.T) {
 	require.Equal(t, f.named(f.m), f.keys())
 }
 
-func TestOpenTransactionsAndTheLastEpochOutliveTheirEntries(t *testing.T) {
+func TestTheLastEpochOutlivesItsEntriesAndAnOpenTransactionDoesNot(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 0)
 	f.commit(f.upload(0, 10, begins(7, 4)).add, expire(10))
-	f.commit(f.upload(10, 20).add, expire(20))
-	require.Equal(t, []manifest.OpenTransaction{{Producer: 7, First: 4, Since: noon}}, f.m.Open)
+	require.Empty(t, f.m.Open)
+	f.commit(f.upload(10, 20, begins(7, 14)).add, expire(19))
+	require.Equal(t, []manifest.OpenTransaction{{Producer: 7, First: 14, Since: noon}}, f.m.Open)
+	f.commit(expire(20))
+	require.Empty(t, f.m.Open)
 	require.Equal(t, []int64{20, 0}, []int64{f.m.StableOffset(), int64(f.m.EndEpoch)})
 
-	f.commit(expire(21)) // the marker may have been at offset 20
-	require.Empty(t, f.m.Open)
+	f.commit(expire(21))
 	require.Equal(t, manifest.NoEpoch, f.m.EndEpoch)
 }
 

@@ -84,6 +84,8 @@ type Entry struct {
 	Unstable int64 `json:"unstable,omitzero"`
 	// Abandoned lists producers whose open transactions end, with no outcome, at First.
 	Abandoned []int64 `json:"abandoned,omitzero"`
+	// Deletions is unset where no offset lacks a record, and where an earlier release has written the entry.
+	Deletions Deletions `json:"deletions,omitzero"`
 }
 
 // Objects returns the entry's objects by name.

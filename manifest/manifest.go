@@ -52,12 +52,15 @@ type Divergence struct {
 // Start returns the first offset that the archive answers for.
 func (m *Manifest) Start() int64 { return max(m.Floor, m.span().First) }
 
-// StableOffset returns the offset up to which every transaction has an outcome.
+// StableOffset returns an offset up to which every transaction has an outcome.
+// Where one began below the start, only the entries can show a higher one.
 func (m *Manifest) StableOffset() int64 {
-	if len(m.Open) == 0 {
-		return m.End
+	for _, o := range m.Open {
+		if !o.Abandoned {
+			return max(o.First, m.Start())
+		}
 	}
-	return max(m.Open[0].First, m.Start())
+	return m.End
 }
 
 // Totals adds up the entries, without reading a page.

@@ -3,7 +3,10 @@ package manifest
 import (
 	"cmp"
 	"context"
+	"errors"
 	"slices"
+
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // surviving returns those of the transactions open before e that are open after it.
@@ -32,7 +35,7 @@ func openAfter(open []OpenTransaction, e Entry, t Transactions) []OpenTransactio
 // union keeps each producer's oldest transaction, oldest first.
 func union(a, b []OpenTransaction) []OpenTransaction {
 	all := slices.Concat(a, b)
-	slices.SortFunc(all, func(a, b OpenTransaction) int { return cmp.Compare(a.First, b.First) })
+	slices.SortStableFunc(all, func(a, b OpenTransaction) int { return cmp.Compare(a.First, b.First) })
 	seen := map[int64]bool{}
 	return slices.DeleteFunc(all, func(o OpenTransaction) bool {
 		repeat := seen[o.Producer]
@@ -94,6 +97,68 @@ func (e *Edit) carry(ctx context.Context, open []OpenTransaction, offset int64) 
 		}
 	}
 	return open, nil
+}
+
+// Abandon says that a transaction which is open at the end will get no marker.
+// Its records count as aborted. It stays among the open ones until the next
+// entry lists its producer, since earlier releases know only of that list.
+func (e *Edit) Abandon(producer int64) {
+	i := slices.IndexFunc(e.next.Open, func(o OpenTransaction) bool { return o.Producer == producer })
+	if i < 0 || e.next.Open[i].Abandoned {
+		return
+	}
+	e.next.Open = slices.Clone(e.next.Open)
+	e.next.Open[i].Abandoned, e.changed = true, true
+}
+
+// withAbandoned returns the entry that follows open, with the producers of the abandoned ones listed.
+func withAbandoned(e Entry, open []OpenTransaction) Entry {
+	for _, o := range open {
+		if o.Abandoned && e.Kind != Gap && !slices.Contains(e.Abandoned, o.Producer) {
+			e.Abandoned = append(slices.Clip(e.Abandoned), o.Producer)
+		}
+	}
+	return e
+}
+
+// dropExpired makes each open transaction whose first entry has expired begin in
+// the next entry that has its data, and forgets those that have none left.
+func (e *Edit) dropExpired(ctx context.Context) error {
+	span := e.span()
+	kept := slices.IndexFunc(e.next.Open, func(o OpenTransaction) bool { return o.First >= span.First })
+	if kept < 0 {
+		kept = len(e.next.Open)
+	}
+	expired, open := slices.Clone(e.next.Open[:kept]), e.next.Open[kept:]
+	for i := 0; i < len(e.runs) && len(expired) > 0; i++ {
+		entries, err := e.load(ctx, i, i)
+		if err != nil {
+			return unlessDamage(err)
+		}
+		for j := 0; j < len(entries) && len(expired) > 0; j++ {
+			t, err := e.partition.ReadTransactions(ctx, entries[j])
+			if err != nil {
+				return unlessDamage(err)
+			}
+			for _, later := range openAfter(nil, entries[j], t) {
+				if k := slices.IndexFunc(expired, func(o OpenTransaction) bool { return o.Producer == later.Producer }); k >= 0 {
+					later.Abandoned = expired[k].Abandoned
+					open, expired = union(open, []OpenTransaction{later}), slices.Delete(expired, k, k+1)
+				}
+			}
+		}
+	}
+	e.next.Open = open
+	return nil
+}
+
+// unlessDamage keeps a damaged object from stopping an expiry. A transaction
+// that stays open for too long only holds up readers.
+func unlessDamage(err error) error {
+	if errors.Is(err, ErrDamaged) || errors.Is(err, store.ErrNotFound) {
+		return nil
+	}
+	return err
 }
 
 // unstable returns how far before end the oldest open transaction began.

@@ -43,7 +43,7 @@ func amend(entries []Entry, e Entry) []Entry {
 func coalesce(entries []Entry) []Entry {
 	var out []Entry
 	for _, e := range entries {
-		if n := len(out); n > 0 && e.Kind != Data && e.Kind == out[n-1].Kind && len(e.Abandoned) == 0 {
+		if n := len(out); n > 0 && e.Kind != Data && e.Kind == out[n-1].Kind && len(e.Abandoned) == 0 && e.Deletions == out[n-1].Deletions {
 			out[n-1].End, out[n-1].Unstable = e.End, e.Unstable
 			continue
 		}

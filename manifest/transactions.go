@@ -17,6 +17,9 @@ type OpenTransaction struct {
 	First         int64 `json:"first"`
 	// Since is when its first entry was uploaded. Only a manifest has it.
 	Since time.Time `json:"since,omitzero"`
+	// Abandoned means that it will get no marker. Only a manifest has it, and
+	// only until the next entry records it. See [Edit.Abandon].
+	Abandoned bool `json:"abandoned,omitzero"`
 }
 
 // AbortedTransaction is a producer's data from First up to its abort marker.
@@ -80,6 +83,8 @@ type TransactionRecorder struct {
 	result Transactions
 	open   map[int64]OpenTransaction
 	marked map[int64]bool
+	// markers counts all of them, and not only each producer's first.
+	markers int64
 }
 
 // Data records a batch of a transaction.
@@ -97,6 +102,7 @@ func (r *TransactionRecorder) Marker(producer, offset int64, commit bool) {
 	if r.marked == nil {
 		r.marked = map[int64]bool{}
 	}
+	r.markers++
 	if !r.marked[producer] {
 		r.marked[producer] = true
 		r.result.FirstMarkers = append(r.result.FirstMarkers, Marker{producer, offset, commit})
@@ -106,6 +112,9 @@ func (r *TransactionRecorder) Marker(producer, offset int64, commit bool) {
 	}
 	delete(r.open, producer)
 }
+
+// Markers returns how many markers have been recorded.
+func (r *TransactionRecorder) Markers() int64 { return r.markers }
 
 // Transactions returns what has been recorded.
 func (r *TransactionRecorder) Transactions() Transactions {

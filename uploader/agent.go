@@ -131,6 +131,8 @@ type node interface {
 	Confirm(ctx context.Context, p cluster.Partition, epoch int32) error
 	EpochEnd(ctx context.Context, p cluster.Partition, current, asked int32) (epoch int32, end int64, err error)
 	Behind(ctx context.Context, p cluster.Partition, epoch int32) (bool, error)
+	Stability(ctx context.Context, p cluster.Partition, epoch int32) (cluster.Stability, error)
+	Coordination(ctx context.Context, p cluster.Partition, producer int64) cluster.Coordination
 }
 
 type kafka struct{ *cluster.Client }

@@ -64,6 +64,7 @@ type backfill struct {
 	holder    *watcher.Holder
 	logStarts logStarts
 	topics    map[layout.Partition]func() (manifest.Topic, error) // by the topic's partition 0
+	describe  describer                                           // nil without brokers
 
 	mu          sync.Mutex
 	done, total int64

@@ -158,7 +158,7 @@ func (b *backfill) prepareTopics(ctx context.Context, replicas []replica, descri
 		}
 		sightings[topicOf(r.id)] = s
 	}
-	b.topics = map[layout.Partition]func() (manifest.Topic, error){}
+	b.describe, b.topics = describe, map[layout.Partition]func() (manifest.Topic, error){}
 	for topic, s := range sightings {
 		b.topics[topic] = sync.OnceValues(func() (manifest.Topic, error) {
 			if describe != nil {
@@ -170,6 +170,17 @@ func (b *backfill) prepareTopics(ctx context.Context, replicas []replica, descri
 			return b.engine.record(ctx, topic, s)
 		})
 	}
+}
+
+// deleteRetention prefers the brokers' word, since the catalog lacks their defaults.
+func (b *backfill) deleteRetention(ctx context.Context, topic *manifest.Topic) time.Duration {
+	if b.describe != nil {
+		// A failure was logged when the topic was recorded.
+		if described, _ := b.describe.incarnation(ctx, topic.Partition(0)); described != nil {
+			return described.DeleteRetention
+		}
+	}
+	return topic.DeleteRetention()
 }
 
 func topicOf(p layout.Partition) layout.Partition {
@@ -222,6 +233,10 @@ func (b *backfill) copyOnce(ctx context.Context, r replica, s source, result *Ba
 	p.leaderEpoch, p.onRead, p.onCommit = r.highestEpoch(s.segments), b.advance, result.add
 	p.compacted = func(context.Context) (bool, error) { return isCompacted(topic.CleanupPolicy, r.dir, r.id) }
 	p.cleaner = &cleaner{r, func(context.Context) time.Duration { return markerLife(topic) }}
+	p.tombstones = &tombstoneCheck{
+		replica: r, copyingSince: b.engine.started,
+		retention: func(ctx context.Context) time.Duration { return b.deleteRetention(ctx, &topic) },
+	}
 	if !b.IncludeUncommitted {
 		p.confirm = r.confirm
 	}

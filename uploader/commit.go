@@ -10,6 +10,18 @@ import (
 
 // commit adds the entries of ready to the manifest, in one conditional write.
 func (p *pass) commit(ctx context.Context, ready []copied) error {
+	// Readers take an entry that is older than one before it for a sign of a backfill.
+	now := p.stamp()
+	for _, c := range ready {
+		for i, a := range c.additions {
+			if a.Kind == manifest.Data {
+				c.additions[i].Uploaded = now
+			}
+		}
+	}
+	if err := p.judgeDeletions(ctx, ready); err != nil {
+		return err
+	}
 	var additions []addition
 	var end int64
 	for _, c := range ready {
@@ -94,6 +106,10 @@ func (p *pass) report(additions []addition, gaps []manifest.Range) {
 	for _, a := range additions {
 		if a.Kind == manifest.Data {
 			p.log.Debug().Int64("first", a.First).Int64("end", a.End).Int64("bytes", a.Log.Size).Str("stem", a.Stem).Msg("committed an entry")
+		}
+		if a.Deletions == manifest.DeletionsMissing {
+			p.log.Warn().Int64("first", a.First).Int64("end", a.End).
+				Msg("deletions may be missing: compaction may have removed tombstones at these offsets before they were copied")
 		}
 	}
 	for _, gap := range gaps {

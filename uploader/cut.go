@@ -123,7 +123,7 @@ func (p *pass) copyHead(ctx context.Context, offset int64) (*addition, error) {
 		if err != nil || head == nil || head.End <= p.current.Floor {
 			return nil, err
 		}
-		head.Uploaded, head.Modified, head.Abandoned = e.Uploaded, e.Modified, e.Abandoned
+		head.Uploaded, head.Modified, head.Abandoned, head.Deletions = e.Uploaded, e.Modified, e.Abandoned, e.Deletions
 		return head, nil
 	}
 	return nil, nil

@@ -31,6 +31,7 @@ type fakeBroker struct {
 	noProof   error // what it says of topic ids
 	rewound   bool  // every broker agrees with this one
 	questions int
+	evidence  cluster.TransactionEvidence
 }
 
 func newFakeBroker() *fakeBroker {

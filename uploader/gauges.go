@@ -21,6 +21,7 @@ const worstPartitions = 20
 // margin go on moving even if the loop does not.
 type gauges struct {
 	led, failing, lag, lagBytes, lagSeconds, margin, heldBytes prometheus.GaugeFunc
+	hanging, unstable                                          prometheus.GaugeFunc
 }
 
 func newGauges(a *Agent) gauges {
@@ -35,6 +36,15 @@ func newGauges(a *Agent) gauges {
 				sum = add(sum, &rows[i].standing, now)
 			}
 			return sum
+		})
+	}
+	total := func(name, help string, value func(*status.Partition) int64) prometheus.GaugeFunc {
+		return gauge(name, help, func() float64 {
+			sum, rows := int64(0), a.snapshot.Load().rows
+			for i := range rows {
+				sum += value(&rows[i].Partition)
+			}
+			return float64(sum)
 		})
 	}
 	gauge("max_held_bytes", "The limit on held bytes.", func() float64 { return float64(a.options.MaxHeldBytes) })
@@ -55,7 +65,23 @@ func newGauges(a *Agent) gauges {
 			func(most float64, s *standing, now time.Time) float64 { return max(most, s.lagSeconds(now)) }),
 		margin: fold("margin_seconds", "Time until Kafka may delete data that is not yet archived; +Inf if none is threatened.", math.Inf(1),
 			func(least float64, s *standing, now time.Time) float64 { return min(least, s.marginSeconds(now)) }),
+		hanging:  total("partitions_hanging", "Partitions with a transaction that does not end, at which read_committed readers stop.", hangs),
+		unstable: total("unstable_offsets", "Archived offsets that open transactions hide from read_committed readers.", unstableOffsets),
 	}
+}
+
+func hangs(p *status.Partition) int64 {
+	if p.Hanging {
+		return 1
+	}
+	return 0
+}
+
+func unstableOffsets(p *status.Partition) int64 {
+	if p.StableOffset == nil {
+		return 0
+	}
+	return max(p.ArchiveEnd-*p.StableOffset, 0)
 }
 
 // laggards collects the series of the worst partitions.

@@ -161,6 +161,9 @@ func (l *loop) due(p *partition, segments []watcher.Segment, rule Rule, now time
 	if len(segments) == 0 {
 		return false
 	}
+	if t.confirmed() && t.outline.transaction.due(t.position, t.done, now) {
+		return true
+	}
 	return t.bound(segments, rule, now) > t.done || t.leading() && (!t.known || l.upkeepDue(p, rule, now))
 }
 

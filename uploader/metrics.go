@@ -13,6 +13,7 @@ type metrics struct {
 	entries, bytes, records      prometheus.Counter
 	gaps, gapOffsets             prometheus.Counter
 	damaged, failures, evictions prometheus.Counter
+	missingDeletions             prometheus.Counter
 
 	heldFiles prometheus.Gauge
 
@@ -42,6 +43,8 @@ func newMetrics(a *Agent) *metrics {
 		failures:   counter("sync_failures_total", "Attempts to archive a partition that failed and will be repeated."),
 		evictions:  counter("held_evictions_total", "Deleted segments that were let go to keep a limit."),
 		heldFiles:  factory.NewGauge(prometheus.GaugeOpts{Namespace: "sediment", Name: "held_files", Help: "Segments that the agent holds open."}),
+
+		missingDeletions: counter("missing_deletions_total", "Entries from which compaction may have removed a tombstone that the archive needs."),
 
 		deletedBytes:  counters("deleted_bytes_total", "Bytes deleted from the archive, by reason.", "reason"),
 		storeRequests: counters("store_requests_total", "Operations asked of the store.", "operation"),

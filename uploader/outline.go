@@ -2,6 +2,7 @@ package uploader
 
 import (
 	"context"
+	"time"
 
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -17,6 +18,9 @@ type outline struct {
 	gapOffsets int64
 	// gapCount is the manifest's own, by which a change shows without reading pages.
 	gapCount int64
+	// firstUpload is when the first entry was copied, or zero if that was in a page at the first drawing.
+	firstUpload time.Time
+	transaction transactionWatch
 }
 
 // draw notes what m has. It reads the pages with gaps only when those may have
@@ -34,6 +38,9 @@ func (o *outline) draw(ctx context.Context, place *manifest.Partition, m *manife
 				o.gaps = append(o.gaps, [2]int64{gap.First, gap.End})
 			}
 		}
+	}
+	if len(m.Pages) == 0 && len(m.Entries) > 0 {
+		o.firstUpload = m.Entries[0].Uploaded
 	}
 	o.drawn, o.start, o.end = true, m.Start(), m.End
 }

@@ -35,6 +35,8 @@ type pass struct {
 	compacted func(context.Context) (bool, error)
 	// cleaner, if set, finds the transactions whose markers compaction has removed.
 	cleaner *cleaner
+	// tombstones, if set, finds the entries from which it may have removed a deletion.
+	tombstones *tombstoneCheck
 	// onDamage returns nil to go on with the next piece.
 	onDamage func(copied) error
 	// yield says to leave a piece, and those after it, to a later pass. It may be

@@ -132,5 +132,8 @@ func (p *partition) row(problem string) row {
 	if o := t.outline; o.drawn {
 		r.ArchiveStart, r.ArchiveEnd, r.Gaps, r.GapOffsets = o.start, o.end, o.gaps, o.gapOffsets
 	}
+	if w := t.outline.transaction; w.open != nil {
+		r.StableOffset, r.Hanging = new(w.open.First), w.hanging
+	}
 	return r
 }

@@ -42,6 +42,7 @@ type round struct {
 	bound                 int64
 	// cautious starts with one upload, since the last round failed.
 	cautious bool
+	standing standing
 	yield    func(piece) bool
 
 	memory
@@ -53,7 +54,7 @@ type round struct {
 func (r *round) run(ctx context.Context) error {
 	archived, err := r.catalog.ensure(ctx, r.id, r.rule, r.position.Partitions, r.leading)
 	recorded := err == nil
-	if recorded && r.rule.Upload && (!r.known || r.bound > r.done) {
+	if recorded && r.rule.Upload && (!r.known || r.bound > r.done || r.transactionDue()) {
 		err = r.sync(ctx)
 	}
 	if r.deposed && (errors.Is(err, manifest.ErrTombstone) || errors.Is(err, errOtherLineage)) {
@@ -91,7 +92,7 @@ func (r *round) sync(ctx context.Context) error {
 	switch {
 	case unchanged:
 		r.known, r.done, r.stable = true, m.End, m.StableOffset()
-		return nil
+		return r.outline.transaction.track(ctx, place, m)
 	case r.leading:
 		err = r.takeOver(ctx, p, segments)
 	default:
@@ -100,7 +101,9 @@ func (r *round) sync(ctx context.Context) error {
 	if err != nil || r.reconsider(p.current) { // a cut leaves less too
 		return err
 	}
-	err = r.copy(ctx, p, segments)
+	if err = r.copy(ctx, p, segments); err == nil {
+		err = r.watchTransactions(ctx, p)
+	}
 	r.seen = summarize(p.current)
 	return err
 }
@@ -153,6 +156,10 @@ func (r *round) pass(place *manifest.Partition, m *manifest.Manifest) *pass {
 	p.compacted = func(ctx context.Context) (bool, error) {
 		return isCompacted(r.catalog.cleanupPolicy(ctx, r.id), r.dir, r.id)
 	}
+	p.tombstones = &tombstoneCheck{
+		replica: r.replica, copyingSince: r.standing.began, uncleaned: r.standing.uncleaned,
+		retention: func(ctx context.Context) time.Duration { return r.catalog.deleteRetention(ctx, r.id) },
+	}
 	p.onDamage = func(c copied) error { return r.onDamage(c, p.current) }
 	p.onCommit = r.onCommit
 	return p
@@ -183,6 +190,11 @@ func (r *round) onCommit(added []addition, gaps []manifest.Range) {
 	for _, gap := range gaps {
 		r.metrics.gaps.Inc()
 		r.metrics.gapOffsets.Add(float64(gap.Len()))
+	}
+	for _, a := range added {
+		if a.Deletions == manifest.DeletionsMissing {
+			r.metrics.missingDeletions.Inc()
+		}
 	}
 	if sum.Entries > 0 {
 		r.log.Info().Int64("first", added[0].First).Int64("end", added[len(added)-1].End).

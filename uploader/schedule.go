@@ -101,6 +101,7 @@ func (l *loop) newRound(p *partition, now time.Time) *round {
 		position: t.position, leading: t.confirmed(), deposed: !t.leading(), segments: segments,
 		firstLogStart: t.firstLogStart, origin: t.origin,
 		bound: t.bound(segments, rule, now), memory: t.memory, upkeep: t.upkeep, outline: t.outline, cautious: p.trouble.err != nil,
+		standing: t.standing,
 		yield: func(next piece) bool {
 			if !l.rule(topic).Upload {
 				return true

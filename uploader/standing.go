@@ -1,12 +1,14 @@
 package uploader
 
 import (
+	"context"
 	"math"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/watcher"
 )
@@ -29,6 +31,10 @@ type standing struct {
 	lossAt time.Time
 	// limits are those that lossAt went by.
 	limits limits
+
+	// began is when the term did.
+	began     time.Time
+	uncleaned uncleaned
 }
 
 func (s *standing) lagSeconds(now time.Time) float64 {
@@ -46,16 +52,33 @@ func (s *standing) marginSeconds(now time.Time) float64 {
 type limits struct {
 	age   time.Duration
 	bytes int64
+	// tombstones is the delete.retention.ms of a compacted topic.
+	tombstones time.Duration
 }
 
 func limitsOf(topic *cluster.Topic) limits {
-	if topic == nil || !strings.Contains(topic.CleanupPolicy, "delete") {
-		return limits{-1, -1}
+	l := limits{-1, -1, -1}
+	if topic == nil {
+		return l
 	}
-	if topic.RetentionMs > farOff.Milliseconds() {
-		return limits{-1, topic.RetentionBytes}
+	if strings.Contains(topic.CleanupPolicy, "compact") && topic.DeleteRetention < farOff {
+		l.tombstones = topic.DeleteRetention
 	}
-	return limits{time.Duration(topic.RetentionMs) * time.Millisecond, topic.RetentionBytes}
+	if !strings.Contains(topic.CleanupPolicy, "delete") {
+		return l
+	}
+	if l.bytes = topic.RetentionBytes; topic.RetentionMs <= farOff.Milliseconds() {
+		l.age = time.Duration(topic.RetentionMs) * time.Millisecond
+	}
+	return l
+}
+
+// deleteRetention asks afresh. Without an answer it goes by Kafka's default.
+func (r *registry) deleteRetention(ctx context.Context, p layout.Partition) time.Duration {
+	if described := r.configs(ctx, p); described != nil {
+		return described.DeleteRetention
+	}
+	return new(manifest.Topic).DeleteRetention()
 }
 
 // limits returns a topic's own retention, as the brokers last described it.
@@ -68,8 +91,13 @@ func (r *registry) limits(p *partition) limits {
 
 // assess brings the term's standing up to date. It reads nothing for an idle partition.
 func (t *term) assess(segments []watcher.Segment, l limits, now time.Time) {
+	offsets := manifest.Range{First: max(t.done, t.origin), End: t.position.HighWatermark}
+	t.standing.began = orElse(t.standing.began, now)
+	if n := len(segments); n > 0 && !segments[n-1].Dropped && segments[n-1].Base <= offsets.First {
+		t.standing.uncleaned = uncleaned{now, offsets.First} // the cleaner leaves the active segment alone
+	}
 	before := t.standing
-	next := standing{offsets: manifest.Range{First: max(t.done, t.origin), End: t.position.HighWatermark}, limits: l}
+	next := standing{offsets: offsets, limits: l, began: before.began, uncleaned: before.uncleaned}
 	if len(segments) == 1 && !segments[0].Dropped && next.offsets == before.offsets && l == before.limits {
 		return
 	}
@@ -87,8 +115,22 @@ func (t *term) assess(segments []watcher.Segment, l limits, now time.Time) {
 		if next.offsets.First == before.offsets.First {
 			next.since = earlier(next.since, orElse(before.since, now))
 		}
+		if l.tombstones >= 0 {
+			tombstoneLoss := t.firstCleanable(first, next.since).Add(l.tombstones)
+			next.lossAt = earlier(orElse(next.lossAt, tombstoneLoss), tombstoneLoss)
+		}
 	}
 	t.standing = next
+}
+
+// firstCleanable returns the time from which delete.retention.ms counts, at the
+// earliest, for a tombstone in the oldest unarchived segment. One that the
+// cleaner met before the first upload is not needed, since its key was gone by then.
+func (t *term) firstCleanable(oldest watcher.Segment, written time.Time) time.Time {
+	if oldest.Next == 0 {
+		written = oldest.Modified
+	}
+	return later(written, t.outline.firstUpload)
 }
 
 func bytesIn(segments []watcher.Segment, offsets manifest.Range) (bytes int64) {

@@ -65,7 +65,7 @@ func TestAStandingFollowsTheOldestUnarchivedSegment(t *testing.T) {
 	size := func(first, end int64) int64 { return int64(len(st.Run(first, end, 10).Bytes())) }
 	at := func(done int64) standing {
 		term := &term{position: cluster.Position{HighWatermark: 300}, memory: memory{done: done}, waiting: now.Add(-5 * time.Minute)}
-		term.assess(segments, limits{time.Hour, -1}, now)
+		term.assess(segments, limits{time.Hour, -1, -1}, now)
 		return term.standing
 	}
 	for done, want := range map[int64]struct {

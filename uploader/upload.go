@@ -19,6 +19,8 @@ import (
 type addition struct {
 	manifest.Entry
 	transactions manifest.Transactions
+	// markers counts the offsets that have a transaction's marker, and so no record.
+	markers int64
 }
 
 // copied is what became of a piece.
@@ -131,7 +133,7 @@ func (p *pass) uploadTelling(ctx context.Context, source segment.File, r manifes
 		return nil, 0, staleIfAborted(fmt.Errorf("upload %s: %w", key, err))
 	}
 	summary, stop := scanner.Result()
-	added, err := p.uploadIndexes(ctx, stem, summary, recorder.Transactions())
+	added, err := p.uploadIndexes(ctx, stem, summary, &recorder)
 	return added, stop, staleIfAborted(err)
 }
 
@@ -144,7 +146,8 @@ func staleIfAborted(err error) error {
 	return err
 }
 
-func (p *pass) uploadIndexes(ctx context.Context, stem string, s segment.Summary, t manifest.Transactions) (*addition, error) {
+func (p *pass) uploadIndexes(ctx context.Context, stem string, s segment.Summary, recorder *manifest.TransactionRecorder) (*addition, error) {
+	t := recorder.Transactions()
 	described, indexes, err := entry.Describe(stem, s, t)
 	if err != nil {
 		return nil, err
@@ -154,5 +157,5 @@ func (p *pass) uploadIndexes(ctx context.Context, stem string, s segment.Summary
 	for name, data := range indexes {
 		uploads.Go(func() error { return contained(func() error { return p.place.PutObject(ctx, name, data) }) })
 	}
-	return &addition{described, t}, uploads.Wait()
+	return &addition{described, t, recorder.Markers()}, uploads.Wait()
 }

@@ -95,6 +95,7 @@ func (c *consumption) take(ctx context.Context, at *cursor, p fetched) error {
 	}
 	options := kgo.ProcessFetchPartitionOpts{Topic: c.topic, Partition: at.partition, Offset: at.offset, Pools: []kgo.Pool{&c.slab}}
 	defer c.slab.reclaim()
+	defer c.noteOpenTransaction(at, p)
 	options.DisableCRCValidation = !c.live() // the archive's reader, in this process, has just checked each batch
 	limit := p.HighWatermark
 	if c.committed() {

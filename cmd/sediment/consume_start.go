@@ -28,6 +28,7 @@ type cursor struct {
 	failures int
 	// unplaced means that nothing was archived yet, so offset 0 is only a guess at the start.
 	unplaced bool
+	stall    stall
 }
 
 func (c *consumption) unfinished() (partitions []int32) {

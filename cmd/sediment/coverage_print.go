@@ -26,7 +26,7 @@ func printCoverageTable(w io.Writer, r coverage.Report, all bool) {
 	rows := firstRows(r.Partitions, all)
 	for _, p := range rows {
 		t.add(p.Topic, number(int64(p.Index)), number(int64(p.Leader)), string(p.State), orDash(p.Broker, span), orDash(p.Archive, span),
-			orDash(p.LagOffsets, number), orDash(p.LagAge, roughly), orDash(p.Margin, roughly), spans(p.Missing))
+			orDash(p.LagOffsets, number), orDash(p.LagAge, roughly), orDash(p.Margin, roughly), spans(p.Missing)+caveats(p.Stable, p.MissingDeletions))
 	}
 	t.flush()
 	noteHiddenRows(w, len(r.Partitions)-len(rows))
@@ -49,6 +49,7 @@ type coverageJSON struct {
 	LagOffsets    *int64         `json:"lag_offsets"`
 	LagSeconds    *int64         `json:"lag_seconds"`
 	MarginSeconds *int64         `json:"margin_seconds"`
+	caveatsJSON
 }
 
 func printCoverageJSON(w io.Writer, r coverage.Report) error {
@@ -70,6 +71,7 @@ func printCoverageJSON(w io.Writer, r coverage.Report) error {
 			partitionJSON: partitionJSON{r.Cluster, p.Topic, p.TopicID, p.Index},
 			Leader:        p.Leader, State: p.State, Safe: p.Safe, Reason: p.Reason, Gaps: pairs(p.Missing),
 			LagOffsets: p.LagOffsets, LagSeconds: seconds(p.LagAge), MarginSeconds: seconds(p.Margin),
+			caveatsJSON: caveatsJSON{p.Stable, pairs(p.MissingDeletions)},
 		}
 		line.LogStart, line.HighWatermark = ends(p.Broker)
 		line.Start, line.End = ends(p.Archive)

@@ -113,6 +113,7 @@ type lsPartitionJSON struct {
 	Gaps     [][2]int64 `json:"gaps"`
 	Records  int64      `json:"records"`
 	Diverged [][2]int64 `json:"diverged,omitempty"`
+	caveatsJSON
 	topicJSON
 }
 
@@ -122,13 +123,21 @@ func (o lsOutput) partition(l archive.Listing) error {
 	for _, d := range m.Diverged {
 		diverged = append(diverged, d.Range())
 	}
+	var stable *int64
+	if l.Open != nil {
+		stable = &l.Open.First
+	}
 	if o.json != nil {
-		return o.json.Encode(lsPartitionJSON{o.identify(p), m.Start(), m.End, totals.Bytes, totals.Entries, pairs(l.Gaps), totals.Records, pairs(diverged), o.standing.json(*l.Topic)})
+		return o.json.Encode(lsPartitionJSON{
+			o.identify(p), m.Start(), m.End, totals.Bytes, totals.Entries, pairs(l.Gaps), totals.Records, pairs(diverged),
+			caveatsJSON{stable, pairs(l.MissingDeletions)}, o.standing.json(*l.Topic),
+		})
 	}
 	gaps := spans(l.Gaps)
 	if len(diverged) > 0 {
 		gaps += "  diverged: " + spans(diverged)
 	}
+	gaps += caveats(stable, l.MissingDeletions)
 	o.table.add(p.Topic, p.TopicID, number(int64(p.Index)), number(m.Start()), number(m.End),
 		number(totals.Records), size(totals.Bytes), number(totals.Entries), recordTime(totals.MaxTimestamp), gaps)
 	return nil

@@ -48,7 +48,7 @@ func TestLsJSON(t *testing.T) {
 
 	id := topicID(t, dir, "payments")
 	require.JSONEq(t, fmt.Sprintf(`{"cluster":"prod","topic":"payments","topic_id":%q,"partition":0,
-		"start_offset":0,"end_offset":417,"bytes":59001,"entries":4,"records":410,"gaps":[],
+		"start_offset":0,"end_offset":417,"stable_offset":376,"bytes":59001,"entries":4,"records":410,"gaps":[],
 		"state":"live","retention":"none","on_topic_delete":"keep"}`, id),
 		sediment(t, "ls", "--store", dir, "--json", "--topic-id", id).ok(t))
 }

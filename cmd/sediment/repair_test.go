@@ -40,7 +40,9 @@ func newTenSegments(t *testing.T) tenSegments {
 	return s
 }
 
-func (s tenSegments) run(args ...string) result { return sediment(s.T, append(args, "--store", s.store)...) }
+func (s tenSegments) run(args ...string) result {
+	return sediment(s.T, append(args, "--store", s.store)...)
+}
 
 func (s tenSegments) backfill(flags ...string) result {
 	return s.run(append([]string{"backfill", "--log-dir", s.logDir}, flags...)...)
@@ -51,7 +53,9 @@ func (s tenSegments) archiveUpTo(end int64) {
 	s.backfill("--entropy-bits", "3").ok(s.T)
 }
 
-func (s tenSegments) remove(pattern string) { require.NoError(s, os.Remove(only(s.T, s.store, pattern))) }
+func (s tenSegments) remove(pattern string) {
+	require.NoError(s, os.Remove(only(s.T, s.store, pattern)))
+}
 
 // repair repairs the archive, ends its holds with the commands that it prints, and reads it all.
 func (s tenSegments) repair() {

@@ -27,7 +27,8 @@ func (v view) aborted(ctx context.Context, e manifest.Entry, span manifest.Range
 	}
 	var open []Aborted
 	for _, o := range t.Open {
-		if o.First < span.End {
+		// One that is still open has data below the stable offset only where the floor hides it.
+		if o.First < span.End && !v.stillOpen(o) {
 			open = append(open, Aborted{o.Producer, o.First})
 		}
 	}
@@ -68,8 +69,22 @@ func (v view) failed(ctx context.Context, open []Aborted, offset int64) (failed 
 			return append(failed, open...), nil
 		}
 	}
-	return nil, damagedError(v.place.Key(layout.ManifestName),
-		fmt.Errorf("the transaction at offset %d lies below the stable offset, and has no outcome", open[0].First))
+	for _, o := range open {
+		if !slices.ContainsFunc(v.manifest.Open, func(last manifest.OpenTransaction) bool {
+			return last.Producer == o.Producer && last.Abandoned
+		}) {
+			return nil, damagedError(v.place.Key(layout.ManifestName),
+				fmt.Errorf("the transaction at offset %d lies below the stable offset, and has no outcome", o.First))
+		}
+	}
+	return append(failed, open...), nil
+}
+
+// stillOpen reports whether a transaction that an entry leaves open may yet get its marker.
+func (v view) stillOpen(o manifest.OpenTransaction) bool {
+	return o.First < v.Start && slices.ContainsFunc(v.manifest.Open, func(last manifest.OpenTransaction) bool {
+		return last.Producer == o.Producer && last.First <= o.First && !last.Abandoned
+	})
 }
 
 // outcome says what e makes of a producer's transaction that is open before it.

@@ -5,6 +5,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/transaction"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -26,6 +27,8 @@ type content struct {
 	topic        Topic
 	compacted    bool
 	rewound      string
+	finder       *transaction.Finder
+	stable       int64
 	// stale means that the store has failed to confirm it. See [Reader.recall].
 	stale bool
 }

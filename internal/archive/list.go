@@ -4,6 +4,7 @@ import (
 	"context"
 	"iter"
 
+	"github.com/sediment-kafka/sediment/internal/transaction"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -14,7 +15,10 @@ type Listing struct {
 	// Manifest is nil if the partition was never archived.
 	Manifest *manifest.Manifest
 	Gaps     []manifest.Range
-	// Entries and Diverged are read only on request.
+	// Open is the transaction at which readers of committed records stop, or nil.
+	Open             *manifest.OpenTransaction
+	MissingDeletions []manifest.Range
+	// Entries and Diverged are read only on request, in place of those two.
 	Entries, Diverged []manifest.Entry
 	Err               error
 }
@@ -25,9 +29,17 @@ func List(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, wit
 		l := Listing{Topic: topic, Place: place}
 		l.Err = withManifest(ctx, place, func(m *manifest.Manifest) (err error) {
 			l.Manifest = m
-			if l.Gaps, err = place.Gaps(ctx, m, 0); err == nil && withEntries {
-				l.Entries, l.Diverged, err = allEntries(ctx, place, m)
+			if l.Gaps, err = place.Gaps(ctx, m, 0); err != nil {
+				return err
 			}
+			if withEntries {
+				l.Entries, l.Diverged, err = allEntries(ctx, place, m)
+				return err
+			}
+			if l.MissingDeletions, err = MissingDeletions(ctx, topic, place, m); err != nil {
+				return err
+			}
+			l.Open, err = new(transaction.Finder).Oldest(ctx, place, m)
 			return err
 		})
 		return l

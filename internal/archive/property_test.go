@@ -20,9 +20,9 @@ type modelRecord struct {
 // model is a partition as a flat list of records. It knows nothing of entries or indexes.
 type model struct {
 	records []*modelRecord
-	// open has each producer's undecided records, and began the first offset of their transaction.
+	// open has each producer's undecided records, and began the batches of their transaction.
 	open       map[int64][]*modelRecord
-	began      map[int64]int64
+	began      map[int64][]st.Batch
 	floor, end int64
 }
 
@@ -36,17 +36,19 @@ func (m *model) settle(producer int64, hidden bool) {
 
 func (m *model) limit(committed bool) int64 {
 	limit := m.end
-	for _, first := range m.began {
-		if committed {
-			limit = min(limit, max(first, m.floor))
+	for _, batches := range m.began {
+		for _, b := range batches {
+			if committed && b.End > m.floor {
+				limit = min(limit, max(b.First, m.floor))
+			}
 		}
 	}
 	return limit
 }
 
 func (m *model) append(b st.Batch) {
-	if _, open := m.began[b.Producer]; b.Transactional && !open {
-		m.began[b.Producer] = b.First
+	if b.Transactional {
+		m.began[b.Producer] = append(m.began[b.Producer], b)
 	}
 	for _, offset := range b.Keep {
 		dated := offset
@@ -140,7 +142,7 @@ func drawEntry(t *rapid.T, f *fixture, m *model) {
 
 func TestReaderAgreesWithAFlatListOfRecords(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		f, m := newFixture(t), &model{open: map[int64][]*modelRecord{}, began: map[int64]int64{}}
+		f, m := newFixture(t), &model{open: map[int64][]*modelRecord{}, began: map[int64][]st.Batch{}}
 		// The largest count moves entries into pages.
 		for range rapid.SampledFrom([]int{1, 3, 6, 12, 12, 90}).Draw(t, "entries") {
 			drawEntry(t, f, m)

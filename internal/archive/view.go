@@ -76,7 +76,14 @@ func (r *Reader) view(ctx context.Context, p layout.Partition, maxAge time.Durat
 	if m.Tombstone {
 		return view{}, fmt.Errorf("%w: %s was purged from the archive", ErrUnknownTopic, p)
 	}
-	return view{Bounds{m.Start(), m.StableOffset(), m.End}, r, place, m, c.branches}, nil
+	stable, err := r.stableOffset(ctx, place, m)
+	if errors.Is(err, store.ErrNotFound) { // the store has a later manifest
+		return r.view(ctx, p, 0)
+	}
+	if err != nil {
+		return view{}, err
+	}
+	return view{Bounds{m.Start(), stable, m.End}, r, place, m, c.branches}, nil
 }
 
 // withView calls read with v, and again with a later view if a commit has

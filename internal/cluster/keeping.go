@@ -20,6 +20,8 @@ type Keeping struct {
 	Deletes, Compacts bool
 	// Ms and Bytes are negative where there is no limit.
 	Ms, Bytes int64
+	// TombstoneMs is delete.retention.ms, which matters only if the topic is compacted.
+	TombstoneMs int64
 	// Err is why the broker would not say.
 	Err error
 }
@@ -35,7 +37,7 @@ func (n *Node) Keeping(ctx context.Context, topics []string) (map[string]Keeping
 			request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
 				ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name,
 				ConfigNames: []string{
-					"cleanup.policy", "retention.ms", "retention.bytes",
+					"cleanup.policy", "retention.ms", "retention.bytes", "delete.retention.ms",
 					"remote.storage.enable", "local.retention.ms", "local.retention.bytes",
 				},
 			})
@@ -80,5 +82,12 @@ func keepingOf(resource kmsg.DescribeConfigsResponseResource) Keeping {
 	}
 	ms, bytes := limit("retention.ms"), limit("retention.bytes")
 	k.Ms, k.Bytes = ms, bytes
+	if k.Compacts {
+		ms, err := strconv.ParseInt(values["delete.retention.ms"], 10, 64)
+		if err != nil {
+			k.Err = fmt.Errorf("the broker gives delete.retention.ms as %q", values["delete.retention.ms"])
+		}
+		k.TombstoneMs = ms
+	}
 	return k
 }

@@ -14,6 +14,8 @@ const (
 	// asConsumer is the replica id for which "latest" is the high watermark
 	// and not the end of the log.
 	asConsumer = -1
+	// readCommitted is the isolation level at which "latest" is the last stable offset.
+	readUncommitted, readCommitted = 0, 1
 )
 
 type listedOffset struct {
@@ -24,12 +26,18 @@ type listedOffset struct {
 // offsets asks for an offset of each partition, which the broker gives only if
 // it leads at that very epoch. kadm cannot state the epoch.
 func (n *Node) offsets(ctx context.Context, epochs map[Partition]int32, which int64) (map[Partition]listedOffset, error) {
+	return n.offsetsAt(ctx, epochs, which, readUncommitted)
+}
+
+func (n *Node) offsetsAt(
+	ctx context.Context, epochs map[Partition]int32, which int64, isolation int8,
+) (map[Partition]listedOffset, error) {
 	offsets := make(map[Partition]listedOffset, len(epochs))
 	for p := range epochs {
 		offsets[p] = listedOffset{err: ErrNotReady}
 	}
 	byName, request := named(epochs), kmsg.NewPtrListOffsetsRequest()
-	request.ReplicaID = asConsumer
+	request.ReplicaID, request.IsolationLevel = asConsumer, isolation
 	for topic, partitions := range byName {
 		item := kmsg.ListOffsetsRequestTopic{Topic: topic}
 		for index, p := range partitions {

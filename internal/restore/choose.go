@@ -143,6 +143,9 @@ func (j *job) prepare(ctx context.Context, how method) error {
 				return err
 			}
 		}
+		if err := j.noteCaveats(ctx, t); err != nil {
+			return err
+		}
 	}
 	return nil
 }

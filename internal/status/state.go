@@ -15,6 +15,8 @@ const (
 	Failing State = "failing"
 	// AtRisk has used more than half of the time that Kafka's retention allows.
 	AtRisk State = "at risk"
+	// Hanging has a transaction that does not end, and so holds up readers of committed records.
+	Hanging State = "hanging"
 	// HasGaps lost offsets before they were copied.
 	HasGaps State = "gaps"
 	// Starting has not had its manifest read.
@@ -23,7 +25,7 @@ const (
 )
 
 // States lists the states, worst first.
-func States() []State { return []State{Failing, AtRisk, HasGaps, Starting, OK} }
+func States() []State { return []State{Failing, AtRisk, Hanging, HasGaps, Starting, OK} }
 
 // State is the worst that can be said of the partition.
 func (p Partition) State() State {
@@ -32,6 +34,8 @@ func (p Partition) State() State {
 		return Failing
 	case p.margin() <= p.LagSeconds:
 		return AtRisk
+	case p.Hanging:
+		return Hanging
 	case p.GapOffsets > 0:
 		return HasGaps
 	case p.ArchiveStart < 0:

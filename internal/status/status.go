@@ -35,6 +35,10 @@ type Partition struct {
 	// Gaps are the newest of the archive's gaps, and GapOffsets counts the offsets in all.
 	Gaps       [][2]int64 `json:"gaps"`
 	GapOffsets int64      `json:"gap_offsets"`
+	// StableOffset is where readers of committed records stop, if a transaction is open in the archive.
+	StableOffset *int64 `json:"stable_offset,omitempty"`
+	// Hanging means that the leader has that transaction open too, and it does not end as it should.
+	Hanging bool `json:"hanging,omitzero"`
 
 	LogStart      int64 `json:"log_start"`
 	HighWatermark int64 `json:"high_watermark"`

@@ -7,6 +7,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/transaction"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -29,21 +31,22 @@ func (s *survey) readArchive(ctx context.Context) error {
 	if len(unread) > 0 {
 		s.doubt("The catalog cannot all be read (%d failed): %v", len(unread), unread[0])
 	}
-	policies := map[layout.Partition]manifest.Policy{}
+	live := map[layout.Partition]*manifest.Topic{}
 	for _, topic := range topics {
 		if topic.State == manifest.Live {
-			policies[topic.Partition(0)], s.catalogued = topic.Policy, append(s.catalogued, topic)
+			live[topic.Partition(0)], s.catalogued = &topic, append(s.catalogued, topic)
 		}
 	}
 	readers, ctx := errgroup.WithContext(ctx)
 	readers.SetLimit(manifestReaders)
 	for _, f := range s.partitions {
-		policy, known := policies[layout.Partition{Topic: f.Topic, TopicID: f.TopicID}]
-		if f.policy = policy; !known || ctx.Err() != nil {
+		topic := live[layout.Partition{Topic: f.Topic, TopicID: f.TopicID}]
+		if topic == nil || ctx.Err() != nil {
 			continue
 		}
+		f.policy = topic.Policy
 		readers.Go(func() error {
-			f.archived, f.unknown = load(ctx, s.archive.Partition(layout.Partition(f.Partition)))
+			f.archived, f.unknown = load(ctx, topic, s.archive.Partition(layout.Partition(f.Partition)))
 			if f.unknown == nil {
 				return nil
 			}
@@ -55,7 +58,7 @@ func (s *survey) readArchive(ctx context.Context) error {
 	return readers.Wait()
 }
 
-func load(ctx context.Context, place *manifest.Partition) (*archived, error) {
+func load(ctx context.Context, topic *manifest.Topic, place *manifest.Partition) (*archived, error) {
 	for attempt := 0; ; attempt++ {
 		m, err := place.Load(ctx)
 		switch {
@@ -66,12 +69,26 @@ func load(ctx context.Context, place *manifest.Partition) (*archived, error) {
 		case m.Tombstone:
 			return nil, fmt.Errorf("%s: %w", place.Key(layout.ManifestName), manifest.ErrTombstone)
 		}
-		gaps, err := place.Gaps(ctx, m, m.Floor)
+		a, err := examine(ctx, topic, place, m)
 		if err == nil {
-			return summarize(m, gaps), nil
+			return a, nil
 		}
 		if !errors.Is(err, store.ErrNotFound) || attempt == reloads {
 			return nil, err
 		}
 	}
+}
+
+// examine adds to a manifest's summary what only its other objects can tell.
+func examine(ctx context.Context, topic *manifest.Topic, place *manifest.Partition, m *manifest.Manifest) (*archived, error) {
+	gaps, err := place.Gaps(ctx, m, m.Floor)
+	if err != nil {
+		return nil, err
+	}
+	a := summarize(m, gaps)
+	if a.missingDeletions, err = archive.MissingDeletions(ctx, topic, place, m); err != nil {
+		return nil, err
+	}
+	a.open, err = new(transaction.Finder).Oldest(ctx, place, m)
+	return a, err
 }

@@ -33,8 +33,8 @@ type Options struct {
 
 	// Cut, if not 0, is a retention to judge by wherever a topic's own is longer.
 	Cut time.Duration
-	// AcceptLost passes gaps that Kafka no longer has either, and AcceptLeftOut
-	// topics that would be cut without an archive.
+	// AcceptLost passes gaps and tombstones that Kafka no longer has either, and
+	// AcceptLeftOut topics that would be cut without an archive.
 	AcceptLost, AcceptLeftOut bool
 	Now                       func() time.Time
 }
@@ -70,7 +70,9 @@ func Check(ctx context.Context, o Options) (Report, error) {
 		return Report{}, err
 	}
 	// The archive is read before the brokers, so it is never ahead of them by chance.
-	for _, step := range []func(context.Context) error{s.list, s.readArchive, s.seekHidden, s.seekUnlisted, s.askLeaders, s.readClock} {
+	for _, step := range []func(context.Context) error{
+		s.list, s.readArchive, s.seekHidden, s.seekUnlisted, s.askCoordinators, s.askLeaders, s.readClock,
+	} {
 		if err := errors.Join(step(ctx), ctx.Err()); err != nil {
 			return Report{}, err
 		}

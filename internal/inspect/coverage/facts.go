@@ -27,6 +27,9 @@ type facts struct {
 	// oldest is no later than the time from which Kafka counts the retention of
 	// the first record past the archive's end. It is zero if that is unknown.
 	oldest time.Time
+	// coordination and stability are asked for, in that order, if the archive has an open transaction.
+	coordination cluster.Coordination
+	stability    *cluster.Stability
 }
 
 // archived is what matters of a manifest. A large cluster's would not all fit in memory.
@@ -41,6 +44,11 @@ type archived struct {
 	// The manifest's own entries are a sample of what was written lately.
 	sampleBytes, sampleOffsets int64
 	sampleSince                time.Time
+	// firstUpload is when the first entry was copied, or zero if that is in a page.
+	firstUpload      time.Time
+	missingDeletions []manifest.Range
+	// open is the transaction at which readers of committed records stop, or nil.
+	open *manifest.OpenTransaction
 }
 
 func summarize(m *manifest.Manifest, gaps []manifest.Range) *archived {
@@ -51,6 +59,9 @@ func summarize(m *manifest.Manifest, gaps []manifest.Range) *archived {
 	for _, e := range m.Entries {
 		if e.Kind != manifest.Data {
 			continue
+		}
+		if len(m.Pages) == 0 && a.firstUpload.IsZero() {
+			a.firstUpload = e.Uploaded
 		}
 		if e.Uploaded.After(a.uploaded) {
 			a.uploaded = e.Uploaded

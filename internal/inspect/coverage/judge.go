@@ -30,7 +30,8 @@ func judge(f *facts, o Options, attended bool, now time.Time) Partition {
 	// Each check relies on those before it having found nothing.
 	for _, check := range []func() finding{
 		j.checkRule, j.checkAnswers, j.checkAgent, j.checkLineage, j.checkWhole, j.checkConfigs,
-		j.checkTime, j.checkSize, j.checkPolicy, j.checkKnown, j.checkLost,
+		j.checkTransaction, j.checkTime, j.checkTombstones, j.checkSize, j.checkPolicy, j.checkKnown,
+		j.checkLost, j.checkDeletions,
 	} {
 		if found := check(); found.state != "" {
 			p.State, p.Reason, p.Safe = found.state, found.reason, j.accepts(found.state)
@@ -48,6 +49,10 @@ func (j judgment) accepts(state State) bool {
 func (j judgment) measure(p *Partition) {
 	if j.archived != nil {
 		p.Archive, p.Missing = &j.archived.Range, j.missing()
+		p.MissingDeletions = j.archived.missingDeletions
+		if open := j.archived.open; open != nil {
+			p.Stable = &open.First
+		}
 	}
 	if j.position == nil {
 		return

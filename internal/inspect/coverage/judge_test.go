@@ -35,6 +35,16 @@ func (j *judgment) verdict() Partition { return judge(j.facts, j.Options, j.atte
 
 func (j *judgment) elect(reply *cluster.EpochReply) { j.position.LeaderEpoch, j.lineage = 4, reply }
 
+// open leaves a transaction open in the archive from offset 9000.
+func (j *judgment) open(age time.Duration, coordination cluster.Coordination, leadersStable int64) {
+	j.archived.open = &manifest.OpenTransaction{Producer: 7, First: 9000, Since: noon.Add(-age)}
+	j.coordination, j.stability = coordination, &cluster.Stability{Stable: leadersStable, LogStart: 5000, HighWatermark: 10_000}
+}
+
+func compactedFor(kept time.Duration) cluster.Keeping {
+	return cluster.Keeping{Compacts: true, Ms: 1, Bytes: 1, TombstoneMs: kept.Milliseconds()}
+}
+
 // faults each make a sound partition unsafe.
 var faults = []struct {
 	name  string
@@ -65,6 +75,19 @@ var faults = []struct {
 	{"no timestamps", Unknown, func(j *judgment) { j.oldest = time.Time{} }},
 	{"dated next year", Unknown, func(j *judgment) { j.oldest, j.archived.uploaded = noon.AddDate(1, 0, 0), noon.AddDate(0, 0, -1) }},
 	{"a leader that shows no agent", Unknown, func(j *judgment) { j.attended = false }},
+	{"a transaction that no coordinator knows", Hanging, func(j *judgment) { j.open(time.Minute, cluster.Finished, 9000) }},
+	{"a transaction that has been open for long", Hanging, func(j *judgment) { j.open(time.Hour, cluster.Unanswered, 9000) }},
+	{"a transaction that the leader has forgotten", Hanging, func(j *judgment) {
+		j.open(time.Minute, cluster.Finished, 10_000)
+		j.archived.End = 10_000
+	}},
+	{"a transaction that later uploads have not ended", Hanging, func(j *judgment) {
+		j.open(time.Hour, cluster.Unanswered, 10_000)
+		j.archived.newest = j.archived.uploaded.UnixMilli()
+	}},
+	{"no word on a transaction", Unknown, func(j *judgment) { j.open(time.Minute, cluster.Ongoing, 9000); j.stability = nil }},
+	{"a short delete.retention.ms", AtRisk, func(j *judgment) { j.keeping.Compacts, j.keeping.TombstoneMs = true, 900_000 }},
+	{"missing deletions", Lost, func(j *judgment) { j.archived.missingDeletions = []manifest.Range{{First: 10, End: 20}} }},
 }
 
 func TestEachFaultIsNamed(t *testing.T) {
@@ -98,7 +121,13 @@ func TestMargins(t *testing.T) {
 		"a cut limits all":      {func(j *judgment) { j.keeping.Ms = -1 }, new(350 * time.Minute)},
 		"unlimited":             {func(j *judgment) { j.keeping.Ms, j.Cut = -1, 0 }, nil},
 		"the largest retention": {func(j *judgment) { j.keeping.Ms, j.keeping.Bytes, j.Cut = 1<<63-1, 1<<63-1, 0 }, nil},
-		"only compacted":        {func(j *judgment) { j.keeping = cluster.Keeping{Compacts: true, Ms: 1, Bytes: 1} }, nil},
+		"only compacted":        {func(j *judgment) { j.keeping = compactedFor(time.Hour) }, new(50 * time.Minute)},
+		"tombstones for ever":   {func(j *judgment) { j.keeping = compactedFor(endless) }, nil},
+		"a live transaction":    {func(j *judgment) { j.open(time.Minute, cluster.Ongoing, 9000) }, new(350 * time.Minute)},
+		"a marker that waits":   {func(j *judgment) { j.open(time.Hour, cluster.Finished, 10_000) }, new(350 * time.Minute)},
+		"compacted, and just begun": {func(j *judgment) {
+			j.keeping, j.oldest, j.archived.firstUpload = compactedFor(time.Hour), noon.AddDate(-1, 0, 0), noon.Add(-10*time.Minute)
+		}, new(50 * time.Minute)},
 		"by size":               {func(j *judgment) { j.keeping.Bytes = 360_000 }, new(50 * time.Minute)},
 		"idle for a year":       {func(j *judgment) { j.archived.End, j.oldest, j.now = 10_000, time.Time{}, noon.AddDate(1, 0, 0) }, new(6 * time.Hour)},
 		"a clean election":      {func(j *judgment) { j.elect(&cluster.EpochReply{Epoch: 3, End: 9400}) }, new(350 * time.Minute)},

@@ -58,7 +58,7 @@ func askLeader(ctx context.Context, node *cluster.Node, led []*facts) error {
 			answered = append(answered, f)
 		}
 	}
-	return errors.Join(askLineage(ctx, node, answered), askOldest(ctx, node, answered))
+	return errors.Join(askLineage(ctx, node, answered), askOldest(ctx, node, answered), askStability(ctx, node, answered))
 }
 
 func askLineage(ctx context.Context, node *cluster.Node, led []*facts) error {

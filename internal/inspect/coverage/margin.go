@@ -69,8 +69,9 @@ func (j judgment) margin() *time.Duration {
 	}
 	age, dated := j.age()
 	lasts, used, sized := j.bySize()
-	if j.keeping.Err != nil || !dated || !sized || min(j.retention(), lasts) == endless {
+	kept, waited := j.byTombstones()
+	if j.keeping.Err != nil || !dated || !sized || min(j.retention(), lasts, kept) == endless {
 		return nil
 	}
-	return new(max(min(j.retention()-age, lasts-used), 0))
+	return new(max(min(j.retention()-age, lasts-used, kept-waited), 0))
 }

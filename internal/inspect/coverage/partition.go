@@ -18,6 +18,7 @@ const (
 	NoAgent    State = "no-agent"
 	Diverged   State = "diverged"
 	Incomplete State = "incomplete"
+	Hanging    State = "hanging"
 	AtRisk     State = "at-risk"
 	Shortened  State = "shortened"
 	Offline    State = "offline"
@@ -29,7 +30,7 @@ const (
 
 // States lists the states, worst first.
 func States() []State {
-	return []State{NoAgent, Diverged, Incomplete, AtRisk, Shortened, Offline, Unknown, Lost, LeftOut, Covered}
+	return []State{NoAgent, Diverged, Incomplete, Hanging, AtRisk, Shortened, Offline, Unknown, Lost, LeftOut, Covered}
 }
 
 // Partition is the verdict on one. What is nil is not known, or does not apply.
@@ -46,6 +47,10 @@ type Partition struct {
 	Broker, Archive *manifest.Range
 	// Missing is the offsets below the archive's end that it lacks, and not on purpose.
 	Missing []manifest.Range
+	// MissingDeletions is where compaction may have removed a tombstone that the archive needs.
+	MissingDeletions []manifest.Range
+	// Stable is where readers of committed records stop, if a transaction is open in the archive.
+	Stable *int64
 	// LagOffsets counts those past the archive's end, and LagAge is the most that the oldest can be.
 	LagOffsets *int64
 	LagAge     *time.Duration

@@ -1,0 +1,128 @@
+package archive
+
+import (
+	"context"
+	"strings"
+	"time"
+
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+// MissingDeletions returns the offsets at which compaction may have removed a
+// tombstone before it was copied, while an earlier entry still has its key.
+// It reads no page unless the topic may be compacted and some offset has no record.
+func MissingDeletions(
+	ctx context.Context, topic *manifest.Topic, place *manifest.Partition, m *manifest.Manifest,
+) ([]manifest.Range, error) {
+	first := m.Start()
+	if len(m.Pages) > 0 {
+		first = m.Pages[0].First
+	} else if len(m.Entries) > 0 {
+		first = m.Entries[0].First
+	}
+	check := NewDeletionCheck(topic)
+	if check.irrelevant || m.Totals().Records == m.End-first {
+		return nil, nil
+	}
+	for e, err := range place.Entries(ctx, m, m.Start()) {
+		if err != nil {
+			return nil, err
+		}
+		check.Add(e)
+	}
+	return check.Missing(), nil
+}
+
+// DeletionCheck is [MissingDeletions] for a run of entries, which are added in order.
+type DeletionCheck struct {
+	// compacted and irrelevant are both false if no broker has described the topic.
+	compacted, irrelevant bool
+	retention             time.Duration
+
+	// These are about the data entries so far. Later offsets were written after written.
+	hasData                          bool
+	firstUpload, lastUpload, written time.Time
+	// empties are judged with the next data entry, since they have no upload time.
+	empties []manifest.Entry
+	missing []manifest.Range
+}
+
+// NewDeletionCheck returns a check of a partition of topic.
+func NewDeletionCheck(topic *manifest.Topic) *DeletionCheck {
+	compacted := strings.Contains(topic.CleanupPolicy, "compact")
+	return &DeletionCheck{
+		compacted: compacted, irrelevant: !compacted && topic.CleanupPolicy != "", retention: topic.DeleteRetention(),
+	}
+}
+
+// Add takes the next entry.
+func (c *DeletionCheck) Add(e manifest.Entry) {
+	if e.Kind != manifest.Data {
+		c.empties = append(c.empties, e)
+		return
+	}
+	c.judgeEmpties(e.Uploaded)
+	c.judge(e, e.Uploaded)
+	if !c.hasData || e.Uploaded.Before(c.firstUpload) {
+		c.firstUpload = e.Uploaded
+	}
+	if e.Uploaded.After(c.lastUpload) {
+		c.lastUpload = e.Uploaded
+	}
+	if written := e.Written(); written.After(c.written) {
+		c.written = written
+	}
+	c.hasData = true
+}
+
+// Missing returns the result, once all entries have been added.
+func (c *DeletionCheck) Missing() []manifest.Range {
+	c.judgeEmpties(c.lastUpload)
+	return c.missing
+}
+
+func (c *DeletionCheck) judgeEmpties(uploaded time.Time) {
+	for _, e := range c.empties {
+		c.judge(e, uploaded)
+	}
+	c.empties = nil
+}
+
+func (c *DeletionCheck) judge(e manifest.Entry, uploaded time.Time) {
+	if c.irrelevant || !c.hasData || !c.mayLack(e, uploaded) {
+		return
+	}
+	if n := len(c.missing); n > 0 && c.missing[n-1].End == e.First {
+		c.missing[n-1].End = e.End
+		return
+	}
+	c.missing = append(c.missing, e.Range)
+}
+
+func (c *DeletionCheck) mayLack(e manifest.Entry, uploaded time.Time) bool {
+	switch {
+	case e.Kind == manifest.Gap:
+		return c.compacted
+	case e.Records == e.Len(), e.Deletions == manifest.DeletionsKept:
+		return false
+	case e.Deletions == manifest.DeletionsMissing:
+		return true
+	case e.Deletions == manifest.DeletionsUnneeded:
+		// Earlier offsets that were added later may be from a copy that was less compacted.
+		return c.lastUpload.After(uploaded)
+	}
+	// No writer has judged the entry, so only its times can.
+	written := c.written
+	if e.Txn.Size > 0 {
+		// Its offsets without a record may all be markers, and the topic may have been idle before it.
+		if !c.compacted {
+			return false
+		}
+		if first := time.UnixMilli(e.FirstTimestamp); first.After(written) {
+			written = first
+		}
+	}
+	const oneRun = time.Hour // its uploads can end in any order
+	copiedApart := uploaded.Sub(c.firstUpload) >= c.retention || c.lastUpload.Sub(uploaded) > oneRun
+	return copiedApart && uploaded.Sub(written) >= c.retention
+}

@@ -1,0 +1,73 @@
+package coverage
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/sediment-kafka/sediment/internal/cluster"
+)
+
+func (f *facts) hasOpenTransaction() bool { return f.archived != nil && f.archived.open != nil }
+
+func (s *survey) askCoordinators(ctx context.Context) error {
+	producers := map[cluster.Partition]int64{}
+	for _, f := range s.partitions {
+		if f.hasOpenTransaction() {
+			producers[f.Partition] = f.archived.open.Producer
+		}
+	}
+	if len(producers) == 0 {
+		return nil
+	}
+	answers := s.Brokers.Coordinations(ctx, producers)
+	for _, f := range s.partitions {
+		f.coordination = answers[f.Partition]
+	}
+	return nil
+}
+
+func askStability(ctx context.Context, node *cluster.Node, led []*facts) error {
+	epochs := map[cluster.Partition]int32{}
+	for _, f := range led {
+		if f.hasOpenTransaction() {
+			epochs[f.Partition] = f.position.LeaderEpoch
+		}
+	}
+	if len(epochs) == 0 {
+		return nil
+	}
+	answers, err := node.Stabilities(ctx, epochs)
+	for _, f := range led {
+		if answer, ok := answers[f.Partition]; ok {
+			f.stability = &answer
+		}
+	}
+	return err
+}
+
+// checkTransaction passes a transaction that only waits for the next upload.
+func (j judgment) checkTransaction() finding {
+	a := j.archived
+	switch {
+	case a.open == nil:
+		return finding{}
+	case j.stability == nil:
+		return finding{Unknown, fmt.Sprintf("Broker %d did not say whether a transaction has ended; try again.", j.leader)}
+	}
+	evidence := cluster.TransactionEvidence{Coordination: j.coordination, Stability: *j.stability}
+	prospect := evidence.Judge(a.open.First, a.End, j.now.Sub(a.open.Since))
+	// Records have been archived that were written when its marker was long due.
+	due := a.open.Since.Add(cluster.LongestTransaction)
+	outlived := a.uploaded.After(due) && time.UnixMilli(a.newest).After(due)
+	switch {
+	case prospect == cluster.Hanging:
+		return finding{Hanging, "A transaction does not end, and read_committed readers stop at it. " +
+			"End it in Kafka: kafka-transactions.sh has find-hanging and abort."}
+	// With no marker left to archive, only the agent or a producer can end it.
+	case prospect == cluster.Over, outlived, evidence.Passed(a.open.First) && a.End >= evidence.HighWatermark:
+		return finding{Hanging, fmt.Sprintf("The archive has a transaction open that the leader does not, and read_committed "+
+			"readers stop at it. If the agent of broker %d does not end it, upgrade that agent.", j.leader)}
+	}
+	return finding{}
+}

@@ -1,0 +1,20 @@
+package manifest_test
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+// These fields came after the pinned archive, and earlier releases drop them.
+func TestOptionalFieldsKeepTheirSpelling(t *testing.T) {
+	t.Parallel()
+	for spelling, d := range map[string]manifest.Deletions{
+		"kept": manifest.DeletionsKept, "unneeded": manifest.DeletionsUnneeded, "missing": manifest.DeletionsMissing,
+	} {
+		require.Contains(t, asJSON(t, &manifest.Manifest{Entries: []manifest.Entry{{Deletions: d}}}), `"deletions":"`+spelling+`"`)
+	}
+	require.Contains(t, asJSON(t, &manifest.Manifest{Open: []manifest.OpenTransaction{{Abandoned: true}}}), `"abandoned":true`)
+}
