@@ -104,6 +104,35 @@ tests:
       - {expr: *SedimentDamagedSegment, eval_time: 8m, exp_samples: []}
       - {expr: *SedimentDamagedSegment, eval_time: 75m, exp_samples: []}
 
+  - name: SedimentDeletionsMissing
+    interval: 1m
+    input_series:
+      - {series: 'sediment_missing_deletions_total{instance="bad"}', values: 0x9 1x70}
+      - {series: 'sediment_missing_deletions_total{instance="good"}', values: 5x80}
+      - {series: 'sediment_missing_deletions_total{instance="restarted"}', values: _x10 2x70}
+      - {series: 'process_start_time_seconds{instance="good"}', values: -7200x80}
+      - {series: 'process_start_time_seconds{instance="restarted"}', values: _x10 590x70}
+    promql_expr_test:
+      - expr: &SedimentDeletionsMissing 'count by (instance, severity) (ALERTS{alertname="SedimentDeletionsMissing", alertstate="firing"})'
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{instance="bad", severity="warning"}', value: 1}
+          - {labels: '{instance="restarted", severity="warning"}', value: 1}
+      - {expr: *SedimentDeletionsMissing, eval_time: 8m, exp_samples: []}
+      - {expr: *SedimentDeletionsMissing, eval_time: 75m, exp_samples: []}
+
+  - name: SedimentTransactionHanging
+    interval: 1m
+    input_series:
+      - {series: 'sediment_partitions_hanging{instance="bad"}', values: 1x20}
+      - {series: 'sediment_partitions_hanging{instance="good"}', values: 1x10 0x10}
+    promql_expr_test:
+      - expr: &SedimentTransactionHanging 'count by (instance, severity) (ALERTS{alertname="SedimentTransactionHanging", alertstate="firing"})'
+        eval_time: 17m
+        exp_samples:
+          - {labels: '{instance="bad", severity="warning"}', value: 1}
+      - {expr: *SedimentTransactionHanging, eval_time: 14m, exp_samples: []}
+
   - name: SedimentUnhealthy
     interval: 1m
     input_series:

@@ -35,7 +35,7 @@ groups:
           runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentheldspacelow
 
       # A count made before the first scrape shows no increase, and an agent that
-      # comes back from an outage counts at once. Hence the second line of these three.
+      # comes back from an outage counts at once. Hence the second line of these four.
       - alert: SedimentHeldFilesDropped
         expr: |
           increase(sediment_held_evictions_total[1h]) > 0
@@ -62,6 +62,23 @@ groups:
         annotations:
           summary: "A segment on the disk of {{ $labels.instance }} is damaged"
           runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentdamagedsegment
+
+      - alert: SedimentDeletionsMissing
+        expr: |
+          increase(sediment_missing_deletions_total[1h]) > 0
+            or sediment_missing_deletions_total > 0 and time() - process_start_time_seconds < 3600
+        labels: {severity: warning}
+        annotations:
+          summary: "Compaction on {{ $labels.instance }} may have removed tombstones before they were archived"
+          runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentdeletionsmissing
+
+      - alert: SedimentTransactionHanging
+        expr: sediment_partitions_hanging > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "A transaction on {{ $labels.instance }} does not end, and read_committed readers stop at it"
+          runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimenttransactionhanging
 
       - alert: SedimentUnhealthy
         expr: sediment_healthy == 0
