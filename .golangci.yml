@@ -35,6 +35,10 @@ linters:
       - linters: [depguard]
         path: (_test\.go$|[a-z]test/)
         text: "import 'github.com/sediment-kafka/sediment/(internal/testenv|internal/storeurl|store|store/[a-z0-9]+|[a-z/]+test)'"
+      # The model of the writers and deleters has repairs among its actors.
+      - linters: [depguard]
+        path: (^|/)uploader/model_.*_test\.go$
+        text: "import 'github.com/sediment-kafka/sediment/internal/repair'"
       # The library's tests need an archive, which the uploader makes.
       - linters: [depguard]
         path: (^|/)consumer/.*_test\.go$

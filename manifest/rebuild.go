@@ -163,14 +163,20 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 
 // follow works out what m says of its end from its whole history, whose entries it amends.
 func (m *Manifest) follow(history []Entry, transactions func(Entry) Transactions) {
+	abandoned := slices.DeleteFunc(slices.Clone(m.Open), func(o OpenTransaction) bool { return !o.Abandoned })
 	m.Open = nil
 	if len(history) == 0 {
 		return
 	}
 	endEpoch := NoEpoch
 	for i, e := range history {
+		e = withAbandoned(e, m.Open)
 		m.Open = openAfter(m.Open, e, transactions(e))
-		history[i].Unstable = unstable(m.Open, e.End)
+		if e.End == m.End {
+			markAbandoned(m.Open, abandoned)
+		}
+		e.Unstable = unstable(m.Open, e.End)
+		history[i] = e
 		if e.lastEpoch() != NoEpoch {
 			endEpoch = e.lastEpoch()
 		}
@@ -178,6 +184,13 @@ func (m *Manifest) follow(history []Entry, transactions func(Entry) Transactions
 	// The stored epoch may be that of a batch that is gone, or be withheld on purpose.
 	if end := spanOf(history).End; end != m.End || m.EndEpoch != NoEpoch && history[len(history)-1].Kind == Data {
 		m.End, m.EndEpoch = end, endEpoch
+	}
+}
+
+// markAbandoned carries over what only the stored manifest knew of the transactions at its end.
+func markAbandoned(open, abandoned []OpenTransaction) {
+	for i, o := range open {
+		open[i].Abandoned = slices.ContainsFunc(abandoned, func(a OpenTransaction) bool { return a.Producer == o.Producer })
 	}
 }
 

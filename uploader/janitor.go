@@ -44,10 +44,15 @@ type janitor struct {
 	reloaded bool
 	led      map[layout.Partition]bool
 	problem  error
+	// leaderless has the findings in partitions of deleted topics, which no leader reports.
+	leaderless map[layout.Partition]retention.Findings
 }
 
 func newJanitor(a *Agent, keeper *retention.Keeper) *janitor {
-	return &janitor{Agent: a, keeper: keeper, wake: make(chan struct{}, 1), next: int(rand.Int32()), suspects: map[string]time.Time{}}
+	return &janitor{
+		Agent: a, keeper: keeper, wake: make(chan struct{}, 1), next: int(rand.Int32()),
+		suspects: map[string]time.Time{}, leaderless: map[layout.Partition]retention.Findings{},
+	}
 }
 
 // tell changes what the janitor knows, and wakes it.
@@ -126,8 +131,12 @@ func (j *janitor) pass(ctx context.Context, full bool) time.Time {
 	if !j.spread {
 		what.Policy = func(topic string) manifest.Policy { return j.rule(topic).Policy }
 	}
+	var visited []layout.Partition
 	if full {
-		what.Choose = j.choose
+		what.Choose = func(all []layout.Partition) []layout.Partition {
+			visited = j.choose(all)
+			return visited
+		}
 	}
 	var outcome retention.Outcome
 	err := contained(func() (err error) {
@@ -139,7 +148,8 @@ func (j *janitor) pass(ctx context.Context, full bool) time.Time {
 	if ctx.Err() != nil {
 		return time.Time{}
 	}
-	j.conclude(outcome, err)
+	j.conclude(outcome, full, err)
+	j.noteFindings(outcome, visited)
 	j.spread = j.spread || outcome.Spread
 	retry := time.Now().Add(j.options.RetentionInterval)
 	switch {
@@ -159,7 +169,7 @@ func (j *janitor) pass(ctx context.Context, full bool) time.Time {
 	return time.Now().Add(max(time.Since(outcome.NextPurge), time.Second))
 }
 
-func (j *janitor) conclude(outcome retention.Outcome, err error) {
+func (j *janitor) conclude(outcome retention.Outcome, full bool, err error) {
 	log := j.options.Log
 	if outcome.Braked && !j.braked {
 		log.Warn().Msg("so many topics were deleted that none is purged until you run 'sediment gc --confirm'; try it with --dry-run first")
@@ -177,8 +187,10 @@ func (j *janitor) conclude(outcome retention.Outcome, err error) {
 	}
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	// One failure is routine, as when the agent starts before its broker.
-	if j.problem = nil; j.trouble.failures > 1 && time.Since(j.trouble.since) > patience {
+	// One failure is routine, as when the agent starts before its broker. A lost
+	// record is not, but a full pass can meet one in a partition that another agent leads.
+	lasting := j.trouble.failures > 1 && time.Since(j.trouble.since) > patience
+	if j.problem = nil; lasting || !full && errors.Is(err, manifest.ErrNeedsRepair) {
 		j.problem = err
 	}
 }
@@ -190,7 +202,8 @@ func (j *janitor) choose(all []layout.Partition) (chosen []layout.Partition) {
 	others := slices.DeleteFunc(all, func(p layout.Partition) bool { return j.led[p] })
 	j.mu.Unlock()
 	for i := range others {
-		if p := others[(j.next+i)%len(others)]; i < othersPerPass || j.patience.Suspects(p) {
+		p := others[(j.next+i)%len(others)]
+		if _, found := j.leaderless[p]; found || i < othersPerPass || j.patience.Suspects(p) {
 			chosen = append(chosen, p)
 		}
 	}

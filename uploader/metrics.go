@@ -10,6 +10,7 @@ import (
 // metrics are those that events change, and the gauges.
 type metrics struct {
 	gauges
+	repairGauges
 	entries, bytes, records      prometheus.Counter
 	gaps, gapOffsets             prometheus.Counter
 	damaged, failures, evictions prometheus.Counter
@@ -33,7 +34,8 @@ func newMetrics(a *Agent) *metrics {
 		return factory.NewCounterVec(prometheus.CounterOpts{Namespace: "sediment", Name: name, Help: help}, []string{label})
 	}
 	m := &metrics{
-		gauges:     newGauges(a),
+		gauges: newGauges(a), repairGauges: newRepairGauges(a),
+
 		entries:    counter("archived_entries_total", "Entries committed to the archive."),
 		bytes:      counter("archived_bytes_total", "Bytes of log committed to the archive."),
 		records:    counter("archived_records_total", "Records committed to the archive."),

@@ -24,12 +24,17 @@ import (
 )
 
 const (
-	modelSeeds  = 4
+	// The later half of the seeds also lose and roll back metadata.
+	modelSeeds  = 6
 	modelActors = 60
 	modelAtOnce = 4
+	// All actors end before the next act begins.
+	modelActs = 3
 	// Enough entries of the first topic to need pages.
 	modelEnd, shortEnd = 900, 120
 )
+
+var modelPolicy = manifest.Policy{Retention: manifest.FollowTopic, Purge: true}
 
 // world is two replicas of two topics. The first follows its log start, and the
 // second is deleted at some point.
@@ -43,9 +48,17 @@ type world struct {
 	// trimmed is how far anything has asked to remove the first topic.
 	trimmed int64
 	seen    map[string]int
+
+	// In a world with accidents, a manifest can name what is gone until a repair.
+	hasAccidents bool
+	accidents    int
+	versions     map[string][][]byte
+	// stored has, by topic, the offsets that some .log object had at the last look.
+	stored  [2][modelEnd]bool
+	offsets map[string]manifest.Range
 }
 
-func TestNoInterleavingLosesANamedObjectOrLeaksAnother(t *testing.T) {
+func TestNoInterleavingOrAccidentLosesARecordOrLeaksAnObject(t *testing.T) {
 	base := newFixture(t)
 	var replicas [2][2]*fixture
 	for broker, step := range []int64{10, 30} {
@@ -63,20 +76,25 @@ func TestNoInterleavingLosesANamedObjectOrLeaksAnother(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { newWorld(t, seed, replicas, seen).play() })
 		})
 	}
-	for _, event := range []string{"retention", "trim", "orphan", "topic_deleted", "pages", "diverged"} {
+	for _, event := range []string{
+		"retention", "trim", "orphan", "topic_deleted", "pages", "diverged", "recovered",
+		"manifest lost", "manifest put back", "pages lost", "topic lost", "archive lost", "only logs left",
+	} {
 		require.Positive(t, seen[event], "no run had any %s", event)
 	}
 }
 
 func newWorld(t *testing.T, seed uint64, replicas [2][2]*fixture, seen map[string]int) *world {
 	w := &world{stage: newStage(memstoretest.New(), seed), t: t, replicas: replicas, broker: newFakeBroker(), seen: seen}
+	w.hasAccidents, w.accidents = seed >= modelSeeds/2, 2*int(seed)
+	w.versions, w.offsets = map[string][][]byte{}, map[string]manifest.Range{}
 	var err error
 	w.archive, err = manifest.Claim{ClusterID: st.ClusterID}.Open(t.Context(), w.store)
 	require.NoError(t, err)
 	for _, topic := range replicas {
 		id := topic[0].id
 		_, err := w.archive.UpdateTopic(t.Context(), id.Topic, id.TopicID, func(t *manifest.Topic) error {
-			t.Partitions, t.Policy = 1, manifest.Policy{Retention: manifest.FollowTopic, Purge: true}
+			t.Partitions, t.Policy = 1, modelPolicy
 			return nil
 		})
 		require.NoError(t, err)
@@ -86,21 +104,38 @@ func newWorld(t *testing.T, seed uint64, replicas [2][2]*fixture, seen map[strin
 }
 
 func (w *world) play() {
-	for w.started < modelActors || w.count(0) > 0 {
-		if w.started < modelActors && w.count(0) < modelAtOnce {
-			w.enter(w.cast())
+	for act := range modelActs {
+		for w.started < (act+1)*modelActors/modelActs || w.count(0) > 0 {
+			if w.started < (act+1)*modelActors/modelActs && w.count(0) < modelAtOnce {
+				w.enter(w.cast())
+			}
+			wrote := w.step()
+			w.requireLastCopies()
+			switch {
+			case wrote && w.hasAccidents:
+				w.backUp()
+			case wrote:
+				w.named()
+			}
 		}
-		if w.step() {
-			w.named()
+		if w.hasAccidents {
+			w.release()
 		}
 	}
-	// Left in peace, a backfill completes the archive, and one sweep clears it.
+	// Left in peace, a repair and a backfill complete the archive, and one sweep clears it.
 	ctx := w.t.Context()
+	if w.hasAccidents {
+		summary, err := w.repair(ctx)
+		require.NoError(w.t, err)
+		require.Zero(w.t, summary.Failed)
+		w.release()
+	}
 	w.broker.deleted = st.OtherTopicID
 	_, err := Backfill(ctx, w.backfillOptions(w.replicas[0][0]))
 	require.NoError(w.t, err)
 	_, err = w.keeper().Collect(ctx, retention.Pass{})
 	require.NoError(w.t, err)
+	w.requireLastCopies()
 	require.NoError(w.t, w.keeper().ClearProbes(ctx))
 
 	stored := slices.DeleteFunc(w.store.Keys(""), func(key string) bool { return strings.HasPrefix(key, layout.CatalogPrefix+st.ClusterID) })
@@ -118,7 +153,10 @@ func (w *world) play() {
 	kept.requireBytes(st.Run(first, modelEnd, 10))
 	m, err := w.archive.Partition(w.replicas[1][0].id).Load(ctx)
 	require.NoError(w.t, err)
-	require.True(w.t, m.Tombstone)
+	purged, err := w.archive.Topic(ctx, w.replicas[1][0].id.Topic, st.OtherTopicID)
+	require.NoError(w.t, err)
+	require.Equal(w.t, manifest.Purged, purged.State)
+	require.True(w.t, m.Tombstone || w.hasAccidents, "only an accident can undo a tombstone")
 }
 
 // named returns the keys that the manifests name, and checks that each is there.
@@ -177,6 +215,15 @@ func (w *world) backfillOptions(f *fixture) BackfillOptions {
 func (w *world) cast() func(context.Context) {
 	f := w.replicas[w.random.IntN(2)][w.random.IntN(2)]
 	offset := w.random.Int64N(int64(w.started)*modelEnd/modelActors + 1)
+	if w.hasAccidents {
+		// In each act, two accidents strike while others work, and a repair follows a while after each.
+		switch w.started % (modelActors / modelActs / 2) {
+		case 3:
+			w.accident()
+		case 8:
+			return func(ctx context.Context) { _, _ = w.repair(ctx) }
+		}
+	}
 	switch dice := w.random.IntN(20); {
 	case dice < 7:
 		bound := offset + 10*w.random.Int64N(70)

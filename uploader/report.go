@@ -29,6 +29,7 @@ type snapshot struct {
 	rows    []row
 	// These count partitions.
 	led, failing int
+	repairs      repairNeeds
 }
 
 // row is a partition's status, with times in place of ages.
@@ -87,6 +88,7 @@ func (l *loop) publish(now time.Time) {
 			continue
 		}
 		if topics[topicOf(p.id)] = true; t.leading() {
+			s.repairs.add(t.upkeep.findings, t.upkeep.failure, p.trouble.err)
 			tended[p.id] = !t.off || l.catalog.archived(p.id)
 		}
 		if t.leading() && !t.off {
@@ -108,6 +110,7 @@ func (l *loop) publish(now time.Time) {
 	if err := l.janitor.exchange(tended); err != nil {
 		s.Problems = append(s.Problems, fmt.Sprintf("the pass over the catalog: %v", err))
 	}
+	l.janitor.countRepairs(&s.repairs)
 	s.brokers = slices.Sorted(maps.Keys(brokers))
 	l.snapshot.Store(s)
 }
@@ -116,8 +119,8 @@ func (p *partition) problem(now time.Time) string {
 	switch {
 	case p.trouble.serious(now):
 		return p.trouble.err.Error()
-	case p.term != nil && p.term.leading() && p.term.upkeep.failure != nil:
-		return p.term.upkeep.failure.Error()
+	case p.term != nil && p.term.leading() && p.term.upkeep.problem() != nil:
+		return p.term.upkeep.problem().Error()
 	}
 	return ""
 }

@@ -133,6 +133,30 @@ tests:
           - {labels: '{instance="bad", severity="warning"}', value: 1}
       - {expr: *SedimentTransactionHanging, eval_time: 14m, exp_samples: []}
 
+  - name: SedimentObjectsMissing
+    interval: 1m
+    input_series:
+      - {series: 'sediment_missing_objects{instance="bad"}', values: 0x3 2x5}
+      - {series: 'sediment_missing_objects{instance="good"}', values: 0x9}
+    promql_expr_test:
+      - expr: &SedimentObjectsMissing 'count by (instance, severity) (ALERTS{alertname="SedimentObjectsMissing", alertstate="firing"})'
+        eval_time: 5m
+        exp_samples:
+          - {labels: '{instance="bad", severity="critical"}', value: 1}
+      - {expr: *SedimentObjectsMissing, eval_time: 2m, exp_samples: []}
+
+  - name: SedimentRepairNeeded
+    interval: 1m
+    input_series:
+      - {series: 'sediment_repairs_needed{instance="bad"}', values: 1x10}
+      - {series: 'sediment_repairs_needed{instance="good"}', values: 1x2 0x8}
+    promql_expr_test:
+      - expr: &SedimentRepairNeeded 'count by (instance, severity) (ALERTS{alertname="SedimentRepairNeeded", alertstate="firing"})'
+        eval_time: 7m
+        exp_samples:
+          - {labels: '{instance="bad", severity="critical"}', value: 1}
+      - {expr: *SedimentRepairNeeded, eval_time: 4m, exp_samples: []}
+
   - name: SedimentUnhealthy
     interval: 1m
     input_series:

@@ -36,6 +36,10 @@ func (pl *planner) describeHistory() {
 	for _, r := range emptied {
 		pl.change(Doubtful, "no object has offsets %s; the partition is compacted, so they count as compacted away", span(r))
 	}
+	if slices.ContainsFunc(pl.history, func(s slot) bool { return !s.known && s.sparse }) {
+		pl.note(Doubtful, "the record of where compaction removed tombstones before they were archived is lost, "+
+			"so a restore may bring deleted keys back without a warning")
+	}
 	pl.describeTransactions()
 }
 

@@ -3,6 +3,7 @@ package repair
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -403,6 +404,24 @@ func TestAStoreThatFailsIsNeverTakenForALoss(t *testing.T) {
 			summary, _ := f.run(t.Context(), Options{})
 			require.Equal(t, 1, summary.Failed)
 			require.Equal(t, before, f.contents())
+		})
+	}
+}
+
+func TestATransactionThatWasAbandonedStaysSo(t *testing.T) {
+	for _, more := range []bool{false, true} {
+		withFixture(t, func(t *testing.T, f *fixture) {
+			f.addRuns(0, 0, 10)
+			f.add(20, st.Txn(7, 20, 30))
+			f.edit(func(edit *manifest.Edit) error { edit.Abandon(7); return nil })
+			f.upload(10, st.Records(10, 20))
+			if more {
+				f.upload(30, st.Marker(7, 30, st.Commit))
+			}
+			f.repair()
+			m := f.manifest()
+			require.Equal(t, m.End, m.StableOffset())
+			require.Equal(t, more, slices.Contains(m.Entries[len(m.Entries)-1].Abandoned, 7))
 		})
 	}
 }

@@ -48,17 +48,6 @@ type scanned struct {
 	damage error
 }
 
-// recorder also counts markers, which have offsets and are no records.
-type recorder struct {
-	manifest.TransactionRecorder
-	markers int64
-}
-
-func (r *recorder) Marker(producer, offset int64, commit bool) {
-	r.markers++
-	r.TransactionRecorder.Marker(producer, offset, commit)
-}
-
 // logFile reads one .log object.
 type logFile struct {
 	place  *manifest.Partition
@@ -80,7 +69,7 @@ func (f *logFile) section(from, to, base int64) segment.File {
 // read scans the offsets r of the section that p was read from, and hands the
 // bytes to take. The result has the stem that stemFor gives for its first offset.
 func (f *logFile) read(p piece, r manifest.Range, stemFor func(first int64) string, take func(stem string, body *segment.Scanner) error) (piece, entry.Indexes, segment.Stop, error) {
-	var seen recorder
+	var seen manifest.TransactionRecorder
 	scanner, err := f.section(p.from, p.to, p.base).Scan(r.First, r.End, &seen)
 	if err != nil {
 		return p, nil, 0, err
@@ -94,7 +83,9 @@ func (f *logFile) read(p piece, r manifest.Range, stemFor func(first int64) stri
 	var indexes entry.Indexes
 	p.Entry, indexes, err = entry.Describe(stem, summary, p.transactions)
 	p.transactions.Aborted = nil
-	p.sparse = p.Records+seen.markers < p.Len()
+	if p.sparse = p.Records+seen.Markers() < p.Len(); !p.sparse && p.Records < p.Len() {
+		p.Deletions = manifest.DeletionsKept
+	}
 	p.inPlace = p.Log.Size == f.object.Size && p.First == f.object.First()
 	return p, indexes, stop, err
 }

@@ -63,7 +63,7 @@ func load(ctx context.Context, topic *manifest.Topic, place *manifest.Partition)
 		m, err := place.Load(ctx)
 		switch {
 		case errors.Is(err, store.ErrNotFound):
-			return nil, nil
+			return nil, place.CheckAbsence(ctx)
 		case err != nil:
 			return nil, err
 		case m.Tombstone:

@@ -72,6 +72,21 @@ groups:
           summary: "Compaction on {{ $labels.instance }} may have removed tombstones before they were archived"
           runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentdeletionsmissing
 
+      - alert: SedimentObjectsMissing
+        expr: sediment_missing_objects > 0
+        labels: {severity: critical}
+        annotations:
+          summary: "The agent on {{ $labels.instance }} found that archived objects are gone from the store"
+          runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentobjectsmissing
+
+      - alert: SedimentRepairNeeded
+        expr: sediment_repairs_needed > 0
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: "The agent on {{ $labels.instance }} found a part of the archive that needs 'sediment repair'"
+          runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentrepairneeded
+
       - alert: SedimentTransactionHanging
         expr: sediment_partitions_hanging > 0
         for: 15m
