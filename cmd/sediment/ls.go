@@ -130,7 +130,8 @@ func (o lsOutput) partition(l archive.Listing) error {
 	if o.json != nil {
 		return o.json.Encode(lsPartitionJSON{
 			o.identify(p), m.Start(), m.End, totals.Bytes, totals.Entries, pairs(l.Gaps), totals.Records, pairs(diverged),
-			caveatsJSON{stable, pairs(l.MissingDeletions)}, o.standing.json(*l.Topic),
+			caveatsJSON{stable, pairs(l.MissingDeletions)},
+			o.standing.json(*l.Topic),
 		})
 	}
 	gaps := spans(l.Gaps)
