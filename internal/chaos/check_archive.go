@@ -68,6 +68,8 @@ type inventory struct {
 	// pages are the keys of those that a manifest names.
 	pages            []string
 	keys, unfinished []string
+	// kept are uploads that never committed, and have records that compaction then removed.
+	kept []string
 }
 
 // checkOrphans spells out docs/format.md by itself, so that it shares no mistake with the sweep.
@@ -76,14 +78,20 @@ func checkOrphans(in inventory) error {
 	for _, key := range in.pages {
 		named[key] = true
 	}
+	nameEntry := func(stem string) {
+		for _, suffix := range []string{".log", ".index", ".timeindex", ".txn"} {
+			named[stem+suffix] = true
+		}
+	}
+	for _, key := range in.kept {
+		nameEntry(strings.TrimSuffix(key, ".log"))
+	}
 	for _, e := range in.entries {
 		named[path.Join("_catalog", e.Cluster, "archive.json")] = true
 		named[path.Join("_catalog", e.Cluster, "topics", e.Topic, e.TopicID+".json")] = true
 		if stem, ok := strings.CutSuffix(e.Key, ".log"); ok {
 			named[path.Join(path.Dir(stem), manifestName)] = true
-			for _, suffix := range []string{".log", ".index", ".timeindex", ".txn"} {
-				named[stem+suffix] = true
-			}
+			nameEntry(stem)
 		}
 	}
 	var v violations

@@ -72,6 +72,16 @@ func (t *trial) takeInventory(ctx context.Context) (in inventory, err error) {
 	if in.entries, err = jsonLines[entry](ctx, t.commands, "ls", "--entries", "--json"); err != nil {
 		return in, err
 	}
+	type verdict struct{ Kept []struct{ Key string } }
+	verdicts, err := jsonLines[verdict](ctx, t.commands, "verify", "--json", "--topic", t.topics.compacted)
+	if err != nil {
+		return in, err
+	}
+	for _, v := range verdicts {
+		for _, kept := range v.Kept {
+			in.kept = append(in.kept, kept.Key)
+		}
+	}
 	for object, err := range t.bucket.List(ctx, "") {
 		if err != nil {
 			return in, fmt.Errorf("list the bucket: %w", err)

@@ -11,15 +11,10 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// folderLister is a store that can list one level of its keys.
-type folderLister interface {
-	ListFolder(ctx context.Context, prefix string) iter.Seq2[store.Object, error]
-}
-
 // Children yields the objects directly under prefix, which is empty or ends in
 // a slash, and each folder there as an object whose key ends in a slash.
 func Children(ctx context.Context, s store.Store, prefix string) iter.Seq2[store.Object, error] {
-	if lister, ok := s.(folderLister); ok {
+	if lister, ok := s.(store.FolderLister); ok {
 		return lister.ListFolder(ctx, prefix)
 	}
 	return func(yield func(store.Object, error) bool) {

@@ -19,7 +19,6 @@ const (
 	attempts = 30
 	// uploadWait is how long an object that may be about to be committed is given for that.
 	uploadWait = 2 * time.Second
-	logSuffix  = layout.LogSuffix
 )
 
 // errStartAgain means that the survey no longer describes the partition.
@@ -105,12 +104,13 @@ func (p *partition) repair(ctx context.Context) (o outcome, _ error) {
 	if err != nil {
 		return o, err
 	}
-	o.Notes, o.Changed, o.newest = append(o.Notes, pl.Notes...), pl.Changed || len(s.rebuilt) > 0, pl.newest(p.started)
-	if n := len(s.rebuilt); n == 1 {
-		o.note(Rebuilt, "%s was missing, or did not describe its .log", p.place.Key(s.rebuilt[0]))
+	rebuilt := s.rebuiltIndexes(pl.stored)
+	o.Notes, o.Changed, o.newest = append(o.Notes, pl.Notes...), pl.Changed || len(rebuilt) > 0, pl.newest(p.started)
+	if n := len(rebuilt); n == 1 {
+		o.note(Rebuilt, "%s was missing, or did not describe its .log", p.place.Key(rebuilt[0]))
 	} else if n > 1 {
 		o.note(Rebuilt, "%d indexes and transaction records were missing, or did not describe their .log; the first is %s",
-			n, p.place.Key(s.rebuilt[0]))
+			n, p.place.Key(rebuilt[0]))
 	}
 	if tail, epoch := pl.unconfirmedTail(); tail.Len() > 0 {
 		if doubt := p.leaders.doubt(ctx, p.place.Partition, epoch, tail.End); doubt != "" {
@@ -154,7 +154,7 @@ func (p *partition) settle(ctx context.Context, s *survey) (*plan, error) {
 		named := now.named()
 		for name := range earlier.named() {
 			_, stillNamed := named[name]
-			p.released[name] = !stillNamed && len(now.lostPages) == 0
+			p.released[name] = !stillNamed && len(now.allLostPages()) == 0
 		}
 		earlier = now
 		pl, err := p.plan(ctx, s, now)

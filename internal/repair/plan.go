@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -184,7 +185,7 @@ func (pl *planner) takeUnnamed() {
 		}
 	}
 	for _, object := range pl.survey.Objects {
-		if _, hasLog := pl.survey.Objects[object.Stem()+logSuffix]; !object.IsPage() && !hasLog {
+		if _, hasLog := pl.survey.Objects[object.Stem()+layout.LogSuffix]; !object.IsPage() && !hasLog {
 			pl.gaps = append(pl.gaps, manifest.Range{First: object.First(), End: object.First() + 1})
 		}
 	}

@@ -425,3 +425,29 @@ func TestATransactionThatWasAbandonedStaysSo(t *testing.T) {
 		})
 	}
 }
+
+func TestASoundPartitionThatAnAgentIsWritingIsNotTakenForBroken(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		for first := int64(0); first < 700; first += 10 {
+			f.addRuns(0, first, first+10)
+		}
+		underWay, _ := f.upload(700, st.Records(700, 710))
+		index := f.place.Key(underWay.Stem + layout.TimeIndexSuffix)
+		data := f.store.Read(index)
+		f.store.Remove(index)
+		// An expiry replaces the page just as it is read, and the upload commits after the listing.
+		f.store.Before(memstoretest.Once(memstoretest.Get, f.manifest().Pages[0].Name, func() error {
+			f.edit(func(edit *manifest.Edit) error { _, err := edit.Expire(t.Context(), 10); return err })
+			return nil
+		}))
+		f.store.After(memstoretest.Once(memstoretest.GetRange, logName(underWay), func() error {
+			f.store.Write(index, data)
+			f.edit(func(edit *manifest.Edit) error { _, err := edit.Add(t.Context(), underWay, manifest.Transactions{}); return err })
+			return nil
+		}))
+		summary, notes := f.run(t.Context(), Options{Quick: true})
+		require.Empty(t, notes)
+		require.Zero(t, summary.Changed)
+		require.False(t, f.topic().Hold)
+	})
+}

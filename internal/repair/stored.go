@@ -32,8 +32,29 @@ func isLost(err error) bool {
 	return errors.Is(err, store.ErrNotFound) || errors.Is(err, manifest.ErrDamaged)
 }
 
-// load reads the manifest, and the pages that it has not read before.
-func (p *partition) load(ctx context.Context) (s stored, err error) {
+// load reads the manifest, and the pages that it has not read before. A page
+// counts as lost only if no commit has replaced it meanwhile.
+func (p *partition) load(ctx context.Context) (stored, error) {
+	var lost []manifest.Page
+	for range attempts {
+		s, err := p.loadOnce(ctx)
+		if err != nil || len(s.allLostPages()) == 0 || slices.Equal(s.allLostPages(), lost) {
+			return s, err
+		}
+		lost = s.allLostPages()
+	}
+	return stored{}, errStartAgain
+}
+
+func (s stored) allLostPages() []manifest.Page {
+	lost := slices.Clone(s.lostPages)
+	for _, d := range s.diverged {
+		lost = append(lost, d.lostPages...)
+	}
+	return lost
+}
+
+func (p *partition) loadOnce(ctx context.Context) (s stored, err error) {
 	if s.manifest, s.failure = p.rebuilder.Load(ctx); s.failure != nil {
 		if isLost(s.failure) {
 			return s, nil
@@ -77,6 +98,14 @@ func (s stored) floor() int64 {
 		return 0
 	}
 	return s.manifest.Floor
+}
+
+// removedBelow returns the offset below which a sweep takes records to be unwanted.
+func (s stored) removedBelow() int64 {
+	if s.manifest == nil {
+		return 0
+	}
+	return s.manifest.RemovedBelow()
 }
 
 // named returns the data entries, by the name of their .log.

@@ -37,7 +37,7 @@ type branch struct {
 // placeStrays makes a diverged entry of each object that a sweep would have to
 // keep. That gives it a name, so that age or a trim can remove it.
 func (pl *planner) placeStrays(ctx context.Context) error {
-	prover := audit.Prover{Place: pl.partition.place, Listing: pl.survey.Listing, Floor: pl.stored.floor()}
+	prover := audit.Prover{Place: pl.partition.place, Listing: pl.survey.Listing, Floor: pl.stored.removedBelow()}
 	for _, s := range pl.history {
 		if s.inPlace {
 			delete(pl.strays, s.object.Name)

@@ -1,6 +1,7 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -41,18 +43,24 @@ func (p *partition) survey(ctx context.Context) (*survey, error) {
 		return s, err
 	}
 	prover := audit.Prover{
-		Place: p.place, Listing: s.Listing, Floor: before.floor(), History: before.history, Diverged: before.soundDiverged(),
+		Place: p.place, Listing: s.Listing, Floor: before.removedBelow(),
+		History: before.history, Diverged: before.soundDiverged(),
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	for _, name := range slices.Sorted(maps.Keys(s.Objects)) {
-		if object := s.Objects[name]; object.IsLog() && p.readers.Acquire(ctx, 1) == nil {
-			group.Go(func() error {
-				defer p.readers.Release(1)
-				return p.surveyLog(ctx, s, prover, object)
-			})
+		object := s.Objects[name]
+		if !object.IsLog() {
+			continue
 		}
+		if err = p.readers.Acquire(ctx, 1); err != nil {
+			break
+		}
+		group.Go(func() error {
+			defer p.readers.Release(1)
+			return p.surveyLog(ctx, s, prover, object)
+		})
 	}
-	err = group.Wait()
+	err = cmp.Or(group.Wait(), err)
 	slices.Sort(s.rebuilt)
 	return s, err
 }
@@ -124,6 +132,15 @@ func (s *survey) hasAll(e manifest.Entry) bool {
 
 func (s stored) isDamaged(e manifest.Entry) bool {
 	return slices.ContainsFunc(s.diverged, func(d storedDivergence) bool { return d.Damaged && d.entries != nil && d.entries[0].Stem == e.Stem })
+}
+
+// rebuiltIndexes leaves out those that a writer was only yet to upload, and has committed since.
+func (s *survey) rebuiltIndexes(now stored) []string {
+	named := now.named()
+	return slices.DeleteFunc(slices.Clone(s.rebuilt), func(name string) bool {
+		log := audit.Object{Name: name}.Stem() + layout.LogSuffix
+		return s.named[log].Stem == "" && named[log].Stem != ""
+	})
 }
 
 // trust returns an entry as a piece, without reading its .log.

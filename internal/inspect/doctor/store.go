@@ -68,6 +68,8 @@ func (e *exam) checkArchive(ctx context.Context) Finding {
 		return ok("none yet; the agent will create it")
 	case errors.Is(err, store.ErrDenied):
 		return failed(err.Error(), "grant "+e.needs(reading))
+	case errors.Is(err, manifest.ErrNeedsRepair):
+		return failed(err.Error(), "sediment repair, which shows what it would do")
 	case err != nil:
 		return failed(err.Error(), "set store, cluster and entropy_bits as this cluster's other agents have them, or give cluster a new name to start another archive")
 	case record.Hold:
