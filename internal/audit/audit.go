@@ -112,7 +112,7 @@ func (a *Audit) read(ctx context.Context, m *manifest.Manifest) error {
 		}
 	}
 	a.Manifest, a.named = m, named
-	a.History, a.Diverged, a.Damaged = append(history, m.Entries...), diverged, damaged
+	a.History, a.Diverged, a.Damaged = slices.Concat(history, m.Entries), diverged, damaged
 	for _, e := range slices.Concat(a.History, a.Diverged, a.Damaged) {
 		maps.Copy(named, e.Objects())
 	}

@@ -442,7 +442,10 @@ func TestASoundPartitionThatAnAgentIsWritingIsNotTakenForBroken(t *testing.T) {
 		}))
 		f.store.After(memstoretest.Once(memstoretest.GetRange, logName(underWay), func() error {
 			f.store.Write(index, data)
-			f.edit(func(edit *manifest.Edit) error { _, err := edit.Add(t.Context(), underWay, manifest.Transactions{}); return err })
+			f.edit(func(edit *manifest.Edit) error {
+				_, err := edit.Add(t.Context(), underWay, manifest.Transactions{})
+				return err
+			})
 			return nil
 		}))
 		summary, notes := f.run(t.Context(), Options{Quick: true})
