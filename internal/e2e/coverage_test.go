@@ -136,7 +136,7 @@ func TestCoverageOfTopicsThatACutWouldHarm(t *testing.T) {
 	r.coverage("--local-retention", "6h").is(false, want)
 	accepted := r.coverage("--local-retention", "6h", "--accept", "Left_Out")
 	accepted.is(true, want)
-	require.Nil(t, accepted.lines[compacted.String()].MarginSeconds)
+	require.Equal(t, new(int64(24*60*60)), accepted.lines[compacted.String()].MarginSeconds, "only delete.retention.ms limits it")
 	require.Less(t, *accepted.lines[small.String()].MarginSeconds, int64(3600), "retention.bytes bites first")
 
 	small.produce(600)
