@@ -73,8 +73,8 @@ func (c catalog) choose(name string) (string, error) {
 // folder is a partition's folder that has objects.
 type folder struct {
 	inventory.Folder
-	// bytes is the size of its .log objects.
-	bytes int64
+	// logs counts its .log objects, and bytes is their size.
+	logs, bytes int64
 }
 
 // sizeFolders leaves out the folders that have no object at all.
@@ -90,6 +90,7 @@ func sizeFolders(ctx context.Context, s store.Store, found []inventory.Folder) (
 				}
 				folders[i].Folder = f
 				if name := path.Base(object.Key); (audit.Object{Name: name}).IsLog() && generationOf(name) > 0 {
+					folders[i].logs++
 					folders[i].bytes += object.Size
 				}
 			}

@@ -24,19 +24,21 @@ func (p *partition) commit(ctx context.Context, s *survey, pl *plan) error {
 		Generation:   p.generation,
 		Transactions: func(e manifest.Entry) manifest.Transactions { return transactions[e.Stem] },
 	}
-	before := map[int64]manifest.Entry{}
+	abandoned := map[int64][]int64{}
 	for _, e := range pl.stored.history {
-		before[e.First] = e
+		if len(e.Abandoned) > 0 {
+			abandoned[e.First] = e.Abandoned
+		}
 	}
 	for _, slot := range pl.history {
-		e, err := p.store(ctx, slot.piece)
+		e, err := p.store(ctx, *slot.piece)
 		if err != nil {
 			return err
 		}
-		if old, replaces := before[e.First]; replaces && !slot.known {
-			e.Abandoned = old.Abandoned
+		if e.Abandoned = abandoned[e.First]; e.Txn.Size > 0 {
+			transactions[e.Stem] = slot.transactions
 		}
-		b.History, transactions[e.Stem] = append(b.History, e), slot.transactions
+		b.History = append(b.History, e)
 	}
 	for _, d := range pl.kept {
 		b.Diverged = append(b.Diverged, d.Divergence)
@@ -94,7 +96,7 @@ func (p *partition) store(ctx context.Context, part piece) (manifest.Entry, erro
 	if err != nil {
 		return manifest.Entry{}, fmt.Errorf("copy offsets %s of %s: %w", span(part.Range), p.place.Key(part.object.Name), err)
 	}
-	copied.Uploaded, copied.Abandoned = p.started, part.Abandoned
+	copied.Uploaded = p.started
 	p.copies[key] = copied.Entry
 	return copied.Entry, nil
 }

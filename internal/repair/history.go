@@ -10,7 +10,7 @@ import (
 
 // slot is one entry of the repaired history. Only data has a source.
 type slot struct {
-	piece
+	*piece
 	// known means that the stored manifest has the same.
 	known bool
 }
@@ -76,7 +76,7 @@ func (t *tiler) addHole(r manifest.Range, kind manifest.Kind) {
 		t.history[n-1].End = r.End
 		return
 	}
-	t.history = append(t.history, slot{piece: piece{Entry: manifest.Entry{Range: r, Kind: kind}}})
+	t.history = append(t.history, slot{piece: &piece{Entry: manifest.Entry{Range: r, Kind: kind}}})
 }
 
 // placeBest starts a hole with the best candidate that has its first offset:
@@ -100,7 +100,7 @@ func (t *tiler) placeBest(ctx context.Context, hole manifest.Range) (placed bool
 			return true, nil
 		}
 		wanted := manifest.Range{First: hole.First, End: min(hole.End, c.agreed)}
-		part, restIsEmpty, err := t.cutter.cut(ctx, c.piece, wanted)
+		part, restIsEmpty, err := t.cutter.cut(ctx, *c.piece, wanted)
 		if err != nil {
 			return false, err
 		}
@@ -109,7 +109,7 @@ func (t *tiler) placeBest(ctx context.Context, hole manifest.Range) (placed bool
 			continue // its batches end elsewhere, so it is of another log
 		}
 		if hasData {
-			t.history, wanted.First = append(t.history, slot{piece: part}), part.End
+			t.history, wanted.First = append(t.history, slot{piece: &part}), part.End
 		}
 		if restIsEmpty && wanted.Len() > 0 {
 			t.addHole(wanted, manifest.Empty)

@@ -14,7 +14,7 @@ import (
 
 // candidate is a piece that may go into the history.
 type candidate struct {
-	piece
+	*piece
 	// named means that the stored manifest has it in its history.
 	named bool
 	// senior means that it goes before all that are not: it is named, or is newer than the manifest.

@@ -35,6 +35,7 @@ type partition struct {
 	// released has the .log objects that a commit has dropped on purpose since the survey began.
 	released map[string]bool
 	// These spare a later attempt the work of an earlier one.
+	last     stored
 	pages    map[string][]manifest.Entry
 	parts    map[partKey]cutResult
 	verdicts map[string]audit.Verdict
@@ -124,7 +125,8 @@ func (p *partition) repair(ctx context.Context) (o outcome, _ error) {
 // awaitUploads lets a running writer commit what it has just uploaded, so that a sound partition is seldom rebuilt.
 func awaitUploads(ctx context.Context, s *survey) error {
 	for name, found := range s.logs {
-		if _, isNamed := s.named[name]; !isNamed && s.before.manifest != nil && found.object.Generation == s.before.manifest.Generation {
+		m := s.before.manifest
+		if m != nil && s.before.named[name] == nil && found.object.Generation == m.Generation {
 			return pause(ctx, uploadWait)
 		}
 	}
@@ -151,10 +153,10 @@ func (p *partition) settle(ctx context.Context, s *survey) (*plan, error) {
 		if !now.follows(earlier) || now.manifest != nil && now.manifest.Tombstone {
 			return nil, errStartAgain
 		}
-		named := now.named()
-		for name := range earlier.named() {
-			_, stillNamed := named[name]
-			p.released[name] = !stillNamed && len(now.allLostPages()) == 0
+		for name := range earlier.named {
+			if now.named[name] == nil && len(now.allLostPages()) == 0 {
+				p.released[name] = true
+			}
 		}
 		earlier = now
 		pl, err := p.plan(ctx, s, now)
@@ -187,9 +189,6 @@ func (p *partition) cut(ctx context.Context, from piece, r manifest.Range) (part
 		return part, false, fmt.Errorf("%s: %w", p.place.Key(from.object.Name), err)
 	}
 	part.inPlace = false
-	if part.First == from.First {
-		part.Abandoned = from.Abandoned
-	}
 	p.parts[key] = cutResult{part, stop == segment.AtBound}
 	return part, stop == segment.AtBound, nil
 }

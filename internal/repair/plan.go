@@ -31,11 +31,11 @@ type planner struct {
 	// gaps are the offsets that are known to have had records, or to be a gap.
 	gaps []manifest.Range
 	// strays are the objects that no entry of the plan names yet, by name.
-	strays map[string]stray
+	strays map[string]*stray
 }
 
 func (p *partition) plan(ctx context.Context, s *survey, now stored) (*plan, error) {
-	pl := &planner{plan: plan{stored: now}, partition: p, survey: s, strays: map[string]stray{}}
+	pl := &planner{plan: plan{stored: now}, partition: p, survey: s, strays: map[string]*stray{}}
 	pl.checkMetadata()
 	if err := pl.takeHistory(ctx); err != nil {
 		return nil, err
@@ -84,7 +84,7 @@ func (pl *planner) checkMetadata() {
 func (pl *planner) contentOf(ctx context.Context, e manifest.Entry) (_ scanned, sound bool, _ error) {
 	name := logName(e)
 	found, isScanned := pl.survey.logs[name]
-	if _, expected := pl.survey.named[name]; !isScanned && !expected {
+	if !isScanned && pl.survey.before.named[name] == nil {
 		// An agent has committed it since the survey.
 		trusted, err := pl.partition.trust(ctx, e)
 		found = scanned{object: trusted.object, pieces: []piece{trusted}}
@@ -115,16 +115,15 @@ func (pl *planner) takeHistory(ctx context.Context) error {
 			return err
 		}
 		if sound {
-			found.pieces = slices.Clone(found.pieces)
-			found.pieces[0].Entry = e
+			found.pieces[0].Entry = e // it has the times, and what only its writer knew
 		} else {
 			pl.gaps = append(pl.gaps, e.Range)
 		}
-		for _, p := range found.pieces {
-			pl.candidates = append(pl.candidates, &candidate{piece: p, named: sound, senior: true})
+		for i := range found.pieces {
+			pl.candidates = append(pl.candidates, &candidate{piece: &found.pieces[i], named: sound, senior: true})
 		}
 		if found.object.Name != "" {
-			pl.strays[found.object.Name] = stray{scanned: found, offsets: e.Range, recorded: e.Log}
+			pl.strays[found.object.Name] = &stray{scanned: found, offsets: e.Range, recorded: e.Log}
 		}
 	}
 	return nil
@@ -140,14 +139,17 @@ func (pl *planner) takeDiverged(ctx context.Context) error {
 			pl.takeDamaged(d)
 			continue
 		}
-		whole, strays := len(d.lostPages) == 0, map[string]stray{}
+		whole, strays := len(d.lostPages) == 0, map[string]*stray{}
 		for _, e := range byLogName(d.entries) {
-			found, sound, err := pl.contentOf(ctx, e)
+			found, sound, err := pl.contentOf(ctx, *e)
 			if err != nil {
 				return err
 			}
+			if sound {
+				found.pieces[0].Entry = *e
+			}
 			if whole = whole && sound; found.object.Name != "" {
-				strays[found.object.Name] = stray{scanned: found, offsets: e.Range, recorded: e.Log, from: &d.Divergence}
+				strays[found.object.Name] = &stray{scanned: found, offsets: e.Range, recorded: e.Log, from: &d.Divergence}
 			}
 		}
 		if whole {
@@ -163,9 +165,8 @@ func (pl *planner) takeDiverged(ctx context.Context) error {
 func (pl *planner) takeDamaged(d storedDivergence) {
 	for name, e := range byLogName(d.entries) {
 		found, isScanned := pl.survey.logs[name]
-		_, expected := pl.survey.named[name]
 		switch {
-		case !expected, isScanned && found.damage != nil && pl.survey.hasAll(e):
+		case pl.survey.before.named[name] == nil, isScanned && found.damage != nil && pl.survey.hasAll(*e):
 			pl.kept = append(pl.kept, d)
 		case !isScanned:
 			pl.change(Damaged, "%s, which was damaged, is gone", pl.key(name))
@@ -177,10 +178,8 @@ func (pl *planner) takeDamaged(d storedDivergence) {
 }
 
 func (pl *planner) takeUnnamed() {
-	named := pl.stored.named()
 	for _, name := range slices.Sorted(maps.Keys(pl.survey.logs)) {
-		_, isNamed := named[name]
-		if !isNamed && !pl.partition.released[name] {
+		if pl.stored.named[name] == nil && !pl.partition.released[name] {
 			pl.takeObject(pl.survey.logs[name])
 		}
 	}
@@ -194,14 +193,14 @@ func (pl *planner) takeUnnamed() {
 func (pl *planner) takeObject(found scanned) {
 	offsets := manifest.Range{First: found.object.First(), End: found.object.First() + 1}
 	newer := pl.stored.manifest != nil && found.object.Ahead(pl.stored.manifest)
-	for _, p := range found.pieces {
-		pl.candidates, offsets.End = append(pl.candidates, &candidate{piece: p, senior: newer}), p.End
+	for i, p := range found.pieces {
+		pl.candidates, offsets.End = append(pl.candidates, &candidate{piece: &found.pieces[i], senior: newer}), p.End
 	}
 	if found.damage != nil {
 		pl.note(Damaged, "%s is damaged: %v", pl.key(found.object.Name), found.damage)
 		pl.gaps = append(pl.gaps, manifest.Range{First: offsets.First, End: offsets.End + 1})
 	}
-	pl.strays[found.object.Name] = stray{scanned: found, offsets: offsets}
+	pl.strays[found.object.Name] = &stray{scanned: found, offsets: offsets}
 }
 
 // layOut chooses the log, and tiles the history from what agrees with it.
@@ -218,7 +217,6 @@ func (pl *planner) layOut(ctx context.Context) (err error) {
 		t.compacted = t.compacted || c.sparse
 		if s, isStray := pl.strays[c.object.Name]; isStray && c.agreed < c.End {
 			s.parted = &c.agreed
-			pl.strays[c.object.Name] = s
 		}
 		if c.agreed <= max(c.First, t.floor) || c.named && c.agreed == c.End {
 			continue
@@ -252,7 +250,7 @@ func (pl *planner) standing() (bounds *manifest.Range, fixed []slot) {
 	}
 	for _, e := range pl.stored.history {
 		if e.Kind == manifest.Empty && e.End <= bounds.End {
-			fixed = append(fixed, slot{piece{Entry: e}, true})
+			fixed = append(fixed, slot{&piece{Entry: e}, true})
 		}
 	}
 	slices.SortFunc(fixed, func(a, b slot) int { return cmp.Compare(a.First, b.First) })

@@ -26,9 +26,10 @@ import (
 )
 
 const (
-	// partitionsAtOnce bounds the memory for entries, and objectsAtOnce that for buffers and indexes.
 	partitionsAtOnce = 8
-	objectsAtOnce    = 8
+	// These bound the memory for buffers and indexes, and for entries. A partition with more entries is repaired alone.
+	objectsAtOnce = 8
+	entriesAtOnce = 20_000
 )
 
 // Options describe a repair.
@@ -95,10 +96,14 @@ func Run(ctx context.Context, o Options) (Summary, error) {
 		r.finishInOrder(ctx, topics)
 		return nil
 	})
+	room := semaphore.NewWeighted(entriesAtOnce)
 	for _, t := range topics {
-		for _, index := range t.indexes {
+		for _, f := range t.folders {
+			weight := min(f.logs, entriesAtOnce)
+			_ = room.Acquire(context.WithoutCancel(ctx), weight) // once ctx has ended, each partition fails at once
 			workers.Go(func() error {
-				t.outcomes <- r.repairPartition(ctx, t, t.record.Partition(index))
+				defer room.Release(weight)
+				t.outcomes <- r.repairPartition(ctx, t, f.Partition)
 				return nil
 			})
 		}
@@ -110,7 +115,7 @@ func Run(ctx context.Context, o Options) (Summary, error) {
 // finishInOrder reports each topic's partitions once all are done, and then repairs its record.
 func (r *run) finishInOrder(ctx context.Context, topics []*topic) {
 	for _, t := range topics {
-		outcomes := make([]outcome, len(t.indexes))
+		outcomes := make([]outcome, len(t.folders))
 		for i := range outcomes {
 			outcomes[i] = <-t.outcomes
 		}
@@ -184,7 +189,7 @@ func (r *run) readTopics(ctx context.Context, recorded []layout.Partition, folde
 			continue
 		}
 		t := topicOf(f.Partition)
-		t.indexes, r.total = append(t.indexes, f.Index), r.total+f.bytes
+		t.folders, r.total = append(t.folders, f), r.total+f.bytes
 	}
 	topics := slices.SortedFunc(maps.Values(byID), func(a, b *topic) int {
 		return cmp.Or(cmp.Compare(a.record.Name, b.record.Name), cmp.Compare(a.record.ID, b.record.ID))
@@ -193,7 +198,7 @@ func (r *run) readTopics(ctx context.Context, recorded []layout.Partition, folde
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(listers)
 	for _, t := range topics {
-		t.shared, t.outcomes = incarnations[t.record.Name] > 1, make(chan outcome, len(t.indexes))
+		t.shared, t.outcomes = incarnations[t.record.Name] > 1, make(chan outcome, len(t.folders))
 		group.Go(func() error {
 			record, err := r.archive.Topic(ctx, t.record.Name, t.record.ID)
 			if isLost(err) {

@@ -20,6 +20,8 @@ type stored struct {
 	history   []manifest.Entry
 	lostPages []manifest.Page
 	diverged  []storedDivergence
+	// named has the data entries of both, by the name of their .log.
+	named map[string]*manifest.Entry
 }
 
 type storedDivergence struct {
@@ -39,6 +41,7 @@ func (p *partition) load(ctx context.Context) (stored, error) {
 	for range attempts {
 		s, err := p.loadOnce(ctx)
 		if err != nil || len(s.allLostPages()) == 0 || slices.Equal(s.allLostPages(), lost) {
+			p.last = s
 			return s, err
 		}
 		lost = s.allLostPages()
@@ -61,16 +64,21 @@ func (p *partition) loadOnce(ctx context.Context) (s stored, err error) {
 		}
 		return s, s.failure
 	}
+	if p.last.manifest != nil && p.last.manifest.Revision == s.manifest.Revision && p.last.manifest.Generation == s.manifest.Generation {
+		return p.last, nil
+	}
 	if s.history, s.lostPages, err = p.readPages(ctx, s.manifest.Pages); err != nil {
 		return s, err
 	}
 	s.history = append(s.history, s.manifest.Entries...)
+	s.named = byLogName(s.history)
 	for _, d := range s.manifest.Diverged {
 		entries, lost, err := p.readPages(ctx, d.Pages)
 		if err != nil {
 			return s, err
 		}
 		s.diverged = append(s.diverged, storedDivergence{d, entries, lost})
+		maps.Copy(s.named, byLogName(entries))
 	}
 	return s, nil
 }
@@ -108,20 +116,19 @@ func (s stored) removedBelow() int64 {
 	return s.manifest.RemovedBelow()
 }
 
-// named returns the data entries, by the name of their .log.
-func (s stored) named() map[string]manifest.Entry {
-	named := byLogName(s.history)
-	for _, d := range s.diverged {
-		maps.Copy(named, byLogName(d.entries))
+// entry returns the entry that names a .log object.
+func (s stored) entry(name string) (manifest.Entry, bool) {
+	if e := s.named[name]; e != nil {
+		return *e, true
 	}
-	return named
+	return manifest.Entry{}, false
 }
 
-func byLogName(entries []manifest.Entry) map[string]manifest.Entry {
-	named := map[string]manifest.Entry{}
-	for _, e := range entries {
+func byLogName(entries []manifest.Entry) map[string]*manifest.Entry {
+	named := map[string]*manifest.Entry{}
+	for i, e := range entries {
 		if e.Kind == manifest.Data {
-			named[logName(e)] = e
+			named[logName(e)] = &entries[i]
 		}
 	}
 	return named

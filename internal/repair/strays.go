@@ -37,17 +37,23 @@ type branch struct {
 // placeStrays makes a diverged entry of each object that a sweep would have to
 // keep. That gives it a name, so that age or a trim can remove it.
 func (pl *planner) placeStrays(ctx context.Context) error {
-	prover := audit.Prover{Place: pl.partition.place, Listing: pl.survey.Listing, Floor: pl.stored.removedBelow()}
 	for _, s := range pl.history {
 		if s.inPlace {
 			delete(pl.strays, s.object.Name)
 		}
-		s.Log.Size = s.object.Size // a part that is yet to be copied is read where it is
-		prover.History = append(prover.History, s.Entry)
+	}
+	if len(pl.strays) == 0 {
+		return nil
+	}
+	prover := audit.Prover{Place: pl.partition.place, Listing: pl.survey.Listing, Floor: pl.stored.removedBelow()}
+	for _, s := range pl.history {
+		e := s.Entry
+		e.Log.Size = s.object.Size // a part that is yet to be copied is read where it is
+		prover.History = append(prover.History, e)
 	}
 	prover.Diverged = stored{diverged: pl.kept}.soundDiverged()
 	for _, name := range slices.Sorted(maps.Keys(pl.strays)) {
-		s := pl.strays[name]
+		s := *pl.strays[name]
 		if s.object.Size < segment.MinBatchSize {
 			continue
 		}

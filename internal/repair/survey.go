@@ -24,7 +24,6 @@ type survey struct {
 	audit.Listing
 	// before is the manifest from before the listing. What it names must be in the listing.
 	before stored
-	named  map[string]manifest.Entry
 
 	mu sync.Mutex
 	// logs has, by name, the .log objects that are still there, less those that a sweep may delete.
@@ -38,7 +37,7 @@ func (p *partition) survey(ctx context.Context) (*survey, error) {
 	if err != nil {
 		return nil, err
 	}
-	s := &survey{before: before, named: before.named(), logs: map[string]scanned{}}
+	s := &survey{before: before, logs: map[string]scanned{}}
 	if s.Listing, err = audit.List(ctx, p.place); err != nil || before.manifest != nil && before.manifest.Tombstone {
 		return s, err
 	}
@@ -74,7 +73,7 @@ func (p *partition) surveyLog(ctx context.Context, s *survey, prover audit.Prove
 	}
 	defer onRead(object.Size)
 
-	e, isNamed := s.named[object.Name]
+	e, isNamed := s.before.entry(object.Name)
 	if !isNamed {
 		// A sweep may be deleting what is redundant, so the repair must not come to name it.
 		verdict, err := prover.Judge(ctx, object)
@@ -110,7 +109,7 @@ func (p *partition) surveyLog(ctx context.Context, s *survey, prover audit.Prove
 
 // readLog scans an object. A quick repair takes a named one on trust, if all its entry's objects have their sizes.
 func (p *partition) readLog(ctx context.Context, s *survey, object audit.Object, onRead func(int64)) (scanned, entry.Indexes, error) {
-	if e, isNamed := s.named[object.Name]; isNamed && p.Quick && s.hasAll(e) && !s.before.isDamaged(e) {
+	if e, isNamed := s.before.entry(object.Name); isNamed && p.Quick && s.hasAll(e) && !s.before.isDamaged(e) {
 		trusted, err := p.trust(ctx, e)
 		if !isLost(err) {
 			return scanned{object: object, pieces: []piece{trusted}}, nil, err
@@ -136,10 +135,9 @@ func (s stored) isDamaged(e manifest.Entry) bool {
 
 // rebuiltIndexes leaves out those that a writer was only yet to upload, and has committed since.
 func (s *survey) rebuiltIndexes(now stored) []string {
-	named := now.named()
 	return slices.DeleteFunc(slices.Clone(s.rebuilt), func(name string) bool {
 		log := audit.Object{Name: name}.Stem() + layout.LogSuffix
-		return s.named[log].Stem == "" && named[log].Stem != ""
+		return s.before.named[log] == nil && now.named[log] != nil
 	})
 }
 

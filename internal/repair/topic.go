@@ -16,11 +16,10 @@ type topic struct {
 	// record has only its name and id if it is lost or damaged, which failure then tells.
 	record  manifest.Topic
 	failure error
-	// indexes are those of the partitions that have a folder.
-	indexes []int32
+	folders []folder
 	// shared means that another incarnation has the same name.
 	shared bool
-	// outcomes gets one for each of indexes.
+	// outcomes gets one for each folder.
 	outcomes chan outcome
 
 	mu sync.Mutex
