@@ -72,6 +72,11 @@ func (gc *gcCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 		keeper.Brokers = client
 	}
 	outcome, err := keeper.Collect(ctx, retention.Pass{Match: match, Confirm: gc.confirm})
+	if err == nil {
+		catalog := selection{archive: a, topics: outcome.Topics}
+		err = gc.topics.findUncatalogued(ctx, &catalog)
+		err = errors.Join(append(catalog.unread, err)...)
+	}
 	if err == nil && len(outcome.Topics) == 0 && gc.topics.given() {
 		return gc.topics.noMatch(a)
 	}
@@ -92,7 +97,8 @@ func printFindings(stdout io.Writer, all []retention.Findings) (err error) {
 	for _, findings := range all {
 		for _, kept := range findings.Kept {
 			keptAny = true
-			fmt.Fprintf(stdout, "%s: kept %s (%s), which no manifest names: %s\n", findings.Partition, kept.Key, size(kept.Size), kept.Why)
+			fmt.Fprintf(stdout, "%s: kept %s (%s), which no manifest names: %s\n",
+				findings.Partition, kept.Key, size(kept.Size), kept.Why)
 		}
 		err = errors.Join(err, findings.MissingErr())
 	}

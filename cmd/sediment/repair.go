@@ -19,9 +19,10 @@ import (
 const repairMemory = 48 << 20
 
 type repairCommand struct {
-	binding    *config.Binding
-	topics     topicChoice
-	quick, yes bool
+	binding *config.Binding
+	topics  topicChoice
+	options repair.Options
+	yes     bool
 }
 
 func newRepair() *cobra.Command {
@@ -43,7 +44,9 @@ Without --yes, repair shows what it would do.`,
 	}
 	r.binding = bind(cmd, config.KeyBrokers, config.KeyBrokerConfig, config.KeyClientConfig)
 	r.topics.bind(cmd)
-	cmd.Flags().BoolVar(&r.quick, "quick", false, "read no .log object that a manifest names and that has its size")
+	cmd.Flags().BoolVar(&r.options.Quick, "quick", false, "read no .log object that a manifest names and that has its size")
+	cmd.Flags().BoolVar(&r.options.HolesAsGaps, "holes-as-gaps", false,
+		"in compacted topics too, record offsets that no object has as gaps, which a backfill can settle")
 	cmd.Flags().BoolVar(&r.yes, "yes", false, "really repair it")
 	return cmd
 }
@@ -53,7 +56,8 @@ func (r *repairCommand) run(ctx context.Context, stdout, stderr io.Writer) error
 	if err != nil {
 		return err
 	}
-	o := repair.Options{Cluster: settings.Cluster, TopicID: r.topics.id, Quick: r.quick, DryRun: !r.yes}
+	o := r.options
+	o.Cluster, o.TopicID, o.DryRun = settings.Cluster, r.topics.id, !r.yes
 	if o.MatchName, err = r.topics.nameMatcher(); err != nil {
 		return err
 	}
@@ -120,7 +124,8 @@ func printRepairHolds(stdout io.Writer, s repair.Summary, store string) {
 	if !s.ArchiveHeld && len(s.Held) == 0 {
 		return
 	}
-	fmt.Fprintln(stdout, "What was rebuilt is on hold. Check it with 'sediment ls', trim again what had been trimmed, and then release it:")
+	fmt.Fprintln(stdout, "What was rebuilt is on hold. Check it with 'sediment ls', "+
+		"trim again what had been trimmed, and then release it:")
 	release := fmt.Sprintf("  sediment hold --release --store %s --cluster=%s", shellescape.Quote(store), s.Cluster)
 	if s.ArchiveHeld {
 		fmt.Fprintln(stdout, release)

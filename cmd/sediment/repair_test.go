@@ -122,7 +122,7 @@ func TestALostTopicRecordIsReportedAndNotMadeAgain(t *testing.T) {
 	s.run("hold", "--topic", "orders").ok(t)
 	s.remove("_catalog/*/topics/orders/*")
 	before := filesOf(t, s.store)
-	for _, r := range []result{s.backfill(), s.backfill("--dry-run"), s.run("ls"), s.run("verify", "--deep"), s.run("verify", "--topic", "orders")} {
+	for _, r := range []result{s.backfill(), s.backfill("--dry-run"), s.run("ls"), s.run("gc"), s.run("verify", "--deep"), s.run("verify", "--topic", "orders")} {
 		r.failed(t, exitFailed, st.TopicID+".json is missing", "sediment repair")
 	}
 	require.Equal(t, before, filesOf(t, s.store))

@@ -137,7 +137,8 @@ func (v *verifier) checkUnnamed(ctx context.Context, a *audit.Audit) error {
 		}
 		kept := Kept{Key: v.place.Key(object.Name), Size: object.Size, Why: verdict.Why}
 		if kept.Stranded = verdict.Worth == audit.Needed && object.Generation != a.Manifest.Generation; kept.Stranded {
-			v.Problems = append(v.Problems, fmt.Errorf("no manifest names %s, and it is kept because %s; %w", kept.Key, kept.Why, manifest.ErrNeedsRepair))
+			v.Problems = append(v.Problems, fmt.Errorf("no manifest names %s, and it is kept because %s; %w",
+				kept.Key, kept.Why, manifest.ErrNeedsRepair))
 		}
 		v.Kept = append(v.Kept, kept)
 	}

@@ -28,7 +28,9 @@ type Audit struct {
 	// These are the manifest's entries. Damaged has the diverged ones that no reader uses.
 	History, Diverged, Damaged []manifest.Entry
 
-	named map[string]manifest.Object
+	// readable are the diverged entries as readers get them.
+	readable []manifest.Entry
+	named    map[string]manifest.Object
 	// expected has the names that were committed before the listing began.
 	expected map[string]manifest.Object
 }
@@ -99,7 +101,7 @@ func (a *Audit) read(ctx context.Context, m *manifest.Manifest) error {
 	if err != nil {
 		return err
 	}
-	var diverged, damaged []manifest.Entry
+	var diverged, damaged, readable []manifest.Entry
 	for _, d := range m.Diverged {
 		entries, err := readPages(d.Pages)
 		switch {
@@ -108,10 +110,10 @@ func (a *Audit) read(ctx context.Context, m *manifest.Manifest) error {
 		case d.Damaged:
 			damaged = append(damaged, entries...)
 		default:
-			diverged = append(diverged, entries...)
+			diverged, readable = append(diverged, entries...), append(readable, From(d.Offset, entries)...)
 		}
 	}
-	a.Manifest, a.named = m, named
+	a.Manifest, a.named, a.readable = m, named, readable
 	a.History, a.Diverged, a.Damaged = slices.Concat(history, m.Entries), diverged, damaged
 	for _, e := range slices.Concat(a.History, a.Diverged, a.Damaged) {
 		maps.Copy(named, e.Objects())

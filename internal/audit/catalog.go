@@ -14,7 +14,9 @@ import (
 // Uncatalogued returns a problem for each topic with objects that the catalog
 // does not lead to, so that no reader finds them. It looks at the topics whose
 // names match and, if id is set, have that id. known are records that have been read.
-func Uncatalogued(ctx context.Context, a *manifest.Archive, known []manifest.Topic, match func(topic string) bool, id string) (problems []error, _ error) {
+func Uncatalogued(
+	ctx context.Context, a *manifest.Archive, known []manifest.Topic, match func(topic string) bool, id string,
+) (problems []error, _ error) {
 	contents, err := inventory.Walk(ctx, a.Store(), a.Cluster(), match)
 	if err != nil {
 		return nil, err

@@ -43,13 +43,23 @@ type Prover struct {
 	// Listing has the sizes of the objects, and tells which indexes can be used.
 	Listing Listing
 	Floor   int64
-	// History is in order.
+	// History is in order. Diverged has only the offsets that did diverge: see [From].
 	History, Diverged []manifest.Entry
+}
+
+// From returns the entries of a divergence, less the offsets before its cut.
+// Those belong to the history, so a diverged entry is no safe place for them.
+func From(cut int64, entries []manifest.Entry) []manifest.Entry {
+	entries = slices.Clone(entries)
+	for i := range entries {
+		entries[i].First = max(entries[i].First, cut)
+	}
+	return entries
 }
 
 // Prover returns a prover that goes by the audit's manifest.
 func (a *Audit) Prover() Prover {
-	return Prover{a.Place, a.Listing, a.Manifest.RemovedBelow(), a.History, a.Diverged}
+	return Prover{a.Place, a.Listing, a.Manifest.RemovedBelow(), a.History, a.readable}
 }
 
 // Glance judges an object by its name and size alone. It reports false if those do not decide.
@@ -99,6 +109,11 @@ func (p Prover) Judge(ctx context.Context, log Object) (Verdict, error) {
 	return verdict, nil
 }
 
+// IsDoubtful reports whether an entry is an empty range that may have had records which the archive needs.
+func IsDoubtful(e manifest.Entry) bool {
+	return e.Kind == manifest.Empty && e.Deletions == manifest.DeletionsMissing
+}
+
 func isDamage(err error) bool {
 	_, is := errors.AsType[*segment.DamageError](err)
 	return is
@@ -109,7 +124,7 @@ func (p Prover) entriesAt(offset int64) (entries []manifest.Entry) {
 	i := sort.Search(len(p.History), func(i int) bool { return p.History[i].End > offset })
 	for _, candidates := range [][]manifest.Entry{p.History[i:min(i+1, len(p.History))], p.Diverged} {
 		for _, e := range candidates {
-			if e.First <= offset && offset < e.End && e.Kind != manifest.Gap {
+			if e.First <= offset && offset < e.End && e.Kind != manifest.Gap && !IsDoubtful(e) {
 				entries = append(entries, e)
 			}
 		}
@@ -164,10 +179,12 @@ func (c *comparison) compare(ctx context.Context, batch segment.Header, e manife
 		return Needed, "", err
 	}
 	samePlace := twin.End == batch.End && twin.Epoch == batch.Epoch
+	// Compaction takes records from a batch, or marks it, and leaves its offsets and epoch.
+	sameOrigin := samePlace && twin.First == batch.First
 	switch {
-	case twin.First >= batch.End, samePlace && twin.First == batch.First && twin.Records < batch.Records:
+	case twin.First >= batch.End, sameOrigin && twin.Records < batch.Records:
 		return Uncompacted, compacted, nil
-	case samePlace && (twin.CRC == batch.CRC || twin.First == batch.First && (twin.Records > batch.Records || twin.Cleaned != batch.Cleaned)):
+	case samePlace && twin.CRC == batch.CRC, sameOrigin && (twin.Records > batch.Records || twin.Cleaned != batch.Cleaned):
 		return Redundant, "", nil
 	}
 	return Needed, fmt.Sprintf("it has other records at offset %d than the archive has", batch.First), nil

@@ -108,7 +108,8 @@ func (p *partition) storeBranch(ctx context.Context, s *survey, planned branch) 
 		if planned.damaged {
 			// An entry has two indexes, and those that are there may help to read the object by hand.
 			lacking := entry.Indexes{}
-			for suffix, described := range map[string]*manifest.Object{layout.IndexSuffix: &part.Index, layout.TimeIndexSuffix: &part.TimeIndex} {
+			indexes := map[string]*manifest.Object{layout.IndexSuffix: &part.Index, layout.TimeIndexSuffix: &part.TimeIndex}
+			for suffix, described := range indexes {
 				object, listed := s.Objects[part.Stem+suffix]
 				if described.Size = object.Size; !listed {
 					lacking[part.Stem+suffix] = nil

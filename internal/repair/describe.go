@@ -3,6 +3,7 @@ package repair
 import (
 	"slices"
 
+	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -19,7 +20,7 @@ func (pl *planner) describeHistory() {
 		within := func(gap manifest.Range) bool { return gap.Intersect(s.Range) == s.Range }
 		switch {
 		case s.known:
-		case s.Kind == manifest.Data:
+		case s.Kind != manifest.Gap && !audit.IsDoubtful(s.Entry):
 			recovered = extend(recovered, s.Range)
 		case s.Kind == manifest.Empty:
 			emptied = extend(emptied, s.Range)
@@ -34,7 +35,15 @@ func (pl *planner) describeHistory() {
 		pl.change(Lost, "no sound object has offsets %s; a backfill from a replica that has them fills the gap", span(r))
 	}
 	for _, r := range emptied {
-		pl.change(Doubtful, "no object has offsets %s; the partition is compacted, so they count as compacted away", span(r))
+		pl.change(Doubtful, "no object has offsets %s; the partition is compacted, so they count as compacted away, "+
+			"unless --holes-as-gaps is given", span(r))
+	}
+	for _, lost := range pl.traces {
+		has := func(r manifest.Range) bool { return r.First <= lost.First && lost.First < r.End }
+		if lost.First >= pl.stored.floor() && !slices.ContainsFunc(recovered, has) && !pl.stored.has(lost.First) {
+			pl.note(Damaged, "%s, which had the offsets from %d on, is missing; only its indexes are left",
+				pl.key(lost.name), lost.First)
+		}
 	}
 	if slices.ContainsFunc(pl.history, func(s slot) bool { return !s.known && s.sparse }) {
 		pl.note(Doubtful, "the record of where compaction removed tombstones before they were archived is lost, "+

@@ -33,6 +33,9 @@ type tiler struct {
 	compacted bool
 
 	history []slot
+	// open has the producers whose transactions are open after the first replayed slots.
+	open     []int64
+	replayed int
 }
 
 // tile returns the history of bounds: the fixed entries, and between them what the candidates have.
@@ -62,21 +65,40 @@ func (t *tiler) fill(ctx context.Context, hole manifest.Range) error {
 			lacking.End = min(lacking.End, t.waiting[0].First)
 		}
 		meets := func(gap manifest.Range) bool { return gap.Intersect(lacking).Len() > 0 }
-		if t.compacted && !slices.ContainsFunc(t.gaps, meets) {
-			t.addHole(lacking, manifest.Empty)
+		// If a transaction's marker was in the hole, its records would take the outcome of the next one.
+		if t.compacted && !slices.ContainsFunc(t.gaps, meets) && !t.inTransaction() {
+			t.addHole(manifest.Entry{Range: lacking, Kind: manifest.Empty, Deletions: manifest.DeletionsMissing})
 		} else {
-			t.addHole(lacking, manifest.Gap)
+			t.addHole(manifest.Entry{Range: lacking, Kind: manifest.Gap})
 		}
 	}
 	return nil
 }
 
-func (t *tiler) addHole(r manifest.Range, kind manifest.Kind) {
-	if n := len(t.history); n > 0 && t.history[n-1].Kind == kind && !t.history[n-1].known {
-		t.history[n-1].End = r.End
-		return
+// inTransaction reports whether any is open at the end of the history so far.
+func (t *tiler) inTransaction() bool {
+	for _, s := range t.history[t.replayed:] {
+		t.open = slices.DeleteFunc(t.open, func(producer int64) bool {
+			marks := func(m manifest.Marker) bool { return m.Producer == producer }
+			return s.Kind == manifest.Gap || slices.Contains(s.Abandoned, producer) ||
+				slices.ContainsFunc(s.transactions.FirstMarkers, marks)
+		})
+		for _, o := range s.transactions.Open {
+			t.open = append(t.open, o.Producer)
+		}
 	}
-	t.history = append(t.history, slot{piece: &piece{Entry: manifest.Entry{Range: r, Kind: kind}}})
+	t.replayed = len(t.history)
+	return len(t.open) > 0
+}
+
+func (t *tiler) addHole(hole manifest.Entry) {
+	if n := len(t.history); n > 0 {
+		if last := t.history[n-1]; last.Kind == hole.Kind && last.Deletions == hole.Deletions && !last.known {
+			last.End = hole.End
+			return
+		}
+	}
+	t.history = append(t.history, slot{piece: &piece{Entry: hole}})
 }
 
 // placeBest starts a hole with the best candidate that has its first offset:
@@ -112,7 +134,7 @@ func (t *tiler) placeBest(ctx context.Context, hole manifest.Range) (placed bool
 			t.history, wanted.First = append(t.history, slot{piece: &part}), part.End
 		}
 		if restIsEmpty && wanted.Len() > 0 {
-			t.addHole(wanted, manifest.Empty)
+			t.addHole(manifest.Entry{Range: wanted, Kind: manifest.Empty})
 		}
 		return true, nil
 	}

@@ -19,6 +19,8 @@ type candidate struct {
 	named bool
 	// senior means that it goes before all that are not: it is named, or is newer than the manifest.
 	senior bool
+	// spare means that it may fill a hole, and does not widen the history.
+	spare bool
 	// agreed is where it stops agreeing with the chosen log, or its End.
 	agreed int64
 }

@@ -1,11 +1,14 @@
 package repair
 
 import (
-	"cmp"
 	"context"
+	"fmt"
 	"maps"
+	"math"
 	"slices"
+	"strings"
 
+	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -32,11 +35,21 @@ type planner struct {
 	gaps []manifest.Range
 	// strays are the objects that no entry of the plan names yet, by name.
 	strays map[string]*stray
+	// lacksMetadata means that the manifest or a page is lost, or that the manifest was put back.
+	lacksMetadata bool
+	traces        []trace
+}
+
+// trace is a .log object that is gone, and some of the offsets that it had.
+type trace struct {
+	name string
+	manifest.Range
 }
 
 func (p *partition) plan(ctx context.Context, s *survey, now stored) (*plan, error) {
 	pl := &planner{plan: plan{stored: now}, partition: p, survey: s, strays: map[string]*stray{}}
 	pl.checkMetadata()
+	pl.lacksMetadata = pl.Changed
 	if err := pl.takeHistory(ctx); err != nil {
 		return nil, err
 	}
@@ -44,6 +57,9 @@ func (p *partition) plan(ctx context.Context, s *survey, now stored) (*plan, err
 		return nil, err
 	}
 	pl.takeUnnamed()
+	if err := pl.takeTraces(ctx); err != nil {
+		return nil, err
+	}
 	if err := pl.layOut(ctx); err != nil {
 		return nil, err
 	}
@@ -131,9 +147,10 @@ func (pl *planner) takeHistory(ctx context.Context) error {
 
 // takeDiverged keeps the divergences that are whole, and takes the others apart.
 func (pl *planner) takeDiverged(ctx context.Context) error {
-	for _, d := range pl.stored.diverged {
+	for i, d := range pl.stored.diverged {
 		for _, page := range d.lostPages {
-			pl.change(Rebuilt, "the page %s, for the diverged offsets %s, is missing or damaged", pl.key(page.Name), span(page.Range))
+			pl.change(Rebuilt, "the page %s, for the diverged offsets %s, is missing or damaged",
+				pl.key(page.Name), span(page.Range))
 		}
 		if d.Damaged {
 			pl.takeDamaged(d)
@@ -147,6 +164,7 @@ func (pl *planner) takeDiverged(ctx context.Context) error {
 			}
 			if sound {
 				found.pieces[0].Entry = *e
+				pl.takeHead(found.pieces[0], pl.stored.diverged[i:])
 			}
 			if whole = whole && sound; found.object.Name != "" {
 				strays[found.object.Name] = &stray{scanned: found, offsets: e.Range, recorded: e.Log, from: &d.Divergence}
@@ -159,6 +177,21 @@ func (pl *planner) takeDiverged(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// takeHead offers the part of a diverged entry that lies before its own cut, and before each later one.
+func (pl *planner) takeHead(head piece, cuts []storedDivergence) {
+	for _, d := range cuts {
+		if !d.Damaged {
+			head.End = min(head.End, d.Offset)
+		}
+	}
+	if head.Len() == 0 {
+		return
+	}
+	head.inPlace = false
+	head.Epochs = slices.DeleteFunc(slices.Clone(head.Epochs), func(e manifest.Epoch) bool { return e.First >= head.End })
+	pl.candidates = append(pl.candidates, &candidate{piece: &head, spare: true})
 }
 
 // takeDamaged looks again at an object that an earlier repair found damaged. It may have been put right since.
@@ -183,11 +216,32 @@ func (pl *planner) takeUnnamed() {
 			pl.takeObject(pl.survey.logs[name])
 		}
 	}
-	for _, object := range pl.survey.Objects {
-		if _, hasLog := pl.survey.Objects[object.Stem()+layout.LogSuffix]; !object.IsPage() && !hasLog {
-			pl.gaps = append(pl.gaps, manifest.Range{First: object.First(), End: object.First() + 1})
+}
+
+// takeTraces finds the .log objects of which only indexes are left. Where no
+// sound metadata says what became of them, their offsets are lost.
+func (pl *planner) takeTraces(ctx context.Context) error {
+	for _, name := range slices.Sorted(maps.Keys(pl.survey.Objects)) {
+		index := pl.survey.Objects[name]
+		log := index.Stem() + layout.LogSuffix
+		_, hasLog := pl.survey.Objects[log]
+		if index.IsPage() || hasLog || pl.stored.named[log] != nil || pl.partition.released[log] || !pl.lacksMetadata {
+			continue
 		}
+		offsets := manifest.Range{First: index.First(), End: index.First() + 1}
+		pl.gaps = append(pl.gaps, offsets)
+		if !strings.HasSuffix(name, layout.TimeIndexSuffix) {
+			continue
+		}
+		data, _, err := pl.partition.place.Store().Get(ctx, pl.key(name))
+		if err != nil {
+			return fmt.Errorf("read %s: %w", pl.key(name), err)
+		}
+		// Its last element is at the end of a batch, and usually of the last.
+		offsets.End = segment.SeekTime(data, offsets.First, math.MaxInt64)
+		pl.traces = append(pl.traces, trace{log, offsets})
 	}
+	return nil
 }
 
 func (pl *planner) takeObject(found scanned) {
@@ -201,65 +255,4 @@ func (pl *planner) takeObject(found scanned) {
 		pl.gaps = append(pl.gaps, manifest.Range{First: offsets.First, End: offsets.End + 1})
 	}
 	pl.strays[found.object.Name] = &stray{scanned: found, offsets: offsets}
-}
-
-// layOut chooses the log, and tiles the history from what agrees with it.
-func (pl *planner) layOut(ctx context.Context) (err error) {
-	slices.SortStableFunc(pl.candidates, func(a, b *candidate) int { return cmp.Compare(a.First, b.First) })
-	for _, offset := range chooseLog(pl.candidates) {
-		if !pl.stored.has(offset) {
-			pl.note(Doubtful, "leader epochs start again at offset %d; the records from there on are taken to follow those before", offset)
-		}
-	}
-	t := tiler{cutter: pl.partition, floor: pl.stored.floor(), gaps: pl.gaps, compacted: pl.partition.compacted}
-	bounds, fixed := pl.standing()
-	for _, c := range pl.candidates {
-		t.compacted = t.compacted || c.sparse
-		if s, isStray := pl.strays[c.object.Name]; isStray && c.agreed < c.End {
-			s.parted = &c.agreed
-		}
-		if c.agreed <= max(c.First, t.floor) || c.named && c.agreed == c.End {
-			continue
-		}
-		t.waiting = append(t.waiting, c)
-		if bounds == nil {
-			bounds = &manifest.Range{First: c.First, End: c.agreed}
-		}
-		bounds.First, bounds.End = min(bounds.First, c.First), max(bounds.End, c.agreed)
-	}
-	if bounds == nil {
-		return nil
-	}
-	pl.history, err = t.tile(ctx, *bounds, fixed)
-	return err
-}
-
-// standing returns the stored entries that stay, and the offsets that the stored manifest still answers for.
-func (pl *planner) standing() (bounds *manifest.Range, fixed []slot) {
-	m := pl.stored.manifest
-	if m == nil {
-		return nil, nil
-	}
-	bounds = &manifest.Range{First: m.Start(), End: m.End}
-	for _, c := range pl.candidates {
-		if c.named && c.agreed < c.End {
-			bounds.End = min(bounds.End, c.agreed)
-		} else if c.named {
-			fixed = append(fixed, slot{c.piece, true})
-		}
-	}
-	for _, e := range pl.stored.history {
-		if e.Kind == manifest.Empty && e.End <= bounds.End {
-			fixed = append(fixed, slot{&piece{Entry: e}, true})
-		}
-	}
-	slices.SortFunc(fixed, func(a, b slot) int { return cmp.Compare(a.First, b.First) })
-	return bounds, fixed
-}
-
-// has reports whether the stored history has data at an offset.
-func (s stored) has(offset int64) bool {
-	return slices.ContainsFunc(s.history, func(e manifest.Entry) bool {
-		return e.Kind == manifest.Data && e.First <= offset && offset < e.End
-	})
 }

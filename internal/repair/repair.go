@@ -3,7 +3,7 @@
 // any writer does, so agents may run beside it.
 //
 // For each partition it surveys the objects (survey.go, scan.go), chooses one
-// log among them (lineage.go), lays out a history (plan.go, history.go), sets
+// log among them (lineage.go), lays out a history (plan.go, layout.go, history.go), sets
 // the rest aside (strays.go), and commits that (commit.go).
 package repair
 
@@ -44,6 +44,8 @@ type Options struct {
 	Brokers *cluster.Client
 	// Quick reads no .log object whose entry is in a manifest with all its objects at their sizes.
 	Quick bool
+	// HolesAsGaps takes no offsets to be compacted away only because no object has them.
+	HolesAsGaps bool
 	// DryRun reports what would be done, and writes nothing.
 	DryRun bool
 	// Report is told of the archive, and of each partition and topic. Calls do not overlap.
@@ -185,7 +187,8 @@ func (r *run) readTopics(ctx context.Context, recorded []layout.Partition, folde
 	for _, f := range folders {
 		if home := r.archive.Partition(f.Partition).Key(""); home != f.Prefix() {
 			r.report(ctx, Result{Subject: f.String(), Err: fmt.Errorf(
-				"%s has other entropy bits than the archive; move its .log objects to %s, remove what is left, and repair again", f.Prefix(), home)})
+				"%s has other entropy bits than the archive; move its .log objects to %s, remove what is left, and repair again",
+				f.Prefix(), home)})
 			continue
 		}
 		t := topicOf(f.Partition)

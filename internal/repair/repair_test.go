@@ -454,3 +454,64 @@ func TestASoundPartitionThatAnAgentIsWritingIsNotTakenForBroken(t *testing.T) {
 		require.False(t, f.topic().Hold)
 	})
 }
+
+func TestTheHeadOfADivergedEntryStaysInTheHistory(t *testing.T) {
+	for name, lose := range map[string]func(f *fixture, head manifest.Entry){
+		"its page": func(f *fixture, _ manifest.Entry) { f.store.Remove(f.place.Key(f.manifest().Pages[0].Name)) },
+		"its copy": func(f *fixture, head manifest.Entry) { f.store.Remove(f.logKey(head)) },
+	} {
+		t.Run(name, func(t *testing.T) {
+			withFixture(t, func(t *testing.T, f *fixture) {
+				f.addRuns(1, 0, 100, 200)
+				f.cut(150)
+				head := f.addRuns(1, 100, 150)[0]
+				for first := int64(150); first < 850; first += 10 {
+					f.addRuns(2, first, first+10)
+				}
+				lose(f, head)
+				f.repair()
+				f.requireBytes(st.Run(0, 150, 10).InEpoch(1), st.Run(150, 850, 10).InEpoch(2))
+			})
+		})
+	}
+}
+
+func TestAHoleThatMayHaveHadAMarkerIsAGap(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		f.add(0, st.Batch{First: 0, End: 10, Keep: []int64{7}}, st.Txn(1, 10, 12))
+		f.add(20, st.Txn(1, 20, 22), st.Marker(1, 22, st.Commit))
+		f.addRuns(0, 30, 40)
+		f.keepOnlyLogs()
+		f.repair()
+		require.Equal(t, "0-12 gap:12-20 20-23 empty:23-30 30-40", f.shape())
+	})
+}
+
+func TestAHoleThatWasTakenForCompactedCanStillBeFilled(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		f.add(0, st.Batch{First: 0, End: 100, Keep: []int64{7}})
+		key := f.logKey(f.addRuns(0, 100, 200, 300)[0])
+		f.addRuns(0, 400, 500)
+		data := f.store.Read(key)
+		f.keepOnlyLogs()
+		f.store.Remove(key)
+		f.repair()
+		require.Equal(t, "0-100 empty:100-200 200-300 empty:300-400 400-500", f.shape())
+		require.Equal(t, manifest.DeletionsMissing, f.manifest().Entries[1].Deletions, "which ls shows")
+
+		f.store.Write(key, data)
+		f.repair()
+		require.Equal(t, "0-100 100-200 200-300 empty:300-400 400-500", f.shape())
+		f.repair(func(o *Options) { o.HolesAsGaps = true })
+		require.Equal(t, "0-100 100-200 200-300 gap:300-400 400-500", f.shape())
+	})
+}
+
+func TestIndexesShowThatAFirstOrLastLogIsLost(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		entries := f.addRuns(0, 0, 100, 200, 300)
+		f.store.Remove(f.manifestKey(), f.logKey(entries[0]), f.logKey(entries[2]))
+		require.Contains(t, f.repair(), "damaged: "+f.logKey(entries[2]))
+		require.Equal(t, "gap:0-100 100-200 gap:200-300", f.shape())
+	})
+}

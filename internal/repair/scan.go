@@ -68,7 +68,9 @@ func (f *logFile) section(from, to, base int64) segment.File {
 
 // read scans the offsets r of the section that p was read from, and hands the
 // bytes to take. The result has the stem that stemFor gives for its first offset.
-func (f *logFile) read(p piece, r manifest.Range, stemFor func(first int64) string, take func(stem string, body *segment.Scanner) error) (piece, entry.Indexes, segment.Stop, error) {
+func (f *logFile) read(
+	p piece, r manifest.Range, stemFor func(first int64) string, take func(stem string, body *segment.Scanner) error,
+) (piece, entry.Indexes, segment.Stop, error) {
 	var seen manifest.TransactionRecorder
 	scanner, err := f.section(p.from, p.to, p.base).Scan(r.First, r.End, &seen)
 	if err != nil {

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 
+	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -64,7 +66,7 @@ func (p *partition) loadOnce(ctx context.Context) (s stored, err error) {
 		}
 		return s, s.failure
 	}
-	if p.last.manifest != nil && p.last.manifest.Revision == s.manifest.Revision && p.last.manifest.Generation == s.manifest.Generation {
+	if last := p.last.manifest; last != nil && reflect.DeepEqual(last, s.manifest) {
 		return p.last, nil
 	}
 	if s.history, s.lostPages, err = p.readPages(ctx, s.manifest.Pages); err != nil {
@@ -140,7 +142,7 @@ func logName(e manifest.Entry) string { return e.Stem + layout.LogSuffix }
 func (s stored) soundDiverged() (entries []manifest.Entry) {
 	for _, d := range s.diverged {
 		if !d.Damaged {
-			entries = slices.Concat(entries, d.entries)
+			entries = append(entries, audit.From(d.Offset, d.entries)...)
 		}
 	}
 	return entries

@@ -75,13 +75,14 @@ func (pl *planner) placeStrays(ctx context.Context) error {
 			pl.setAsideDamaged(s)
 			continue
 		}
-		pl.setAsideSound(s, why)
-		prover.Diverged = append(prover.Diverged, s.pieces[0].Entry)
+		cut := pl.setAsideSound(s, why)
+		prover.Diverged = append(prover.Diverged, audit.From(cut, []manifest.Entry{s.pieces[0].Entry})...)
 	}
 	return nil
 }
 
-func (pl *planner) setAsideSound(s stray, why string) {
+// setAsideSound returns the offset from which the object counts as diverged.
+func (pl *planner) setAsideSound(s stray, why string) (cut int64) {
 	p := s.pieces[0]
 	b := branch{offset: p.First, pieces: []piece{p}}
 	switch {
@@ -101,10 +102,11 @@ func (pl *planner) setAsideSound(s stray, why string) {
 		last := earlier.pieces[len(earlier.pieces)-1]
 		if !earlier.damaged && earlier.time.Equal(b.time) && last.End == p.First && lastEpoch(last.Entry) <= lastEpoch(p.Entry) {
 			earlier.pieces = append(earlier.pieces, p)
-			return
+			return b.offset
 		}
 	}
 	pl.setAside = append(pl.setAside, b)
+	return b.offset
 }
 
 // setAsideDamaged names an object that readers cannot use, and that may still hold records.

@@ -108,7 +108,9 @@ func (p *partition) surveyLog(ctx context.Context, s *survey, prover audit.Prove
 }
 
 // readLog scans an object. A quick repair takes a named one on trust, if all its entry's objects have their sizes.
-func (p *partition) readLog(ctx context.Context, s *survey, object audit.Object, onRead func(int64)) (scanned, entry.Indexes, error) {
+func (p *partition) readLog(
+	ctx context.Context, s *survey, object audit.Object, onRead func(int64),
+) (scanned, entry.Indexes, error) {
 	if e, isNamed := s.before.entry(object.Name); isNamed && p.Quick && s.hasAll(e) && !s.before.isDamaged(e) {
 		trusted, err := p.trust(ctx, e)
 		if !isLost(err) {
@@ -130,7 +132,9 @@ func (s *survey) hasAll(e manifest.Entry) bool {
 }
 
 func (s stored) isDamaged(e manifest.Entry) bool {
-	return slices.ContainsFunc(s.diverged, func(d storedDivergence) bool { return d.Damaged && d.entries != nil && d.entries[0].Stem == e.Stem })
+	return slices.ContainsFunc(s.diverged, func(d storedDivergence) bool {
+		return d.Damaged && d.entries != nil && d.entries[0].Stem == e.Stem
+	})
 }
 
 // rebuiltIndexes leaves out those that a writer was only yet to upload, and has committed since.
@@ -184,7 +188,9 @@ func (e sizeError) Error() string {
 
 // wrongIndexes returns those of the rebuilt indexes that the store lacks, or has otherwise.
 // named is the entry that describes them, if there is one.
-func (p *partition) wrongIndexes(ctx context.Context, s *survey, rebuilt entry.Indexes, named manifest.Entry) (entry.Indexes, error) {
+func (p *partition) wrongIndexes(
+	ctx context.Context, s *survey, rebuilt entry.Indexes, named manifest.Entry,
+) (entry.Indexes, error) {
 	wrong := entry.Indexes{}
 	for name, data := range rebuilt {
 		var have []byte

@@ -100,7 +100,8 @@ func (t *topic) rebuild(ctx context.Context, found totals, result *Result) error
 		record.Partitions, record.Seen = max(record.Partitions, described.Partitions), t.started
 		record.Configs, record.CleanupPolicy = described.Overrides, described.CleanupPolicy
 	} else if record.State == manifest.Live {
-		result.note(Doubtful, "its configs are lost, and so is any partition after number %d that had nothing archived", record.Partitions-1)
+		result.note(Doubtful, "its configs are lost, and so is any partition after number %d that had nothing archived",
+			record.Partitions-1)
 		if t.shared {
 			result.note(Doubtful, "other topics have had this name; which is the newest is taken from the records' timestamps")
 		}

@@ -35,24 +35,25 @@ func TestAnUnnamedLogGoesOnlyWithProof(t *testing.T) {
 		batches []st.Piece
 		worth   audit.Worth
 	}{
-		"below the floor":           {0, []st.Piece{st.Run(0, 50, 10)}, audit.Redundant},
-		"across the floor":          {0, []st.Piece{st.Run(0, 80, 10)}, audit.Redundant},
-		"across two entries":        {70, []st.Piece{st.Run(70, 150, 10)}, audit.Redundant},
-		"a compacted copy":          {100, []st.Piece{st.Batch{First: 110, End: 120, Keep: []int64{111}}}, audit.Redundant},
-		"a copy of a diverged one":  {400, []st.Piece{st.Run(400, 420, 10)}, audit.Redundant},
-		"too short for a record":    {900, []st.Piece{st.Raw("stub")}, audit.Redundant},
-		"more of a thinned batch":   {300, []st.Piece{st.Records(300, 310)}, audit.Uncompacted},
-		"a batch compacted away":    {310, []st.Piece{st.Records(310, 320)}, audit.Uncompacted},
-		"in an empty range":         {350, []st.Piece{st.Records(350, 360)}, audit.Uncompacted},
-		"from the floor into a gap": {0, []st.Piece{st.Run(0, 210, 10)}, audit.Needed},
-		"in a gap":                  {200, []st.Piece{st.Run(200, 300, 10)}, audit.Needed},
-		"past the end":              {400, []st.Piece{st.Run(400, 500, 10)}, audit.Needed},
-		"far past the end":          {900, []st.Piece{st.Run(900, 910, 10)}, audit.Needed},
-		"of another epoch":          {100, []st.Piece{st.Run(100, 150, 10).InEpoch(1)}, audit.Needed},
-		"other records":             {100, []st.Piece{st.Batch{First: 100, End: 110, Value: []byte("other")}}, audit.Needed},
-		"other batches":             {100, []st.Piece{st.Run(100, 150, 25)}, audit.Needed},
-		"damaged":                   {100, []st.Piece{st.Flip(st.Records(100, 110)), st.Records(110, 120)}, audit.Needed},
-		"damaged below the floor":   {0, []st.Piece{st.Raw(make([]byte, 100))}, audit.Needed},
+		"below the floor":            {0, []st.Piece{st.Run(0, 50, 10)}, audit.Redundant},
+		"across the floor":           {0, []st.Piece{st.Run(0, 80, 10)}, audit.Redundant},
+		"across two entries":         {70, []st.Piece{st.Run(70, 150, 10)}, audit.Redundant},
+		"a compacted copy":           {100, []st.Piece{st.Batch{First: 110, End: 120, Keep: []int64{111}}}, audit.Redundant},
+		"a copy of a diverged one":   {400, []st.Piece{st.Run(400, 420, 10)}, audit.Redundant},
+		"too short for a record":     {900, []st.Piece{st.Raw("stub")}, audit.Redundant},
+		"more of a thinned batch":    {300, []st.Piece{st.Records(300, 310)}, audit.Uncompacted},
+		"the head of a diverged one": {500, []st.Piece{st.Run(500, 520, 10)}, audit.Needed},
+		"a batch compacted away":     {310, []st.Piece{st.Records(310, 320)}, audit.Uncompacted},
+		"in an empty range":          {350, []st.Piece{st.Records(350, 360)}, audit.Uncompacted},
+		"from the floor into a gap":  {0, []st.Piece{st.Run(0, 210, 10)}, audit.Needed},
+		"in a gap":                   {200, []st.Piece{st.Run(200, 300, 10)}, audit.Needed},
+		"past the end":               {400, []st.Piece{st.Run(400, 500, 10)}, audit.Needed},
+		"far past the end":           {900, []st.Piece{st.Run(900, 910, 10)}, audit.Needed},
+		"of another epoch":           {100, []st.Piece{st.Run(100, 150, 10).InEpoch(1)}, audit.Needed},
+		"other records":              {100, []st.Piece{st.Batch{First: 100, End: 110, Value: []byte("other")}}, audit.Needed},
+		"other batches":              {100, []st.Piece{st.Run(100, 150, 25)}, audit.Needed},
+		"damaged":                    {100, []st.Piece{st.Flip(st.Records(100, 110)), st.Records(110, 120)}, audit.Needed},
+		"damaged below the floor":    {0, []st.Piece{st.Raw(make([]byte, 100))}, audit.Needed},
 	} {
 		t.Run(name, func(t *testing.T) {
 			f := newFixture(t)
@@ -61,10 +62,11 @@ func TestAnUnnamedLogGoesOnlyWithProof(t *testing.T) {
 				a.uploadBatches(0, 100, st.Run(0, 100, 10)), a.uploadBatches(100, 200, st.Run(100, 200, 10)),
 				a.uploadBatches(300, 350, thinned, st.Records(340, 350)),
 				{Range: manifest.Range{First: 350, End: 400}, Kind: manifest.Empty},
-				a.uploadBatches(400, 450, st.Run(400, 450, 10)),
+				a.uploadBatches(400, 450, st.Run(400, 450, 10)), a.uploadBatches(500, 550, st.Run(500, 550, 10)),
 			} {
 				require.NoError(t, a.commit(e))
 			}
+			a.cut(520)
 			a.cut(400)
 			require.NoError(t, f.Trim(t.Context(), a.record(), 0, Trim{BeforeOffset: 50}))
 			orphan := a.uploadBatches(c.first, c.first+1, c.batches...)

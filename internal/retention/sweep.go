@@ -72,7 +72,9 @@ func (k *Keeper) sweep(ctx context.Context, topic manifest.Topic, index int32, a
 	}
 }
 
-func (k *Keeper) sweepOnce(ctx context.Context, topic manifest.Topic, place *manifest.Partition, abandoned func(leftover) bool) (sweepResult, error) {
+func (k *Keeper) sweepOnce(
+	ctx context.Context, topic manifest.Topic, place *manifest.Partition, abandoned func(leftover) bool,
+) (sweepResult, error) {
 	result := sweepResult{Findings: Findings{Partition: place.Partition}}
 	a, err := audit.Partition(ctx, place)
 	if err != nil || a.Manifest == nil {
@@ -149,7 +151,9 @@ func (k *Keeper) raise(ctx context.Context, place *manifest.Partition, m *manife
 
 // keepNeeded takes from doomed each .log object that is not proved redundant,
 // and its indexes. before is the manifest as the sweep found it.
-func keepNeeded(ctx context.Context, a *audit.Audit, doomed []leftover, before *manifest.Manifest) (rest []leftover, kept []Kept, _ error) {
+func keepNeeded(
+	ctx context.Context, a *audit.Audit, doomed []leftover, before *manifest.Manifest,
+) (rest []leftover, kept []Kept, _ error) {
 	stems := map[string]bool{}
 	for _, l := range doomed {
 		if !l.IsLog() {
