@@ -8,6 +8,13 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
+const (
+	// usualPause is the default max_upload_interval, and a quarter more.
+	usualPause = 75 * time.Minute
+	// backlogPause is the longest that an agent which is catching up takes over an entry.
+	backlogPause = 30 * time.Minute
+)
+
 // MissingDeletions returns the offsets at which compaction may have removed a
 // tombstone before it was copied, while an earlier entry still has its key.
 // It reads no page unless the topic may be compacted and some offset has no record.
@@ -40,8 +47,12 @@ type DeletionCheck struct {
 	retention             time.Duration
 
 	// These are about the data entries so far. Later offsets were written after written.
-	hasData                          bool
-	firstUpload, lastUpload, written time.Time
+	hasData             bool
+	lastUpload, written time.Time
+	// backlog means that uploads had stopped for longer than retention, and have not slowed since.
+	backlog bool
+	// unstable is the last entry's, and so no fewer than the transactions that it left open.
+	unstable int64
 	// empties are judged with the next data entry, since they have no upload time.
 	empties []manifest.Entry
 	missing []manifest.Range
@@ -61,18 +72,17 @@ func (c *DeletionCheck) Add(e manifest.Entry) {
 		c.empties = append(c.empties, e)
 		return
 	}
+	pause := e.Uploaded.Sub(c.lastUpload)
+	c.backlog = c.hasData && pause >= max(c.retention, usualPause) || c.backlog && pause < backlogPause
 	c.judgeEmpties(e.Uploaded)
 	c.judge(e, e.Uploaded)
-	if !c.hasData || e.Uploaded.Before(c.firstUpload) {
-		c.firstUpload = e.Uploaded
-	}
 	if e.Uploaded.After(c.lastUpload) {
 		c.lastUpload = e.Uploaded
 	}
 	if written := e.Written(); written.After(c.written) {
 		c.written = written
 	}
-	c.hasData = true
+	c.hasData, c.unstable = true, e.Unstable
 }
 
 // Missing returns the result, once all entries have been added.
@@ -111,18 +121,25 @@ func (c *DeletionCheck) mayLack(e manifest.Entry, uploaded time.Time) bool {
 		// Earlier offsets that were added later may be from a copy that was less compacted.
 		return c.lastUpload.After(uploaded)
 	}
-	// No writer has judged the entry, so only its times can.
+	return c.copiedLate(e, uploaded)
+}
+
+// copiedLate is for an entry that no writer has judged. Producers choose the
+// timestamps, so those count only where the times of the uploads agree.
+func (c *DeletionCheck) copiedLate(e manifest.Entry, uploaded time.Time) bool {
 	written := c.written
 	if e.Txn.Size > 0 {
-		// Its offsets without a record may all be markers, and the topic may have been idle before it.
-		if !c.compacted {
+		// Each record can be a transaction of its own, and earlier ones can end here.
+		mostMarkers := e.Records + max(c.unstable, 1)
+		if !c.compacted || e.Len()-e.Records <= mostMarkers {
 			return false
 		}
+		// The topic may have been idle before it.
 		if first := time.UnixMilli(e.FirstTimestamp); first.After(written) {
 			written = first
 		}
 	}
 	const oneRun = time.Hour // its uploads can end in any order
-	copiedApart := uploaded.Sub(c.firstUpload) >= c.retention || c.lastUpload.Sub(uploaded) > oneRun
+	copiedApart := c.backlog || c.lastUpload.Sub(uploaded) > oneRun
 	return copiedApart && uploaded.Sub(written) >= c.retention
 }

@@ -36,10 +36,16 @@ func TestWhereDeletionsMayBeMissing(t *testing.T) {
 		"late and whole":             {"compact", []entry{whole, {records: 10, written: 1, uploaded: 30}}, nil},
 		"an old log, copied at once": {"compact", []entry{late, late}, nil},
 		"markers after a quiet week": {"compact", []entry{whole, {records: 5, written: 168, uploaded: 169, transactional: true}}, nil},
-		"the writer knows better":    {"compact", []entry{whole, judged(late, manifest.DeletionsKept), judged(late, manifest.DeletionsUnneeded)}, nil},
-		"the writer knows worse":     {"compact", []entry{whole, {records: 5, deletions: manifest.DeletionsMissing}}, second},
-		"its keys have expired":      {"compact", []entry{judged(late, manifest.DeletionsMissing)}, nil},
-		"an older copy put before":   {"compact", []entry{{records: 10, uploaded: 31}, judged(late, manifest.DeletionsUnneeded)}, second},
+		"late, and perhaps markers":  {"compact", []entry{whole, {records: 5, written: 1, uploaded: 30, transactional: true}}, nil},
+		"too many for markers":       {"compact", []entry{whole, {records: 3, written: 1, uploaded: 30, transactional: true}}, second},
+		"later in the backlog": {
+			"compact", []entry{whole, {records: 10, written: 1, uploaded: 30}, late}, []manifest.Range{{First: 20, End: 30}},
+		},
+		"after the backlog":        {"compact", []entry{whole, late, {records: 5, written: 2, uploaded: 31}}, second},
+		"the writer knows better":  {"compact", []entry{whole, judged(late, manifest.DeletionsKept), judged(late, manifest.DeletionsUnneeded)}, nil},
+		"the writer knows worse":   {"compact", []entry{whole, {records: 5, deletions: manifest.DeletionsMissing}}, second},
+		"its keys have expired":    {"compact", []entry{judged(late, manifest.DeletionsMissing)}, nil},
+		"an older copy put before": {"compact", []entry{{records: 10, uploaded: 31}, judged(late, manifest.DeletionsUnneeded)}, second},
 	} {
 		check := NewDeletionCheck(&manifest.Topic{CleanupPolicy: c.policy})
 		for i, e := range c.entries {
@@ -55,5 +61,29 @@ func TestWhereDeletionsMayBeMissing(t *testing.T) {
 			check.Add(stored)
 		}
 		require.Equal(t, c.want, check.Missing(), name)
+	}
+}
+
+func TestSteadyUploadsOfAnEarlierReleaseLackNoDeletions(t *testing.T) {
+	t.Parallel()
+	for name, c := range map[string]struct {
+		retentionMs string
+		behind      time.Duration
+	}{
+		"timestamps two days behind": {"86400000", 48 * time.Hour},
+		"tombstones last an hour":    {"3600000", time.Hour},
+	} {
+		check := NewDeletionCheck(&manifest.Topic{
+			CleanupPolicy: "compact", Configs: map[string]string{"delete.retention.ms": c.retentionMs},
+		})
+		for i := range int64(40) {
+			uploaded := time.Unix(1e9+i*3601, 0)
+			stamp := uploaded.Add(-c.behind).UnixMilli()
+			check.Add(manifest.Entry{
+				Range: manifest.Range{First: i * 10, End: i*10 + 10}, Kind: manifest.Data, Txn: manifest.Object{Size: 1},
+				Records: 1 + i%9, FirstTimestamp: stamp, MaxTimestamp: stamp, Uploaded: uploaded,
+			})
+		}
+		require.Empty(t, check.Missing(), name)
 	}
 }
