@@ -22,14 +22,14 @@ const (
 type transactionWatch struct {
 	finder *transaction.Finder
 	// open is nil if there is none. The other fields are about it.
-	open    *manifest.OpenTransaction
-	hanging bool
-	checked time.Time
-	// passed is set once the leader of that epoch has ended it. The archive must
+	open     *manifest.OpenTransaction
+	prospect cluster.Prospect
+	checked  time.Time
+	// awaited is set once the leader of that epoch may have ended it. The archive must
 	// then reach the high watermark of that moment to show whether there is a marker.
-	passed *cluster.TransactionEvidence
-	epoch  int32
-	// coordinated means that the coordinators were asked before passed was.
+	awaited *cluster.TransactionEvidence
+	epoch   int32
+	// coordinated means that the coordinators were asked before awaited was.
 	coordinated bool
 }
 
@@ -55,7 +55,7 @@ func (w *transactionWatch) suspect(position cluster.Position, now time.Time) boo
 
 // waits reports whether only an upload can tell more.
 func (w *transactionWatch) waits(position cluster.Position, archiveEnd int64) bool {
-	return w.passed != nil && w.epoch == position.LeaderEpoch && archiveEnd < w.passed.HighWatermark
+	return w.awaited != nil && w.epoch == position.LeaderEpoch && archiveEnd < w.awaited.HighWatermark
 }
 
 // due reports whether the transaction alone is a reason to sync.
@@ -87,12 +87,16 @@ func (r *round) watchTransactions(ctx context.Context, p *pass) error {
 			r.log.Debug().Err(err).Msg("the broker did not say whether a transaction has ended")
 			return nil
 		}
-		prospect := evidence.Judge(w.open.First, p.current.End, r.stamp().Sub(w.open.Since))
-		if prospect == cluster.Hanging && !w.hanging {
-			r.log.Warn().Int64("stable_offset", w.open.First).Int64("producer_id", w.open.Producer).
-				Msg("a transaction hangs, and read_committed readers stop at it; end it with kafka-transactions.sh")
+		if evidence.AwaitsUpload(w.open.First, p.current.End) {
+			return nil // the last verdict stands, or it would come and go in a busy partition
 		}
-		if w.hanging = prospect == cluster.Hanging; prospect != cluster.Over {
+		prospect := evidence.Judge(w.open.First, p.current.End, r.stamp().Sub(w.open.Since))
+		if prospect != w.prospect && prospect.Stuck() {
+			r.log.Warn().Int64("stable_offset", w.open.First).Int64("producer_id", w.open.Producer).
+				Msg("a transaction hangs, and read_committed readers stop at it. " + prospect.Advice())
+		}
+		w.prospect = prospect
+		if prospect != cluster.Over {
 			return nil
 		}
 		if ended, err := p.abandonOver(ctx, *w.open, evidence.Stable); err != nil || !ended {
@@ -107,20 +111,20 @@ func (r *round) watchTransactions(ctx context.Context, p *pass) error {
 func (r *round) transactionEvidence(
 	ctx context.Context, w *transactionWatch, archiveEnd int64,
 ) (evidence cluster.TransactionEvidence, err error) {
-	earlier := w.passed
+	earlier := w.awaited
 	if w.epoch != r.position.LeaderEpoch {
 		earlier = nil
 	}
-	w.checked, w.passed, w.epoch = time.Now(), nil, r.position.LeaderEpoch
+	w.checked, w.awaited, w.epoch = time.Now(), nil, r.position.LeaderEpoch
 	if earlier != nil && w.coordinated {
 		return *earlier, nil
 	}
-	if earlier == nil && !w.hanging {
+	if earlier == nil && !w.prospect.Stuck() {
 		if evidence.Stability, err = r.node.Stability(ctx, r.partition(), w.epoch); err != nil {
 			return evidence, err
 		}
-		if evidence.Passed(w.open.First) && archiveEnd < evidence.HighWatermark {
-			w.passed, w.coordinated = &evidence, false
+		if evidence.AwaitsUpload(w.open.First, archiveEnd) {
+			w.awaited, w.coordinated = &evidence, false
 			return evidence, nil
 		}
 	}
@@ -128,8 +132,8 @@ func (r *round) transactionEvidence(
 	if evidence.Stability, err = r.node.Stability(ctx, r.partition(), w.epoch); err != nil {
 		return evidence, err
 	}
-	if evidence.Passed(w.open.First) && archiveEnd < evidence.HighWatermark {
-		w.passed, w.coordinated = &evidence, true
+	if evidence.AwaitsUpload(w.open.First, archiveEnd) {
+		w.awaited, w.coordinated = &evidence, true
 	}
 	return evidence, nil
 }

@@ -46,6 +46,7 @@ func TestAHangingTransactionShowsUntilItsMarkerComes(t *testing.T) {
 	r.awaitMetric(r.metrics.unstable, 20)
 	require.Equal(t, status.Hanging, r.Status().Partitions[0].State())
 	require.Contains(t, f.lines.String(), "a transaction hangs")
+	require.Contains(t, f.lines.String(), "find-hanging first")
 	require.EqualValues(t, 10, f.manifest().StableOffset())
 
 	f.log.Append(20, st.Marker(7, 30, st.Commit))
@@ -78,6 +79,7 @@ func TestATransactionEndsOnlyOnceTheArchiveCanHaveItsMarker(t *testing.T) {
 		"there is none":                  {cluster.Finished, 40, []st.Piece{st.Records(30, 40)}, 40, true},
 		"it was yet to be archived":      {cluster.Finished, 40, []st.Piece{st.Records(30, 39), st.Marker(7, 39, st.Commit)}, 40, false},
 		"its coordinator is still at it": {cluster.Ongoing, 30, []st.Piece{st.Records(30, 40)}, 10, false},
+		"no coordinator answers":         {cluster.Unanswered, 40, []st.Piece{st.Records(30, 40)}, 10, false},
 		"its producer has gone on":       {cluster.Finished, 35, []st.Piece{st.Records(30, 35), st.Txn(7, 35, 40)}, 10, false},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -95,4 +97,18 @@ func TestATransactionEndsOnlyOnceTheArchiveCanHaveItsMarker(t *testing.T) {
 			require.Empty(t, m.Entries[2].Abandoned)
 		})
 	}
+}
+
+func TestAHangingTransactionShowsSteadilyInABusyPartition(t *testing.T) {
+	f := newFixture(t)
+	r := f.start(f.withOpenTransaction(cluster.Finished, 20, 30), tailAfter(time.Millisecond))
+	r.awaitMetric(r.metrics.hanging, 1)
+
+	r.broker.mu.Lock()
+	r.broker.evidence.HighWatermark = 50
+	r.broker.mu.Unlock()
+	f.log.Append(20, st.Records(30, 40))
+	r.broker.lead(f, 0, 40)
+	f.await("the sync to end", func() bool { return r.Status().Partitions[0].ArchiveEnd == 40 })
+	require.True(t, r.Status().Partitions[0].Hanging)
 }

@@ -3,6 +3,7 @@ package uploader
 import (
 	"fmt"
 	"maps"
+	"math"
 	"slices"
 	"time"
 
@@ -40,8 +41,10 @@ type row struct {
 
 func (r *row) at(now time.Time) status.Partition {
 	p := r.Partition
-	if p.LagSeconds = r.standing.lagSeconds(now); !r.standing.lossAt.IsZero() {
-		p.MarginSeconds = new(r.standing.marginSeconds(now))
+	p.LagSeconds = r.standing.lagSeconds(now)
+	if margin := r.standing.marginSeconds(now); !math.IsInf(margin, 1) {
+		running := r.standing.runningMarginSeconds(now)
+		p.MarginSeconds, p.MarginPaused = &margin, running > max(margin, p.LagSeconds)
 	}
 	return p
 }
@@ -136,7 +139,7 @@ func (p *partition) row(problem string) row {
 		r.ArchiveStart, r.ArchiveEnd, r.Gaps, r.GapOffsets = o.start, o.end, o.gaps, o.gapOffsets
 	}
 	if w := t.outline.transaction; w.open != nil {
-		r.StableOffset, r.Hanging = new(w.open.First), w.hanging
+		r.StableOffset, r.Hanging = new(w.open.First), w.prospect.Stuck()
 	}
 	return r
 }

@@ -41,11 +41,21 @@ func (s *standing) lagSeconds(now time.Time) float64 {
 	return max(now.Sub(orElse(s.since, now)).Seconds(), 0)
 }
 
-func (s *standing) marginSeconds(now time.Time) float64 {
+// runningMarginSeconds goes only by the limits whose time is running.
+func (s *standing) runningMarginSeconds(now time.Time) float64 {
 	if s.lossAt.IsZero() {
 		return math.Inf(1)
 	}
 	return max(s.lossAt.Sub(now).Seconds(), 0)
+}
+
+func (s *standing) marginSeconds(now time.Time) float64 {
+	margin := s.runningMarginSeconds(now)
+	// The active segment can roll at any moment, and only then does this time begin to run.
+	if s.offsets.Len() > 0 && s.limits.tombstones >= 0 {
+		margin = min(margin, s.limits.tombstones.Seconds())
+	}
+	return margin
 }
 
 // limits are a topic's own retention. A negative one is no limit.
@@ -115,8 +125,8 @@ func (t *term) assess(segments []watcher.Segment, l limits, now time.Time) {
 		if next.offsets.First == before.offsets.First {
 			next.since = earlier(next.since, orElse(before.since, now))
 		}
-		if l.tombstones >= 0 {
-			tombstoneLoss := t.firstCleanable(first, next.since).Add(l.tombstones)
+		if l.tombstones >= 0 && first.Next != 0 {
+			tombstoneLoss := t.firstCleanable(next.offsets.First, next.since).Add(l.tombstones)
 			next.lossAt = earlier(orElse(next.lossAt, tombstoneLoss), tombstoneLoss)
 		}
 	}
@@ -124,11 +134,11 @@ func (t *term) assess(segments []watcher.Segment, l limits, now time.Time) {
 }
 
 // firstCleanable returns the time from which delete.retention.ms counts, at the
-// earliest, for a tombstone in the oldest unarchived segment. One that the
+// earliest, for a tombstone in a rolled segment from that offset on. One that the
 // cleaner met before the first upload is not needed, since its key was gone by then.
-func (t *term) firstCleanable(oldest watcher.Segment, written time.Time) time.Time {
-	if oldest.Next == 0 {
-		written = oldest.Modified
+func (t *term) firstCleanable(offset int64, written time.Time) time.Time {
+	if active := t.standing.uncleaned; offset >= active.from {
+		written = later(written, active.at)
 	}
 	return later(written, t.outline.firstUpload)
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
+	"github.com/sediment-kafka/sediment/internal/status"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -72,7 +73,7 @@ func TestTheMarginOfACompactedTopicCountsDeleteRetention(t *testing.T) {
 		margin      time.Duration
 	}{
 		"a rolled segment":         {"compact", 50, time.Time{}, 20 * time.Minute},
-		"the active segment":       {"compact", 150, time.Time{}, 59 * time.Minute},
+		"the active segment":       {"compact", 150, time.Time{}, time.Hour},
 		"an archive that is new":   {"compact", 50, now.Add(-5 * time.Minute), 55 * time.Minute},
 		"retention that is sooner": {"compact,delete", 50, time.Time{}, 10 * time.Minute},
 	} {
@@ -83,4 +84,24 @@ func TestTheMarginOfACompactedTopicCountsDeleteRetention(t *testing.T) {
 		require.InDelta(t, c.margin.Seconds(), term.standing.marginSeconds(now), 0, name)
 		require.Equal(t, c.done > 100, term.standing.uncleaned.at.Equal(now), name)
 	}
+}
+
+func TestDeleteRetentionRunsOnlyOnceTheActiveSegmentHasRolled(t *testing.T) {
+	f := newFixture(t)
+	f.write(0, 0, 100)
+	written := time.Now().Truncate(time.Second)
+	require.NoError(t, os.Chtimes(f.log.File(0), written, written))
+	term := &term{position: cluster.Position{HighWatermark: 100}}
+	marginAfter := func(d time.Duration) float64 {
+		term.assess(f.segments(), limits{-1, -1, time.Hour}, written.Add(d))
+		return term.standing.marginSeconds(written.Add(d))
+	}
+	require.InDelta(t, 3600, marginAfter(time.Minute), 0)
+	require.InDelta(t, 3600, marginAfter(25*time.Hour), 0)
+	shown := (&row{standing: term.standing}).at(written.Add(25 * time.Hour))
+	require.Equal(t, new(3600.0), shown.MarginSeconds)
+	require.Equal(t, status.OK, shown.State())
+
+	f.log.Append(100)
+	require.InDelta(t, 3000, marginAfter(25*time.Hour+10*time.Minute), 0)
 }

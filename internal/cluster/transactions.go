@@ -13,8 +13,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// LongestTransaction is Kafka's default transaction.max.timeout.ms.
-const LongestTransaction = 15 * time.Minute
+const (
+	// longestTransaction is Kafka's default transaction.max.timeout.ms. A cluster
+	// can allow more, so an age above it is a reason to report and never a proof.
+	longestTransaction = 15 * time.Minute
+	// timeoutGrace allows for the coordinator's periodic check, and for its clock.
+	timeoutGrace = 5 * time.Minute
+)
 
 // Stability is how far a leader's transactions have ended. Its offsets are read
 // in this order, so every transaction below Stable has its marker, if it ever
@@ -27,6 +32,13 @@ type Stability struct {
 // Passed reports whether the leader has no transaction open that began at offset
 // first. One whose start Kafka has deleted holds the stable offset at the log start.
 func (s Stability) Passed(first int64) bool { return s.Stable > max(first, s.LogStart) }
+
+// AwaitsUpload reports whether a transaction that began at offset first may have
+// a marker from archiveEnd on. Only a stable offset at first rules that out: one at
+// the log start is also that of an empty log, or of another transaction.
+func (s Stability) AwaitsUpload(first, archiveEnd int64) bool {
+	return s.Stable != first && archiveEnd < s.HighWatermark
+}
 
 // Stabilities asks about partitions that the node leads at these epochs, in four
 // requests. It leaves out those for which it gets no answer.
@@ -72,6 +84,8 @@ const (
 	Unanswered Coordination = iota
 	// Ongoing means that a coordinator is yet to write a marker there.
 	Ongoing
+	// Overdue is Ongoing, well past the transaction's own time-out.
+	Overdue
 	// Finished means that none will, for the records that the partition has so far.
 	Finished
 )
@@ -87,13 +101,21 @@ func (c *Client) Coordinations(ctx context.Context, producers map[Partition]int6
 	}
 	answers := map[Partition]Coordination{}
 	for p, producer := range producers {
-		if ongoing[producer].Lookup(p.Topic, p.Index) {
-			answers[p] = Ongoing
+		if t := ongoing[producer]; t.Topics.Lookup(p.Topic, p.Index) {
+			answers[p] = ongoingOrOverdue(t, time.Now())
 		} else if err == nil { // a failure is the zero answer, since callers have a way to do without
 			answers[p] = Finished
 		}
 	}
 	return answers
+}
+
+func ongoingOrOverdue(t kadm.DescribedTransaction, now time.Time) Coordination {
+	timeout := time.Duration(t.TimeoutMillis) * time.Millisecond
+	if t.StartTimestamp > 0 && now.Sub(time.UnixMilli(t.StartTimestamp)) > timeout+timeoutGrace {
+		return Overdue
+	}
+	return Ongoing
 }
 
 // Coordination is [Client.Coordinations] for one partition. Calls that overlap share their requests.
@@ -102,19 +124,19 @@ func (n *Node) Coordination(ctx context.Context, p Partition, producer int64) Co
 	return answer
 }
 
-// ongoing returns the partitions that are still due a marker of each producer.
-func (c *Client) ongoing(ctx context.Context, producers []int64) (map[int64]kadm.TopicsSet, error) {
+// ongoing returns each producer's transaction that is still due its markers.
+func (c *Client) ongoing(ctx context.Context, producers []int64) (map[int64]kadm.DescribedTransaction, error) {
 	states := []string{"Ongoing", "PrepareCommit", "PrepareAbort", "PrepareEpochFence"}
 	listed, listErr := c.admin.ListTransactions(ctx, producers, states)
 	if len(listed) == 0 {
 		return nil, listErr
 	}
 	described, err := c.admin.DescribeTransactions(ctx, listed.TransactionalIDs()...)
-	partitions := map[int64]kadm.TopicsSet{}
+	byProducer := map[int64]kadm.DescribedTransaction{}
 	for id, t := range described {
-		partitions[listed[id].ProducerID], err = t.Topics, errors.Join(err, t.Err)
+		byProducer[listed[id].ProducerID], err = t, errors.Join(err, t.Err)
 	}
-	return partitions, errors.Join(listErr, err)
+	return byProducer, errors.Join(listErr, err)
 }
 
 // seesAllTransactions asks about an id that no ACL is meant to spell out, since
@@ -145,11 +167,26 @@ type Prospect int
 const (
 	// Pending means that its marker may still come, or is yet to be archived.
 	Pending Prospect = iota
-	// Hanging means that the leader has it open too, and it does not end as it should.
+	// Hanging means that the leader may have it open too, and it does not end as it should.
 	Hanging
+	// Doubtful means that it is old and the leader does not have it open, but only
+	// the coordinators can tell that it has ended, and they have not answered.
+	Doubtful
 	// Over means that it has ended, and the leader's log has no marker for it.
 	Over
 )
+
+// Stuck reports whether the transaction needs an operator.
+func (p Prospect) Stuck() bool { return p == Hanging || p == Doubtful }
+
+// Advice says what to do about a transaction that is stuck.
+func (p Prospect) Advice() string {
+	if p == Doubtful {
+		return "Nothing proves that it has ended. Grant the agent Describe on all transactional ids, " +
+			"or delete the records up to its last one with sediment trim --before-offset."
+	}
+	return "Confirm that with kafka-transactions.sh find-hanging first, and abort it only if that lists it."
+}
 
 // TransactionEvidence is the cluster's word on a transaction. The coordinators
 // must be asked first: a marker that they have written is then in the leader's answer.
@@ -161,16 +198,19 @@ type TransactionEvidence struct {
 // Judge is for a transaction that began at offset first, at least age ago, and
 // that has no marker below archiveEnd.
 func (e TransactionEvidence) Judge(first, archiveEnd int64, age time.Duration) Prospect {
-	late := age > LongestTransaction
 	switch {
-	case !e.Passed(first) && (e.Coordination == Finished || late || first < e.LogStart):
-		return Hanging
-	case !e.Passed(first), archiveEnd < e.HighWatermark:
+	case e.Coordination == Ongoing, e.AwaitsUpload(first, archiveEnd):
 		return Pending
-	// A replica that began after a transaction's records knows nothing of it,
-	// and can lead when its commit arrives.
-	case e.Coordination == Finished, e.Coordination == Unanswered && late:
+	case e.Coordination == Overdue:
+		return Hanging
+	// A replica that began after a transaction's records knows nothing of it, and
+	// can lead when its commit arrives. So its word is proof only if it has them.
+	case e.Passed(first) && (first >= e.LogStart || e.Coordination == Finished):
 		return Over
+	case e.Coordination == Unanswered && age <= longestTransaction:
+		return Pending
+	case e.Passed(first):
+		return Doubtful
 	}
-	return Pending
+	return Hanging
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kadm"
 )
 
 func TestWhatBecomesOfAnOpenTransaction(t *testing.T) {
@@ -18,14 +19,29 @@ func TestWhatBecomesOfAnOpenTransaction(t *testing.T) {
 		"it is young, and nobody says":     {TransactionEvidence{Unanswered, Stability{10, 0, 100}}, 0, Pending},
 		"no coordinator will end it":       {TransactionEvidence{Finished, Stability{10, 0, 100}}, 0, Hanging},
 		"it has outlived every time-out":   {TransactionEvidence{Unanswered, Stability{10, 0, 100}}, time.Hour, Hanging},
-		"Kafka has deleted its start":      {TransactionEvidence{Ongoing, Stability{50, 50, 100}}, 0, Hanging},
+		"it is long, and under way":        {TransactionEvidence{Ongoing, Stability{10, 0, 100}}, time.Hour, Pending},
+		"it has outlived its own time-out": {TransactionEvidence{Overdue, Stability{10, 0, 101}}, 0, Hanging},
+		"Kafka has deleted its start":      {TransactionEvidence{Ongoing, Stability{50, 50, 100}}, time.Hour, Pending},
+		"the same, and nobody says":        {TransactionEvidence{Unanswered, Stability{50, 50, 100}}, 0, Pending},
 		"an empty log proves nothing":      {TransactionEvidence{Finished, Stability{100, 100, 100}}, time.Hour, Hanging},
 		"its marker may be past the end":   {TransactionEvidence{Finished, Stability{20, 0, 101}}, time.Hour, Pending},
+		"the log start is past its marker": {TransactionEvidence{Finished, Stability{101, 101, 101}}, time.Hour, Pending},
+		"an earlier one holds the leader":  {TransactionEvidence{Finished, Stability{5, 0, 101}}, time.Hour, Pending},
 		"the leader's log has no marker":   {TransactionEvidence{Finished, Stability{100, 50, 100}}, 0, Over},
+		"the leader has all of it":         {TransactionEvidence{Unanswered, Stability{100, 10, 100}}, 0, Over},
 		"a new replica will get its end":   {TransactionEvidence{Ongoing, Stability{100, 50, 100}}, time.Hour, Pending},
+		"its coordinator is late with it":  {TransactionEvidence{Overdue, Stability{100, 50, 100}}, time.Hour, Hanging},
 		"a new replica may get its end":    {TransactionEvidence{Unanswered, Stability{100, 50, 100}}, 0, Pending},
-		"it is too late for it to get one": {TransactionEvidence{Unanswered, Stability{100, 50, 100}}, time.Hour, Over},
+		"age is no proof":                  {TransactionEvidence{Unanswered, Stability{100, 11, 100}}, 1000 * time.Hour, Doubtful},
 	} {
 		require.Equal(t, c.want, c.evidence.Judge(10, 100, c.age), name)
 	}
+}
+
+func TestATransactionIsOverdueOnlyAfterItsOwnTimeout(t *testing.T) {
+	start := time.Unix(1e9, 0)
+	hourLong := kadm.DescribedTransaction{StartTimestamp: start.UnixMilli(), TimeoutMillis: 3_600_000}
+	require.Equal(t, Ongoing, ongoingOrOverdue(hourLong, start.Add(61*time.Minute)))
+	require.Equal(t, Overdue, ongoingOrOverdue(hourLong, start.Add(66*time.Minute)))
+	require.Equal(t, Ongoing, ongoingOrOverdue(kadm.DescribedTransaction{StartTimestamp: -1}, start))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/testenv"
 )
 
-func TestATransactionThatOutlastsItsRecordsOnTheBrokerShowsAndCanStillCommit(t *testing.T) {
+func TestATransactionThatOutlastsItsRecordsOnTheBrokerDoesNotHangAndCanStillCommit(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.Directory(t))
 	p := r.newPartitionOn("orders", nil, 1)
@@ -28,12 +28,11 @@ func TestATransactionThatOutlastsItsRecordsOnTheBrokerShowsAndCanStillCommit(t *
 	r.coverage().is(true, map[string]coverage.State{p.String(): coverage.Covered})
 
 	p.deleteRecords(12)
-	agent.waitMetric("partitions_hanging", 1)
-	r.coverage().is(false, map[string]coverage.State{p.String(): coverage.Hanging})
+	r.coverage().is(true, map[string]coverage.State{p.String(): coverage.Covered})
 
 	require.NoError(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
 	p.waitEnd(16)
-	agent.waitMetric("partitions_hanging", 0)
+	agent.waitMetric("unstable_offsets", 0)
 	p.requireAcknowledged(0, 15)
 	r.coverage().is(true, map[string]coverage.State{p.String(): coverage.Covered})
 }

@@ -32,7 +32,7 @@ func (p Partition) State() State {
 	switch {
 	case p.Problem != "":
 		return Failing
-	case p.margin() <= p.LagSeconds:
+	case p.margin() <= p.LagSeconds && !p.MarginPaused:
 		return AtRisk
 	case p.Hanging:
 		return Hanging

@@ -37,7 +37,7 @@ type Partition struct {
 	GapOffsets int64      `json:"gap_offsets"`
 	// StableOffset is where readers of committed records stop, if a transaction is open in the archive.
 	StableOffset *int64 `json:"stable_offset,omitempty"`
-	// Hanging means that the leader has that transaction open too, and it does not end as it should.
+	// Hanging means that this transaction does not end as it should, or that nothing proves its end.
 	Hanging bool `json:"hanging,omitzero"`
 
 	LogStart      int64 `json:"log_start"`
@@ -49,6 +49,9 @@ type Partition struct {
 	// MarginSeconds is how long until Kafka may delete some of that. It is 0 once
 	// only the agent holds it, and nil if Kafka's retention threatens nothing.
 	MarginSeconds *float64 `json:"margin_seconds"`
+	// MarginPaused means that the margin is a delete.retention.ms which has not begun
+	// to run, and that the lag has not used half of any other limit.
+	MarginPaused bool `json:"margin_paused,omitzero"`
 	// Problem is why the partition cannot be archived now.
 	Problem string `json:"problem,omitempty"`
 }

@@ -82,11 +82,14 @@ var faults = []struct {
 		j.archived.End = 10_000
 	}},
 	{"a transaction that later uploads have not ended", Hanging, func(j *judgment) {
-		j.open(time.Hour, cluster.Unanswered, 10_000)
+		j.open(25*time.Hour, cluster.Unanswered, 10_000)
 		j.archived.newest = j.archived.uploaded.UnixMilli()
 	}},
+	{"a transaction past its own time-out", Hanging, func(j *judgment) { j.open(time.Hour, cluster.Overdue, 9000) }},
 	{"no word on a transaction", Unknown, func(j *judgment) { j.open(time.Minute, cluster.Ongoing, 9000); j.stability = nil }},
-	{"a short delete.retention.ms", AtRisk, func(j *judgment) { j.keeping.Compacts, j.keeping.TombstoneMs = true, 900_000 }},
+	{"a short delete.retention.ms", AtRisk, func(j *judgment) {
+		j.keeping.Compacts, j.keeping.TombstoneMs, j.oldest = true, 3*3_600_000, noon.Add(-2*time.Hour)
+	}},
 	{"missing deletions", Lost, func(j *judgment) { j.archived.missingDeletions = []manifest.Range{{First: 10, End: 20}} }},
 }
 
@@ -99,6 +102,16 @@ func TestEachFaultIsNamed(t *testing.T) {
 		require.False(t, p.Safe, fault.name)
 		require.NotEmpty(t, p.Reason, fault.name)
 	}
+}
+
+func TestTheAdviceOnATransactionFitsTheEvidence(t *testing.T) {
+	j := sound()
+	j.open(time.Hour, cluster.Unanswered, 9000)
+	require.Contains(t, j.verdict().Reason, "find-hanging first")
+
+	j.archived.End, j.stability = 10_000, &cluster.Stability{Stable: 10_000, LogStart: 9500, HighWatermark: 10_000}
+	require.Equal(t, Hanging, j.verdict().State)
+	require.Regexp(t, "Describe on all transactional ids.*sediment trim", j.verdict().Reason)
 }
 
 func TestAcceptingLossHidesNoOtherFault(t *testing.T) {
@@ -121,10 +134,24 @@ func TestMargins(t *testing.T) {
 		"a cut limits all":      {func(j *judgment) { j.keeping.Ms = -1 }, new(350 * time.Minute)},
 		"unlimited":             {func(j *judgment) { j.keeping.Ms, j.Cut = -1, 0 }, nil},
 		"the largest retention": {func(j *judgment) { j.keeping.Ms, j.keeping.Bytes, j.Cut = 1<<63-1, 1<<63-1, 0 }, nil},
-		"only compacted":        {func(j *judgment) { j.keeping = compactedFor(time.Hour) }, new(50 * time.Minute)},
+		"only compacted":        {func(j *judgment) { j.keeping = compactedFor(time.Hour) }, new(time.Hour)},
 		"tombstones for ever":   {func(j *judgment) { j.keeping = compactedFor(endless) }, nil},
 		"a live transaction":    {func(j *judgment) { j.open(time.Minute, cluster.Ongoing, 9000) }, new(350 * time.Minute)},
 		"a marker that waits":   {func(j *judgment) { j.open(time.Hour, cluster.Finished, 10_000) }, new(350 * time.Minute)},
+		"compacted, and due an upload": {func(j *judgment) {
+			j.keeping, j.oldest = compactedFor(time.Minute), noon.Add(-59*time.Minute)
+		}, new(time.Minute)},
+		"compacted, and behind": {func(j *judgment) {
+			j.keeping, j.oldest = compactedFor(24*time.Hour), noon.Add(-2*time.Hour)
+		}, new(22 * time.Hour)},
+		"a long transaction": {func(j *judgment) {
+			j.open(48*time.Hour, cluster.Ongoing, 9000)
+			j.archived.newest = j.archived.uploaded.UnixMilli()
+		}, new(350 * time.Minute)},
+		"a long one has just committed": {func(j *judgment) {
+			j.open(time.Hour, cluster.Finished, 10_000)
+			j.archived.newest = j.archived.uploaded.UnixMilli()
+		}, new(350 * time.Minute)},
 		"compacted, and just begun": {func(j *judgment) {
 			j.keeping, j.oldest, j.archived.firstUpload = compactedFor(time.Hour), noon.AddDate(-1, 0, 0), noon.Add(-10*time.Minute)
 		}, new(50 * time.Minute)},

@@ -9,7 +9,11 @@ func (j judgment) byTombstones() (kept, waited time.Duration) {
 	if !j.keeping.Compacts {
 		return endless, 0
 	}
-	waited, _ = j.age()
+	// Compaction leaves the active segment alone. Brokers do not tell where that begins,
+	// but an agent uploads the others at once, so what waits no longer than usual is in it.
+	if age, _ := j.age(); age > j.patience() {
+		waited = age
+	}
 	if a := j.archived; a != nil && !a.firstUpload.IsZero() {
 		waited = min(waited, max(j.now.Sub(a.firstUpload), 0))
 	}

@@ -8,6 +8,10 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 )
 
+// markerOverdue is longer than any transaction is expected to last. The archive of a busy
+// partition is never at the leader's end, so there only age shows that no marker waits.
+const markerOverdue = 24 * time.Hour
+
 func (f *facts) hasOpenTransaction() bool { return f.archived != nil && f.archived.open != nil }
 
 func (s *survey) askCoordinators(ctx context.Context) error {
@@ -58,16 +62,18 @@ func (j judgment) checkTransaction() finding {
 	evidence := cluster.TransactionEvidence{Coordination: j.coordination, Stability: *j.stability}
 	prospect := evidence.Judge(a.open.First, a.End, j.now.Sub(a.open.Since))
 	// Records have been archived that were written when its marker was long due.
-	due := a.open.Since.Add(cluster.LongestTransaction)
+	due := a.open.Since.Add(markerOverdue)
 	outlived := a.uploaded.After(due) && time.UnixMilli(a.newest).After(due)
 	switch {
-	case prospect == cluster.Hanging:
-		return finding{Hanging, "A transaction does not end, and read_committed readers stop at it. " +
-			"End it in Kafka: kafka-transactions.sh has find-hanging and abort."}
-	// With no marker left to archive, only the agent or a producer can end it.
-	case prospect == cluster.Over, outlived, evidence.Passed(a.open.First) && a.End >= evidence.HighWatermark:
+	case prospect.Stuck():
+		return finding{Hanging, "A transaction does not end, and read_committed readers stop at it. " + prospect.Advice()}
+	case prospect == cluster.Over:
 		return finding{Hanging, fmt.Sprintf("The archive has a transaction open that the leader does not, and read_committed "+
-			"readers stop at it. If the agent of broker %d does not end it, upgrade that agent.", j.leader)}
+			"readers stop at it. If the agent of broker %d does not end it, upgrade that agent, "+
+			"and grant it Describe on all transactional ids.", j.leader)}
+	case outlived && j.coordination != cluster.Ongoing:
+		return finding{Hanging, fmt.Sprintf("A transaction has had no marker for a day, and read_committed readers stop at it. "+
+			"The log of the agent of broker %d says what to do; if not, upgrade that agent.", j.leader)}
 	}
 	return finding{}
 }
