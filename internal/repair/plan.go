@@ -157,13 +157,16 @@ func (pl *planner) takeDiverged(ctx context.Context) error {
 			continue
 		}
 		whole, strays := len(d.lostPages) == 0, map[string]*stray{}
-		for _, e := range byLogName(d.entries) {
-			found, sound, err := pl.contentOf(ctx, *e)
+		for _, e := range d.entries {
+			if e.Kind != manifest.Data {
+				continue
+			}
+			found, sound, err := pl.contentOf(ctx, e)
 			if err != nil {
 				return err
 			}
 			if sound {
-				found.pieces[0].Entry = *e
+				found.pieces[0].Entry = e
 				pl.takeHead(found.pieces[0], pl.stored.diverged[i:])
 			}
 			if whole = whole && sound; found.object.Name != "" {

@@ -3,6 +3,7 @@ package repair
 import (
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"testing"
 
@@ -10,6 +11,7 @@ import (
 
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 // writer writes a log with transactions and elections, and archives it as agents would.
@@ -20,6 +22,8 @@ type writer struct {
 	epoch  int32
 	// archived counts the batches of log that the archive has.
 	archived int
+	// backups put each version of the manifest back.
+	backups []func()
 }
 
 func (c *writer) end() int64 { return c.offsetOf(len(c.log)) }
@@ -61,41 +65,83 @@ func (c *writer) electUncleanly() {
 	c.produce()
 }
 
+// written returns a writer that has taken up to so many steps.
+func written(f *fixture, seed uint64, steps int) *writer {
+	c := &writer{fixture: f, random: rand.New(rand.NewPCG(seed, 0))}
+	c.produce()
+	for range steps/5 + c.random.IntN(steps*4/5) {
+		c.backups = append(c.backups, f.backUp())
+		switch dice := c.random.IntN(20); {
+		case dice < 1:
+			c.electUncleanly()
+		case dice < 3:
+			c.epoch++
+		case dice < 6:
+			c.loseARace()
+		default:
+			c.produce()
+		}
+	}
+	return c
+}
+
+func (c *writer) loseMetadata(seed uint64) {
+	switch seed % 4 {
+	case 0:
+		c.keepOnlyLogs()
+	case 1:
+		c.backups[c.random.IntN(len(c.backups))]()
+	case 2:
+		c.store.Remove(c.store.Keys(c.place.Key("page-"))...)
+	case 3:
+		for _, key := range c.store.Keys("") {
+			if !strings.HasSuffix(key, layout.LogSuffix) && c.random.IntN(3) == 0 {
+				c.store.Remove(key)
+			}
+		}
+	}
+}
+
+func TestDamageCostsOnlyTheOffsetsThatItTouches(t *testing.T) {
+	for seed := range uint64(40) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			withFixture(t, func(t *testing.T, f *fixture) {
+				c := written(f, seed, 30)
+				untouched := f.audit().History
+				for _, key := range f.store.Keys(f.place.Key("")) {
+					data := f.store.Read(key)
+					if !strings.HasSuffix(key, layout.LogSuffix) || c.random.IntN(5) > 0 {
+						continue
+					}
+					untouched = slices.DeleteFunc(untouched, func(e manifest.Entry) bool { return f.logKey(e) == key })
+					switch c.random.IntN(3) {
+					case 0:
+						f.store.Remove(key)
+					case 1:
+						f.store.Write(key, data[:c.random.IntN(len(data))])
+					case 2:
+						f.store.Write(key, st.Flip(st.Raw(data)))
+					}
+				}
+				c.loseMetadata(seed)
+				f.repair()
+				history := f.audit().History
+				for _, e := range untouched {
+					lacks := func(got manifest.Entry) bool { return got.Kind != manifest.Data && got.Intersect(e.Range).Len() > 0 }
+					require.False(t, slices.ContainsFunc(history, lacks), "offsets %v are in a sound object: %s", e.Range, f.shape())
+				}
+			})
+		})
+	}
+}
+
 func TestAnyLossOfMetadataIsRepairedToTheSameHistory(t *testing.T) {
 	for seed := range uint64(24) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			withFixture(t, func(t *testing.T, f *fixture) {
-				c := &writer{fixture: f, random: rand.New(rand.NewPCG(seed, 0))}
-				c.produce()
-				backups := []func(){f.backUp()}
-				for range 20 + c.random.IntN(80) {
-					switch dice := c.random.IntN(20); {
-					case dice < 1:
-						c.electUncleanly()
-					case dice < 3:
-						c.epoch++
-					case dice < 6:
-						c.loseARace()
-					default:
-						c.produce()
-					}
-					backups = append(backups, f.backUp())
-				}
+				c := written(f, seed, 100)
 				before := f.manifest()
-				switch seed % 4 {
-				case 0:
-					f.keepOnlyLogs()
-				case 1:
-					backups[c.random.IntN(len(backups))]()
-				case 2:
-					f.store.Remove(f.store.Keys(f.place.Key("page-"))...)
-				case 3:
-					for _, key := range f.store.Keys("") {
-						if !strings.HasSuffix(key, layout.LogSuffix) && c.random.IntN(3) == 0 {
-							f.store.Remove(key)
-						}
-					}
-				}
+				c.loseMetadata(seed)
 				f.repair(func(o *Options) { o.Quick = seed%8 < 4 })
 				f.requireBytes(c.log)
 				after := f.manifest()
