@@ -515,3 +515,14 @@ func TestIndexesShowThatAFirstOrLastLogIsLost(t *testing.T) {
 		require.Equal(t, "gap:0-100 100-200 gap:200-300", f.shape())
 	})
 }
+
+func TestAManifestPutBackDuringARepairLosesNothing(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		first := f.addRuns(0, 0, 100)[0]
+		putBack := f.backUp()
+		f.addRuns(0, 100, 200)
+		f.store.After(memstoretest.Once(memstoretest.GetRange, logName(first), func() error { putBack(); return nil }))
+		f.run(t.Context(), Options{})
+		require.Equal(t, "0-100 100-200", f.shape())
+	})
+}
