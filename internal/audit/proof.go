@@ -181,11 +181,12 @@ func (c *comparison) compare(ctx context.Context, batch segment.Header, e manife
 	samePlace := twin.End == batch.End && twin.Epoch == batch.Epoch
 	// Compaction takes records from a batch, or marks it, and leaves its offsets and epoch.
 	sameOrigin := samePlace && twin.First == batch.First
+	onlyMarked := (twin.Cleaned || batch.Cleaned) && twin.Records == batch.Records && twin.MaxTime == batch.MaxTime
 	switch {
-	case twin.First >= batch.End, sameOrigin && twin.Records < batch.Records:
-		return Uncompacted, compacted, nil
-	case samePlace && twin.CRC == batch.CRC, sameOrigin && (twin.Records > batch.Records || twin.Cleaned != batch.Cleaned):
+	case samePlace && twin.CRC == batch.CRC, sameOrigin && (twin.Records > batch.Records || onlyMarked):
 		return Redundant, "", nil
+	case twin.First >= batch.End, sameOrigin && twin.Records < twin.End-twin.First:
+		return Uncompacted, compacted, nil
 	}
 	return Needed, fmt.Sprintf("it has other records at offset %d than the archive has", batch.First), nil
 }

@@ -1,6 +1,7 @@
 package retention
 
 import (
+	"encoding/binary"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -164,4 +165,26 @@ func TestARecheckVoidsNoUpload(t *testing.T) {
 	_, err := f.Recheck(t.Context(), a.record(), 0)
 	require.NoError(t, err)
 	require.NoError(t, a.commit(underWay))
+}
+
+// withDeleteHorizon returns a batch as a cleaner leaves it that has found a tombstone in it.
+func withDeleteHorizon(b st.Batch, horizon uint64) st.Raw {
+	const crcAt, attributesAt, firstTimeAt = 17, 21, 27
+	data := b.Bytes()
+	data[attributesAt+1] |= 1 << 6
+	binary.BigEndian.PutUint64(data[firstTimeAt:], horizon)
+	binary.BigEndian.PutUint32(data[crcAt:], manifest.Describe(data[attributesAt:]).CRC32C)
+	return data
+}
+
+func TestEachReplicasCleanerMarksABatchInItsOwnWay(t *testing.T) {
+	f := newFixture(t)
+	a := f.topic("a", manifest.Policy{})
+	require.NoError(t, a.commit(a.uploadBatches(0, 10, withDeleteHorizon(st.Records(0, 10), 1))))
+	a.uploadBatches(0, 10, st.Records(0, 10))
+	a.uploadBatches(0, 10, withDeleteHorizon(st.Records(0, 10), 2))
+	other := a.uploadBatches(0, 10, withDeleteHorizon(st.Batch{End: 10, Time: 5}, 2))
+	require.Len(t, a.sweep().Kept, 1)
+	require.True(t, a.has(other))
+	a.requireLogs(0, 0)
 }

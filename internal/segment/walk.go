@@ -15,7 +15,9 @@ type Header struct {
 	Epoch      int32
 	Records    int64
 	CRC        uint32
-	// Cleaned means that the log cleaner has marked it for removal, which changed its CRC.
+	MaxTime    int64
+	// Cleaned means that the log cleaner has stamped it with a time at which its
+	// tombstones or its marker may go. That time, and so the CRC, differs between replicas.
 	Cleaned bool
 }
 
@@ -48,5 +50,5 @@ func (w *Walker) Next() (Header, error) {
 		return Header{}, err
 	}
 	c.pass(&b)
-	return Header{b.first, b.end, b.epoch, b.records, b.crc, b.cleaned}, nil
+	return Header{b.first, b.end, b.epoch, b.records, b.crc, b.maxTime, b.cleaned}, nil
 }
