@@ -68,14 +68,18 @@ func TestASweepShowsMissingAndKeptObjects(t *testing.T) {
 	f.store.Write(index, stored)
 	agent.awaitHealthy()
 
-	stray := f.key(layout.Stem(100, 1, 1) + layout.LogSuffix)
-	f.store.Write(stray, st.Run(100, 200, 10).Bytes())
+	// The broker has the records of the first, which only wait in its active segment.
+	awaited, stray := f.key(layout.Stem(100, 1, 1)+layout.LogSuffix), f.key(layout.Stem(500, 1, 1)+layout.LogSuffix)
+	f.store.Write(awaited, st.Run(100, 200, 10).Bytes())
+	f.store.Write(stray, st.Run(500, 600, 10).Bytes())
 	agent.awaitProblem("no manifest names " + stray)
+	agent.awaitMetric(agent.metrics.keptObjects, 2)
+	f.store.Remove(stray)
+	agent.awaitHealthy()
 	agent.awaitMetric(agent.metrics.keptObjects, 1)
 
-	f.log.Append(200) // the agent uploads the same records, and the stray can go
-	f.await("the sweep", func() bool { return f.store.Read(stray) == nil })
-	agent.awaitHealthy()
+	f.log.Append(200)
+	f.await("the sweep", func() bool { return f.store.Read(awaited) == nil })
 	f.requireBytes(st.Run(0, 200, 10))
 }
 
@@ -106,5 +110,12 @@ func TestAnIdleAgentUploadsWhatAManifestThatWasPutBackLacks(t *testing.T) {
 	f.store.Write(f.key(layout.ManifestName), older)
 	f.awaitShape("0-100 100-200")
 	f.await("the sweep", func() bool { return f.logObjects() == 2 })
-	agent.awaitHealthy()
+	agent.awaitProblem("its manifest was put back")
+}
+
+func TestAManifestThatWasPutBackAndMadeGoodIsAProblemOnlyForAWhile(t *testing.T) {
+	t.Parallel()
+	u := upkeep{putBack: time.Now()}
+	require.ErrorIs(t, u.problem(u.putBack), manifest.ErrNeedsRepair)
+	require.NoError(t, u.problem(u.putBack.Add(2*patience)))
 }

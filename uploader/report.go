@@ -122,8 +122,8 @@ func (p *partition) problem(now time.Time) string {
 	switch {
 	case p.trouble.serious(now):
 		return p.trouble.err.Error()
-	case p.term != nil && p.term.leading() && p.term.upkeep.problem() != nil:
-		return p.term.upkeep.problem().Error()
+	case p.term != nil && p.term.leading() && p.term.upkeep.problem(now) != nil:
+		return p.term.upkeep.problem(now).Error()
 	}
 	return ""
 }

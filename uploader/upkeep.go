@@ -32,7 +32,13 @@ type upkeep struct {
 	// findings are those of the last sweep. While a repair or an upload can
 	// change them, each expiry is followed by another look.
 	findings retention.Findings
+	// putBack is when the agent last saw an older manifest take the place of a newer one.
+	putBack time.Time
 }
+
+// errPutBack shows for a while even if uploads leave nothing to repair, since other objects may have been put back too.
+var errPutBack = fmt.Errorf("its manifest was put back to an older version; "+
+	"the agent uploads again what the broker still has, and for the rest %w", manifest.ErrNeedsRepair)
 
 func (u *upkeep) expiryDue(policy manifest.Policy, logStart int64, now time.Time) bool {
 	switch {
@@ -78,7 +84,12 @@ func (r *round) tend(ctx context.Context, archived bool) {
 }
 
 // problem returns what a repair or an operator has to put right, or nil.
-func (u *upkeep) problem() error { return cmp.Or(u.findings.Err(), u.failure) }
+func (u *upkeep) problem(now time.Time) error {
+	if err := cmp.Or(u.findings.Err(), u.failure); err != nil || now.Sub(u.putBack) > patience {
+		return err
+	}
+	return errPutBack
+}
 
 func (r *round) expireAndSweep(ctx context.Context, sweep bool) error {
 	topic, err := r.readTopic(ctx)
@@ -121,6 +132,9 @@ func (r *round) sweep(ctx context.Context, topic manifest.Topic, voidUploads boo
 	}
 	if err == nil || !findings.IsEmpty() {
 		findings = findings.After(r.upkeep.findings)
+		if r.rule.Upload {
+			findings = findings.Awaiting(manifest.Range{First: max(r.done, r.position.LogStart), End: r.position.HighWatermark})
+		}
 		findings.Log(r.log, r.upkeep.findings)
 		r.upkeep.findings = findings
 	}

@@ -34,10 +34,11 @@ func TestFailover(t *testing.T) {
 func testEmptyBrokerTakesOver(t *testing.T, r *rig) {
 	proxy := r.proxy()
 	p := r.newPartitionOn("orders", nil, 1)
-	r.startAgentOn(1)
+	former := r.startAgentOn(1)
 	next := r.startAgentOn(2)
 	p.produce(1050)
 	p.waitRolledOn(1)
+	former.stop() // or it would save its tail when its replica goes, in a race with the next leader's upload
 	p.configure("retention.bytes", "200000")
 	waitFor(t, "the first broker keeps only its retention, and the second nothing", func() bool {
 		return p.logStart() > 700 && p.dirOn(2) == ""

@@ -34,12 +34,13 @@ func TestUnfinishedUploadIsSwept(t *testing.T) {
 		require.Contains(t, r.read("gc", "--dry-run").ok(t), "no manifest names them")
 		require.Len(t, unfinished(t, r.bucket), 1)
 		r.read("gc").ok(t)
-		r.waitOnlyNamed()
+		require.Empty(t, unfinished(t, r.bucket))
 
 		killMidway()
-		agent := r.startEagerAgent("--sweep-interval", "1s")
+		agent := r.startEagerAgent("--sweep-interval", "1s", "--max-upload-interval", "1s")
 		agent.waitFor("it has swept", func() bool { return len(unfinished(t, r.bucket)) == 0 })
-		p.waitRange(0, p.rolled())
+		// What the backfills did upload of the active segment goes once the archive has those records.
+		p.waitRange(0, p.end)
 		r.waitOnlyNamed()
 	})
 }

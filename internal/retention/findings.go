@@ -65,6 +65,15 @@ func (f Findings) After(earlier Findings) Findings {
 	return f
 }
 
+// Awaiting returns the findings of a writer that is yet to upload some offsets: what starts there is still recent.
+func (f Findings) Awaiting(offsets manifest.Range) Findings {
+	f.Kept = slices.Clone(f.Kept)
+	for i, kept := range f.Kept {
+		f.Kept[i].Recent = kept.Recent || offsets.First <= kept.First() && kept.First() < offsets.End
+	}
+	return f
+}
+
 // Stranded returns the kept objects whose records no reader gets, and no upload is about to bring.
 func (f Findings) Stranded() []Kept {
 	return slices.DeleteFunc(slices.Clone(f.Kept), func(k Kept) bool { return k.Recent || k.Worth != audit.Needed })
