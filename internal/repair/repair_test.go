@@ -461,7 +461,7 @@ func TestTheHeadOfADivergedEntryStaysInTheHistory(t *testing.T) {
 		"its copy": func(f *fixture, head manifest.Entry) { f.store.Remove(f.logKey(head)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			withFixture(t, func(t *testing.T, f *fixture) {
+			withFixture(t, func(_ *testing.T, f *fixture) {
 				f.addRuns(1, 0, 100, 200)
 				f.cut(150)
 				head := f.addRuns(1, 100, 150)[0]
