@@ -221,7 +221,7 @@ func (b *backfill) copyOnce(ctx context.Context, r replica, s source, result *Ba
 		return err
 	}
 	place := b.archive.Partition(r.id)
-	m, _, err := b.engine.loadOrCreate(ctx, place, s.logStart)
+	m, err := b.engine.loadOrCreate(ctx, place, s.logStart)
 	if err != nil {
 		return err
 	}

@@ -68,9 +68,9 @@ func (e *engine) record(ctx context.Context, p layout.Partition, s sighting) (ma
 }
 
 // loadOrCreate returns a partition's manifest, and creates it to start at offset start.
-func (e *engine) loadOrCreate(ctx context.Context, place *manifest.Partition, start int64) (m *manifest.Manifest, created bool, err error) {
-	m, err = place.Load(ctx)
-	if created = errors.Is(err, store.ErrNotFound); created {
+func (e *engine) loadOrCreate(ctx context.Context, place *manifest.Partition, start int64) (*manifest.Manifest, error) {
+	m, err := place.Load(ctx)
+	if errors.Is(err, store.ErrNotFound) {
 		// A manifest must not reappear in a store that was emptied meanwhile.
 		if _, err = e.archive.Record(ctx); err == nil {
 			m, err = place.Create(ctx, start)
@@ -79,7 +79,7 @@ func (e *engine) loadOrCreate(ctx context.Context, place *manifest.Partition, st
 	if err == nil && m.Tombstone {
 		err = manifest.ErrTombstone
 	}
-	return m, created, err
+	return m, err
 }
 
 // describer asks the brokers about a topic by name. See [cluster.Client.Topic].

@@ -261,7 +261,7 @@ func (w *world) lead(ctx context.Context, f *fixture, bound, cut int64) error {
 		return err
 	}
 	place := w.archive.Partition(f.id)
-	m, _, err := e.loadOrCreate(ctx, place, 0)
+	m, err := e.loadOrCreate(ctx, place, 0)
 	if err != nil {
 		return err
 	}

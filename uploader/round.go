@@ -78,7 +78,7 @@ func (r *round) sync(ctx context.Context) error {
 	// The manifest is read every time, so that neither an old checkpoint nor
 	// another writer makes the agent upload anything twice.
 	place := r.archive.Partition(r.id)
-	m, _, err := r.loadOrCreate(ctx, place, max(r.origin, 0))
+	m, err := r.loadOrCreate(ctx, place, max(r.origin, 0))
 	if err != nil {
 		return err
 	}

@@ -25,8 +25,8 @@ type Audit struct {
 	Place *manifest.Partition
 	// Manifest is the newest that was read. It is nil if the partition was never archived.
 	Manifest *manifest.Manifest
-	// These are the manifest's entries. Damaged has the diverged ones that no reader uses.
-	History, Diverged, Damaged []manifest.Entry
+	// These are the manifest's entries, less the damaged ones that no reader uses.
+	History, Diverged []manifest.Entry
 
 	// readable are the diverged entries as readers get them.
 	readable []manifest.Entry
@@ -114,8 +114,8 @@ func (a *Audit) read(ctx context.Context, m *manifest.Manifest) error {
 		}
 	}
 	a.Manifest, a.named, a.readable = m, named, readable
-	a.History, a.Diverged, a.Damaged = slices.Concat(history, m.Entries), diverged, damaged
-	for _, e := range slices.Concat(a.History, a.Diverged, a.Damaged) {
+	a.History, a.Diverged = slices.Concat(history, m.Entries), diverged
+	for _, e := range slices.Concat(a.History, a.Diverged, damaged) {
 		maps.Copy(named, e.Objects())
 	}
 	return nil

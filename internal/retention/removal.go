@@ -32,14 +32,10 @@ func (r removal) and(other removal) removal {
 // dated returns the time from which an entry's age counts. A producer can stamp
 // any time, and the upload caps that, so that one record cannot block expiry.
 func dated(e manifest.Entry) time.Time {
-	stamp := e.Modified
-	if e.MaxTimestamp >= 0 {
-		stamp = time.UnixMilli(e.MaxTimestamp)
+	if written := e.Written(); !written.IsZero() {
+		return written
 	}
-	if stamp.IsZero() || stamp.After(e.Uploaded) {
-		return e.Uploaded
-	}
-	return stamp
+	return e.Uploaded
 }
 
 func divergenceDated(d manifest.Divergence) time.Time {
