@@ -34,7 +34,7 @@ linters:
       # real servers, any store and each other.
       - linters: [depguard]
         path: (_test\.go$|[a-z]test/)
-        text: "import 'github.com/sediment-kafka/sediment/(internal/testenv|internal/storeurl|store|store/[a-z0-9]+|[a-z/]+test)'"
+        text: "import 'github.com/sediment-kafka/sediment/(internal/dev/testenv|internal/storeurl|store|store/[a-z0-9]+|[a-z/]+test)'"
       # The model of the writers and deleters has repairs among its actors.
       - linters: [depguard]
         path: (^|/)uploader/model_.*_test\.go$
@@ -99,6 +99,8 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/uploader
+            - github.com/sediment-kafka/sediment/internal/ingest$
+            - github.com/sediment-kafka/sediment/internal/panics$
             - github.com/sediment-kafka/sediment/internal/entry$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
@@ -114,6 +116,20 @@ linters:
             - github.com/sediment-kafka/sediment/internal/groups$
             - github.com/sediment-kafka/sediment/internal/quota$
             - github.com/sediment-kafka/sediment/internal/status$
+        ingest:
+          files: ["${base-path}/internal/ingest/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/ingest
+            - github.com/sediment-kafka/sediment/internal/entry$
+            - github.com/sediment-kafka/sediment/internal/panics$
+            - github.com/sediment-kafka/sediment/internal/quota$
+            - github.com/sediment-kafka/sediment/internal/segment$
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/watcher$
         segment:
           files: ["${base-path}/internal/segment/**"]
           list-mode: lax
@@ -140,6 +156,8 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/entry
+            - github.com/sediment-kafka/sediment/internal/panics$
+            - github.com/sediment-kafka/sediment/internal/quota$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
@@ -176,6 +194,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/retention
+            - github.com/sediment-kafka/sediment/internal/panics$
             - github.com/sediment-kafka/sediment/internal/audit$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
@@ -212,12 +231,12 @@ linters:
             - github.com/sediment-kafka/sediment/internal/wire
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/internal/archive$
-        replica:
-          files: ["${base-path}/internal/replica/**"]
+        archivebroker:
+          files: ["${base-path}/internal/archivebroker/**"]
           list-mode: lax
           deny: *module
           allow:
-            - github.com/sediment-kafka/sediment/internal/replica
+            - github.com/sediment-kafka/sediment/internal/archivebroker
             - github.com/sediment-kafka/sediment/internal/wire$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
@@ -314,7 +333,7 @@ linters:
             - github.com/sediment-kafka/sediment/internal/archive$
             - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/internal/relay$
-            - github.com/sediment-kafka/sediment/internal/replica$
+            - github.com/sediment-kafka/sediment/internal/archivebroker$
             - github.com/sediment-kafka/sediment/internal/storeurl$
         storeurl:
           files: ["${base-path}/internal/storeurl/**"]

@@ -1,6 +1,6 @@
 # The tag drops parts of the Google Cloud client that only its gRPC transport needs.
 TAGS      := disable_grpc_modules
-FETCH     := internal/testenv/tools/fetch
+FETCH     := internal/dev/testenv/tools/fetch
 LINT      := .tools/golangci-lint/bin/golangci-lint
 PACKAGES  ?= ./...
 FUZZ_TIME ?= 10s
@@ -15,7 +15,7 @@ build: ## build bin/sediment
 
 # These spend their time in real servers and in the binary, where the race detector
 # would double it. "make test SERVER_RACE=-race" turns it on for them too. The longest goes first.
-SERVED  := $(addprefix %/,internal/e2e deploy internal/chaos internal/compat internal/demo cmd/sediment store/storetest internal/testenv)
+SERVED  := $(addprefix %/,internal/dev/e2e deploy internal/dev/chaos internal/dev/compat internal/dev/demo cmd/sediment store/storetest internal/dev/testenv)
 LISTED   = $(eval LISTED := $$(shell go list -tags $(TAGS) $(PACKAGES)))$(LISTED)
 GO_TEST := go test -tags $(TAGS) -p 2 -timeout 25m
 # go-test takes flags and packages, and does nothing without the latter.
@@ -28,13 +28,13 @@ test: ## fetch Kafka and the other servers into .tools, then test PACKAGES (all 
 	$(call go-test,$(SERVER_RACE),$(foreach pattern,$(SERVED),$(filter $(pattern),$(LISTED)))) && exit $$first
 
 test-kafkas: ## run the end-to-end tests on Kafka 4, on 3.9, and on 3.9 under ZooKeeper
-	internal/e2e/each-kafka
+	internal/dev/e2e/each-kafka
 
 chaos: ## break a loaded cluster at random and check the archive, for each of SEEDS with FAULTS faults
-	internal/chaos/run
+	internal/dev/chaos/run
 
 bench: ## measure Sediment beside its peers and print the ratios; ROWS picks some
-	internal/bench/run
+	internal/dev/bench/run
 
 dist: ## build static binaries, and deb and rpm packages, into dist/
 	deploy/dist
@@ -42,8 +42,8 @@ dist: ## build static binaries, and deb and rpm packages, into dist/
 record-release: ## record this checkout as RELEASE, which the tests then hold later code to
 	@test -n "$(RELEASE)" || { echo "usage: make record-release RELEASE=NAME" >&2; exit 2; }
 	$(FETCH) kafka
-	$(GO_TEST) ./internal/compat -run '^TestRecordRelease$$' -release '$(RELEASE)'
-	$(GO_TEST) ./internal/compat
+	$(GO_TEST) ./internal/dev/compat -run '^TestRecordRelease$$' -release '$(RELEASE)'
+	$(GO_TEST) ./internal/dev/compat
 
 # The cache stays in the checkout, since it holds paths and would replay another clone's.
 lint: export GOLANGCI_LINT_CACHE := $(CURDIR)/.tools/lint-cache
@@ -63,7 +63,7 @@ fuzz: ## run each fuzz target for FUZZ_TIME (10s)
 
 demo: build ## archive a real broker's log; without Java and Maven, a recorded one
 	@$(FETCH) kafka || echo "WARNING: could not fetch Kafka" >&2
-	go run -tags $(TAGS) ./internal/demo
+	go run -tags $(TAGS) ./internal/dev/demo
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
-	"github.com/sediment-kafka/sediment/internal/replica"
+	"github.com/sediment-kafka/sediment/internal/archivebroker"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -14,7 +14,7 @@ const brokerHost = "archive.invalid"
 // alone is the archive without a cluster.
 type alone struct {
 	reader  *archive.Reader
-	replica *replica.Replica
+	replica *archivebroker.Replica
 }
 
 func openAlone(ctx context.Context, url string, options Options) (*alone, error) {
@@ -28,7 +28,7 @@ func openAlone(ctx context.Context, url string, options Options) (*alone, error)
 	}
 	a := &alone{reader: archive.NewReader(opened, options.reading())}
 	if err = a.reader.CheckTopicID(ctx); err == nil {
-		a.replica, err = replica.New(a.reader, replica.Options{Host: brokerHost, StateDir: options.StateDir, OnError: options.OnError})
+		a.replica, err = archivebroker.New(a.reader, archivebroker.Options{Host: brokerHost, StateDir: options.StateDir, OnError: options.OnError})
 	}
 	if err != nil {
 		a.reader.Close()
@@ -38,10 +38,10 @@ func openAlone(ctx context.Context, url string, options Options) (*alone, error)
 }
 
 func (a *alone) connect(context.Context, string, string) (serveFunc, error) {
-	return a.replica.ServeConn, nil
+	return a.archivebroker.ServeConn, nil
 }
 
 func (a *alone) close() error {
 	defer a.reader.Close()
-	return a.replica.Close()
+	return a.archivebroker.Close()
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sediment-kafka/sediment/internal/testenv"
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
 const recordsEach = 50

@@ -6,7 +6,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	mem "github.com/sediment-kafka/sediment/internal/memstoretest"
+	mem "github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )

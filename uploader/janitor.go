@@ -28,7 +28,7 @@ const (
 // find and purge deleted topics, and cover the partitions that no agent leads.
 type janitor struct {
 	*Agent
-	keeper   *retention.Keeper
+	keeper   *retention.Collector
 	wake     chan struct{}
 	patience retention.Patience
 	next     int // where among the other partitions the next pass starts
@@ -48,7 +48,7 @@ type janitor struct {
 	leaderless map[layout.Partition]retention.Findings
 }
 
-func newJanitor(a *Agent, keeper *retention.Keeper) *janitor {
+func newJanitor(a *Agent, keeper *retention.Collector) *janitor {
 	return &janitor{
 		Agent: a, keeper: keeper, wake: make(chan struct{}, 1), next: int(rand.Int32()),
 		suspects: map[string]time.Time{}, leaderless: map[layout.Partition]retention.Findings{},

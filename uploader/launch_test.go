@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/sediment-kafka/sediment/internal/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )

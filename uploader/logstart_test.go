@@ -12,7 +12,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sediment-kafka/sediment/internal/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
@@ -270,7 +270,7 @@ func TestAFloorAtTheLogStartIsNoReasonToSweep(t *testing.T) {
 
 	archive, err := manifest.Open(t.Context(), f.store, st.ClusterID)
 	require.NoError(t, err)
-	keeper := retention.Keeper{Archive: archive, Log: zerolog.Nop()}
+	keeper := retention.Collector{Archive: archive, Log: zerolog.Nop()}
 	findings, err := keeper.SweepAndReport(t.Context(), f.topic(), 0)
 	require.NoError(t, err)
 	require.Len(t, findings.Kept, 1)

@@ -59,7 +59,7 @@ type loop struct {
 }
 
 func newLoop(a *Agent, e *engine, brokers brokers, clusterID string, checkpoint *state.Checkpoint) *loop {
-	keeper := &retention.Keeper{Archive: e.archive, Brokers: brokers.keeper(), Log: a.options.Log, Report: a.metrics.deleted}
+	keeper := &retention.Collector{Archive: e.archive, Brokers: brokers.keeper(), Log: a.options.Log, Report: a.metrics.deleted}
 	return &loop{
 		Agent: a, scheduler: newScheduler(e), log: a.options.Log, brokers: brokers, clusterID: clusterID,
 		catalog: newRegistry(e, brokers.Topic, a.options.Log), janitor: newJanitor(a, keeper), checkpoint: checkpoint,

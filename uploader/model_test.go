@@ -14,7 +14,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sediment-kafka/sediment/internal/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
@@ -196,8 +196,8 @@ func (w *world) named() map[string]bool {
 	return keys
 }
 
-func (w *world) keeper() *retention.Keeper {
-	return &retention.Keeper{Archive: w.archive, Brokers: w.broker.keeper(), Log: zerolog.Nop(), Report: func(d retention.Deletion) {
+func (w *world) keeper() *retention.Collector {
+	return &retention.Collector{Archive: w.archive, Brokers: w.broker.keeper(), Log: zerolog.Nop(), Report: func(d retention.Deletion) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.seen[string(d.Reason)]++

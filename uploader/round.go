@@ -24,7 +24,7 @@ type round struct {
 	*Agent
 	*engine
 	catalog  *registry
-	keeper   *retention.Keeper
+	keeper   *retention.Collector
 	stopping *atomic.Bool
 	node     node
 	owner    *partition // only the loop may touch it

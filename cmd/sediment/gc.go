@@ -59,7 +59,7 @@ func (gc *gcCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 		return err
 	}
 	var deleted deletions
-	keeper := &retention.Keeper{Archive: a, DryRun: gc.dryRun, Log: newLogger(stderr, settings), Report: deleted.add}
+	keeper := &retention.Collector{Archive: a, DryRun: gc.dryRun, Log: newLogger(stderr, settings), Report: deleted.add}
 	if len(settings.Brokers) > 0 {
 		client, err := cluster.New(settings.Brokers, settings.Client.Options()...)
 		if err != nil {

@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/sediment-kafka/sediment/internal/testenv"
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
 func TestEveryCommandHasExamplesWithFlagsThatItTakes(t *testing.T) {

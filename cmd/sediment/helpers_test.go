@@ -9,8 +9,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
-	"github.com/sediment-kafka/sediment/internal/testenv"
 )
 
 func TestMain(m *testing.M) {

@@ -14,10 +14,10 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/archivebroker"
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/relay"
-	"github.com/sediment-kafka/sediment/internal/replica"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/uploader"
 )
@@ -101,7 +101,7 @@ func (s *server) runReplica(ctx context.Context, door *endpoint, registry *prome
 		return err
 	}
 	defer reader.Close()
-	broker, err := replica.New(reader, replica.Options{
+	broker, err := archivebroker.New(reader, archivebroker.Options{
 		Host: door.host, Port: door.port, Users: door.users, StateDir: s.settings.StateDir,
 		MaxConnections: s.maxConnections, MaxGroups: s.maxGroups, OnError: logReadErrors(s.log), Metrics: registry,
 	})
@@ -133,7 +133,7 @@ func (s *server) readerOptions() archive.ReaderOptions {
 	}
 }
 
-func (s *server) serve(ctx context.Context, door *endpoint, broker *replica.Replica, health func() uploader.Health, metrics prometheus.Gatherer) error {
+func (s *server) serve(ctx context.Context, door *endpoint, broker *archivebroker.Replica, health func() uploader.Health, metrics prometheus.Gatherer) error {
 	listener, err := door.listen()
 	if err != nil {
 		return err
@@ -171,7 +171,7 @@ func logReadErrors(log zerolog.Logger) func(error) {
 	mistakes, waits, lasting, passing := sampled(log), sampled(log), sampled(log), sampled(log)
 	return func(err error) {
 		switch {
-		case errors.Is(err, archive.ErrUnknownTopic), errors.Is(err, replica.ErrLimit):
+		case errors.Is(err, archive.ErrUnknownTopic), errors.Is(err, archivebroker.ErrLimit):
 			mistakes.Warn().Err(err).Msg("refused a request")
 		case errors.Is(err, relay.ErrWaiting):
 			waits.Warn().Err(err).Msg("a client is waiting; check the agent")

@@ -9,8 +9,8 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/sediment-kafka/sediment/internal/archivebroker/sasl"
 	"github.com/sediment-kafka/sediment/internal/config"
-	"github.com/sediment-kafka/sediment/internal/replica/sasl"
 )
 
 // endpoint is where clients connect, and how they prove who they are.

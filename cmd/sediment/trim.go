@@ -100,7 +100,7 @@ func (t *trimCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 	defer reader.Close()
 	t.trim.Records = reader
 	var deleted deletions
-	keeper := &retention.Keeper{Archive: a, DryRun: !t.yes, Log: newLogger(stderr, settings), Report: deleted.add}
+	keeper := &retention.Collector{Archive: a, DryRun: !t.yes, Log: newLogger(stderr, settings), Report: deleted.add}
 	for index := int32(0); index < topic.Partitions && err == nil; index++ {
 		if t.chosen(index) {
 			err = keeper.Trim(ctx, topic, index, t.trim)

@@ -10,7 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
-	"github.com/sediment-kafka/sediment/internal/testenv"
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
 const zeroID = "AAAAAAAAAAAAAAAAAAAAAA"

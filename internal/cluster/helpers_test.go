@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
-	"github.com/sediment-kafka/sediment/internal/testenv"
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

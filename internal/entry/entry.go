@@ -4,9 +4,10 @@ package entry
 
 import (
 	"context"
-	"maps"
-	"slices"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sediment-kafka/sediment/internal/panics"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -38,12 +39,11 @@ func Describe(stem string, s segment.Summary, t manifest.Transactions) (manifest
 	return e, indexes, nil
 }
 
-// Put stores the objects in turn.
-func (x Indexes) Put(ctx context.Context, place *manifest.Partition) error {
-	for _, name := range slices.Sorted(maps.Keys(x)) {
-		if err := place.PutObject(ctx, name, x[name]); err != nil {
-			return err
-		}
+// Put stores the objects, all at once.
+func (x Indexes) Put(ctx context.Context, partition *manifest.Partition) error {
+	uploads, ctx := errgroup.WithContext(ctx)
+	for name, data := range x {
+		uploads.Go(func() error { return panics.Recover(func() error { return partition.PutObject(ctx, name, data) }) })
 	}
-	return nil
+	return uploads.Wait()
 }

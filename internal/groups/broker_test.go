@@ -17,8 +17,8 @@ import (
 	"github.com/twmb/franz-go/pkg/sasl/plain"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
-	"github.com/sediment-kafka/sediment/internal/memstoretest"
-	"github.com/sediment-kafka/sediment/internal/testenv"
+	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
 func TestMain(m *testing.M) { testenv.Main(m) }

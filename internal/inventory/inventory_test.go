@@ -5,8 +5,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/inventory"
-	"github.com/sediment-kafka/sediment/internal/memstoretest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/store"
 )

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
-	"github.com/sediment-kafka/sediment/internal/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 )
 

@@ -13,7 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sediment-kafka/sediment/internal/archive/archivetest"
-	"github.com/sediment-kafka/sediment/internal/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/internal/wire"
 	"github.com/sediment-kafka/sediment/layout"

@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
-	"github.com/sediment-kafka/sediment/internal/testenv"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )

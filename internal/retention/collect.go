@@ -49,7 +49,7 @@ type Outcome struct {
 }
 
 type pass struct {
-	*Keeper
+	*Collector
 	Pass
 	liftBrake bool
 
@@ -61,7 +61,7 @@ type pass struct {
 // Collect applies the catalog: it finds deleted topics and purges those that
 // are due, then expires and sweeps partitions. It goes on past whatever fails,
 // and returns all the errors.
-func (k *Keeper) Collect(ctx context.Context, what Pass) (Outcome, error) {
+func (k *Collector) Collect(ctx context.Context, what Pass) (Outcome, error) {
 	// Nothing else reads the archive's record while there is nothing to upload or delete.
 	if _, err := k.Archive.Record(ctx); err != nil {
 		return Outcome{}, err
@@ -70,7 +70,7 @@ func (k *Keeper) Collect(ctx context.Context, what Pass) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	p := &pass{Keeper: k, Pass: what, errs: unread}
+	p := &pass{Collector: k, Pass: what, errs: unread}
 	proved := k.Brokers != nil && p.note(k.prove(ctx, all))
 	matches := func(t manifest.Topic) bool { return p.Match == nil || p.Match(t.Name, t.ID) }
 	// The brake counts topics, so confirming some would release the rest as well.

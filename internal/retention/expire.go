@@ -44,7 +44,7 @@ type expiry struct {
 
 // Expire removes what the catalog's policy no longer keeps of a partition.
 // leader is where the partition stands in Kafka, or nil if that is unknown.
-func (k *Keeper) Expire(ctx context.Context, topic manifest.Topic, index int32, leader *cluster.Position) (Outlook, error) {
+func (k *Collector) Expire(ctx context.Context, topic manifest.Topic, index int32, leader *cluster.Position) (Outlook, error) {
 	x := expiry{k.Archive.Partition(topic.Partition(index)), topic, leader, k.localTime()}
 	if !Expires(topic, topic.Policy) {
 		return Outlook{LogStart: math.MaxInt64}, nil

@@ -14,7 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
-	"github.com/sediment-kafka/sediment/internal/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -33,7 +33,7 @@ func byAge(age time.Duration) manifest.Policy {
 // fixture is an archive, a keeper for it, and the cluster and clocks that it sees.
 type fixture struct {
 	*testing.T
-	*Keeper
+	*Collector
 	store *memstoretest.Store
 	now   time.Time
 	skew  time.Duration // of the keeper's own clock
@@ -53,7 +53,7 @@ func newFixture(t *testing.T) *fixture {
 	}
 	a, err := manifest.Claim{Cluster: "c", ClusterID: "id", EntropyBits: new(0)}.Open(t.Context(), f.store)
 	require.NoError(t, err)
-	f.Keeper = &Keeper{Archive: a, Brokers: f, Log: zerolog.Nop(), Clock: func() time.Time { return f.now.Add(f.skew) }, Report: func(d Deletion) {
+	f.Collector = &Collector{Archive: a, Brokers: f, Log: zerolog.Nop(), Clock: func() time.Time { return f.now.Add(f.skew) }, Report: func(d Deletion) {
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.reported = append(f.reported, d)

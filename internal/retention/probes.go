@@ -14,7 +14,7 @@ const probeLife = 5 * time.Second
 
 // ClearProbes removes what writers left under the catalog's probe prefix when
 // they died. If there is anything, it waits to see that its writer has gone.
-func (k *Keeper) ClearProbes(ctx context.Context) error {
+func (k *Collector) ClearProbes(ctx context.Context) error {
 	first, err := k.probes(ctx)
 	if err != nil || len(first) == 0 || k.DryRun {
 		return err
@@ -36,7 +36,7 @@ func (k *Keeper) ClearProbes(ctx context.Context) error {
 	return nil
 }
 
-func (k *Keeper) probes(ctx context.Context) (found []leftover, _ error) {
+func (k *Collector) probes(ctx context.Context) (found []leftover, _ error) {
 	for object, err := range k.Archive.Store().List(ctx, layout.ProbePrefix) {
 		if err != nil {
 			return nil, fmt.Errorf("list %s: %w", layout.ProbePrefix, err)

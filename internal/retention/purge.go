@@ -13,7 +13,7 @@ import (
 
 // prove asks the brokers about every topic that is not purged, and brings the
 // records' states up to date.
-func (k *Keeper) prove(ctx context.Context, topics []manifest.Topic) error {
+func (k *Collector) prove(ctx context.Context, topics []manifest.Topic) error {
 	var ids []string
 	for _, topic := range topics {
 		if topic.State != manifest.Purged {
@@ -44,7 +44,7 @@ func (k *Keeper) prove(ctx context.Context, topics []manifest.Topic) error {
 	return err
 }
 
-func (k *Keeper) markDeleted(ctx context.Context, topic *manifest.Topic) error {
+func (k *Collector) markDeleted(ctx context.Context, topic *manifest.Topic) error {
 	_, now, err := k.times(ctx)
 	if err != nil {
 		return err
@@ -68,7 +68,7 @@ func (k *Keeper) markDeleted(ctx context.Context, topic *manifest.Topic) error {
 
 // purge removes a deleted topic if its grace has ended and a second proof
 // holds. The record changes last, so a purge that is cut short is taken up again.
-func (k *Keeper) purge(ctx context.Context, topic *manifest.Topic) error {
+func (k *Collector) purge(ctx context.Context, topic *manifest.Topic) error {
 	current, now, err := k.licence(ctx, *topic)
 	if err != nil {
 		return err
@@ -104,7 +104,7 @@ var errReprieved = errors.New("the topic is to be kept after all")
 
 // bury leaves a tombstone even where there was no manifest, so that a late
 // writer cannot begin one.
-func (k *Keeper) bury(ctx context.Context, topic manifest.Topic, index int32) error {
+func (k *Collector) bury(ctx context.Context, topic manifest.Topic, index int32) error {
 	place := k.Archive.Partition(topic.Partition(index))
 	m, err := load(ctx, place)
 	if err != nil {
@@ -132,7 +132,7 @@ func (k *Keeper) bury(ctx context.Context, topic manifest.Topic, index int32) er
 	return k.Sweep(ctx, topic, index)
 }
 
-func (k *Keeper) foretellBurial(ctx context.Context, place *manifest.Partition, m *manifest.Manifest) error {
+func (k *Collector) foretellBurial(ctx context.Context, place *manifest.Partition, m *manifest.Manifest) error {
 	if m == nil {
 		return nil
 	}

@@ -95,7 +95,7 @@ func (r removal) deletions(ctx context.Context, place *manifest.Partition, m *ma
 
 // remove commits what decide chooses, and only then deletes the objects. If the
 // manifest changes meanwhile, decide chooses again. It returns the new manifest.
-func (k *Keeper) remove(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, like *Deletion, decide func(*manifest.Manifest) (removal, error)) (*manifest.Manifest, error) {
+func (k *Collector) remove(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, like *Deletion, decide func(*manifest.Manifest) (removal, error)) (*manifest.Manifest, error) {
 	var deletions []Deletion
 	ctx = store.WithReserve(ctx) // The commit can need a new page, also when the store is full.
 	m, err := place.Update(ctx, m, func(edit *manifest.Edit) error {

@@ -35,19 +35,19 @@ func (l leftover) id() string {
 // its unfinished uploads. It needs no clock: it first voids the uploads under
 // way, whose writers then start them again. A .log object goes only with proof
 // that its records are safe elsewhere or unwanted.
-func (k *Keeper) Sweep(ctx context.Context, topic manifest.Topic, index int32) error {
+func (k *Collector) Sweep(ctx context.Context, topic manifest.Topic, index int32) error {
 	_, err := k.SweepAndReport(ctx, topic, index)
 	return err
 }
 
 // SweepAndReport is Sweep, and returns what it kept or missed. It does so under a hold too.
-func (k *Keeper) SweepAndReport(ctx context.Context, topic manifest.Topic, index int32) (Findings, error) {
+func (k *Collector) SweepAndReport(ctx context.Context, topic manifest.Topic, index int32) (Findings, error) {
 	result, err := k.sweep(ctx, topic, index, func(leftover) bool { return true })
 	return result.Findings, err
 }
 
 // Recheck is SweepAndReport without voiding any upload, so it can be repeated often.
-func (k *Keeper) Recheck(ctx context.Context, topic manifest.Topic, index int32) (Findings, error) {
+func (k *Collector) Recheck(ctx context.Context, topic manifest.Topic, index int32) (Findings, error) {
 	result, err := k.sweep(ctx, topic, index, func(leftover) bool { return false })
 	return result.Findings, err
 }
@@ -59,7 +59,7 @@ type sweepResult struct {
 }
 
 // sweep voids uploads only for a leftover that abandoned selects.
-func (k *Keeper) sweep(ctx context.Context, topic manifest.Topic, index int32, abandoned func(leftover) bool) (sweepResult, error) {
+func (k *Collector) sweep(ctx context.Context, topic manifest.Topic, index int32, abandoned func(leftover) bool) (sweepResult, error) {
 	place := k.Archive.Partition(topic.Partition(index))
 	for attempt := 0; ; attempt++ {
 		result, err := k.sweepOnce(ctx, topic, place, abandoned)
@@ -72,7 +72,7 @@ func (k *Keeper) sweep(ctx context.Context, topic manifest.Topic, index int32, a
 	}
 }
 
-func (k *Keeper) sweepOnce(
+func (k *Collector) sweepOnce(
 	ctx context.Context, topic manifest.Topic, place *manifest.Partition, abandoned func(leftover) bool,
 ) (sweepResult, error) {
 	result := sweepResult{Findings: Findings{Partition: place.Partition}}
@@ -115,7 +115,7 @@ func (k *Keeper) sweepOnce(
 }
 
 // voidUploads raises the generation past that of each abandoned leftover.
-func (k *Keeper) voidUploads(ctx context.Context, a *audit.Audit, uploads []leftover, abandoned func(leftover) bool) error {
+func (k *Collector) voidUploads(ctx context.Context, a *audit.Audit, uploads []leftover, abandoned func(leftover) bool) error {
 	// The pages of a cut that failed are one generation ahead, hence twice.
 	for range 2 {
 		m := a.Manifest
@@ -137,7 +137,7 @@ func (k *Keeper) voidUploads(ctx context.Context, a *audit.Audit, uploads []left
 // void reports whether no commit after m can add a leftover.
 func void(m *manifest.Manifest, l leftover) bool { return m.Tombstone || l.Generation < m.Generation }
 
-func (k *Keeper) raise(ctx context.Context, place *manifest.Partition, m *manifest.Manifest) (*manifest.Manifest, error) {
+func (k *Collector) raise(ctx context.Context, place *manifest.Partition, m *manifest.Manifest) (*manifest.Manifest, error) {
 	if k.DryRun {
 		raised := *m
 		raised.Generation++
@@ -212,7 +212,7 @@ func unfinished(ctx context.Context, place *manifest.Partition, current int64) (
 	return found, nil
 }
 
-func (k *Keeper) discard(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, leftovers []leftover) error {
+func (k *Collector) discard(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, leftovers []leftover) error {
 	if len(leftovers) == 0 {
 		return nil
 	}
@@ -230,7 +230,7 @@ func (k *Keeper) discard(ctx context.Context, place *manifest.Partition, m *mani
 	return nil
 }
 
-func (k *Keeper) delete(ctx context.Context, leftovers []leftover) error {
+func (k *Collector) delete(ctx context.Context, leftovers []leftover) error {
 	if k.DryRun {
 		return nil
 	}

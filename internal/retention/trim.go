@@ -114,7 +114,7 @@ func (t Trim) Leaves(
 
 // Trim removes the start of a partition, whatever its policy, and raises its
 // floor so that nothing uploads it again. Only a hold stops it.
-func (k *Keeper) Trim(ctx context.Context, topic manifest.Topic, index int32, trim Trim) error {
+func (k *Collector) Trim(ctx context.Context, topic manifest.Topic, index int32, trim Trim) error {
 	place := k.Archive.Partition(topic.Partition(index))
 	m, err := load(ctx, place)
 	if err != nil || m == nil {

@@ -11,9 +11,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
-	"github.com/sediment-kafka/sediment/internal/testenv"
 )
 
 // recording is a segment that a real broker wrote.

@@ -11,7 +11,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sediment-kafka/sediment/internal/testenv"
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
 const patience = 2 * time.Minute

@@ -1,0 +1,139 @@
+package archivebroker
+
+import (
+	"cmp"
+	"context"
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"net"
+	"runtime/debug"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/sediment-kafka/sediment/internal/archivebroker/group"
+	"github.com/sediment-kafka/sediment/internal/archivebroker/sasl"
+	"github.com/sediment-kafka/sediment/internal/wire"
+)
+
+var errPanic = errors.New("a bug in Sediment")
+
+// conn handles one request at a time, which keeps responses in order.
+type conn struct {
+	*Replica
+	socket net.Conn
+	client group.Client
+	// host and port are what this client is told of the broker.
+	host string
+	port int32
+
+	signedIn atomic.Bool
+	exchange sasl.Exchange
+	// bare means that SASL messages come without a request around them.
+	bare bool
+
+	cold coldReads
+	// served holds the turn at which each partition last got records.
+	served map[topicPartition]int64
+	turn   int64
+	// held is this connection's part of Replica.unsent.
+	held int64
+}
+
+func newConn(r *Replica, socket net.Conn) *conn {
+	c := &conn{Replica: r, socket: socket, cold: newColdReads(), served: map[topicPartition]int64{}}
+	c.client.Host, _, _ = net.SplitHostPort(socket.RemoteAddr().String()) // a pipe has none
+	c.host, c.port = "localhost", 9092
+	if reached, ok := socket.LocalAddr().(*net.TCPAddr); ok {
+		c.host, c.port = reached.IP.String(), int32(reached.Port)
+	}
+	c.host, c.port = cmp.Or(r.options.Host, c.host), cmp.Or(r.options.Port, c.port)
+	c.signedIn.Store(r.options.Users == nil)
+	return c
+}
+
+// serve reads in a goroutine of its own, so that a hang-up ends a request that waits.
+func (c *conn) serve(ctx context.Context) error {
+	ctx, end := context.WithCancelCause(ctx)
+	context.AfterFunc(ctx, func() { _ = c.socket.Close() })
+	signIn := time.AfterFunc(stallTimeout, func() {
+		if !c.signedIn.Load() {
+			end(fmt.Errorf("%w: not signed in after %s", ErrLimit, stallTimeout))
+		}
+	})
+	defer signIn.Stop()
+
+	var reading sync.WaitGroup
+	frames := make(chan []byte)
+	if err := c.shakeHands(ctx); err != nil {
+		end(err)
+	} else {
+		reading.Go(func() { end(c.readFrames(ctx, frames)) })
+		end(c.answerFrames(ctx, frames))
+	}
+	reading.Wait()
+	c.cold.Wait()
+	return context.Cause(ctx)
+}
+
+func (c *conn) shakeHands(ctx context.Context) error {
+	secure, ok := c.socket.(*tls.Conn)
+	if !ok {
+		return nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, stallTimeout)
+	defer cancel()
+	if err := secure.HandshakeContext(ctx); err != nil {
+		return fmt.Errorf("TLS handshake: %w", err)
+	}
+	return nil
+}
+
+func (c *conn) answerFrames(ctx context.Context, frames <-chan []byte) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return nil
+		case <-time.After(idleTimeout):
+			return errIdle
+		case frame := <-frames:
+			if err := c.answer(ctx, frame); err != nil {
+				return err
+			}
+		}
+	}
+}
+
+func (c *conn) answer(ctx context.Context, frame []byte) (err error) {
+	defer func() {
+		c.releaseRequest(len(frame))
+		c.unsent.Add(-c.held)
+		c.held = 0
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("%w: %v\n%s", errPanic, cause, debug.Stack())
+		}
+	}()
+	if c.bare {
+		return c.authenticateBare(frame)
+	}
+	return c.answerRequest(ctx, frame)
+}
+
+// answerRequest sends a response even with an error, which then ends the connection.
+func (c *conn) answerRequest(ctx context.Context, frame []byte) error {
+	head, body, err := wire.ParseHeader(frame)
+	if err != nil {
+		return err
+	}
+	c.client.ID = head.ClientID
+	resp, err := c.dispatch(ctx, head, body)
+	if resp == nil {
+		return err
+	}
+	sendErr := stalled(wire.WriteResponse(c.socket, head, resp), "taking a response")
+	if err != nil {
+		return err
+	}
+	return sendErr
+}

@@ -1,0 +1,71 @@
+package archivebroker
+
+import (
+	"context"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sediment-kafka/sediment/internal/archive"
+)
+
+// The timestamps that stand for something else, beside -1 for the end.
+const (
+	earliest     = -2
+	maxTimestamp = -3
+)
+
+const (
+	readCommitted   = 1
+	parallelLookups = 32
+)
+
+func (c *conn) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest) (kmsg.Response, error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	resp := kmsg.NewPtrListOffsetsResponse()
+	var lookups errgroup.Group
+	lookups.SetLimit(parallelLookups)
+	for _, topic := range req.Topics {
+		answers := make([]kmsg.ListOffsetsResponseTopicPartition, len(topic.Partitions))
+		resp.Topics = append(resp.Topics, kmsg.ListOffsetsResponseTopic{Topic: topic.Topic, Partitions: answers})
+		for i, p := range topic.Partitions {
+			lookups.Go(func() error {
+				answers[i] = c.listOffset(ctx, topic.Topic, p, req.IsolationLevel == readCommitted)
+				return nil
+			})
+		}
+	}
+	return resp, lookups.Wait()
+}
+
+func (r *Replica) listOffset(ctx context.Context, topic string, p kmsg.ListOffsetsRequestTopicPartition, committed bool) kmsg.ListOffsetsResponseTopicPartition {
+	answer := kmsg.ListOffsetsResponseTopicPartition{Partition: p.Partition, Offset: -1, Timestamp: -1, LeaderEpoch: noEpoch}
+	if p.Timestamp < maxTimestamp { // these belong to Kafka's own tiered storage
+		answer.ErrorCode = kerr.UnsupportedVersion.Code
+		return answer
+	}
+	found, err := r.lookUp(ctx, topic, p, committed)
+	if answer.ErrorCode = r.report(err); err == nil {
+		answer.Offset, answer.Timestamp = found.Offset, found.Timestamp
+	}
+	return answer
+}
+
+func (r *Replica) lookUp(ctx context.Context, topic string, p kmsg.ListOffsetsRequestTopicPartition, committed bool) (archive.Found, error) {
+	partition, err := r.locate(ctx, topic, p.Partition)
+	switch {
+	case err != nil:
+		return archive.Found{}, err
+	case p.Timestamp == maxTimestamp:
+		return r.reader.MaxTimestamp(ctx, partition, committed)
+	case p.Timestamp >= 0:
+		return r.reader.OffsetAt(ctx, partition, p.Timestamp, committed)
+	}
+	bounds, err := r.reader.Bounds(ctx, partition)
+	if p.Timestamp == earliest {
+		return archive.Found{Offset: bounds.Start, Timestamp: -1}, err
+	}
+	return archive.Found{Offset: bounds.Limit(committed), Timestamp: -1}, err
+}

@@ -1,0 +1,99 @@
+package archivebroker
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sediment-kafka/sediment/internal/archive"
+)
+
+const (
+	nodeID = 0
+	// noEpoch keeps clients from checking their positions against leader epochs.
+	noEpoch = -1
+)
+
+func (c *conn) metadata(ctx context.Context, req *kmsg.MetadataRequest) (_ kmsg.Response, err error) {
+	ctx, cancel := context.WithTimeout(ctx, lookupTimeout)
+	defer cancel()
+	resp := kmsg.NewPtrMetadataResponse()
+	resp.Brokers = []kmsg.MetadataResponseBroker{{NodeID: nodeID, Host: c.host, Port: c.port}}
+	resp.ControllerID, resp.ClusterID = nodeID, new(cmp.Or(c.reader.Archive().ClusterID(), c.reader.Archive().ID()))
+	if req.Topics != nil && (len(req.Topics) > 0 || req.Version > 0) {
+		resp.Topics = c.describeSome(ctx, req.Topics)
+		return resp, nil
+	}
+	topics, err := c.reader.Topics(ctx)
+	if err != nil { // there is no field for it, and an empty list would be believed
+		c.report(err)
+		return nil, fmt.Errorf("list the topics: %w", err)
+	}
+	for _, topic := range topics {
+		resp.Topics = append(resp.Topics, describe(topic, c.report(topic.Err)))
+	}
+	return resp, nil
+}
+
+// describeSome answers for each topic once, or a short request could ask for a huge answer.
+func (c *conn) describeSome(ctx context.Context, wanted []kmsg.MetadataRequestTopic) (topics []kmsg.MetadataResponseTopic) {
+	var named []string
+	for _, want := range wanted {
+		named = append(named, *cmp.Or(want.Topic, new("")))
+	}
+	c.preload(ctx, named)
+	names, ids := map[string]bool{}, map[[16]byte]bool{}
+	for _, want := range wanted {
+		switch name := *cmp.Or(want.Topic, new("")); {
+		case want.TopicID != [16]byte{} && name == "":
+			if !ids[want.TopicID] {
+				ids[want.TopicID], topics = true, append(topics, c.describeByID(ctx, want.TopicID))
+			}
+		case !names[name]:
+			names[name], topics = true, append(topics, c.describeByName(ctx, name))
+		}
+	}
+	return topics
+}
+
+func (c *conn) describeByName(ctx context.Context, name string) kmsg.MetadataResponseTopic {
+	topic, err := c.topic(ctx, name)
+	if errors.Is(err, archive.ErrUnknownTopic) {
+		c.options.OnError(err) // it names similar topics
+	}
+	topic.Name = name
+	return describe(topic, c.report(err))
+}
+
+func (c *conn) describeByID(ctx context.Context, id [16]byte) kmsg.MetadataResponseTopic {
+	topics, err := c.reader.Topics(ctx)
+	spelt := base64.RawURLEncoding.EncodeToString(id[:])
+	if i := slices.IndexFunc(topics, func(t archive.Topic) bool { return t.ID == spelt }); i >= 0 {
+		return describe(topics[i], 0)
+	}
+	unknown := describe(archive.Topic{}, cmp.Or(c.report(err), kerr.UnknownTopicID.Code))
+	unknown.TopicID = id
+	return unknown
+}
+
+func describe(topic archive.Topic, code int16) kmsg.MetadataResponseTopic {
+	t := kmsg.NewMetadataResponseTopic()
+	t.Topic, t.ErrorCode = &topic.Name, code
+	t.IsInternal = slices.Contains([]string{"__consumer_offsets", "__transaction_state", "__share_group_state"}, topic.Name)
+	if id, err := base64.RawURLEncoding.DecodeString(topic.ID); err == nil {
+		copy(t.TopicID[:], id)
+	}
+	nodes := []int32{nodeID}
+	for index := range topic.Partitions {
+		t.Partitions = append(t.Partitions, kmsg.MetadataResponseTopicPartition{
+			Partition: index, Leader: nodeID, LeaderEpoch: noEpoch, Replicas: nodes, ISR: nodes,
+		})
+	}
+	return t
+}

@@ -1,0 +1,135 @@
+package compat
+
+import (
+	"context"
+	"net"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
+)
+
+// patience only ends a test that hangs.
+const patience = 3 * time.Minute
+
+// The places in a site.
+const (
+	configFile = "sediment.yaml"
+	storeDir   = "store"
+	stateDir   = "state"
+	kafkaDir   = "kafka"
+	logDir     = "kafka/node-1/data-0"
+)
+
+// A site is a directory with all that one user has: settings, an archive, state
+// and a broker's files. A binary runs in it, so no path needs to be absolute.
+type site struct {
+	t           *testing.T
+	binary, dir string
+	// kafka is nil unless the broker runs.
+	kafka *testenv.Cluster
+}
+
+func newSite(t *testing.T, binary string) *site {
+	return &site{t: t, binary: binary, dir: t.TempDir()}
+}
+
+// unpackSite returns a copy of what a release stored.
+func unpackSite(t *testing.T, r release, binary string) *site {
+	t.Helper()
+	s := newSite(t, binary)
+	unpack(t, r.read(t, storedFile), s.dir)
+	return s
+}
+
+func (s *site) path(name string) string { return filepath.Join(s.dir, name) }
+
+func (s *site) brokers() string { return s.kafka.Brokers[0].Address }
+
+func (s *site) command(ctx context.Context, args ...string) *exec.Cmd {
+	cmd := exec.CommandContext(ctx, s.binary, args...)
+	cmd.Dir = s.dir
+	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SEDIMENT_") })
+	// The second keeps the default of --state-dir from depending on the user.
+	cmd.Env = append(cmd.Env, "SEDIMENT_CONFIG="+configFile, "STATE_DIRECTORY=$STATE_DIRECTORY")
+	return cmd
+}
+
+// try runs a command to its end.
+func (s *site) try(args ...string) (stdout, stderr string, status int) {
+	s.t.Helper()
+	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	defer cancel()
+	var out, log strings.Builder
+	cmd := s.command(ctx, args...)
+	cmd.Stdout, cmd.Stderr = &out, &log
+	err := cmd.Run()
+	require.NotNil(s.t, cmd.ProcessState, err)
+	return out.String(), log.String(), cmd.ProcessState.ExitCode()
+}
+
+func (s *site) runExpecting(status int, args ...string) string {
+	s.t.Helper()
+	stdout, stderr, got := s.try(args...)
+	require.Equal(s.t, status, got, "the exit status of sediment %s\n%s%s", strings.Join(args, " "), stdout, stderr)
+	return stdout
+}
+
+func (s *site) run(args ...string) string {
+	s.t.Helper()
+	return s.runExpecting(0, args...)
+}
+
+func (s *site) waitFor(what string, done func() bool) {
+	s.t.Helper()
+	for deadline := time.Now().Add(patience); !done(); time.Sleep(200 * time.Millisecond) {
+		require.True(s.t, time.Now().Before(deadline), "gave up waiting until %s", what)
+	}
+}
+
+// A daemon is a running agent or server.
+type daemon struct {
+	site  *site
+	child *testenv.Child
+	http  string
+}
+
+// start returns once the daemon is ready.
+func (s *site) start(args ...string) daemon {
+	s.t.Helper()
+	d, logPath := daemon{site: s, http: s.freeAddress()}, filepath.Join(s.t.TempDir(), "log")
+	var err error
+	d.child, err = testenv.StartChild(s.command(context.Background(), append(args, "--http", d.http)...), logPath)
+	require.NoError(s.t, err)
+	s.t.Cleanup(func() {
+		d.child.Kill()
+		if log, err := os.ReadFile(logPath); err == nil && s.t.Failed() {
+			s.t.Logf("the log of sediment %s ends:\n%s", args[0], log[max(0, len(log)-4096):])
+		}
+	})
+	d.waitFor200("/readyz")
+	return d
+}
+
+func (s *site) startAgent() daemon { return s.start("run", "--brokers", s.brokers()) }
+
+func (d daemon) stop() {
+	d.site.t.Helper()
+	d.child.Stop(patience)
+	require.True(d.site.t, d.child.Ended().Success(), d.child.Ended())
+}
+
+func (s *site) freeAddress() string {
+	s.t.Helper()
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(s.t, err)
+	defer listener.Close()
+	return listener.Addr().String()
+}

@@ -1,0 +1,82 @@
+package entry
+
+import (
+	"context"
+	"errors"
+	"io"
+	"sync"
+
+	"github.com/sediment-kafka/sediment/internal/quota"
+	"github.com/sediment-kafka/sediment/internal/segment"
+)
+
+// meteredBody is the body of an upload. It keeps to the quota, and tells how far it has got.
+type meteredBody struct {
+	ctx    context.Context
+	source *segment.Scanner
+	quota  *quota.Quota
+	key    string
+	onRead func(bytes int64)
+	onEnd  func()
+
+	pacedByStore bool
+
+	mu         sync.Mutex // a store sends several parts at once
+	read, sent int64
+}
+
+func newMeteredBody(ctx context.Context, w Writer, source *segment.Scanner) *meteredBody {
+	m := &meteredBody{
+		ctx: ctx, source: source, quota: w.Quota, key: w.Partition.Key(""), onRead: w.OnProgress, onEnd: w.OnReadEnd,
+	}
+	if m.quota == nil {
+		m.quota = quota.New(0)
+	}
+	return m
+}
+
+// advance reports the bytes that are both read and sent. A retry sends some twice.
+func (m *meteredBody) advance(read, sent int) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	before := min(m.read, m.sent)
+	m.read, m.sent = m.read+int64(read), m.sent+int64(sent)
+	if m.onRead != nil {
+		m.onRead(min(m.read, m.sent) - before)
+	}
+}
+
+func (m *meteredBody) Read(p []byte) (int, error) {
+	if !m.pacedByStore {
+		p = p[:min(len(p), m.quota.Step())]
+	}
+	n, err := m.source.Read(p)
+	if !m.pacedByStore {
+		if err := m.quota.Wait(m.ctx, m.key, n); err != nil {
+			return 0, err
+		}
+		m.advance(0, n)
+	}
+	m.advance(n, 0)
+	if errors.Is(err, io.EOF) && m.onEnd != nil {
+		m.onEnd()
+	}
+	return n, err
+}
+
+// CutCRC32C saves the store a pass over the bytes.
+func (m *meteredBody) CutCRC32C() uint32 { return m.source.CutCRC32C() }
+
+// Pace is called by a store that buffers. It moves the quota from the reading
+// to the sending, so that it holds on the network.
+func (m *meteredBody) Pace() func(want int) (int, error) {
+	m.pacedByStore = true
+	return func(want int) (int, error) {
+		allowed := min(want, m.quota.Step())
+		if err := m.quota.Wait(m.ctx, m.key, allowed); err != nil {
+			return 0, err
+		}
+		m.advance(0, allowed)
+		return allowed, nil
+	}
+}

@@ -1,0 +1,161 @@
+// Package retention deletes from an archive: entries that have expired or are
+// trimmed, topics that Kafka has deleted, and objects that no manifest names.
+// It obeys only the catalog, and deletes nothing without proof.
+package retention
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+// ErrHeld means that all deletion is stopped, for the archive or for a topic.
+var ErrHeld = errors.New("deletion is on hold")
+
+// Reason is the kind of a deletion.
+type Reason string
+
+// The reasons to delete.
+const (
+	Expired  Reason = "retention"
+	Trimmed  Reason = "trim"
+	Purged   Reason = "topic_deleted"
+	Orphaned Reason = "orphan"
+)
+
+// Deletion is something that went from a partition, or in a dry run would go.
+type Deletion struct {
+	layout.Partition
+	Reason Reason
+	// Why gives the reason in words.
+	Why string
+	// Offsets are those that can no longer be read. Orphans have none.
+	Offsets  manifest.Range
+	Diverged bool
+	// Entries counts whole entries, and Objects what a sweep found.
+	Entries, Objects, Bytes int64
+	// Due, if set, means that it has not gone: it waits for a grace that ends then.
+	Due time.Time
+}
+
+// Brokers is the cluster, as a keeper questions it. See [cluster.Client].
+type Brokers interface {
+	Fates(ctx context.Context, clusterID string, topicIDs []string) (map[string]cluster.Fate, error)
+	Positions(ctx context.Context, clusterID string, partitions []cluster.Partition) (map[cluster.Partition]cluster.Position, error)
+}
+
+// Collector deletes from one archive. Any number may work on it at once, and each
+// step can be repeated. It is safe for concurrent use.
+type Collector struct {
+	Archive *manifest.Archive
+	// Brokers may be nil. Then no topic counts as deleted, and no log start is known.
+	Brokers Brokers
+	// DryRun reports what would go, and writes nothing.
+	DryRun bool
+	Log    zerolog.Logger
+	// Report, if set, is told of each deletion. Calls may overlap.
+	Report func(Deletion)
+	// Clock, if set, stands in for this machine's.
+	Clock func() time.Time
+}
+
+func (k *Collector) localTime() time.Time {
+	if k.Clock != nil {
+		return k.Clock()
+	}
+	return time.Now()
+}
+
+// times returns the earlier and the later of this machine's time and the
+// store's. Waits start at the later and end by the earlier, so that one wrong
+// clock cannot shorten them.
+func (k *Collector) times(ctx context.Context) (earlier, later time.Time, err error) {
+	byStore, err := k.Archive.Store().Now(ctx)
+	if err != nil {
+		return earlier, later, fmt.Errorf("read the store's clock: %w", err)
+	}
+	local := k.localTime()
+	if byStore.Before(local) {
+		return byStore, local, nil
+	}
+	return local, byStore, nil
+}
+
+// licence reads the catalog afresh, just before a deletion. It returns the
+// topic's record and the time, or [ErrHeld].
+func (k *Collector) licence(ctx context.Context, topic manifest.Topic) (_ manifest.Topic, now time.Time, err error) {
+	if now, _, err = k.times(ctx); err != nil {
+		return topic, now, err
+	}
+	record, err := k.Archive.Record(ctx)
+	if err != nil {
+		return topic, now, err
+	}
+	if !k.DryRun { // a dry run goes by the record as it would have left it
+		if topic, err = k.Archive.Topic(ctx, topic.Name, topic.ID); err != nil {
+			return topic, now, err
+		}
+	}
+	switch {
+	case record.Rewound != "":
+		err = fmt.Errorf("%w: the archive is ahead of its cluster (%s)", ErrHeld, record.Rewound)
+	case record.Hold:
+		err = fmt.Errorf("%w for the whole archive; 'sediment hold --release' ends that", ErrHeld)
+	case topic.Hold:
+		err = fmt.Errorf("%w for topic %s; 'sediment hold --release --topic %[2]s' ends that", ErrHeld, topic.Name)
+	}
+	return topic, now, err
+}
+
+// update changes a topic's record: in the catalog, or in a dry run only here.
+func (k *Collector) update(ctx context.Context, topic *manifest.Topic, change func(*manifest.Topic)) error {
+	if k.DryRun {
+		change(topic)
+		return nil
+	}
+	updated, err := k.Archive.UpdateTopic(ctx, topic.Name, topic.ID, func(t *manifest.Topic) error {
+		if t.Partitions == 0 {
+			return fmt.Errorf("the record of topic %s has gone from the catalog", t.Name)
+		}
+		change(t)
+		return nil
+	})
+	if err == nil {
+		*topic = updated
+	}
+	return err
+}
+
+func (k *Collector) report(d Deletion) {
+	if k.Report != nil {
+		k.Report(d)
+	}
+	if k.DryRun || !d.Due.IsZero() {
+		return
+	}
+	k.Log.Info().Func(d.Describe).Msg("deleted")
+}
+
+// Describe adds what, how much and why to a log line.
+func (d Deletion) Describe(line *zerolog.Event) {
+	line.Stringer("partition", d.Partition).Str("topic_id", d.TopicID).Str("reason", string(d.Reason)).Str("why", d.Why).Int64("bytes", d.Bytes)
+	if d.Offsets.Len() > 0 {
+		line.Int64("first", d.Offsets.First).Int64("end", d.Offsets.End).Int64("entries", d.Entries)
+	}
+	if d.Objects > 0 {
+		line.Int64("objects", d.Objects)
+	}
+	if d.Diverged {
+		line.Bool("diverged", true)
+	}
+	if !d.Due.IsZero() {
+		line.Time("due", d.Due)
+	}
+}
