@@ -13,8 +13,8 @@ const brokerHost = "archive.invalid"
 
 // alone is the archive without a cluster.
 type alone struct {
-	reader  *archive.Reader
-	replica *archivebroker.Replica
+	reader *archive.Reader
+	broker *archivebroker.Broker
 }
 
 func openAlone(ctx context.Context, url string, options Options) (*alone, error) {
@@ -28,7 +28,7 @@ func openAlone(ctx context.Context, url string, options Options) (*alone, error)
 	}
 	a := &alone{reader: archive.NewReader(opened, options.reading())}
 	if err = a.reader.CheckTopicID(ctx); err == nil {
-		a.replica, err = archivebroker.New(a.reader, archivebroker.Options{Host: brokerHost, StateDir: options.StateDir, OnError: options.OnError})
+		a.broker, err = archivebroker.New(a.reader, archivebroker.Options{Host: brokerHost, StateDir: options.StateDir, OnError: options.OnError})
 	}
 	if err != nil {
 		a.reader.Close()
@@ -38,10 +38,10 @@ func openAlone(ctx context.Context, url string, options Options) (*alone, error)
 }
 
 func (a *alone) connect(context.Context, string, string) (serveFunc, error) {
-	return a.archivebroker.ServeConn, nil
+	return a.broker.ServeConn, nil
 }
 
 func (a *alone) close() error {
 	defer a.reader.Close()
-	return a.archivebroker.Close()
+	return a.broker.Close()
 }

@@ -92,10 +92,10 @@ func (s *server) run(ctx context.Context) error {
 	if len(s.settings.Brokers) > 0 {
 		return s.runRelay(ctx, door, registry)
 	}
-	return s.runReplica(ctx, door, registry)
+	return s.runArchiveBroker(ctx, door, registry)
 }
 
-func (s *server) runReplica(ctx context.Context, door *endpoint, registry *prometheus.Registry) error {
+func (s *server) runArchiveBroker(ctx context.Context, door *endpoint, registry *prometheus.Registry) error {
 	reader, err := s.openReader(ctx)
 	if err != nil {
 		return err
@@ -133,7 +133,7 @@ func (s *server) readerOptions() archive.ReaderOptions {
 	}
 }
 
-func (s *server) serve(ctx context.Context, door *endpoint, broker *archivebroker.Replica, health func() uploader.Health, metrics prometheus.Gatherer) error {
+func (s *server) serve(ctx context.Context, door *endpoint, broker *archivebroker.Broker, health func() uploader.Health, metrics prometheus.Gatherer) error {
 	listener, err := door.listen()
 	if err != nil {
 		return err

@@ -25,7 +25,7 @@ import (
 // ErrLimit marks a client that was refused to keep a limit.
 var ErrLimit = group.ErrLimit
 
-// Options describe a replica. The zero value is ready.
+// Options describe a broker. The zero value is ready.
 type Options struct {
 	// Host and Port are where clients are told to connect. The default is the
 	// address that the client reached, or localhost:9092 if it came by no network.
@@ -45,8 +45,8 @@ type Options struct {
 	Metrics prometheus.Registerer
 }
 
-// Replica is safe for concurrent use.
-type Replica struct {
+// Broker is safe for concurrent use.
+type Broker struct {
 	options Options
 	reader  *archive.Reader
 	groups  *group.Coordinator
@@ -63,8 +63,8 @@ type Replica struct {
 	serving sync.WaitGroup
 }
 
-// New returns a replica of what reader reads. Close the replica before the reader.
-func New(reader *archive.Reader, options Options) (*Replica, error) {
+// New returns a broker of what reader reads. Close the broker before the reader.
+func New(reader *archive.Reader, options Options) (*Broker, error) {
 	options.MaxConnections, options.MaxGroups = cmp.Or(options.MaxConnections, 1000), cmp.Or(options.MaxGroups, 1000)
 	if options.OnError == nil {
 		options.OnError = func(error) {}
@@ -75,15 +75,15 @@ func New(reader *archive.Reader, options Options) (*Replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Replica{
+	return &Broker{
 		options: options, reader: reader, groups: groups, apis: apis(), metrics: newMetrics(options.Metrics, groups),
 		largeRequests: semaphore.NewWeighted(largeRequestBudget), conns: map[*conn]context.CancelFunc{},
 	}, nil
 }
 
-// ServeConn answers a client until it hangs up, ctx ends or the replica is
+// ServeConn answers a client until it hangs up, ctx ends or the broker is
 // closed, and then closes socket. An error says why the client was turned away.
-func (r *Replica) ServeConn(ctx context.Context, socket net.Conn) error {
+func (r *Broker) ServeConn(ctx context.Context, socket net.Conn) error {
 	defer socket.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
@@ -100,7 +100,7 @@ func (r *Replica) ServeConn(ctx context.Context, socket net.Conn) error {
 	return err
 }
 
-func (r *Replica) admit(c *conn, cancel context.CancelFunc) error {
+func (r *Broker) admit(c *conn, cancel context.CancelFunc) error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.closed {
@@ -115,7 +115,7 @@ func (r *Replica) admit(c *conn, cancel context.CancelFunc) error {
 	return nil
 }
 
-func (r *Replica) release(c *conn) {
+func (r *Broker) release(c *conn) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	delete(r.conns, c)
@@ -124,7 +124,7 @@ func (r *Replica) release(c *conn) {
 }
 
 // Close ends all connections, waits for them, and releases the state directory.
-func (r *Replica) Close() error {
+func (r *Broker) Close() error {
 	r.mu.Lock()
 	again := r.closed
 	r.closed = true
@@ -141,7 +141,7 @@ func (r *Replica) Close() error {
 
 // Serve serves a listener's connections until ctx ends, and closes it. It tells
 // refused of each client that was turned away.
-func (r *Replica) Serve(ctx context.Context, listener net.Listener, refused func(client net.Addr, err error)) {
+func (r *Broker) Serve(ctx context.Context, listener net.Listener, refused func(client net.Addr, err error)) {
 	wire.Accept(ctx, listener, func(socket net.Conn) {
 		if err := r.ServeConn(ctx, socket); err != nil {
 			refused(socket.RemoteAddr(), err)

@@ -22,8 +22,8 @@ type client struct {
 func (r *rig) connect() *client {
 	near, far := net.Pipe()
 	c := &client{Conn: near, t: r.t, ended: make(chan error, 1)}
-	replica := r.Replica
-	go func() { c.ended <- archivebroker.ServeConn(r.t.Context(), far) }()
+	broker := r.Broker
+	go func() { c.ended <- broker.ServeConn(r.t.Context(), far) }()
 	return c
 }
 

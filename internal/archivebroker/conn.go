@@ -21,7 +21,7 @@ var errPanic = errors.New("a bug in Sediment")
 
 // conn handles one request at a time, which keeps responses in order.
 type conn struct {
-	*Replica
+	*Broker
 	socket net.Conn
 	client group.Client
 	// host and port are what this client is told of the broker.
@@ -37,12 +37,12 @@ type conn struct {
 	// served holds the turn at which each partition last got records.
 	served map[topicPartition]int64
 	turn   int64
-	// held is this connection's part of Replica.unsent.
+	// held is this connection's part of Broker.unsent.
 	held int64
 }
 
-func newConn(r *Replica, socket net.Conn) *conn {
-	c := &conn{Replica: r, socket: socket, cold: newColdReads(), served: map[topicPartition]int64{}}
+func newConn(r *Broker, socket net.Conn) *conn {
+	c := &conn{Broker: r, socket: socket, cold: newColdReads(), served: map[topicPartition]int64{}}
 	c.client.Host, _, _ = net.SplitHostPort(socket.RemoteAddr().String()) // a pipe has none
 	c.host, c.port = "localhost", 9092
 	if reached, ok := socket.LocalAddr().(*net.TCPAddr); ok {

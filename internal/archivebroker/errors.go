@@ -15,7 +15,7 @@ import (
 var errUnknownPartition = fmt.Errorf("%w or partition", archive.ErrUnknownTopic)
 
 // locate returns the partition that a name and an index mean now.
-func (r *Replica) locate(ctx context.Context, name string, index int32) (layout.Partition, error) {
+func (r *Broker) locate(ctx context.Context, name string, index int32) (layout.Partition, error) {
 	topic, err := r.topic(ctx, name)
 	if err == nil && (index < 0 || index >= topic.Partitions) {
 		err = errUnknownPartition
@@ -23,7 +23,7 @@ func (r *Replica) locate(ctx context.Context, name string, index int32) (layout.
 	return topic.Partition(index), err
 }
 
-func (r *Replica) topic(ctx context.Context, name string) (archive.Topic, error) {
+func (r *Broker) topic(ctx context.Context, name string) (archive.Topic, error) {
 	const maxName = 249
 	if len(name) > maxName { // not worth a search for similar names
 		return archive.Topic{}, archive.ErrUnknownTopic
@@ -42,7 +42,7 @@ func failed(err error) bool {
 }
 
 // report returns the code for err, and passes on the cause of a failure.
-func (r *Replica) report(err error) int16 {
+func (r *Broker) report(err error) int16 {
 	if failed(err) && !errors.Is(err, context.Canceled) {
 		r.metrics.errors.WithLabelValues(wire.Cause(err)).Inc()
 		r.options.OnError(fmt.Errorf("read the archive: %w", err))

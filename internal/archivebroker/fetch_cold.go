@@ -7,7 +7,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/archive"
 )
 
-// coldReads adds the replica's own rules to the reads that wait for the store.
+// coldReads adds the broker's own rules to the reads that wait for the store.
 type coldReads struct {
 	*archive.ColdReads[want, outcome]
 }

@@ -142,7 +142,7 @@ func (f *gathering) ready() bool {
 	return f.minBytes <= 0 && !slices.ContainsFunc(f.queue, func(s *slot) bool { return !s.bounded })
 }
 
-func (r *Replica) read(ctx context.Context, w want, maxBytes int) outcome {
+func (r *Broker) read(ctx context.Context, w want, maxBytes int) outcome {
 	partition, err := r.locate(ctx, w.topic, w.index)
 	if err != nil {
 		return outcome{err: err}

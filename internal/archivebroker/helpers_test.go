@@ -19,9 +19,9 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-// rig is a replica of an archive in memory.
+// rig is a broker of an archive in memory.
 type rig struct {
-	*Replica
+	*Broker
 	t       testing.TB
 	store   *memstoretest.Store
 	archive *manifest.Archive
@@ -46,9 +46,9 @@ func newRig(t testing.TB, options Options) *rig {
 	return r
 }
 
-// start replaces the replica, as a restart would.
+// start replaces the broker, as a restart would.
 func (r *rig) start(options Options, reading archive.ReaderOptions) {
-	if r.Replica != nil {
+	if r.Broker != nil {
 		require.NoError(r.t, r.Close())
 	}
 	options.OnError = func(err error) {
@@ -57,11 +57,11 @@ func (r *rig) start(options Options, reading archive.ReaderOptions) {
 		r.causes = append(r.causes, err)
 	}
 	reader := archive.NewReader(r.archive, reading)
-	replica, err := New(reader, options)
+	broker, err := New(reader, options)
 	require.NoError(r.t, err)
-	r.Replica = replica
+	r.Broker = broker
 	r.t.Cleanup(func() {
-		require.NoError(r.t, archivebroker.Close())
+		require.NoError(r.t, broker.Close())
 		reader.Close()
 	})
 }

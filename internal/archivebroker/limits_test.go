@@ -14,7 +14,7 @@ import (
 
 func claim(size uint32) []byte { return binary.BigEndian.AppendUint32(nil, size) }
 
-// requireEnd requires that the replica ends the connection after exactly this long, for this reason.
+// requireEnd requires that the broker ends the connection after exactly this long, for this reason.
 func (c *client) requireEnd(after time.Duration, reason string) {
 	c.t.Helper()
 	began := time.Now()

@@ -40,7 +40,7 @@ func (c *conn) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest) (k
 	return resp, lookups.Wait()
 }
 
-func (r *Replica) listOffset(ctx context.Context, topic string, p kmsg.ListOffsetsRequestTopicPartition, committed bool) kmsg.ListOffsetsResponseTopicPartition {
+func (r *Broker) listOffset(ctx context.Context, topic string, p kmsg.ListOffsetsRequestTopicPartition, committed bool) kmsg.ListOffsetsResponseTopicPartition {
 	answer := kmsg.ListOffsetsResponseTopicPartition{Partition: p.Partition, Offset: -1, Timestamp: -1, LeaderEpoch: noEpoch}
 	if p.Timestamp < maxTimestamp { // these belong to Kafka's own tiered storage
 		answer.ErrorCode = kerr.UnsupportedVersion.Code
@@ -53,7 +53,7 @@ func (r *Replica) listOffset(ctx context.Context, topic string, p kmsg.ListOffse
 	return answer
 }
 
-func (r *Replica) lookUp(ctx context.Context, topic string, p kmsg.ListOffsetsRequestTopicPartition, committed bool) (archive.Found, error) {
+func (r *Broker) lookUp(ctx context.Context, topic string, p kmsg.ListOffsetsRequestTopicPartition, committed bool) (archive.Found, error) {
 	partition, err := r.locate(ctx, topic, p.Partition)
 	switch {
 	case err != nil:

@@ -11,7 +11,7 @@ import (
 
 // preload reads the records of a request's topics side by side. One after
 // another, a few hundred would outlast lookupTimeout on every try.
-func (r *Replica) preload(ctx context.Context, names []string) {
+func (r *Broker) preload(ctx context.Context, names []string) {
 	if names = distinct(names); len(names) < 2 {
 		return
 	}

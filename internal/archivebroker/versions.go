@@ -21,7 +21,7 @@ type api struct {
 	handle         handler
 }
 
-// apis is all that the replica speaks. The versions stop short of those that
+// apis is all that the broker speaks. The versions stop short of those that
 // name topics by id, and of the consumer protocol of KIP-848.
 func apis() map[kmsg.Key]api {
 	return map[kmsg.Key]api{
@@ -80,7 +80,7 @@ func (c *conn) apiVersions(context.Context, *kmsg.ApiVersionsRequest) (kmsg.Resp
 	return resp, nil
 }
 
-func (r *Replica) versions() (keys []kmsg.ApiVersionsResponseApiKey) {
+func (r *Broker) versions() (keys []kmsg.ApiVersionsResponseApiKey) {
 	for _, key := range slices.Sorted(maps.Keys(r.apis)) {
 		keys = append(keys, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MinVersion: r.apis[key].oldest, MaxVersion: r.apis[key].newest})
 	}

@@ -7,7 +7,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/wire"
 )
 
-// metrics have the replica's names where they mean the same.
+// metrics have the archive broker's names where they mean the same.
 type metrics struct {
 	connections               prometheus.Gauge
 	refused, waits            prometheus.Counter

@@ -73,7 +73,7 @@ func TestReplicasAndOldFetchesPassUntouched(t *testing.T) {
 	bubble(t, ArchiveOnly, func(t *testing.T, r *rig) {
 		r.addRange(0, 70)
 		old, replica, newReplica := r.fetchOf(60), r.fetchOf(60), r.fetchOf(60)
-		old.Version, archivebroker.ReplicaID, newReplica.Version, newReplica.ReplicaState.ID = 3, 2, 15, 2
+		old.Version, replica.ReplicaID, newReplica.Version, newReplica.ReplicaState.ID = 3, 2, 15, 2
 		for _, req := range []*kmsg.FetchRequest{old, replica, newReplica} {
 			require.Equal(t, live(60), r.fetchAll(req)[0].RecordBatches)
 		}

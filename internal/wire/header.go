@@ -1,4 +1,4 @@
-// Package wire is what the relay and the replica share of Kafka's protocol:
+// Package wire is what the relay and the archive broker share of Kafka's protocol:
 // frames, headers, and the error codes that stand for the archive's errors.
 package wire
 
