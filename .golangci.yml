@@ -75,6 +75,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/manifest
+            - github.com/sediment-kafka/sediment/internal/versioned$
             - github.com/sediment-kafka/sediment/internal/inventory$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
@@ -142,6 +143,13 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/cluster
+        versioned:
+          files: ["${base-path}/internal/versioned/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/versioned
+            - github.com/sediment-kafka/sediment/store$
         inventory:
           files: ["${base-path}/internal/inventory/**"]
           list-mode: lax
@@ -237,6 +245,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/archivebroker
+            - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/internal/wire$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
@@ -274,6 +283,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/groups
+            - github.com/sediment-kafka/sediment/internal/versioned$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
@@ -284,6 +294,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/restore
+            - github.com/sediment-kafka/sediment/internal/versioned$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
@@ -348,4 +359,5 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/config
+            - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/internal/clientconfig$

@@ -59,33 +59,15 @@ func (a *Archive) CheckTopicAbsence(ctx context.Context, t Topic) error {
 // checkNoLostArchive returns [ErrNeedsRepair] if the store has topics or objects
 // of an archive, and not its record. With no name it looks for any such archive.
 func checkNoLostArchive(ctx context.Context, s store.Store, cluster string) error {
-	recorded, evidence := map[string]bool{}, map[string]string{}
-	prefix := layout.CatalogPrefix
-	if cluster != "" {
-		prefix += cluster + "/"
-	}
-	for object, err := range s.List(ctx, prefix) {
-		if err != nil {
-			return fmt.Errorf("list the catalog: %w", err)
-		}
-		name, isRecord := layout.ParseArchiveKey(object.Key)
-		recorded[name] = recorded[name] || isRecord
-		if _, _, isTopic := layout.ParseTopicKey(name, object.Key); isTopic {
-			evidence[name] = object.Key
-		}
-	}
-	withObjects, err := inventory.Archives(ctx, s, func(name string) bool {
-		return !recorded[name] && evidence[name] == "" && (cluster == "" || name == cluster)
-	})
+	archives, err := inventory.Archives(ctx, s, cluster)
 	if err != nil {
 		return err
 	}
-	maps.Copy(evidence, withObjects)
-	for _, name := range slices.Sorted(maps.Keys(evidence)) {
-		if recorded[name] {
+	for _, name := range slices.Sorted(maps.Keys(archives)) {
+		if archives[name].HasRecord {
 			continue
 		}
-		if err := checkNotLost(ctx, s, layout.ArchiveKey(name), "archive", evidence[name]); err != nil {
+		if err := checkNotLost(ctx, s, layout.ArchiveKey(name), "archive", archives[name].Evidence); err != nil {
 			return err
 		}
 	}

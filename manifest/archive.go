@@ -5,8 +5,11 @@ import (
 	"crypto/rand"
 	"errors"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 
+	"github.com/sediment-kafka/sediment/internal/inventory"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -67,7 +70,7 @@ func Open(ctx context.Context, s store.Store, cluster string) (*Archive, error) 
 			return a, err
 		}
 	}
-	names, err := clusters(ctx, s)
+	names, err := archiveNames(ctx, s)
 	if err == nil && (cluster != "" || len(names) == 0) {
 		if lost := checkNoLostArchive(ctx, s, cluster); errors.Is(lost, ErrNeedsRepair) {
 			return nil, fmt.Errorf("%w can be opened: %w", ErrNoArchive, lost)
@@ -90,23 +93,50 @@ func open(ctx context.Context, s store.Store, cluster string) (*Archive, error) 
 	if err := layout.CheckCluster(cluster); err != nil {
 		return nil, err
 	}
-	a := &Archive{store: s, cluster: cluster}
-	if _, err := load(ctx, s, layout.ArchiveKey(cluster), &a.opened); err != nil {
+	record, _, err := archiveCodec.Load(ctx, s, layout.ArchiveKey(cluster))
+	if err != nil {
 		return nil, err
 	}
-	return a, nil
+	return &Archive{store: s, cluster: cluster, opened: record}, nil
 }
 
-func clusters(ctx context.Context, s store.Store) (names []string, err error) {
-	for object, err := range s.List(ctx, layout.CatalogPrefix) {
+// OpenByClusterID opens, for reading, the archive of the Kafka cluster with this
+// id, whatever its name. A record that cannot be read may be the right one, so it is an error.
+func OpenByClusterID(ctx context.Context, s store.Store, clusterID string) (*Archive, error) {
+	names, err := archiveNames(ctx, s)
+	if err != nil {
+		return nil, err
+	}
+	var found *Archive
+	var matching, unbound []string
+	for _, name := range names {
+		a, err := open(ctx, s, name)
 		if err != nil {
-			return nil, fmt.Errorf("list the catalog: %w", err)
+			return nil, fmt.Errorf("look for this cluster's archive (--cluster would name it): %w", err)
 		}
-		if name, ok := layout.ParseArchiveKey(object.Key); ok {
-			names = append(names, name)
+		if a.ClusterID() == clusterID {
+			found, matching = a, append(matching, name)
+		} else if a.ClusterID() == "" && a.opened.isRebuilt() {
+			unbound = append(unbound, name)
 		}
 	}
-	return names, nil
+	switch {
+	case len(matching) == 1:
+		return found, nil
+	case len(matching) > 1:
+		return nil, fmt.Errorf("cluster id %s has %w: %s", clusterID, ErrWhichArchive, strings.Join(matching, ", "))
+	case len(unbound) > 0:
+		return nil, fmt.Errorf("archive %q was repaired, and no longer says which Kafka cluster it is for; "+
+			"name it, or a new archive, with --cluster", unbound[0])
+	}
+	return nil, ErrNoArchive
+}
+
+// archiveNames returns, in order, the names of the archives that have a record.
+func archiveNames(ctx context.Context, s store.Store) ([]string, error) {
+	archives, err := inventory.Catalog(ctx, s, "")
+	maps.DeleteFunc(archives, func(_ string, a inventory.Archive) bool { return !a.HasRecord })
+	return slices.Sorted(maps.Keys(archives)), err
 }
 
 // Cluster returns the archive's name.
@@ -133,7 +163,7 @@ func (a *Archive) Record(ctx context.Context) (ArchiveRecord, error) {
 
 // Update changes the archive's record. change may run several times.
 func (a *Archive) Update(ctx context.Context, change func(*ArchiveRecord) error) (ArchiveRecord, error) {
-	return update(ctx, a.store, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
+	return archiveCodec.Update(ctx, a.store, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
 		switch key := layout.ArchiveKey(a.cluster); {
 		case r.ID == "":
 			return fmt.Errorf("%w: %s was removed or replaced while it was in use; if its topics are still there, %w",

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/store"
@@ -27,8 +26,10 @@ type Claim struct {
 // exist and have lost its record.
 func (c Claim) Find(ctx context.Context, s store.Store) (*Archive, error) {
 	a, err := open(ctx, s, cmp.Or(c.Cluster, c.ClusterID))
-	if errors.Is(err, store.ErrNotFound) {
-		a, err = c.findByID(ctx, s)
+	if errors.Is(err, store.ErrNotFound) && c.Cluster == "" {
+		a, err = OpenByClusterID(ctx, s, c.ClusterID)
+	} else if errors.Is(err, store.ErrNotFound) {
+		err = ErrNoArchive
 	}
 	if errors.Is(err, ErrNoArchive) {
 		err = cmp.Or(checkNoLostArchive(ctx, s, c.Cluster), err)
@@ -37,38 +38,6 @@ func (c Claim) Find(ctx context.Context, s store.Store) (*Archive, error) {
 		return nil, err
 	}
 	return a, c.check(a.cluster, a.opened)
-}
-
-func (c Claim) findByID(ctx context.Context, s store.Store) (found *Archive, err error) {
-	if c.Cluster != "" {
-		return nil, ErrNoArchive
-	}
-	names, err := clusters(ctx, s)
-	if err != nil {
-		return nil, err
-	}
-	var ours, unbound []string
-	for _, name := range names {
-		a, err := open(ctx, s, name)
-		if err != nil {
-			return nil, fmt.Errorf("look for this cluster's archive (--cluster would name it): %w", err)
-		}
-		if a.ClusterID() == c.ClusterID {
-			found, ours = a, append(ours, name)
-		} else if a.ClusterID() == "" && a.opened.isRebuilt() {
-			unbound = append(unbound, name)
-		}
-	}
-	switch {
-	case len(ours) == 0 && len(unbound) > 0:
-		return nil, fmt.Errorf("archive %q was repaired, and no longer says which Kafka cluster it is for; "+
-			"name it, or a new archive, with --cluster", unbound[0])
-	case len(ours) == 0:
-		return nil, ErrNoArchive
-	case len(ours) == 1:
-		return found, nil
-	}
-	return nil, fmt.Errorf("cluster id %s has %w: %s", c.ClusterID, ErrWhichArchive, strings.Join(ours, ", "))
 }
 
 // Open proves that the store's conditional writes hold, and then opens the
@@ -86,7 +55,7 @@ func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 		return nil, err
 	}
 	a.claimed = true
-	a.opened, err = update(ctx, s, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
+	a.opened, err = archiveCodec.Update(ctx, s, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
 		if r.ID == "" && !isNew {
 			return fmt.Errorf("%s was removed while it was being opened; %w", layout.ArchiveKey(a.cluster), ErrNeedsRepair)
 		}

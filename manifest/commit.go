@@ -1,13 +1,14 @@
 package manifest
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
 	"slices"
 
-	"github.com/sediment-kafka/sediment/layout"
+	"github.com/cenkalti/backoff/v5"
+
+	"github.com/sediment-kafka/sediment/internal/versioned"
 	"github.com/sediment-kafka/sediment/store"
 )
 
@@ -18,26 +19,27 @@ import (
 // After an error the commit may yet have landed. Never delete what it would
 // have added: that is for the sweep.
 func (p *Partition) Update(ctx context.Context, m *Manifest, change func(*Edit) error) (*Manifest, error) {
-	for turns := newTurns(); ; {
+	var overtaken error // why the last attempt failed
+	return versioned.Retry(ctx, func() (*Manifest, error) {
+		if overtaken != nil {
+			stored, err := p.Load(ctx)
+			if err != nil {
+				return nil, backoff.Permanent(err)
+			}
+			if stored.version == m.version && errors.Is(overtaken, store.ErrNotFound) {
+				return nil, backoff.Permanent(fmt.Errorf("%w; %w", overtaken, ErrNeedsRepair))
+			}
+			m = stored
+		}
 		edit := &Edit{partition: p, base: m, next: *m, runs: runsOf(m)}
 		next, err := edit.run(ctx, change)
-		if err == nil {
-			return next, nil
-		}
 		// A page or .txn that is gone is the mark of a later commit, and an aborted write that of a sweep.
-		overtaken := errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrAborted)
-		if !overtaken || !turns.wait(ctx) {
+		if errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrAborted) {
+			overtaken = err
 			return nil, err
 		}
-		stored, loadErr := p.Load(ctx)
-		if loadErr != nil {
-			return nil, loadErr
-		}
-		if stored.version == m.version && errors.Is(err, store.ErrNotFound) {
-			return nil, fmt.Errorf("%w; %w", err, ErrNeedsRepair)
-		}
-		m = stored
-	}
+		return next, backoff.Permanent(err)
+	})
 }
 
 func (e *Edit) run(ctx context.Context, change func(*Edit) error) (*Manifest, error) {
@@ -52,8 +54,7 @@ func (e *Edit) run(ctx context.Context, change func(*Edit) error) (*Manifest, er
 	}
 	next := e.next
 	next.Revision++
-	var err error
-	if next.version, err = swap(ctx, e.partition.store, e.partition.Key(layout.ManifestName), &next, e.base.version); err != nil {
+	if err := e.partition.save(ctx, &next, e.base.version); err != nil {
 		return nil, err
 	}
 	keys := make([]string, len(e.unnamed))
@@ -94,26 +95,4 @@ func (e *Edit) writePages(ctx context.Context) error {
 		e.next.Diverged = append(slices.Clip(e.next.Diverged), Divergence{Offset: c.offset, Time: c.time, Pages: pages})
 	}
 	return nil
-}
-
-// swap writes r if key is at the expected version. When the store's answer is
-// lost, or is a conflict with the request's own first attempt, reading the key
-// back shows what happened. [store.ErrConflict] then means "try again".
-func swap(ctx context.Context, s store.Store, key string, r record, expected store.Version) (store.Version, error) {
-	data, err := encode(r)
-	if err != nil {
-		return "", fmt.Errorf("%s: %w", key, err)
-	}
-	version, err := s.PutIf(ctx, key, data, expected)
-	if err == nil {
-		return version, nil
-	}
-	stored, version, readErr := s.Get(ctx, key)
-	switch {
-	case readErr == nil && bytes.Equal(stored, data):
-		return version, nil
-	case readErr == nil && version != expected:
-		err = store.ErrConflict
-	}
-	return "", fmt.Errorf("commit %s: %w", key, err)
 }

@@ -92,12 +92,12 @@ func (b *pageBody) check() error {
 // ReadPage returns the entries of a page. If the error is [store.ErrNotFound],
 // a later commit may have replaced the page: load the manifest again.
 func (p *Partition) ReadPage(ctx context.Context, page Page) ([]Entry, error) {
-	var body pageBody
-	if err := p.read(ctx, page.Name, page.Object, &body); err != nil {
+	body, err := readObject(ctx, p, pageCodec, page.Name, page.Object)
+	if err != nil {
 		return nil, err
 	}
 	if err := checkEntries(body.Entries, page.Range); err != nil {
-		return nil, damaged(p.Key(page.Name), err)
+		return nil, pageCodec.Damaged(p.Key(page.Name), err)
 	}
 	return body.Entries, nil
 }
@@ -108,7 +108,7 @@ func (p *Partition) writePages(ctx context.Context, entries []Entry, generation 
 	for left := (len(entries) + p.paging.page - 1) / p.paging.page; left > 0; left-- {
 		part := entries[:len(entries)/left]
 		entries = entries[len(part):]
-		data, err := encode(&pageBody{header{format}, part})
+		data, err := pageCodec.Encode(&pageBody{header{format}, part})
 		if err != nil {
 			return nil, err
 		}

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"iter"
 
+	"github.com/sediment-kafka/sediment/internal/versioned"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -29,12 +30,18 @@ func (p *Partition) Store() store.Store { return p.store }
 
 // Load reads the manifest. The error is [store.ErrNotFound] if there is none.
 func (p *Partition) Load(ctx context.Context) (*Manifest, error) {
-	m := new(Manifest)
-	var err error
-	if m.version, err = load(ctx, p.store, p.Key(layout.ManifestName), m); err != nil {
+	m, version, err := manifestCodec.Load(ctx, p.store, p.Key(layout.ManifestName))
+	if err != nil {
 		return nil, err
 	}
-	return m, nil
+	m.version = version
+	return &m, nil
+}
+
+// save commits m in place of the expected version, and gives m its own.
+func (p *Partition) save(ctx context.Context, m *Manifest, expected store.Version) (err error) {
+	m.version, err = manifestCodec.Save(ctx, p.store, p.Key(layout.ManifestName), m, expected)
+	return err
 }
 
 // Create commits an empty manifest, which answers for the offsets from start
@@ -45,7 +52,7 @@ func (p *Partition) Create(ctx context.Context, start int64) (m *Manifest, err e
 		return nil, err
 	}
 	m = &Manifest{header: header{format}, Revision: 1, Generation: 1, LeaderEpoch: NoEpoch, End: start, EndEpoch: NoEpoch}
-	m.version, err = swap(ctx, p.store, p.Key(layout.ManifestName), m, store.Absent)
+	err = p.save(ctx, m, store.Absent)
 	if errors.Is(err, store.ErrConflict) {
 		return p.Load(ctx)
 	}
@@ -105,24 +112,16 @@ func (p *Partition) PutObject(ctx context.Context, name string, data []byte) err
 	return nil
 }
 
-// read decodes an immutable object, and checks that it is the one described.
-func (p *Partition) read(ctx context.Context, name string, want Object, into record) error {
+// readObject decodes an immutable object, and checks that it is the one described.
+func readObject[R any](ctx context.Context, p *Partition, codec versioned.Codec[R], name string, want Object) (r R, _ error) {
 	key := p.Key(name)
 	data, _, err := p.store.Get(ctx, key)
 	if err != nil {
-		return fmt.Errorf("read %s: %w", key, err)
+		return r, fmt.Errorf("read %s: %w", key, err)
 	}
 	// The checksum comes first, or a flipped bit could pass for a newer format.
 	if Describe(data) != want {
-		return damaged(key, errors.New("its size or checksum is not the recorded one"))
+		return r, codec.Damaged(key, errors.New("its size or checksum is not the recorded one"))
 	}
-	return decode(key, data, into)
-}
-
-func load(ctx context.Context, s store.Store, key string, into record) (store.Version, error) {
-	data, version, err := s.Get(ctx, key)
-	if err != nil {
-		return "", fmt.Errorf("read %s: %w", key, err)
-	}
-	return version, decode(key, data, into)
+	return codec.Decode(key, data)
 }

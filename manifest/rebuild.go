@@ -29,37 +29,28 @@ func (c Claim) Rebuild(ctx context.Context, s store.Store, dryRun bool) (*Archiv
 	if err := layout.CheckCluster(c.Cluster); err != nil {
 		return nil, err
 	}
-	a := &Archive{store: s, cluster: c.Cluster}
 	key := layout.ArchiveKey(c.Cluster)
-	version, err := load(ctx, s, key, &a.opened)
+	record, version, err := archiveCodec.Load(ctx, s, key)
 	if isLostOrDamaged(err) {
-		a.opened, err = newArchiveRecord(c.ClusterID, *c.EntropyBits), nil
-		a.opened.ID, a.opened.Hold = rebuiltPrefix+a.opened.ID, true
+		record, err = newArchiveRecord(c.ClusterID, *c.EntropyBits), nil
+		record.ID, record.Hold = rebuiltPrefix+record.ID, true
 		if !dryRun {
-			_, err = swap(ctx, s, key, &a.opened, version)
+			_, err = archiveCodec.Save(ctx, s, key, &record, version)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	return a, nil
+	return &Archive{store: s, cluster: c.Cluster, opened: record}, nil
 }
 
 // RebuildTopic writes t, on hold, in place of a record that is lost or damaged.
 // A sound record is left as it is.
 func (a *Archive) RebuildTopic(ctx context.Context, t Topic) error {
-	if err := layout.CheckTopic(t.Name, t.ID); err != nil {
-		return err
-	}
-	var stored Topic
-	key := layout.TopicKey(a.cluster, t.Name, t.ID)
-	version, err := load(ctx, a.store, key, &stored)
-	if err == nil {
-		err = stored.checkPlace(key, t.Name, t.ID)
-	}
+	_, version, err := a.loadTopic(ctx, t.Name, t.ID)
 	if isLostOrDamaged(err) {
 		t.Format, t.Hold = format, true
-		_, err = swap(ctx, a.store, key, &t, version)
+		_, err = topicCodec.Save(ctx, a.store, layout.TopicKey(a.cluster, t.Name, t.ID), &t, version)
 	}
 	return err
 }
@@ -93,10 +84,11 @@ func (p *Partition) Rebuilder() *Rebuilder {
 
 // Load reads the manifest that the next commit replaces. The error is
 // [store.ErrNotFound] or [ErrDamaged] if there is no sound one.
-func (r *Rebuilder) Load(ctx context.Context) (_ *Manifest, err error) {
-	r.base = new(Manifest)
-	if r.version, err = load(ctx, r.partition.store, r.partition.Key(layout.ManifestName), r.base); err != nil {
-		r.base = nil
+func (r *Rebuilder) Load(ctx context.Context) (*Manifest, error) {
+	m, version, err := manifestCodec.Load(ctx, r.partition.store, r.partition.Key(layout.ManifestName))
+	r.base, r.version = nil, version
+	if err == nil {
+		r.base = &m
 	}
 	return r.base, err
 }
@@ -155,7 +147,7 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 		}
 		next.Diverged = append(next.Diverged, Divergence{branch.Offset, branch.Time, pages, branch.Damaged})
 	}
-	if next.version, err = swap(ctx, r.partition.store, r.partition.Key(layout.ManifestName), &next, r.version); err != nil {
+	if err := r.partition.save(ctx, &next, r.version); err != nil {
 		return nil, err
 	}
 	return &next, nil

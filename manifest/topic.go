@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // State is where a topic stands in its life.
@@ -72,21 +73,27 @@ func (t *Topic) check() error {
 }
 
 // Topic reads a topic's record. The error is [store.ErrNotFound] if there is none.
-func (a *Archive) Topic(ctx context.Context, name, id string) (t Topic, err error) {
+func (a *Archive) Topic(ctx context.Context, name, id string) (Topic, error) {
+	t, _, err := a.loadTopic(ctx, name, id)
+	return t, err
+}
+
+func (a *Archive) loadTopic(ctx context.Context, name, id string) (Topic, store.Version, error) {
 	if err := layout.CheckTopic(name, id); err != nil {
-		return t, err
+		return Topic{}, store.Absent, err
 	}
 	key := layout.TopicKey(a.cluster, name, id)
-	if _, err = load(ctx, a.store, key, &t); err != nil {
-		return t, err
+	t, version, err := topicCodec.Load(ctx, a.store, key)
+	if err == nil {
+		err = t.checkPlace(key, name, id)
 	}
-	return t, t.checkPlace(key, name, id)
+	return t, version, err
 }
 
 // checkPlace refuses a record that stands under another topic's key.
 func (t *Topic) checkPlace(key, name, id string) error {
 	if t.Name != name || t.ID != id {
-		return damaged(key, fmt.Errorf("it describes topic %s with id %s", t.Name, t.ID))
+		return topicCodec.Damaged(key, fmt.Errorf("it describes topic %s with id %s", t.Name, t.ID))
 	}
 	return nil
 }
@@ -98,7 +105,7 @@ func (a *Archive) UpdateTopic(ctx context.Context, name, id string, change func(
 		return Topic{}, err
 	}
 	key := layout.TopicKey(a.cluster, name, id)
-	return update(ctx, a.store, key, func(t *Topic) error {
+	return topicCodec.Update(ctx, a.store, key, func(t *Topic) error {
 		if t.Name == "" {
 			*t = Topic{header: header{format}, Name: name, ID: id, State: Live}
 		}
@@ -139,8 +146,22 @@ func (a *Archive) Topics(ctx context.Context, match func(name, id string) bool) 
 		return nil, nil, fmt.Errorf("read the catalog: %w", err)
 	}
 	topics = slices.DeleteFunc(topics, func(t Topic) bool { return t.Name == "" })
-	slices.SortFunc(topics, func(a, b Topic) int {
-		return cmp.Or(cmp.Compare(a.Name, b.Name), a.Seen.Compare(b.Seen), cmp.Compare(a.ID, b.ID))
-	})
+	slices.SortFunc(topics, compareTopics)
 	return topics, slices.DeleteFunc(unread, func(err error) bool { return err == nil }), nil
+}
+
+// compareTopics orders by name, and a name's incarnations oldest first.
+func compareTopics(a, b Topic) int {
+	return cmp.Or(cmp.Compare(a.Name, b.Name), a.Seen.Compare(b.Seen), cmp.Compare(a.ID, b.ID))
+}
+
+// ChooseIncarnation returns the one of a name's incarnations that the name alone
+// means: the newest that is not purged. It is false if there is none.
+func ChooseIncarnation(incarnations []Topic) (newest Topic, found bool) {
+	for _, t := range incarnations {
+		if t.State != Purged && (!found || compareTopics(t, newest) > 0) {
+			newest, found = t, true
+		}
+	}
+	return newest, found
 }

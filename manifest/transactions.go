@@ -66,15 +66,15 @@ func (t Transactions) Encode() ([]byte, error) {
 		return nil, nil
 	}
 	t.Format = format
-	return encode(&t)
+	return transactionsCodec.Encode(&t)
 }
 
 // ReadTransactions returns the content of an entry's .txn object, if it has one.
-func (p *Partition) ReadTransactions(ctx context.Context, e Entry) (t Transactions, err error) {
-	if e.Txn.Size > 0 {
-		err = p.read(ctx, e.Stem+layout.TxnSuffix, e.Txn, &t)
+func (p *Partition) ReadTransactions(ctx context.Context, e Entry) (Transactions, error) {
+	if e.Txn.Size <= 0 {
+		return Transactions{}, nil
 	}
-	return t, err
+	return readObject(ctx, p, transactionsCodec, e.Stem+layout.TxnSuffix, e.Txn)
 }
 
 // TransactionRecorder builds [Transactions] from an entry's transactional

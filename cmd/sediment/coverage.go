@@ -95,7 +95,7 @@ func (c *coverageCommand) question(settings *config.Settings) (o coverage.Option
 		o.Patterns = append(o.Patterns, string(glob))
 	}
 	o.Match = func(name, id string) bool {
-		return globs.Match(name) && (c.topics.id == "" || c.topics.id == id) && (!config.IsInternalTopic(name) || o.Rule(name).Upload)
+		return globs.Match(name) && (c.topics.id == "" || c.topics.id == id) && (!cluster.IsInternalTopic(name) || o.Rule(name).Upload)
 	}
 	for _, state := range c.accept {
 		switch coverage.State(strings.ReplaceAll(strings.ToLower(strings.TrimSpace(state)), "_", "-")) {

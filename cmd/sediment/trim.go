@@ -148,7 +148,7 @@ func (t *trimCommand) find(ctx context.Context, a *manifest.Archive) (topic mani
 	if len(topics) == 0 {
 		return topic, (&topicChoice{[]string{t.topic}, t.topicID}).noMatch(a)
 	}
-	topic, found := archive.ChooseIncarnation(topics)
+	topic, found := manifest.ChooseIncarnation(topics)
 	if !found {
 		topic = topics[len(topics)-1] // It is purged, so there will be nothing to delete.
 	}

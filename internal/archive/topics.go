@@ -143,21 +143,10 @@ func (r *Reader) topic(ctx context.Context, name string, ids []string) (Topic, e
 				incarnations = append(incarnations, t)
 			}
 		}
-		newest, _ := ChooseIncarnation(incarnations)
+		newest, _ := manifest.ChooseIncarnation(incarnations)
 		return content{topic: Topic{Name: newest.Name, ID: newest.ID, Partitions: newest.Partitions}}, nil
 	})
 	return c.topic, err
-}
-
-// ChooseIncarnation returns the one of a name's incarnations that the name alone
-// means: the newest that is not purged. It is false if there is none.
-func ChooseIncarnation(incarnations []manifest.Topic) (newest manifest.Topic, found bool) {
-	for _, t := range incarnations {
-		if t.State != manifest.Purged && cmp.Or(t.Seen.Compare(newest.Seen), cmp.Compare(t.ID, newest.ID)) > 0 {
-			newest, found = t, true
-		}
-	}
-	return newest, found
 }
 
 // nearest returns the other names that a user may have meant.

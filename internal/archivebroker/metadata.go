@@ -12,6 +12,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/cluster"
 )
 
 const (
@@ -85,7 +86,7 @@ func (c *conn) describeByID(ctx context.Context, id [16]byte) kmsg.MetadataRespo
 func describe(topic archive.Topic, code int16) kmsg.MetadataResponseTopic {
 	t := kmsg.NewMetadataResponseTopic()
 	t.Topic, t.ErrorCode = &topic.Name, code
-	t.IsInternal = slices.Contains([]string{"__consumer_offsets", "__transaction_state", "__share_group_state"}, topic.Name)
+	t.IsInternal = cluster.IsCoordinatorTopic(topic.Name)
 	if id, err := base64.RawURLEncoding.DecodeString(topic.ID); err == nil {
 		copy(t.TopicID[:], id)
 	}

@@ -3,6 +3,8 @@ package config
 import (
 	"fmt"
 	"time"
+
+	"github.com/sediment-kafka/sediment/internal/cluster"
 )
 
 // Topic is the settings that hold for one topic.
@@ -51,7 +53,7 @@ func parseRead(text string) (*bool, error) {
 // Topic resolves the settings of the named topic: the first rule that matches
 // it, and the top-level settings for what that rule leaves out.
 func (s *Settings) Topic(name string) Topic {
-	internal := IsInternalTopic(name)
+	internal := cluster.IsInternalTopic(name)
 	for _, r := range s.rules {
 		if string(r.match) == name || !internal && r.match.Match(name) {
 			return s.under(r)
@@ -109,13 +111,4 @@ func (t Topic) checkRetentionBytes(source *Settings) error {
 	}
 	return fmt.Errorf("%s: a size needs a retention that is a duration, not %q; set one such as 90d, or remove the size",
 		source.origins[KeyRetentionBytes], t.Retention.Kind)
-}
-
-// IsInternalTopic reports whether Kafka keeps its own state in the topic.
-func IsInternalTopic(name string) bool {
-	switch name {
-	case "__consumer_offsets", "__transaction_state", "__share_group_state", "__remote_log_metadata", "__cluster_metadata":
-		return true
-	}
-	return false
 }

@@ -5,14 +5,13 @@ package groups
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/versioned"
 	"github.com/sediment-kafka/sediment/layout"
-	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
 
@@ -62,39 +61,19 @@ type record struct {
 	version store.Version
 }
 
+var codec = versioned.Codec[record]{Format: format, Check: (*record).check}
+
 // read returns an empty record where there is none. One that is damaged still has its version.
 func read(ctx context.Context, s store.Store, key string) (record, error) {
-	data, version, err := s.Get(ctx, key)
+	r, version, err := codec.Load(ctx, s, key)
 	if errors.Is(err, store.ErrNotFound) {
 		return record{}, nil
 	}
-	if err != nil {
-		return record{}, fmt.Errorf("read %s: %w", key, err)
-	}
-	r, err := decode(data)
-	if r.version = version; err != nil {
-		return r, fmt.Errorf("%s is %w", key, err)
-	}
-	return r, nil
+	r.version = version
+	return r, err
 }
 
-func decode(data []byte) (record, error) {
-	var r record
-	// A newer format may change any other field's type, and this one is still read.
-	err := json.Unmarshal(data, &r)
-	if r.Format > format {
-		return record{}, fmt.Errorf("in format %d: %w; upgrade", r.Format, manifest.ErrNewerFormat)
-	}
-	if err = cmp.Or(err, r.check()); err != nil {
-		return record{}, fmt.Errorf("%w: %w", manifest.ErrDamaged, err)
-	}
-	return r, nil
-}
-
-func (r record) check() error {
-	if r.Format < 1 {
-		return errors.New("it states no format")
-	}
+func (r *record) check() error {
 	for _, p := range r.Positions {
 		if err := layout.CheckTopic(p.Topic, p.TopicID); err != nil {
 			return err
@@ -107,14 +86,8 @@ func (r record) check() error {
 }
 
 // write replaces the version that r was read at.
-func (r record) write(ctx context.Context, s store.Store, key string) (record, error) {
+func (r record) write(ctx context.Context, s store.Store, key string) (_ record, err error) {
 	r.Format = format
-	data, err := json.Marshal(r)
-	if err == nil {
-		r.version, err = s.PutIf(ctx, key, append(data, '\n'), r.version)
-	}
-	if err != nil {
-		return r, fmt.Errorf("write %s: %w", key, err)
-	}
-	return r, nil
+	r.version, err = codec.Save(ctx, s, key, &r, r.version)
+	return r, err
 }

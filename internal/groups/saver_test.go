@@ -210,7 +210,7 @@ func TestRunGoesOnAfterAFailure(t *testing.T) {
 func FuzzDecode(f *testing.F) {
 	f.Add([]byte(`{"format":1,"positions":[{"group":"g","topic":"t","topic_id":"` + firstID + `","offsets":[{"offset":1}]}]}`))
 	f.Fuzz(func(t *testing.T, data []byte) {
-		if r, err := decode(data); err == nil {
+		if r, err := codec.Decode("key", data); err == nil {
 			require.NoError(t, r.check())
 		} else if !errors.Is(err, manifest.ErrNewerFormat) {
 			require.ErrorIs(t, err, manifest.ErrDamaged)

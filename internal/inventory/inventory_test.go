@@ -35,9 +35,9 @@ func TestPartitionsAreFoundUnderAnyEntropyWithOrWithoutFolders(t *testing.T) {
 		require.Equal(t, want, contents.Folders)
 		require.Contains(t, contents.Foreign, "photos/")
 
-		archives, err := inventory.Archives(t.Context(), s, func(string) bool { return true })
+		archives, err := inventory.Archives(t.Context(), s, "")
 		require.NoError(t, err)
 		require.Len(t, archives, 1)
-		require.NotEmpty(t, archives["01"])
+		require.NotEmpty(t, archives["01"].Evidence)
 	}
 }

@@ -3,7 +3,6 @@ package inventory
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"path"
 	"slices"
@@ -68,29 +67,6 @@ func Walk(ctx context.Context, s store.Store, cluster string, match func(topic s
 	})
 	slices.Sort(c.Foreign)
 	return c, nil
-}
-
-// Archives returns a key for each wanted archive that has any partition's object.
-func Archives(ctx context.Context, s store.Store, wanted func(cluster string) bool) (map[string]string, error) {
-	prefixes, _, err := archivePrefixes(ctx, s)
-	if err != nil {
-		return nil, err
-	}
-	found := map[string]string{}
-	for _, prefix := range prefixes {
-		cluster := path.Base(prefix)
-		if found[cluster] != "" || !wanted(cluster) {
-			continue
-		}
-		key, err := Peek(ctx, s, cluster, prefix)
-		if err != nil && !errors.Is(err, store.ErrDenied) { // what may not be listed is someone else's
-			return nil, err
-		}
-		if key != "" {
-			found[cluster] = key
-		}
-	}
-	return found, nil
 }
 
 // archivePrefixes returns the folders that can hold an archive's topics: those

@@ -10,9 +10,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
-	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
-	"github.com/sediment-kafka/sediment/store"
 )
 
 // source is a [Source] that is open, or will be.
@@ -52,8 +50,8 @@ func (s *source) open(ctx context.Context, clusterID string) error {
 	}
 	a, err := manifest.Open(ctx, bucket, s.Cluster)
 	if err != nil && s.Cluster == "" && clusterID != "" {
-		if found := search(ctx, bucket, clusterID); len(found) == 1 {
-			a, err = found[0], nil
+		if found, findErr := manifest.OpenByClusterID(ctx, bucket, clusterID); findErr == nil {
+			a, err = found, nil
 		}
 	}
 	if err == nil {
@@ -63,28 +61,6 @@ func (s *source) open(ctx context.Context, clusterID string) error {
 		s.opened.Store(archive.NewReader(a, s.Reading))
 	}
 	return err
-}
-
-// search returns a cluster's archives. After a failure it returns none, since
-// the one that it could not read may be the right one.
-func search(ctx context.Context, bucket store.Store, clusterID string) (found []*manifest.Archive) {
-	for object, err := range bucket.List(ctx, layout.CatalogPrefix) {
-		if err != nil {
-			return nil
-		}
-		name, ok := layout.ParseArchiveKey(object.Key)
-		if !ok {
-			continue
-		}
-		a, err := manifest.Open(ctx, bucket, name)
-		if err != nil {
-			return nil
-		}
-		if a.ClusterID() == clusterID {
-			found = append(found, a)
-		}
-	}
-	return found
 }
 
 func belongs(a *manifest.Archive, clusterID string) error {

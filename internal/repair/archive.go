@@ -26,43 +26,21 @@ const (
 	foreignShown = 20
 )
 
-// catalog is the keys of the store's catalog.
-type catalog struct {
-	// archives has the name of each archive that has a record, a topic or a partition's object.
-	archives map[string]bool
-	// topics has, by archive, partition 0 of each topic with a record.
-	topics map[string][]layout.Partition
-}
+// catalog has, by name, each archive that has a record, a topic or a partition's object.
+type catalog map[string]inventory.Archive
 
-func readCatalog(ctx context.Context, s store.Store) (catalog, error) {
-	c := catalog{map[string]bool{}, map[string][]layout.Partition{}}
-	for object, err := range s.List(ctx, layout.CatalogPrefix) {
-		if err != nil {
-			return c, fmt.Errorf("list the catalog: %w", err)
-		}
-		name, isRecord := layout.ParseArchiveKey(object.Key)
-		topic, id, isTopic := layout.ParseTopicKey(name, object.Key)
-		if isTopic {
-			c.topics[name] = append(c.topics[name], layout.Partition{Topic: topic, TopicID: id})
-		}
-		if isRecord || isTopic {
-			c.archives[name] = true
-		}
-	}
-	unrecorded, err := inventory.Archives(ctx, s, func(name string) bool { return !c.archives[name] })
-	for name := range unrecorded {
-		c.archives[name] = true
-	}
-	return c, err
+func (c catalog) has(name string) bool {
+	_, found := c[name]
+	return found
 }
 
 // choose returns the archive that was named, or the only one.
 func (c catalog) choose(name string) (string, error) {
-	names := slices.Sorted(maps.Keys(c.archives))
+	names := slices.Sorted(maps.Keys(c))
 	switch {
 	case len(names) == 0:
 		return "", fmt.Errorf("%w in this store, and nothing to rebuild one from: check the bucket and prefix", manifest.ErrNoArchive)
-	case name != "" && !c.archives[name]:
+	case name != "" && !c.has(name):
 		return "", fmt.Errorf("%w named %q in this store; it has: %s", manifest.ErrNoArchive, name, strings.Join(names, ", "))
 	case name == "" && len(names) > 1:
 		return "", fmt.Errorf("the store has %w: %s", manifest.ErrWhichArchive, strings.Join(names, ", "))
@@ -162,7 +140,7 @@ func (r *run) noteForeign(ctx context.Context, keys []string, c catalog, result 
 			continue
 		}
 		parent, name := path.Split(strings.TrimSuffix(key, "/"))
-		if inventory.IsEntropy(key) || c.archives[name] && (parent == "" || inventory.IsEntropy(parent)) {
+		if inventory.IsEntropy(key) || c.has(name) && (parent == "" || inventory.IsEntropy(parent)) {
 			continue
 		}
 		shown := 0

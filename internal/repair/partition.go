@@ -4,8 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"time"
+
+	"github.com/cenkalti/backoff/v5"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/segment"
@@ -127,53 +128,58 @@ func awaitUploads(ctx context.Context, s *survey) error {
 	for name, found := range s.logs {
 		m := s.before.manifest
 		if m != nil && s.before.named[name] == nil && found.object.Generation == m.Generation {
-			return pause(ctx, uploadWait)
+			select {
+			case <-ctx.Done():
+				return ctx.Err()
+			case <-time.After(uploadWait):
+				return nil
+			}
 		}
 	}
 	return nil
 }
 
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
+// settle returns the plan that was committed, or that needed no commit.
+func (p *partition) settle(ctx context.Context, s *survey) (*plan, error) {
+	// The pauses stay short, since an attempt must first catch up with what was committed meanwhile.
+	pauses := &backoff.ExponentialBackOff{
+		InitialInterval: 5 * time.Millisecond, MaxInterval: 150 * time.Millisecond, Multiplier: 1.2, RandomizationFactor: 1,
 	}
+	pl, err := backoff.Retry(ctx, func() (*plan, error) {
+		pl, err := p.settleOnce(ctx, s)
+		if errors.Is(err, store.ErrConflict) {
+			return nil, err
+		}
+		return pl, backoff.Permanent(err)
+	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(attempts), backoff.WithMaxElapsedTime(0))
+	if errors.Is(err, store.ErrConflict) {
+		return nil, fmt.Errorf("other writers changed its manifest %d times during the repair; run the repair again", attempts)
+	}
+	return pl, err
 }
 
-// settle returns the plan that was committed, or that there was no need or leave to commit.
-func (p *partition) settle(ctx context.Context, s *survey) (*plan, error) {
-	earlier := s.before
-	for attempt := range attempts {
-		now, err := p.load(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if !now.follows(earlier) || now.manifest != nil && now.manifest.Tombstone {
-			return nil, errStartAgain
-		}
-		for name := range earlier.named {
-			if now.named[name] == nil && len(now.allLostPages()) == 0 {
-				p.released[name] = true
-			}
-		}
-		earlier = now
-		pl, err := p.plan(ctx, s, now)
-		if err == nil && pl.Changed && !p.DryRun {
-			err = p.commit(ctx, s, pl)
-		}
-		if errors.Is(err, store.ErrNotFound) {
-			return nil, errStartAgain
-		}
-		if !errors.Is(err, store.ErrConflict) {
-			return pl, err
-		}
-		if err := pause(ctx, rand.N(time.Duration(attempt+1)*10*time.Millisecond)); err != nil {
-			return nil, err
+func (p *partition) settleOnce(ctx context.Context, s *survey) (*plan, error) {
+	earlier := p.last
+	now, err := p.load(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if !now.follows(earlier) || now.manifest != nil && now.manifest.Tombstone {
+		return nil, errStartAgain
+	}
+	for name := range earlier.named {
+		if now.named[name] == nil && len(now.allLostPages()) == 0 {
+			p.released[name] = true
 		}
 	}
-	return nil, fmt.Errorf("other writers changed its manifest %d times during the repair; run the repair again", attempts)
+	pl, err := p.plan(ctx, s, now)
+	if err == nil && pl.Changed && !p.DryRun {
+		err = p.commit(ctx, s, pl)
+	}
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, errStartAgain
+	}
+	return pl, err
 }
 
 // cut implements [cutter].

@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/inventory"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -136,11 +137,12 @@ func (r *run) finishInOrder(ctx context.Context, topics []*topic) {
 
 // prepare repairs the archive's record, and returns the chosen topics in order.
 func (r *run) prepare(ctx context.Context) ([]*topic, error) {
-	c, err := readCatalog(ctx, r.Store)
+	c, err := inventory.Archives(ctx, r.Store, "")
 	if err != nil {
 		return nil, err
 	}
-	if r.summary.Cluster, err = c.choose(r.Cluster); err != nil {
+	r.summary.Cluster, err = catalog(c).choose(r.Cluster)
+	if err != nil {
 		return nil, err
 	}
 	if r.started, err = r.Store.Now(ctx); err != nil {
@@ -162,7 +164,7 @@ func (r *run) prepare(ctx context.Context) ([]*topic, error) {
 			manifest.ErrOtherCluster, r.summary.Cluster, id, r.leaders.clusterID)
 	}
 	r.report(ctx, result)
-	return r.readTopics(ctx, c.topics[r.summary.Cluster], folders)
+	return r.readTopics(ctx, c[r.summary.Cluster].Topics, folders)
 }
 
 func (r *run) chosen(p layout.Partition) bool {

@@ -94,7 +94,7 @@ func (b *brokers) check(ctx context.Context) (positions []groups.Position, _ err
 // admit refuses a target that exists and is not fit to be filled.
 func (b *brokers) admit(ctx context.Context, t *Topic) error {
 	target, need := b.targets[t.Name], int(t.Source.Partitions)
-	if t.plan.saved() {
+	if t.plan.saved {
 		need = len(t.plan.Partitions)
 	}
 	switch {
@@ -105,7 +105,7 @@ func (b *brokers) admit(ctx context.Context, t *Topic) error {
 	case t.plan.Method == byFiles:
 		return b.checkFiles(ctx, t, target)
 	}
-	for index := 0; index < need && !t.plan.saved(); index++ {
+	for index := 0; index < need && !t.plan.saved; index++ {
 		if end, err := b.client.partition(target, int32(index)).offset(ctx, latest); err != nil {
 			return err
 		} else if end > 0 {
@@ -177,7 +177,7 @@ func (b *brokers) begin(ctx context.Context, t *Topic) (err error) {
 		}
 		t.targetID, t.Absent = b.targets[t.Name].spelledID(), false
 	}
-	if !t.plan.saved() {
+	if !t.plan.saved {
 		if t.plan.ProducerID, t.plan.ProducerEpoch, err = b.client.newProducer(ctx); err != nil {
 			return err
 		}

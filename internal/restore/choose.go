@@ -8,6 +8,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -58,7 +59,7 @@ func (j *job) candidates(ctx context.Context) (map[string][]manifest.Topic, erro
 	}
 	incarnations := map[string][]manifest.Topic{}
 	for _, t := range topics {
-		if t.State != manifest.Purged && !ownedByKafka(j.targetName(t.Name)) {
+		if t.State != manifest.Purged && !cluster.IsReservedTopic(j.targetName(t.Name)) {
 			incarnations[t.Name] = append(incarnations[t.Name], t)
 		}
 	}
@@ -76,13 +77,9 @@ func (j *job) candidates(ctx context.Context) (map[string][]manifest.Topic, erro
 	return incarnations, nil
 }
 
-func ownedByKafka(topic string) bool {
-	return slices.Contains([]string{"__consumer_offsets", "__transaction_state", "__share_group_state", "__cluster_metadata"}, topic)
-}
-
 // chooseSource passes over the target, which an agent may have put in the catalog already.
 func (j *job) chooseSource(ctx context.Context, t *Topic, incarnations []manifest.Topic) error {
-	if t.plan.saved() {
+	if t.plan.saved {
 		i := slices.IndexFunc(incarnations, func(s manifest.Topic) bool { return s.ID == t.plan.TopicID && s.Name == t.plan.Topic })
 		if i < 0 || !t.plan.agrees(j.Options) {
 			return fmt.Errorf("topic %s is the target of another restore, of %s; ask for the same, or delete the topic to start again", t.Name, t.plan)
@@ -98,12 +95,14 @@ func (j *job) chooseSource(ctx context.Context, t *Topic, incarnations []manifes
 	if err != nil {
 		return err
 	}
-	t.Source = incarnations[len(incarnations)-1]
+	t.Source, _ = manifest.ChooseIncarnation(incarnations) // there is one, and none is purged
 	if t.Source.State == manifest.Deleted {
 		t.note("Kafka had deleted its source by %s", t.Source.DeletedAt.UTC().Format(time.RFC3339))
 	}
-	for _, older := range incarnations[:len(incarnations)-1] {
-		t.note("the archive also has an older topic of this name; --topic-id %s restores that one", older.ID)
+	for _, older := range incarnations {
+		if older.ID != t.Source.ID {
+			t.note("the archive also has an older topic of this name; --topic-id %s restores that one", older.ID)
+		}
 	}
 	return nil
 }
@@ -138,7 +137,7 @@ func (j *job) prepare(ctx context.Context, how method) error {
 		}
 	}
 	for _, t := range j.topics {
-		if !t.plan.saved() {
+		if !t.plan.saved {
 			if err := j.survey(ctx, t, how); err != nil {
 				return err
 			}

@@ -95,7 +95,7 @@ func (f *files) find(topic string) (id string, _ error) {
 // admit lists the partitions to restore of a topic, or refuses one.
 func (f *files) admit(t *Topic) error {
 	count := t.Source.Partitions
-	if t.plan.saved() {
+	if t.plan.saved {
 		count = int32(len(t.plan.Partitions))
 	}
 	if t.plan.Method == byProducing {
@@ -106,7 +106,7 @@ func (f *files) admit(t *Topic) error {
 		if r == nil {
 			continue
 		}
-		if r.used && (!r.restored || !t.plan.saved()) {
+		if r.used && (!r.restored || !t.plan.saved) {
 			return fmt.Errorf("%s holds records, or has held some; restore only into a new topic, which --rename can name", r.Path)
 		}
 		t.Partitions = append(t.Partitions, Partition{Index: index, Earlier: r.used})

@@ -3,11 +3,11 @@ package restore
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"slices"
 
+	"github.com/sediment-kafka/sediment/internal/versioned"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -38,7 +38,19 @@ type plan struct {
 	Done          bool     `json:"done,omitzero"`
 	Partitions    []extent `json:"partitions"`
 
-	version store.Version
+	// saved means that it is in the catalog.
+	saved bool
+}
+
+var planCodec = versioned.Codec[plan]{
+	Format: planFormat, Check: (*plan).check, Remedy: errors.New("delete the target topic to start again"),
+}
+
+func (p *plan) check() error {
+	if p.Method != byFiles && p.Method != byProducing {
+		return fmt.Errorf("unknown method %q", p.Method)
+	}
+	return nil
 }
 
 // extent is the offsets to restore of one partition.
@@ -65,8 +77,6 @@ func within(ranges []manifest.Range, offset int64) bool {
 	return slices.ContainsFunc(ranges, func(r manifest.Range) bool { return r.First <= offset && offset < r.End })
 }
 
-func (p plan) saved() bool { return p.version != store.Absent }
-
 // agrees lets a later run leave the times out.
 func (p plan) agrees(o Options) bool {
 	same := func(planned, asked Time) bool {
@@ -89,33 +99,28 @@ func (p plan) String() string {
 	return text
 }
 
+func (j *job) planKey(targetID string) string {
+	return layout.RestoreKey(j.archive.Cluster(), targetID)
+}
+
 // loadPlan returns the zero plan where there is none.
-func (j *job) loadPlan(ctx context.Context, targetID string) (p plan, _ error) {
-	key := layout.RestoreKey(j.archive.Cluster(), targetID)
-	data, version, err := j.archive.Store().Get(ctx, key)
+func (j *job) loadPlan(ctx context.Context, targetID string) (plan, error) {
+	p, _, err := planCodec.Load(ctx, j.archive.Store(), j.planKey(targetID))
 	if errors.Is(err, store.ErrNotFound) {
-		return p, nil
+		return plan{}, nil
 	}
-	if err != nil {
-		return p, fmt.Errorf("read %s: %w", key, err)
-	}
-	switch err := json.Unmarshal(data, &p); {
-	case p.Format > planFormat:
-		return p, fmt.Errorf("%s has format %d: %w; upgrade", key, p.Format, manifest.ErrNewerFormat)
-	case err != nil || p.Format < 1 || p.Method != byFiles && p.Method != byProducing:
-		return p, fmt.Errorf("%s is %w; delete the target topic to start again", key, manifest.ErrDamaged)
-	}
-	p.version = version
-	return p, nil
+	p.saved = err == nil
+	return p, err
 }
 
 // savePlan stores a new plan, or adopts that of a run which came first.
 func (j *job) savePlan(ctx context.Context, t *Topic) error {
-	if t.plan.saved() {
+	if t.plan.saved {
 		return nil
 	}
 	mine := t.plan
-	err := j.writePlan(ctx, t, mine)
+	_, err := planCodec.Save(ctx, j.archive.Store(), j.planKey(t.targetID), &mine, store.Absent)
+	t.plan.saved = err == nil
 	if !errors.Is(err, store.ErrConflict) {
 		return err
 	}
@@ -134,30 +139,17 @@ func (j *job) savePlan(ctx context.Context, t *Topic) error {
 func (j *job) amendPlan(ctx context.Context, t *Topic, change func(*plan)) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	for {
-		p, err := j.loadPlan(ctx, t.targetID)
-		if err != nil {
-			return err
-		}
-		if len(p.Partitions) != len(t.plan.Partitions) {
+	p, err := planCodec.Update(ctx, j.archive.Store(), j.planKey(t.targetID), func(p *plan) error {
+		if p.Format == 0 || len(p.Partitions) != len(t.plan.Partitions) {
 			return fmt.Errorf("the plan for topic %s was removed from the catalog while it was in use", t.Name)
 		}
-		change(&p)
-		if err := j.writePlan(ctx, t, p); !errors.Is(err, store.ErrConflict) {
-			return err
-		}
-	}
-}
-
-func (j *job) writePlan(ctx context.Context, t *Topic, p plan) error {
-	key := layout.RestoreKey(j.archive.Cluster(), t.targetID)
-	data, err := json.Marshal(p)
-	if err == nil {
-		p.version, err = j.archive.Store().PutIf(ctx, key, append(data, '\n'), p.version)
-	}
+		change(p)
+		return nil
+	})
 	if err != nil {
-		return fmt.Errorf("write %s: %w", key, err)
+		return err
 	}
+	p.saved = true
 	t.plan = p
 	return nil
 }
