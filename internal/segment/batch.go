@@ -76,32 +76,32 @@ type batch struct {
 	controlType            int
 }
 
-// parseBatch reads the batch that starts with head, in a file with room bytes
+// parse reads the batch that starts with head, in a file with room bytes
 // left. It returns why it cannot be one, or "".
-func parseBatch(head []byte, room int64) (b batch, fault string) {
+func (b *batch) parse(head []byte, room int64) (problem string) {
+	*b = batch{}
 	if len(head) < legacyMinSize {
-		return b, fmt.Sprintf("the file ends %d bytes into a batch", len(head))
+		return fmt.Sprintf("the file ends %d bytes into a batch", len(head))
 	}
 	b.first = int64(binary.BigEndian.Uint64(head))
 	b.size = prefixSize + int64(binary.BigEndian.Uint32(head[lengthAt:]))
 	magic := head[magicAt]
 	switch {
 	case b.first == 0 && b.size == prefixSize:
-		return b, "zeros stand where a batch should"
+		return "zeros stand where a batch should"
 	case magic > 2:
-		return b, fmt.Sprintf("unknown message format %d", magic)
+		return fmt.Sprintf("unknown message format %d", magic)
 	case b.size < [...]int64{legacyMinSize, legacyMinSize + 8, headerSize}[magic]:
-		return b, fmt.Sprintf("a length of %d bytes is too short for a batch", b.size)
+		return fmt.Sprintf("a length of %d bytes is too short for a batch", b.size)
 	case b.size > room:
-		return b, fmt.Sprintf("the batch claims %d bytes, and the file has %d left", b.size, room)
+		return fmt.Sprintf("the batch claims %d bytes, and the file has %d left", b.size, room)
 	case b.first < 0 || b.first > math.MaxInt64-math.MaxUint32:
-		return b, fmt.Sprintf("impossible offset %d", b.first)
+		return fmt.Sprintf("impossible offset %d", b.first)
 	case magic < 2:
 		b.parseLegacy(head, magic)
-		return b, ""
+		return ""
 	}
-	fault = b.parseCurrent(head)
-	return b, fault
+	return b.parseCurrent(head)
 }
 
 func (b *batch) parseLegacy(head []byte, magic byte) {
@@ -115,7 +115,7 @@ func (b *batch) parseLegacy(head []byte, magic byte) {
 	b.firstTime = b.maxTime
 }
 
-func (b *batch) parseCurrent(head []byte) (fault string) {
+func (b *batch) parseCurrent(head []byte) (problem string) {
 	be := binary.BigEndian
 	attributes := be.Uint16(head[attributesAt:])
 	lastDelta := int64(int32(be.Uint32(head[lastDeltaAt:])))

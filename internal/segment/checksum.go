@@ -44,9 +44,9 @@ func shift(crc uint32, bytes int64) uint32 {
 type checksum struct {
 	crc  uint32
 	size int64
-	// cutCRC and cutSize are the same at the last cut.
-	cutCRC  uint32
-	cutSize int64
+	// partCRC and partSize are the same where the last part ended.
+	partCRC  uint32
+	partSize int64
 }
 
 func (c *checksum) add(p []byte) {
@@ -58,9 +58,9 @@ func (c *checksum) derive(before, after uint32, bytes int64) {
 	c.crc, c.size = shift(c.crc^before, bytes)^after, c.size+bytes
 }
 
-// cut returns the CRC32C of what was added since the last cut.
-func (c *checksum) cut() uint32 {
-	crc := c.crc ^ shift(c.cutCRC, c.size-c.cutSize)
-	c.cutCRC, c.cutSize = c.crc, c.size
+// sinceLastPart returns the CRC32C of what was added since it was last called.
+func (c *checksum) sinceLastPart() uint32 {
+	crc := c.crc ^ shift(c.partCRC, c.size-c.partSize)
+	c.partCRC, c.partSize = c.crc, c.size
 	return crc
 }

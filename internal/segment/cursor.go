@@ -3,40 +3,12 @@ package segment
 import (
 	"errors"
 	"fmt"
-	"io"
 )
-
-// File is a log file, and what is known of it from outside.
-type File struct {
-	Data io.ReaderAt
-	Size int64
-	// Base is the offset in the file's name, a lower bound on its offsets.
-	Base int64
-	// Limit, if above 0, is an offset that no batch of the file reaches.
-	Limit int64
-	// EpochLimit, if above 0, is a leader epoch that no batch reaches.
-	EpochLimit int32
-	// Index, if set, is the broker's offset index. It is only ever a hint.
-	Index *io.SectionReader
-}
-
-// readAt fills p. A file that has shrunk is an error, not damage: a follower
-// truncates in place.
-func (f *File) readAt(p []byte, position int64) error {
-	n, err := f.Data.ReadAt(p, position)
-	if n == len(p) {
-		return nil
-	}
-	if errors.Is(err, io.EOF) {
-		err = io.ErrUnexpectedEOF
-	}
-	return fmt.Errorf("read at position %d: %w", position+int64(n), err)
-}
 
 // cursor steps from batch to batch. A batch's checksum does not cover its
 // offset, length or epoch, so the cursor checks that those make sense.
 type cursor struct {
-	file     *File
+	file     *reader
 	position int64 // of the next batch
 	offset   int64 // where the previous batch ended
 	epoch    int32
@@ -46,60 +18,56 @@ type cursor struct {
 
 	// A corrupt offset or epoch that is too high shows only when the next batch
 	// steps back from it. These name the previous batch if it stepped up.
-	offsetLeap, epochLeap leap
+	offsetJump, epochJump jump
 }
 
-type leap struct {
+type jump struct {
 	made             bool
 	position, offset int64
 }
 
-func newCursor(f *File, position int64) cursor {
+func newCursor(f *reader, position int64) cursor {
 	return cursor{file: f, position: position, offset: f.Base, epoch: None, earlierEpoch: None}
 }
 
 func (c *cursor) atEnd() bool { return c.position >= c.file.Size }
 
-// peek describes the next batch. buffered holds any bytes already read from
+// peek describes the next batch in b. known holds any bytes already read from
 // the cursor's position on.
-func (c *cursor) peek(buffered []byte) (batch, error) {
-	room := c.file.Size - c.position
-	if need := min(peekSize, room); int64(len(buffered)) < need {
-		buffered = make([]byte, need)
-		if err := c.file.readAt(buffered, c.position); err != nil {
-			return batch{}, err
-		}
+func (c *cursor) peek(b *batch, known []byte) error {
+	head, err := c.file.peek(c.position, known)
+	if err != nil {
+		return err
 	}
-	b, fault := parseBatch(buffered, room)
-	if fault != "" {
-		return b, c.damage(leap{}, fault)
+	if problem := b.parse(head, c.file.Size-c.position); problem != "" {
+		return c.damage(jump{}, problem)
 	}
 	b.position = c.position
-	if err := c.checkOrder(&b); err != nil {
-		return b, err
+	if err := c.checkOrder(b); err != nil {
+		return err
 	}
 	if b.wrapper {
 		b.first, b.records = c.offset, b.end-c.offset
 	}
-	return b, nil
+	return nil
 }
 
 func (c *cursor) checkOrder(b *batch) error {
 	switch f := c.file; {
 	case b.first < c.offset:
-		return c.damage(c.offsetLeap, fmt.Sprintf("offsets step back from %d to %d", c.offset, b.first))
+		return c.damage(c.offsetJump, fmt.Sprintf("offsets step back from %d to %d", c.offset, b.first))
 	case f.Limit > 0 && b.end > f.Limit:
-		return c.damage(leap{}, fmt.Sprintf("offset %d lies in the next segment, which starts at %d", b.end-1, f.Limit))
+		return c.damage(jump{}, fmt.Sprintf("offset %d lies in the next segment, which starts at %d", b.end-1, f.Limit))
 	case b.epoch != None && b.epoch < c.epoch && !c.epochsRestart(b):
-		return c.damage(c.epochLeap, fmt.Sprintf("leader epochs step back from %d to %d", c.epoch, b.epoch))
+		return c.damage(c.epochJump, fmt.Sprintf("leader epochs step back from %d to %d", c.epoch, b.epoch))
 	case f.EpochLimit > 0 && b.epoch >= f.EpochLimit && !c.epochPredates(b):
-		return c.damage(leap{}, fmt.Sprintf("leader epoch %d is above the partition's, %d", b.epoch, f.EpochLimit-1))
+		return c.damage(jump{}, fmt.Sprintf("leader epoch %d is above the partition's, %d", b.epoch, f.EpochLimit-1))
 	}
 	return nil
 }
 
 // damage blames the next batch, or the previous one if that is the suspect.
-func (c *cursor) damage(suspect leap, reason string) error {
+func (c *cursor) damage(suspect jump, reason string) error {
 	if suspect.made {
 		return &DamageError{Position: suspect.position, Offset: suspect.offset, Reason: reason}
 	}
@@ -108,11 +76,77 @@ func (c *cursor) damage(suspect leap, reason string) error {
 
 // pass moves over the batch that peek returned.
 func (c *cursor) pass(b *batch) {
-	c.offsetLeap = leap{b.first > c.offset || b.wrapper, c.position, c.offset}
-	c.epochLeap = leap{b.epoch > c.epoch, c.position, c.offset}
+	c.offsetJump = jump{b.first > c.offset || b.wrapper, c.position, c.offset}
+	c.epochJump = jump{b.epoch > c.epoch, c.position, c.offset}
 	c.position, c.offset = c.position+b.size, b.end
 	if b.epoch != None {
 		c.earlierEpoch, c.epoch = c.epoch, b.epoch
 	}
 	c.previous = *b
+}
+
+// Inside a scan, each batch is checked against the next. These checks do the
+// same for its edges, where a corrupt header would otherwise pass for offsets
+// that compaction has removed.
+
+// checkJump returns damage if the previous batch stepped up, and a sound batch
+// follows that steps back from it.
+func (c *cursor) checkJump() error {
+	if c.atEnd() || !c.offsetJump.made && !c.epochJump.made {
+		return nil
+	}
+	var next batch
+	err := c.peek(&next, nil)
+	damage, damaged := errors.AsType[*DamageError](err)
+	if damaged && damage.Position < c.position && c.file.checkCRC(&next) == nil {
+		return err
+	}
+	return nil
+}
+
+// checkHole returns damage if b, which a scan stops at, only seems to follow a hole.
+func (c *cursor) checkHole(b *batch) error {
+	beyond := *c
+	beyond.pass(b)
+	beyond.epochJump = jump{} // b is not yielded, so its epoch does not matter
+	return beyond.checkJump()
+}
+
+// checkPrevious returns damage if the previous batch fails its checksum. A seek
+// believes headers, and a corrupt length or count of offsets makes it skip batches.
+func (c *cursor) checkPrevious() error {
+	b := &c.previous
+	if b.size == 0 {
+		return nil
+	}
+	err := c.file.checkCRC(b)
+	if errors.Is(err, errChecksum) {
+		return &DamageError{Position: b.position, Offset: c.offsetJump.offset, Reason: err.Error()}
+	}
+	return err
+}
+
+// Leader epochs start again from 0 when a cluster's metadata is rebuilt over its
+// logs, so a sound log can step back, and can hold epochs that its partition has
+// not reached. A flipped bit looks the same in one batch, but not in two.
+
+// epochsRestart reports whether two batches on each side bear out a step back to b's epoch.
+func (c *cursor) epochsRestart(b *batch) bool {
+	return b.epoch < c.earlierEpoch && c.epochAfter(b) == b.epoch
+}
+
+// epochPredates reports whether a neighbour of b is above the partition's epoch too.
+func (c *cursor) epochPredates(b *batch) bool {
+	return c.epoch >= c.file.EpochLimit || c.epochAfter(b) >= c.file.EpochLimit
+}
+
+// epochAfter returns the epoch of the batch after b, or None if there is no sound one.
+func (c *cursor) epochAfter(b *batch) int32 {
+	position := b.position + b.size
+	head, err := c.file.peek(position, nil)
+	var next batch
+	if err != nil || next.parse(head, c.file.Size-position) != "" {
+		return None
+	}
+	return next.epoch
 }

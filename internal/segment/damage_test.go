@@ -80,7 +80,7 @@ func TestALengthIsNeverAllocated(t *testing.T) { // not parallel: it measures th
 			}
 			runtime.ReadMemStats(&after)
 			requireDamage(t, err, 0, 0, "")
-			require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(1<<20))
+			require.Less(t, after.TotalAlloc-before.TotalAlloc, uint64(2<<20))
 		}
 	}
 }

@@ -41,8 +41,8 @@ func (b Batch) IsControl() bool {
 func Decode(options kgo.ProcessFetchPartitionOpts, p *kmsg.FetchResponseTopicPartition, decompressor kgo.Decompressor) (_ kgo.FetchPartition, next int64) {
 	decoded, next := kgo.ProcessFetchPartition(options, p, decompressor, nil)
 	for data, records := p.RecordBatches, decoded.Records; len(records) > 0; {
-		b, fault := parseBatch(data, int64(len(data)))
-		if fault != "" {
+		var b batch
+		if b.parse(data, int64(len(data))) != "" {
 			break
 		}
 		n := sort.Search(len(records), func(i int) bool { return records[i].Offset >= b.end })

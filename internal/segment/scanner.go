@@ -57,7 +57,8 @@ func (f File) Scan(from, bound int64, transactions Transactions) (*Scanner, erro
 		return nil, err
 	}
 	s := &Scanner{cursor: c, bound: bound, transactions: transactions, sum: newSummarizer(from)}
-	if s.err = s.next(nil); s.err != nil && !errors.Is(s.err, io.EOF) {
+	s.err = s.next(nil)
+	if s.err != nil && !errors.Is(s.err, io.EOF) {
 		return nil, s.err
 	}
 	b := &s.current
@@ -100,7 +101,7 @@ func (s *Scanner) Result() (Summary, Stop) {
 }
 
 // CutCRC32C returns the checksum of what was yielded since it was last called.
-func (s *Scanner) CutCRC32C() uint32 { return s.checksum.cut() }
+func (s *Scanner) CutCRC32C() uint32 { return s.checksum.sinceLastPart() }
 
 // Read implements [io.Reader]. Damage is a [*DamageError].
 func (s *Scanner) Read(p []byte) (n int, err error) {
@@ -108,14 +109,16 @@ func (s *Scanner) Read(p []byte) (n int, err error) {
 		return 0, s.err
 	}
 	p = p[:min(int64(len(p)), s.Limit())]
-	if s.err = s.cursor.file.readAt(p, s.cursor.position+s.done); s.err != nil {
+	s.err = s.cursor.file.readAt(p, s.cursor.position+s.done)
+	if s.err != nil {
 		return 0, s.err
 	}
 	summed := 0
 	for n < len(p) && s.err == nil {
 		before := s.crc
 		taken, covered := s.consume(p[n:])
-		if n += taken; covered >= minDerived && s.current.crcTable == castagnoli {
+		n += taken
+		if covered >= minDerived && s.current.crcTable == castagnoli {
 			s.checksum.add(p[summed : n-covered])
 			s.checksum.derive(before, s.crc, int64(covered))
 			summed = n
@@ -127,6 +130,9 @@ func (s *Scanner) Read(p []byte) (n int, err error) {
 	if s.err != nil && !errors.Is(s.err, io.EOF) {
 		// With a count, io.ReadFull would drop the error.
 		return 0, s.err
+	}
+	if last := &s.cursor.previous; s.err != nil {
+		s.cursor.file.Positions.add(knownBatch{last.position, last.end})
 	}
 	s.checksum.add(p[summed:n])
 	return n, s.err
@@ -147,7 +153,7 @@ func (s *Scanner) consume(p []byte) (taken, covered int) {
 func (s *Scanner) finish(rest []byte) error {
 	b := &s.current
 	if s.crc != b.crc {
-		return s.cursor.damage(leap{}, errChecksum.Error())
+		return s.cursor.damage(jump{}, errChecksum.Error())
 	}
 	s.sum.add(b)
 	switch {
@@ -167,14 +173,14 @@ func (s *Scanner) next(buffered []byte) (err error) {
 	s.done, s.crc = 0, 0
 	if s.cursor.offset >= s.bound {
 		if s.sum.Size > 0 {
-			err = s.cursor.checkLeap()
+			err = s.cursor.checkJump()
 		}
 		return cmp.Or(err, s.end(AtBound))
 	}
 	if s.cursor.atEnd() {
 		return s.end(AtEndOfFile)
 	}
-	if s.current, err = s.cursor.peek(buffered); err != nil {
+	if err := s.cursor.peek(&s.current, buffered); err != nil {
 		return err
 	}
 	switch b := &s.current; {
@@ -182,8 +188,9 @@ func (s *Scanner) next(buffered []byte) (err error) {
 		return cmp.Or(s.cursor.checkHole(b), s.end(AtBound))
 	case b.end > s.bound:
 		// A corrupt count of offsets looks the same, and the checksum tells.
-		if err = s.cursor.file.checkCRC(b); errors.Is(err, errChecksum) {
-			return s.cursor.damage(leap{}, err.Error())
+		err = s.cursor.file.checkCRC(b)
+		if errors.Is(err, errChecksum) {
+			return s.cursor.damage(jump{}, err.Error())
 		}
 		return cmp.Or(err, s.cursor.checkHole(b), s.end(InBatch))
 	case s.sum.Size > 0 && (b.end-s.sum.First > math.MaxInt32 || s.sum.Size+b.size > math.MaxInt32):

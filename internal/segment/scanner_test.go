@@ -151,10 +151,12 @@ func TestTransactionsNeedNoListener(t *testing.T) {
 }
 
 func BenchmarkScan(b *testing.B) {
-	for name, records := range map[string]int64{"1 record a batch": 1, "100 records a batch": 100} {
+	for name, shape := range map[string]struct{ records, valueBytes int64 }{
+		"1 small record a batch": {1, 20}, "1 record a batch": {1, 1000}, "100 records a batch": {100, 1000},
+	} {
 		var batches st.Batches
-		for _, batch := range st.Run(0, 30_000, records) {
-			batch.Value = make([]byte, 1000)
+		for _, batch := range st.Run(0, 30_000, shape.records) {
+			batch.Value = make([]byte, shape.valueBytes)
 			batches = append(batches, batch)
 		}
 		f, buffer := fileOf(0, batches), make([]byte, 1<<20)

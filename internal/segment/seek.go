@@ -3,12 +3,9 @@ package segment
 import (
 	"encoding/binary"
 	"errors"
-	"hash/crc32"
+	"math"
 	"sort"
 )
-
-// seekBuffer is how much a walk over headers reads at a time.
-const seekBuffer = 16 << 10
 
 // Place is where a search of a file ended.
 type Place struct {
@@ -28,49 +25,88 @@ func (f File) Find(offset int64) (Place, error) {
 	if err != nil || c.atEnd() {
 		return Place{c.position, c.offset, c.offset, c.epoch}, err
 	}
-	b, err := c.peek(nil)
-	if err != nil {
+	var b batch
+	if err := c.peek(&b, nil); err != nil {
 		return Place{c.position, c.offset, c.offset, c.epoch}, err
 	}
 	return Place{c.position, b.first, b.end, b.epoch}, nil
 }
 
-// seek returns a cursor past all batches that end at or before offset.
-func (f *File) seek(offset int64) (cursor, error) {
-	c := newCursor(f, 0)
-	if hinted, ok := f.hint(offset); ok {
-		c = hinted
+// EstimateSize returns the bytes of the batches from offset first up to end.
+// It errs high where the answer would take a long walk, as without an index.
+func (f File) EstimateSize(first, end int64) int64 {
+	from, _ := f.seekWithin(first, minReadAhead) // any batch that it reached is early enough
+	if end == math.MaxInt64 || f.Limit > 0 && end >= f.Limit {
+		return f.Size - from.position
 	}
-	var buffer, buffered []byte
+	to, err := f.seekWithin(end, minReadAhead)
+	if _, damaged := errors.AsType[*DamageError](err); err != nil && !damaged {
+		return f.Size - from.position
+	}
+	return max(to.position-from.position, 0)
+}
+
+// seek returns a cursor past all batches that end at or before offset.
+func (f File) seek(offset int64) (cursor, error) { return f.seekWithin(offset, f.Size) }
+
+var errTooFar = errors.New("the offset is too far from any known position")
+
+// seekWithin is seek that gives up after it has walked so many bytes.
+func (f File) seekWithin(offset, maxBytes int64) (cursor, error) {
+	c := (&reader{File: f}).cursorNear(offset)
+	limit := c.position + maxBytes
+	var b batch
+	var passed knownBatch // only one that the next has borne out
+	defer func() { f.Positions.add(passed) }()
 	for !c.atEnd() && c.offset < offset {
-		if len(buffered) < peekSize {
-			if buffer == nil {
-				buffer = make([]byte, seekBuffer)
-			}
-			buffered = buffer[:min(seekBuffer, f.Size-c.position)]
-			if err := f.readAt(buffered, c.position); err != nil {
-				return c, err
-			}
+		if c.position+min(peekSize, f.Size-c.position) > limit {
+			return c, errTooFar
 		}
-		b, err := c.peek(buffered)
-		if err != nil || b.end > offset {
+		if err := c.peek(&b, nil); err != nil {
 			return c, err
 		}
+		if c.previous.position/positionInterval > passed.position/positionInterval {
+			f.Positions.add(passed)
+		}
+		passed = knownBatch{c.previous.position, c.previous.end}
+		if b.end > offset {
+			break
+		}
 		c.pass(&b)
-		buffered = buffered[min(b.size, int64(len(buffered))):]
 	}
 	return c, nil
 }
 
-// hint returns a cursor shortly before offset, if the broker's index leads to
-// a sound batch there. The index may be padded, stale or another file's.
-func (f *File) hint(offset int64) (cursor, bool) {
-	if f.Index == nil || offset <= f.Base {
-		return cursor{}, false
+// cursorNear returns a cursor shortly before offset, if a hint leads to a sound
+// batch there, and otherwise one at the start of the file.
+func (r *reader) cursorNear(offset int64) cursor {
+	if offset <= r.Base {
+		return newCursor(r, 0)
 	}
-	var position int64
+	indexed, known := r.indexedBefore(offset), r.Positions.before(offset)
+	for _, position := range []int64{max(indexed, known), min(indexed, known)} {
+		c := newCursor(r, position)
+		var b batch
+		if position == 0 || c.atEnd() || c.peek(&b, nil) != nil || b.end > offset || r.checkCRC(&b) != nil {
+			continue
+		}
+		c.pass(&b)
+		c.offsetJump, c.epochJump = jump{}, jump{} // nothing came before it to jump from
+		c.previous = batch{}                       // it was checked above
+		c.earlierEpoch = c.epoch
+		return c
+	}
+	return newCursor(r, 0)
+}
+
+// indexedBefore returns the position that the broker's index has for a batch
+// below offset, or 0. The index may be padded, stale or another file's.
+func (f *File) indexedBefore(offset int64) (position int64) {
+	if f.Index == nil {
+		return 0
+	}
+	var entry [indexEntrySize]byte
 	sort.Search(int(f.Index.Size()/indexEntrySize), func(i int) bool {
-		var entry [indexEntrySize]byte
 		if _, err := f.Index.ReadAt(entry[:], int64(i)*indexEntrySize); err != nil {
 			return true
 		}
@@ -81,35 +117,5 @@ func (f *File) hint(offset int64) (cursor, bool) {
 		position = at
 		return false
 	})
-	if position == 0 {
-		return cursor{}, false
-	}
-	c := newCursor(f, position)
-	b, err := c.peek(nil)
-	if err != nil || b.end > offset || f.checkCRC(&b) != nil {
-		return cursor{}, false
-	}
-	c.pass(&b)
-	c.offsetLeap, c.epochLeap = leap{}, leap{} // nothing came before it to leap from
-	c.previous = batch{}                       // it was checked above
-	c.earlierEpoch = c.epoch
-	return c, true
-}
-
-var errChecksum = errors.New("the checksum does not match")
-
-func (f *File) checkCRC(b *batch) error {
-	sum := crc32.New(b.crcTable)
-	buffer := make([]byte, min(b.size, seekBuffer))
-	for done := b.crcFrom; done < b.size; done += int64(len(buffer)) {
-		buffer = buffer[:min(int64(len(buffer)), b.size-done)]
-		if err := f.readAt(buffer, b.position+done); err != nil {
-			return err
-		}
-		sum.Write(buffer)
-	}
-	if sum.Sum32() != b.crc {
-		return errChecksum
-	}
-	return nil
+	return position
 }

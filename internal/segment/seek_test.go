@@ -71,22 +71,28 @@ func TestAnIndexThatPointsIntoARecordIsIgnored(t *testing.T) {
 	require.Equal(t, st.Run(2, 5, 1).Bytes(), mustScan(t, hinted, 2, 5).Bytes)
 }
 
+// meter counts the reads of a file, and their bytes.
 type meter struct {
 	io.ReaderAt
-	bytes int64
+	reads, bytes int64
 }
 
 func (m *meter) ReadAt(p []byte, at int64) (int, error) {
-	m.bytes += int64(len(p))
+	m.reads, m.bytes = m.reads+1, m.bytes+int64(len(p))
 	return m.ReaderAt.ReadAt(p, at)
+}
+
+func metered(f segment.File) (segment.File, *meter) {
+	m := &meter{ReaderAt: f.Data}
+	f.Data = m
+	return f, m
 }
 
 func TestAPaddedIndexSparesReadingUpToTheTail(t *testing.T) {
 	t.Parallel()
 	f := fileOf(0, st.Run(0, 50_000, 10))
 	f = withIndex(f, append(mustScan(t, f, 0, unbounded).Index, make([]byte, 1<<20)...))
-	read := &meter{ReaderAt: f.Data}
-	f.Data = read
+	f, read := metered(f)
 	require.Equal(t, st.Records(49_990, 50_000).Bytes(), mustScan(t, f, 49_990, unbounded).Bytes)
 	require.Less(t, read.bytes, f.Size/50)
 }

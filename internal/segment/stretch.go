@@ -46,7 +46,7 @@ type Batch struct {
 // and ends the sequence.
 func (s *Stretch) Batches(offset int64) iter.Seq2[Batch, error] {
 	return func(yield func(Batch, error) bool) {
-		file := &File{Data: shifted{bytes.NewReader(s.Data), s.From}, Size: s.Size, Base: s.Index.Base, Limit: s.End}
+		file := &reader{File: File{Data: shifted{bytes.NewReader(s.Data), s.From}, Size: s.Size, Base: s.Index.Base, Limit: s.End}}
 		start := max(s.From, s.Index.Find(offset))
 		w := walk{Stretch: s, cursor: newCursor(file, start), element: s.Index.From(start)}
 		for w.cursor.position < s.To {
@@ -79,12 +79,12 @@ type walk struct {
 // unread, so that a reader can start after damage.
 func (w *walk) next(offset int64) (batch, error) {
 	c := &w.cursor
-	b, err := c.peek(w.Data[c.position-w.From:])
-	if err != nil {
+	var b batch
+	if err := c.peek(&b, w.Data[c.position-w.From:]); err != nil {
 		return b, err
 	}
-	if fault := w.misplaced(&b); fault != "" {
-		return b, c.damage(leap{}, fault)
+	if problem := w.misplaced(&b); problem != "" {
+		return b, c.damage(jump{}, problem)
 	}
 	if b.end <= offset {
 		c.pass(&b)
@@ -95,11 +95,11 @@ func (w *walk) next(offset int64) (batch, error) {
 			return b, err
 		}
 	}
-	if fault := w.unsound(&b); fault != "" {
-		return b, c.damage(leap{}, fault)
+	if problem := w.unsound(&b); problem != "" {
+		return b, c.damage(jump{}, problem)
 	}
-	if c.pass(&b); c.offsetLeap.made {
-		return b, w.checkLeap(&b)
+	if c.pass(&b); c.offsetJump.made {
+		return b, w.checkJump(&b)
 	}
 	return b, nil
 }
@@ -132,18 +132,19 @@ func (w *walk) unsound(b *batch) string {
 	return ""
 }
 
-// checkLeap holds a batch that follows a hole against the next header, since a
+// checkJump holds a batch that follows a hole against the next header, since a
 // corrupt offset looks like offsets that compaction removed.
-func (w *walk) checkLeap(b *batch) error {
+func (w *walk) checkJump(b *batch) error {
 	c := &w.cursor
 	if c.atEnd() {
 		return nil
 	}
-	next, fault := parseBatch(w.Data[c.position-w.From:], w.Size-c.position)
-	if vouched := w.element > 0 && w.Index.Position(w.element-1) == b.position; vouched || fault != "" || next.first >= b.end {
+	var next batch
+	problem := next.parse(w.Data[c.position-w.From:], w.Size-c.position)
+	if vouched := w.element > 0 && w.Index.Position(w.element-1) == b.position; vouched || problem != "" || next.first >= b.end {
 		return nil
 	}
-	return c.damage(c.offsetLeap, fmt.Sprintf("offsets step back from %d to %d", b.end, next.first))
+	return c.damage(c.offsetJump, fmt.Sprintf("offsets step back from %d to %d", b.end, next.first))
 }
 
 // checkSkipped returns damage if the batch that was last skipped only seems to end before offset.
@@ -152,8 +153,9 @@ func (w *walk) checkSkipped(offset int64) error {
 		return nil
 	}
 	if w.cursor.position == w.To && !w.cursor.atEnd() {
-		next, fault := parseBatch(w.Data[w.To-w.From:], w.Size-w.To)
-		if fault == "" && next.first <= offset {
+		var next batch
+		problem := next.parse(w.Data[w.To-w.From:], w.Size-w.To)
+		if problem == "" && next.first <= offset {
 			return nil
 		}
 	}

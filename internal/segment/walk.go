@@ -21,7 +21,7 @@ type Header struct {
 	Cleaned bool
 }
 
-// Walker steps through the batches of a file. Its reads are small, so give it a buffered one.
+// Walker steps through the batches of a file.
 type Walker struct{ cursor cursor }
 
 // Walk returns a walker of the batches that end after offset from.
@@ -39,12 +39,13 @@ func (w *Walker) Next() (Header, error) {
 	if c.atEnd() {
 		return Header{}, io.EOF
 	}
-	b, err := c.peek(nil)
+	var b batch
+	err := c.peek(&b, nil)
 	if err == nil {
 		err = c.file.checkCRC(&b)
 	}
 	if errors.Is(err, errChecksum) {
-		err = c.damage(leap{}, err.Error())
+		err = c.damage(jump{}, err.Error())
 	}
 	if err != nil {
 		return Header{}, err
