@@ -44,12 +44,34 @@ func TestBrokerAddress(t *testing.T) {
 	}
 }
 
+func TestBrokerAddressFromTheKeysBeforeListeners(t *testing.T) {
+	for _, c := range []struct{ properties, want string }{
+		{"port=1", "localhost:1"},
+		{"host.name=a", "a:9092"},
+		{"host.name=a\nport=1", "a:1"},
+		{"host.name=::1\nport=1", "[::1]:1"},
+		{"host.name=0.0.0.0\nport=1", "localhost:1"},
+		{"host.name=a\nport=1\nadvertised.host.name=b", "b:1"},
+		{"host.name=a\nport=1\nadvertised.port=2", "a:2"},
+		{"port=1\nadvertised.host.name=${H}", "localhost:1"},
+		{"port=1\nadvertised.host.name=b\nadvertised.listeners=PLAINTEXT://c:3", "c:3"},
+		{"host.name=a\nport=1\nlisteners=PLAINTEXT://:3", "localhost:3"},
+		{"advertised.host.name=b\nlisteners=PLAINTEXT://:3", "localhost:3"},
+		{"port=1\nadvertised.port=2\nprocess.roles=broker", "localhost:9092"},
+	} {
+		s, err := loadBroker(t, "broker.id=1\n"+c.properties)
+		require.NoError(t, err, c.properties)
+		require.Equal(t, []string{c.want}, s.Brokers, c.properties)
+	}
+}
+
 func TestBrokerConfigErrors(t *testing.T) {
 	for properties, want := range map[string]string{
 		"listeners=SASL_SSL://:1":             "no PLAINTEXT listener",
 		"listeners=PLAINTEXT://:0":            "no fixed HOST:PORT",
 		"log.dirs=${env:DATA}/logs":           "placeholder",
 		`log.dirs="/a"`:                       "log.dirs is in quotes",
+		"broker.id=1\nport=1 # was 2":         `:2: port is "1 # was 2"`,
 		"log.dirs=,":                          "names no directory",
 		"bootstrap.servers=a:1":               "not a broker's server.properties",
 		"node.id=1\nprocess.roles=controller": "holds no topics",

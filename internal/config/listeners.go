@@ -9,13 +9,37 @@ import (
 	"strings"
 )
 
-const plaintext = "PLAINTEXT"
+const plaintext, defaultPort = "PLAINTEXT", "9092"
 
 // A listener is one NAME://HOST:PORT. Kafka folds the name to upper case.
 type listener struct{ name, address string }
 
+// addLegacyListeners spells port, host.name and their advertised forms as the
+// listeners that Kafka before 3.0 makes of them. Later releases ignore those keys,
+// so they count only where nothing newer is set. Beside listeners, Kafka 2.8 would
+// still advertise them, but a listener's own address reaches it just as well.
+func (c brokerConfig) addLegacyListeners() error {
+	if c["listeners"] != "" || c["process.roles"] != "" {
+		return nil
+	}
+	port := cmp.Or(c["port"], defaultPort)
+	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
+		return fmt.Errorf("port is %q, which is not a port number", port)
+	}
+	spell := func(host, port string) string {
+		return plaintext + "://" + net.JoinHostPort(strings.Trim(host, "[]"), port)
+	}
+	c["listeners"] = spell(c["host.name"], port)
+	c["advertised.listeners"] = cmp.Or(c["advertised.listeners"],
+		spell(cmp.Or(c["advertised.host.name"], c["host.name"]), cmp.Or(c["advertised.port"], port)))
+	return nil
+}
+
 // address chooses where a client beside the broker can reach it with this security protocol.
 func (c brokerConfig) address(protocol string) (string, error) {
+	if err := c.addLegacyListeners(); err != nil {
+		return "", err
+	}
 	chosen, err := c.listener(protocol)
 	if err != nil {
 		return "", err
@@ -37,7 +61,7 @@ func (c brokerConfig) address(protocol string) (string, error) {
 // listener prefers the listener that brokers use among themselves,
 // which is sure to be reachable from a broker's machine.
 func (c brokerConfig) listener(protocol string) (listener, error) {
-	listeners := cmp.Or(c["listeners"], plaintext+"://:9092")
+	listeners := cmp.Or(c["listeners"], plaintext+"://:"+defaultPort)
 	controllers := splitList(strings.ToUpper(c["controller.listener.names"]))
 	usable := slices.DeleteFunc(parseListeners(listeners), func(l listener) bool {
 		return slices.Contains(controllers, l.name) || c.protocol(l.name) != protocol
