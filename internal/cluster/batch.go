@@ -7,44 +7,44 @@ import (
 
 // batcher lets calls that overlap share one request. Each answer was asked for
 // after its call began.
-type batcher[Question comparable, Answer any] struct {
-	ask func(context.Context, map[Partition]Question) (map[Partition]Answer, error)
+type batcher[Query comparable, Answer any] struct {
+	ask func(context.Context, map[Partition]Query) (map[Partition]Answer, error)
 
-	asking  sync.Mutex // held while a batch is with the broker
+	asking  sync.Mutex // locked while a batch is with the broker
 	mu      sync.Mutex
-	waiting *batch[Question, Answer]
+	waiting *batch[Query, Answer]
 }
 
-type batch[Question comparable, Answer any] struct {
-	questions map[Partition]Question
-	asked     bool
-	answers   map[Partition]Answer
-	err       error
+type batch[Query comparable, Answer any] struct {
+	queries map[Partition]Query
+	asked   bool
+	answers map[Partition]Answer
+	err     error
 }
 
-func (b *batcher[Question, Answer]) call(ctx context.Context, p Partition, q Question) (answer Answer, _ error) {
+func (b *batcher[Query, Answer]) call(ctx context.Context, p Partition, q Query) (answer Answer, _ error) {
 	b.mu.Lock()
 	if b.waiting == nil {
-		b.waiting = &batch[Question, Answer]{questions: map[Partition]Question{}}
+		b.waiting = &batch[Query, Answer]{queries: map[Partition]Query{}}
 	}
-	mine := b.waiting
-	mine.questions[p] = q
+	current := b.waiting
+	current.queries[p] = q
 	b.mu.Unlock()
 
 	b.asking.Lock()
 	defer b.asking.Unlock()
-	if !mine.asked {
+	if !current.asked {
 		b.mu.Lock()
-		b.waiting, mine.asked = nil, true
+		b.waiting, current.asked = nil, true
 		b.mu.Unlock()
 		// The answer is for the other callers too.
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), questionTimeout)
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), requestTimeout)
 		defer cancel()
-		mine.answers, mine.err = b.ask(ctx, mine.questions)
+		current.answers, current.err = b.ask(ctx, current.queries)
 	}
-	answer, answered := mine.answers[p]
-	if mine.err == nil && (!answered || mine.questions[p] != q) {
+	answer, answered := current.answers[p]
+	if current.err == nil && (!answered || current.queries[p] != q) {
 		return answer, ErrNotReady
 	}
-	return answer, mine.err
+	return answer, current.err
 }

@@ -1,5 +1,5 @@
-// Package cluster puts questions to Kafka's brokers. Each covers many
-// partitions, and changes nothing in the cluster.
+// Package cluster reads metadata, offsets and configs from Kafka's brokers. Each
+// request covers many partitions, and changes nothing in the cluster.
 package cluster
 
 import (
@@ -16,8 +16,13 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// questionTimeout bounds one question, retries included. Callers ask again.
-const questionTimeout = 10 * time.Second
+// requestTimeout bounds one call, retries included. Callers ask again.
+const requestTimeout = 10 * time.Second
+
+// PermissionProbe is the name of a topic, group or transactional id that no ACL is
+// meant to spell out. A listing leaves out with no error what the caller may not
+// describe, but a request for this name is refused. Asking creates nothing.
+const PermissionProbe = "sediment-permission-probe"
 
 var (
 	// ErrNotLeader means that the node does not lead the partition, or not at that epoch.
@@ -66,13 +71,17 @@ func (c *Client) Close() { c.kafka.Close() }
 
 // ID returns the cluster's id. If expected is not "", any other is [ErrOtherCluster].
 func (c *Client) ID(ctx context.Context, expected string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	metadata, err := c.admin.BrokerMetadata(ctx)
 	if err != nil {
-		return "", fmt.Errorf("reach the brokers at %s: %w", c.seeds, err)
+		return "", c.unreachable(err)
 	}
 	return metadata.Cluster, c.checkID(metadata.Cluster, expected)
+}
+
+func (c *Client) unreachable(err error) error {
+	return fmt.Errorf("reach the brokers at %s: %w", c.seeds, err)
 }
 
 func (c *Client) checkID(id, expected string) error {
@@ -82,8 +91,8 @@ func (c *Client) checkID(id, expected string) error {
 	return nil
 }
 
-// metadata asks afresh. kadm would answer from a cache, and would fail the
-// whole question over one topic that the caller may not describe.
+// metadata always asks a broker. kadm would answer from a cache, and would fail the
+// whole request over one topic that the caller may not describe.
 func metadata(ctx context.Context, broker kmsg.Requestor, topics []string) (*kmsg.MetadataResponse, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.AllowAutoTopicCreation = false
@@ -94,5 +103,5 @@ func metadata(ctx context.Context, broker kmsg.Requestor, topics []string) (*kms
 	return request.RequestWith(ctx, broker)
 }
 
-// spell writes a topic id as partition.metadata does.
-func spell(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }
+// formatTopicID writes a topic id as partition.metadata does.
+func formatTopicID(id [16]byte) string { return base64.RawURLEncoding.EncodeToString(id[:]) }

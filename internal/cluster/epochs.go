@@ -17,61 +17,83 @@ func (n *Node) Confirm(ctx context.Context, p Partition, epoch int32) error {
 	return cmp.Or(err, answer.err)
 }
 
-type epochQuestion struct{ current, asked int32 }
+// EpochQuery asks where the epoch Asked ends, of a leader that is at Current.
+type EpochQuery struct{ Current, Asked int32 }
 
-type epochAnswer struct {
-	epoch int32
-	end   int64
-	err   error
+// EpochEndOffset is what [Node.EpochEnd] returns.
+type EpochEndOffset struct {
+	Epoch int32
+	End   int64
+}
+
+type epochResult struct {
+	EpochEndOffset
+	err error
 }
 
 // EpochEnd returns the highest epoch of the leader's log that is no higher than
 // the one asked about, and the offset at which it ends. Both are -1 if the
 // leader cannot say. Calls that overlap share their requests.
 func (n *Node) EpochEnd(ctx context.Context, p Partition, current, asked int32) (epoch int32, end int64, err error) {
-	answer, err := n.epochEnds.call(ctx, p, epochQuestion{current, asked})
-	if err = cmp.Or(err, answer.err); err != nil {
+	answer, err := n.epochEnds.call(ctx, p, EpochQuery{current, asked})
+	if err := cmp.Or(err, answer.err); err != nil {
 		return -1, -1, err
 	}
-	return answer.epoch, answer.end, nil
+	return answer.Epoch, answer.End, nil
 }
 
-func (n *Node) askEpochEnds(ctx context.Context, questions map[Partition]epochQuestion) (map[Partition]epochAnswer, error) {
-	byName, request := named(questions), kmsg.NewPtrOffsetForLeaderEpochRequest()
+// EpochEnds is [Node.EpochEnd] for many partitions at once. It leaves out those
+// for which the leader cannot say.
+func (n *Node) EpochEnds(ctx context.Context, queries map[Partition]EpochQuery) (map[Partition]EpochEndOffset, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	answers, err := n.fetchEpochEnds(ctx, queries)
+	ends := map[Partition]EpochEndOffset{}
+	for p, answer := range answers {
+		if answer.err == nil && answer.Epoch >= 0 && answer.End >= 0 {
+			ends[p] = answer.EpochEndOffset
+		}
+	}
+	return ends, err
+}
+
+func (n *Node) fetchEpochEnds(ctx context.Context, queries map[Partition]EpochQuery) (map[Partition]epochResult, error) {
+	byName, request := groupByTopic(queries), kmsg.NewPtrOffsetForLeaderEpochRequest()
 	request.ReplicaID = asConsumer
 	for topic, partitions := range byName {
 		item := kmsg.OffsetForLeaderEpochRequestTopic{Topic: topic}
 		for index, p := range partitions {
 			item.Partitions = append(item.Partitions, kmsg.OffsetForLeaderEpochRequestTopicPartition{
-				Partition: index, CurrentLeaderEpoch: questions[p].current, LeaderEpoch: questions[p].asked,
+				Partition: index, CurrentLeaderEpoch: queries[p].Current, LeaderEpoch: queries[p].Asked,
 			})
 		}
 		request.Topics = append(request.Topics, item)
 	}
 	response, err := request.RequestWith(ctx, n.broker())
 	if err != nil {
-		return nil, n.failed(err)
+		return nil, n.requestError(err)
 	}
-	// The questions went by name.
-	after, err := n.leadership(ctx, slices.Collect(maps.Keys(questions)))
+	// The request went by topic name, so the ids are checked after it.
+	after, err := n.leadership(ctx, slices.Collect(maps.Keys(queries)))
 	if err != nil {
 		return nil, err
 	}
-	answers := map[Partition]epochAnswer{}
+	answers := map[Partition]epochResult{}
 	for _, topic := range response.Topics {
 		for _, answer := range topic.Partitions {
 			p := byName[topic.Topic][answer.Partition]
-			answers[p] = epochAnswer{answer.LeaderEpoch, answer.EndOffset, cmp.Or(partitionError(answer.ErrorCode), after[p].Err)}
+			end := EpochEndOffset{answer.LeaderEpoch, answer.EndOffset}
+			answers[p] = epochResult{end, cmp.Or(partitionError(answer.ErrorCode), after[p].Err)}
 		}
 	}
 	return answers, nil
 }
 
-// named groups partitions as requests name them. Of two incarnations it keeps
+// groupByTopic groups partitions as requests name them. Of two incarnations it keeps
 // one, since a request cannot name both.
-func named[Question any](questions map[Partition]Question) map[string]map[int32]Partition {
+func groupByTopic[Query any](queries map[Partition]Query) map[string]map[int32]Partition {
 	byName := map[string]map[int32]Partition{}
-	for p := range questions {
+	for p := range queries {
 		if byName[p.Topic] == nil {
 			byName[p.Topic] = map[int32]Partition{}
 		}

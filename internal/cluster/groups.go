@@ -12,9 +12,6 @@ import (
 )
 
 const (
-	// probeGroup is asked about because a listing hides groups without an error.
-	// Asking creates nothing.
-	probeGroup = "sediment-permission-probe"
 	// OffsetFetch takes several groups from one version on, and drops topics' names after another.
 	batchedOffsetFetch, lastNamedOffsetFetch = 8, 9
 	groupsPerRequest                         = 500
@@ -41,26 +38,26 @@ type Groups struct {
 // Groups returns the committed offsets of the groups that the broker
 // coordinates. It also asks about these groups and topics, which may be gone.
 func (n *Node) Groups(ctx context.Context, groups, topics []string) (Groups, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*questionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
 	defer cancel()
 	g := Groups{Commits: map[string]map[string][]Commit{}}
 	listed, err := kmsg.NewPtrListGroupsRequest().RequestWith(ctx, n.broker())
 	if err != nil {
-		return g, n.failed(err)
+		return g, n.requestError(err)
 	}
 	// A listing that fails in part, as while offsets load, still names sound groups.
-	names := append([]string{probeGroup}, groups...)
+	names := append([]string{PermissionProbe}, groups...)
 	for _, group := range listed.Groups {
 		names = append(names, group.Group)
 	}
 	for names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) > 0; {
 		asked, err := n.fetchOffsets(ctx, names[:min(len(names), groupsPerRequest)], &g)
 		if err != nil {
-			return g, n.failed(err)
+			return g, n.requestError(err)
 		}
 		names = names[asked:]
 	}
-	delete(g.Commits, probeGroup)
+	delete(g.Commits, PermissionProbe)
 	topics = slices.Clone(topics)
 	for _, commits := range g.Commits {
 		topics = slices.AppendSeq(topics, maps.Keys(commits))
@@ -137,7 +134,7 @@ func (g *Groups) add(group kmsg.OffsetFetchResponseGroup) {
 func (n *Node) topicIDs(ctx context.Context, topics []string) (map[string]string, error) {
 	response, err := metadata(ctx, n.broker(), topics)
 	if err != nil {
-		return nil, n.failed(err)
+		return nil, n.requestError(err)
 	}
 	if response.ClusterID == nil {
 		return nil, fmt.Errorf("%w: it states no cluster id", ErrNotReady)
@@ -145,7 +142,7 @@ func (n *Node) topicIDs(ctx context.Context, topics []string) (map[string]string
 	ids := map[string]string{}
 	for _, topic := range response.Topics {
 		if topic.ErrorCode == 0 && topic.Topic != nil {
-			ids[*topic.Topic] = spell(topic.TopicID)
+			ids[*topic.Topic] = formatTopicID(topic.TopicID)
 		}
 	}
 	return ids, n.client.checkID(*response.ClusterID, n.clusterID)

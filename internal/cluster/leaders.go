@@ -3,7 +3,6 @@ package cluster
 import (
 	"context"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 )
@@ -15,11 +14,11 @@ func (c *Client) Positions(ctx context.Context, clusterID string, partitions []P
 	for _, p := range partitions {
 		wanted[p], names[p.Topic] = true, true
 	}
-	asking, cancel := context.WithTimeout(ctx, questionTimeout)
+	asking, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	response, err := metadata(asking, c.kafka, slices.Collect(maps.Keys(names)))
 	if err != nil {
-		return nil, fmt.Errorf("reach the brokers at %s: %w", c.seeds, err)
+		return nil, c.unreachable(err)
 	}
 	byLeader := map[int32][]Partition{}
 	for _, topic := range response.Topics {
@@ -27,7 +26,7 @@ func (c *Client) Positions(ctx context.Context, clusterID string, partitions []P
 			if topic.Topic == nil || partition.Leader < 0 {
 				continue
 			}
-			if p := (Partition{*topic.Topic, spell(topic.TopicID), partition.Partition}); wanted[p] {
+			if p := (Partition{*topic.Topic, formatTopicID(topic.TopicID), partition.Partition}); wanted[p] {
 				byLeader[partition.Leader] = append(byLeader[partition.Leader], p)
 			}
 		}

@@ -18,7 +18,7 @@ type Node struct {
 	id        int32
 
 	confirmations batcher[int32, listedOffset]
-	epochEnds     batcher[epochQuestion, epochAnswer]
+	epochEnds     batcher[EpochQuery, epochResult]
 	stabilities   batcher[int32, Stability]
 	coordinations batcher[int64, Coordination]
 }
@@ -26,13 +26,13 @@ type Node struct {
 // Node returns the broker that has this id in the cluster with that id.
 func (c *Client) Node(clusterID string, id int32) *Node {
 	n := &Node{client: c, clusterID: clusterID, id: id}
-	n.epochEnds.ask = n.askEpochEnds
+	n.epochEnds.ask = n.fetchEpochEnds
 	n.stabilities.ask = n.Stabilities
 	n.coordinations.ask = func(ctx context.Context, producers map[Partition]int64) (map[Partition]Coordination, error) {
 		return c.Coordinations(ctx, producers), nil
 	}
 	n.confirmations.ask = func(ctx context.Context, epochs map[Partition]int32) (map[Partition]listedOffset, error) {
-		return n.offsets(ctx, epochs, earliest)
+		return n.offsets(ctx, epochs, earliest, readUncommitted)
 	}
 	return n
 }
@@ -50,7 +50,7 @@ type Position struct {
 
 // Positions returns a position for each partition, in four requests.
 func (n *Node) Positions(ctx context.Context, partitions []Partition) (map[Partition]Position, error) {
-	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	positions, err := n.leadership(ctx, partitions)
 	if err != nil {
@@ -65,33 +65,45 @@ func (n *Node) Positions(ctx context.Context, partitions []Partition) (map[Parti
 	if len(epochs) == 0 {
 		return positions, nil
 	}
-	starts, err := n.offsets(ctx, epochs, earliest)
+	led, err := n.positionsAt(ctx, epochs)
 	if err != nil {
 		return nil, err
 	}
-	ends, err := n.offsets(ctx, epochs, latest)
+	maps.Copy(positions, led)
+	return positions, nil
+}
+
+// positionsAt reads the log starts and then the high watermarks of partitions that
+// the node leads at these epochs, and then checks that it still leads them.
+func (n *Node) positionsAt(ctx context.Context, epochs map[Partition]int32) (map[Partition]Position, error) {
+	starts, err := n.offsets(ctx, epochs, earliest, readUncommitted)
+	if err != nil {
+		return nil, err
+	}
+	ends, err := n.offsets(ctx, epochs, latest, readUncommitted)
 	if err != nil {
 		return nil, err
 	}
 	// Offsets go by name, and a re-created topic starts again at epoch 0.
-	after, err := n.leadership(ctx, slices.Collect(maps.Keys(epochs)))
+	positions, err := n.leadership(ctx, slices.Collect(maps.Keys(epochs)))
 	if err != nil {
 		return nil, err
 	}
 	for p, epoch := range epochs {
-		position := after[p]
+		position := positions[p]
 		position.LogStart, position.HighWatermark = starts[p].offset, ends[p].offset
-		if err := errors.Join(starts[p].err, ends[p].err); position.Err == nil && (err != nil || position.LeaderEpoch != epoch) {
-			position.Err = whileLeading(err)
+		err := errors.Join(starts[p].err, ends[p].err)
+		if position.Err == nil && (err != nil || position.LeaderEpoch != epoch) {
+			position.Err = asNotReady(err)
 		}
 		positions[p] = position
 	}
 	return positions, nil
 }
 
-// whileLeading words an error of a partition that the metadata gives to this
+// asNotReady is the error of a partition that the metadata gives to this
 // node. A broker learns that it leads a moment before it can act on it.
-func whileLeading(err error) error {
+func asNotReady(err error) error {
 	if err == nil || errors.Is(err, ErrNotLeader) {
 		return ErrNotReady
 	}
@@ -100,7 +112,7 @@ func whileLeading(err error) error {
 
 func (n *Node) broker() kmsg.Requestor { return n.client.kafka.Broker(int(n.id)) }
 
-func (n *Node) failed(err error) error {
+func (n *Node) requestError(err error) error {
 	return fmt.Errorf("ask broker %d of the cluster at %s: %w", n.id, n.client.seeds, err)
 }
 
@@ -112,7 +124,7 @@ func (n *Node) leadership(ctx context.Context, partitions []Partition) (map[Part
 	}
 	response, err := metadata(ctx, n.broker(), slices.Collect(maps.Keys(names)))
 	if err != nil {
-		return nil, n.failed(err)
+		return nil, n.requestError(err)
 	}
 	if response.ClusterID != nil {
 		if err := n.client.checkID(*response.ClusterID, n.clusterID); err != nil {
@@ -130,7 +142,7 @@ func (n *Node) leadership(ctx context.Context, partitions []Partition) (map[Part
 				}
 			}
 		}
-		id := spell(topic.TopicID)
+		id := formatTopicID(topic.TopicID)
 		for _, partition := range topic.Partitions {
 			p := Partition{*topic.Topic, id, partition.Partition}
 			if _, asked := positions[p]; asked && partition.Leader == n.id {

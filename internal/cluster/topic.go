@@ -28,7 +28,7 @@ type Topic struct {
 
 // Topic describes a topic by name. It needs Describe and DescribeConfigs on it.
 func (c *Client) Topic(ctx context.Context, name string) (Topic, error) {
-	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	configs, err := c.admin.DescribeTopicConfigs(ctx, name)
 	if err != nil {
@@ -49,17 +49,20 @@ func (c *Client) Topic(ctx context.Context, name string) (Topic, error) {
 	if err != nil {
 		return Topic{}, fmt.Errorf("describe topic %s: %w", name, err)
 	}
-	topic := Topic{ID: spell(response.Topics[0].TopicID), Partitions: int32(len(response.Topics[0].Partitions)), Overrides: map[string]string{}, RetentionMs: -1, RetentionBytes: -1}
+	topic := Topic{
+		ID: formatTopicID(response.Topics[0].TopicID), Partitions: int32(len(response.Topics[0].Partitions)),
+		Overrides: map[string]string{}, RetentionMs: -1, RetentionBytes: -1,
+	}
 	for _, config := range described.Configs {
 		switch config.Key {
 		case "cleanup.policy":
 			topic.CleanupPolicy = config.MaybeValue()
 		case "delete.retention.ms":
-			topic.DeleteRetention = time.Duration(min(limit(config.MaybeValue()), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+			topic.DeleteRetention = time.Duration(min(parseLimit(config.MaybeValue()), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
 		case "retention.ms":
-			topic.RetentionMs = limit(config.MaybeValue())
+			topic.RetentionMs = parseLimit(config.MaybeValue())
 		case "retention.bytes":
-			topic.RetentionBytes = limit(config.MaybeValue())
+			topic.RetentionBytes = parseLimit(config.MaybeValue())
 		}
 		if config.Source == kmsg.ConfigSourceDynamicTopicConfig && config.Value != nil {
 			topic.Overrides[config.Key] = *config.Value
@@ -68,7 +71,7 @@ func (c *Client) Topic(ctx context.Context, name string) (Topic, error) {
 	return topic, nil
 }
 
-func limit(value string) int64 {
+func parseLimit(value string) int64 {
 	if n, err := strconv.ParseInt(value, 10, 64); err == nil && n >= 0 {
 		return n
 	}

@@ -43,29 +43,20 @@ func (s Stability) AwaitsUpload(first, archiveEnd int64) bool {
 // Stabilities asks about partitions that the node leads at these epochs, in four
 // requests. It leaves out those for which it gets no answer.
 func (n *Node) Stabilities(ctx context.Context, epochs map[Partition]int32) (map[Partition]Stability, error) {
-	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	stable, err := n.offsetsAt(ctx, epochs, latest, readCommitted)
+	stable, err := n.offsets(ctx, epochs, latest, readCommitted)
 	if err != nil {
 		return nil, err
 	}
-	starts, err := n.offsets(ctx, epochs, earliest)
-	if err != nil {
-		return nil, err
-	}
-	ends, err := n.offsets(ctx, epochs, latest)
-	if err != nil {
-		return nil, err
-	}
-	// Offsets go by name, and a re-created topic starts again at epoch 0.
-	led, err := n.leadership(ctx, slices.Collect(maps.Keys(epochs)))
+	positions, err := n.positionsAt(ctx, epochs)
 	if err != nil {
 		return nil, err
 	}
 	answers := map[Partition]Stability{}
-	for p, epoch := range epochs {
-		if errors.Join(stable[p].err, starts[p].err, ends[p].err, led[p].Err) == nil && led[p].LeaderEpoch == epoch {
-			answers[p] = Stability{stable[p].offset, starts[p].offset, ends[p].offset}
+	for p, position := range positions {
+		if stable[p].err == nil && position.Err == nil {
+			answers[p] = Stability{stable[p].offset, position.LogStart, position.HighWatermark}
 		}
 	}
 	return answers, nil
@@ -93,11 +84,11 @@ const (
 // Coordinations takes a producer for each partition. It asks every broker, and
 // needs Describe on all transactional ids to find any of them [Finished].
 func (c *Client) Coordinations(ctx context.Context, producers map[Partition]int64) map[Partition]Coordination {
-	ctx, cancel := context.WithTimeout(ctx, questionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
-	ongoing, err := c.ongoing(ctx, slices.Compact(slices.Sorted(maps.Values(producers))))
+	ongoing, err := c.ongoingTransactions(ctx, slices.Compact(slices.Sorted(maps.Values(producers))))
 	if err == nil {
-		err = c.seesAllTransactions(ctx)
+		err = c.checkTransactionACL(ctx)
 	}
 	answers := map[Partition]Coordination{}
 	for p, producer := range producers {
@@ -124,8 +115,8 @@ func (n *Node) Coordination(ctx context.Context, p Partition, producer int64) Co
 	return answer
 }
 
-// ongoing returns each producer's transaction that is still due its markers.
-func (c *Client) ongoing(ctx context.Context, producers []int64) (map[int64]kadm.DescribedTransaction, error) {
+// ongoingTransactions returns each producer's transaction that is still due its markers.
+func (c *Client) ongoingTransactions(ctx context.Context, producers []int64) (map[int64]kadm.DescribedTransaction, error) {
 	states := []string{"Ongoing", "PrepareCommit", "PrepareAbort", "PrepareEpochFence"}
 	listed, listErr := c.admin.ListTransactions(ctx, producers, states)
 	if len(listed) == 0 {
@@ -139,16 +130,15 @@ func (c *Client) ongoing(ctx context.Context, producers []int64) (map[int64]kadm
 	return byProducer, errors.Join(listErr, err)
 }
 
-// seesAllTransactions asks about an id that no ACL is meant to spell out, since
-// a listing leaves out with no error what the caller may not describe. Any
-// broker checks the ACL before it finds that it is not the coordinator.
-func (c *Client) seesAllTransactions(ctx context.Context) error {
+// checkTransactionACL asks any broker about [PermissionProbe]. A broker checks
+// the ACL before it finds that it is not the coordinator.
+func (c *Client) checkTransactionACL(ctx context.Context) error {
 	brokers := c.kafka.DiscoveredBrokers()
 	if len(brokers) == 0 {
 		return ErrNotReady
 	}
 	request := kmsg.NewPtrDescribeTransactionsRequest()
-	request.TransactionalIDs = []string{"sediment-permission-probe"}
+	request.TransactionalIDs = []string{PermissionProbe}
 	response, err := request.RequestWith(ctx, brokers[0])
 	if err != nil {
 		return fmt.Errorf("describe a transaction: %w", err)
@@ -188,7 +178,7 @@ func (p Prospect) Advice() string {
 	return "Confirm that with kafka-transactions.sh find-hanging first, and abort it only if that lists it."
 }
 
-// TransactionEvidence is the cluster's word on a transaction. The coordinators
+// TransactionEvidence is what the cluster says of a transaction. The coordinators
 // must be asked first: a marker that they have written is then in the leader's answer.
 type TransactionEvidence struct {
 	Coordination
@@ -204,7 +194,7 @@ func (e TransactionEvidence) Judge(first, archiveEnd int64, age time.Duration) P
 	case e.Coordination == Overdue:
 		return Hanging
 	// A replica that began after a transaction's records knows nothing of it, and
-	// can lead when its commit arrives. So its word is proof only if it has them.
+	// can lead when its commit arrives. So its answer is proof only if it has them.
 	case e.Passed(first) && (first >= e.LogStart || e.Coordination == Finished):
 		return Over
 	case e.Coordination == Unanswered && age <= longestTransaction:

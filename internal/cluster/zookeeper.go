@@ -11,25 +11,25 @@ import (
 // ErrUninformed is the [ErrNoProof] that can pass.
 var ErrUninformed = fmt.Errorf("%w for now: under ZooKeeper a broker may not know all topics yet", ErrNoProof)
 
-// checkInformed returns [ErrUninformed] if a broker may not yet have heard of every topic.
+// checkMetadataComplete returns [ErrUninformed] if a broker may not yet have heard of every topic.
 //
 // In KRaft mode it serves no client until it has. Under ZooKeeper, after a start
 // of the whole cluster, the controller names itself and the brokers first, the
 // partitions with a live replica next, and the others last. Nothing marks the
 // end, so only a view with no sign of an absent broker counts.
-func (c *Client) checkInformed(ctx context.Context, clusterID string, id int32) error {
+func (c *Client) checkMetadataComplete(ctx context.Context, clusterID string, id int32) error {
 	broker := c.kafka.Broker(int(id))
 	if kraft, err := inKRaftMode(ctx, broker); err != nil {
-		return c.Node(clusterID, id).failed(err)
+		return c.Node(clusterID, id).requestError(err)
 	} else if kraft {
 		return nil
 	}
 	view, err := kmsg.NewPtrMetadataRequest().RequestWith(ctx, broker) // of all topics
 	if err != nil {
-		return c.Node(clusterID, id).failed(err)
+		return c.Node(clusterID, id).requestError(err)
 	}
-	if doubt := doubtAbout(view); doubt != "" {
-		return fmt.Errorf("%w, and broker %d %s", ErrUninformed, id, doubt)
+	if reason := whyIncomplete(view); reason != "" {
+		return fmt.Errorf("%w, and broker %d %s", ErrUninformed, id, reason)
 	}
 	return nil
 }
@@ -47,8 +47,8 @@ func inKRaftMode(ctx context.Context, broker kmsg.Requestor) (bool, error) {
 	}), nil
 }
 
-// doubtAbout says why a listing of all topics may be incomplete, or returns "".
-func doubtAbout(view *kmsg.MetadataResponse) string {
+// whyIncomplete says why a listing of all topics may be incomplete, or returns "".
+func whyIncomplete(view *kmsg.MetadataResponse) string {
 	if len(view.Topics) == 0 {
 		return "lists no topic at all"
 	}

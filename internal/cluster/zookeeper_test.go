@@ -23,7 +23,7 @@ func TestDoubtAboutAListing(t *testing.T) {
 			topic.Partitions = append(topic.Partitions, kmsg.MetadataResponseTopicPartition{Partition: index, Replicas: ids})
 			view.Topics = []kmsg.MetadataResponseTopic{topic}
 		}
-		require.Equal(t, want, doubtAbout(view))
+		require.Equal(t, want, whyIncomplete(view))
 	}
 }
 

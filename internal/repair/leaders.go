@@ -13,16 +13,16 @@ type leaders struct {
 	client    *cluster.Client
 	clusterID string
 	// topics are those that the cluster has, by id.
-	topics map[string]cluster.CensusTopic
+	topics map[string]cluster.TopicMetadata
 }
 
 func findLeaders(ctx context.Context, client *cluster.Client) (leaders, error) {
-	census, err := client.Census(ctx)
+	metadata, err := client.Metadata(ctx)
 	if err != nil {
 		return leaders{}, err
 	}
-	l := leaders{client, census.ClusterID, map[string]cluster.CensusTopic{}}
-	for _, topic := range census.Topics {
+	l := leaders{client, metadata.ClusterID, map[string]cluster.TopicMetadata{}}
+	for _, topic := range metadata.Topics {
 		if topic.ID != layout.ZeroTopicID {
 			l.topics[topic.ID] = topic
 		}

@@ -20,56 +20,56 @@ const (
 	reloads = 3
 )
 
-func (s *survey) readArchive(ctx context.Context) error {
-	if s.archive == nil {
+func (c *collector) readArchive(ctx context.Context) error {
+	if c.archive == nil {
 		return nil
 	}
-	topics, unread, err := s.archive.Topics(ctx, s.Match)
+	topics, unread, err := c.archive.Topics(ctx, c.Match)
 	if err != nil {
 		return err
 	}
 	if len(unread) > 0 {
-		s.doubt("The catalog cannot all be read (%d failed): %v", len(unread), unread[0])
+		c.addDoubt("The catalog cannot all be read (%d failed): %v", len(unread), unread[0])
 	}
 	live := map[layout.Partition]*manifest.Topic{}
 	for _, topic := range topics {
 		if topic.State == manifest.Live {
-			live[topic.Partition(0)], s.catalogued = &topic, append(s.catalogued, topic)
+			live[topic.Partition(0)], c.liveTopics = &topic, append(c.liveTopics, topic)
 		}
 	}
 	readers, ctx := errgroup.WithContext(ctx)
 	readers.SetLimit(manifestReaders)
-	for _, f := range s.partitions {
+	for _, f := range c.partitions {
 		topic := live[layout.Partition{Topic: f.Topic, TopicID: f.TopicID}]
 		if topic == nil || ctx.Err() != nil {
 			continue
 		}
 		f.policy = topic.Policy
 		readers.Go(func() error {
-			f.archived, f.unknown = load(ctx, topic, s.archive.Partition(layout.Partition(f.Partition)))
+			f.archived, f.unknown = load(ctx, topic, c.archive.Partition(layout.Partition(f.Partition)))
 			if f.unknown == nil {
 				return nil
 			}
 			// One bad manifest leaves the others to judge, but a store that has gone would take hours to.
-			_, err := s.archive.Record(ctx)
+			_, err := c.archive.Record(ctx)
 			return err
 		})
 	}
 	return readers.Wait()
 }
 
-func load(ctx context.Context, topic *manifest.Topic, place *manifest.Partition) (*archived, error) {
+func load(ctx context.Context, topic *manifest.Topic, partition *manifest.Partition) (*archiveSummary, error) {
 	for attempt := 0; ; attempt++ {
-		m, err := place.Load(ctx)
+		m, err := partition.Load(ctx)
 		switch {
 		case errors.Is(err, store.ErrNotFound):
-			return nil, place.CheckAbsence(ctx)
+			return nil, partition.CheckAbsence(ctx)
 		case err != nil:
 			return nil, err
 		case m.Tombstone:
-			return nil, fmt.Errorf("%s: %w", place.Key(layout.ManifestName), manifest.ErrTombstone)
+			return nil, fmt.Errorf("%s: %w", partition.Key(layout.ManifestName), manifest.ErrTombstone)
 		}
-		a, err := examine(ctx, topic, place, m)
+		a, err := readSummary(ctx, topic, partition, m)
 		if err == nil {
 			return a, nil
 		}
@@ -79,16 +79,16 @@ func load(ctx context.Context, topic *manifest.Topic, place *manifest.Partition)
 	}
 }
 
-// examine adds to a manifest's summary what only its other objects can tell.
-func examine(ctx context.Context, topic *manifest.Topic, place *manifest.Partition, m *manifest.Manifest) (*archived, error) {
-	gaps, err := place.Gaps(ctx, m, m.Floor)
+// readSummary adds to a manifest's summary what only its other objects can tell.
+func readSummary(ctx context.Context, topic *manifest.Topic, partition *manifest.Partition, m *manifest.Manifest) (*archiveSummary, error) {
+	gaps, err := partition.Gaps(ctx, m, m.Floor)
 	if err != nil {
 		return nil, err
 	}
 	a := summarize(m, gaps)
-	if a.missingDeletions, err = archive.MissingDeletions(ctx, topic, place, m); err != nil {
+	if a.missingDeletions, err = archive.MissingDeletions(ctx, topic, partition, m); err != nil {
 		return nil, err
 	}
-	a.open, err = new(transaction.Finder).Oldest(ctx, place, m)
+	a.open, err = new(transaction.Finder).Oldest(ctx, partition, m)
 	return a, err
 }

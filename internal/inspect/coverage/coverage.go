@@ -20,7 +20,7 @@ type Rule struct {
 	MaxUploadInterval time.Duration
 }
 
-// Options are the question.
+// Options describe a check.
 type Options struct {
 	Brokers *cluster.Client
 	Store   store.Store
@@ -39,7 +39,7 @@ type Options struct {
 	Now                       func() time.Time
 }
 
-// Report is the answer.
+// Report is the result of a check.
 type Report struct {
 	Cluster string
 	// Partitions are in order, worst first.
@@ -58,24 +58,24 @@ func (r Report) Safe() bool {
 // Check asks each leader about all its partitions at once, and reads each
 // partition's manifest.
 func Check(ctx context.Context, o Options) (Report, error) {
-	census, err := o.Brokers.Census(ctx)
+	metadata, err := o.Brokers.Metadata(ctx)
 	if err != nil {
 		return Report{}, err
 	}
-	s := &survey{Options: o, census: census}
-	s.archive, err = manifest.Claim{Cluster: o.Cluster, ClusterID: census.ClusterID}.Find(ctx, o.Store)
+	c := &collector{Options: o, metadata: metadata}
+	c.archive, err = manifest.Claim{Cluster: o.Cluster, ClusterID: metadata.ClusterID}.Find(ctx, o.Store)
 	if errors.Is(err, manifest.ErrNoArchive) {
-		s.doubt("The store has no archive of cluster id %s: check --store and --cluster, or start the agents.", census.ClusterID)
+		c.addDoubt("The store has no archive of cluster id %s: check --store and --cluster, or start the agents.", metadata.ClusterID)
 	} else if err != nil {
 		return Report{}, err
 	}
 	// The archive is read before the brokers, so it is never ahead of them by chance.
 	for _, step := range []func(context.Context) error{
-		s.list, s.readArchive, s.seekHidden, s.seekUnlisted, s.askCoordinators, s.askLeaders, s.readClock,
+		c.listPartitions, c.readArchive, c.checkHiddenTopics, c.checkUnlistedTopics, c.queryCoordinators, c.queryLeaders, c.readClock,
 	} {
 		if err := errors.Join(step(ctx), ctx.Err()); err != nil {
 			return Report{}, err
 		}
 	}
-	return s.report(), nil
+	return c.report(), nil
 }

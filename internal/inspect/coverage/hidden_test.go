@@ -10,25 +10,25 @@ import (
 )
 
 func TestAListingThatLacksWhatIsArchived(t *testing.T) {
-	listing := func(id string, leaders map[int32]int32) []cluster.CensusTopic {
-		return []cluster.CensusTopic{{Name: "orders", ID: id, Leaders: leaders}}
+	listing := func(id string, leaders map[int32]int32) []cluster.TopicMetadata {
+		return []cluster.TopicMetadata{{Name: "orders", ID: id, Leaders: leaders}}
 	}
 	for name, test := range map[string]struct {
-		census cluster.Census
-		doubt  string
+		metadata cluster.Metadata
+		addDoubt string
 	}{
-		"whole, with a broker down": {cluster.Census{Topics: listing("id", map[int32]int32{0: 1, 1: 1}), Doubt: "is odd"}, ""},
-		"deleted":                   {cluster.Census{}, ""},
-		"created again, smaller":    {cluster.Census{Topics: listing("new", map[int32]int32{0: 1})}, ""},
-		"a partition short":         {cluster.Census{Topics: listing("id", map[int32]int32{0: 1})}, "1 of the 2 partitions"},
-		"perhaps not yet known":     {cluster.Census{Doubt: "is odd"}, "do not list orders"},
+		"whole, with a broker down": {cluster.Metadata{Topics: listing("id", map[int32]int32{0: 1, 1: 1}), Incomplete: "is odd"}, ""},
+		"deleted":                   {cluster.Metadata{}, ""},
+		"created again, smaller":    {cluster.Metadata{Topics: listing("new", map[int32]int32{0: 1})}, ""},
+		"a partition short":         {cluster.Metadata{Topics: listing("id", map[int32]int32{0: 1})}, "1 of the 2 partitions"},
+		"perhaps not yet known":     {cluster.Metadata{Incomplete: "is odd"}, "do not list orders"},
 	} {
-		s := &survey{census: test.census, catalogued: []manifest.Topic{{Name: "orders", ID: "id", Partitions: 2}}}
-		require.NoError(t, s.seekUnlisted(t.Context()))
-		if test.doubt == "" {
+		s := &collector{metadata: test.metadata, liveTopics: []manifest.Topic{{Name: "orders", ID: "id", Partitions: 2}}}
+		require.NoError(t, s.checkUnlistedTopics(t.Context()))
+		if test.addDoubt == "" {
 			require.Empty(t, s.doubts, name)
 		} else {
-			require.Contains(t, s.doubts[0], test.doubt, name)
+			require.Contains(t, s.doubts[0], test.addDoubt, name)
 		}
 	}
 }

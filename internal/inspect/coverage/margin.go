@@ -5,73 +5,75 @@ import (
 	"time"
 )
 
-// endless is a limit that never bites.
-const endless = time.Duration(math.MaxInt64)
+// noLimit is a limit that is never reached.
+const noLimit = time.Duration(math.MaxInt64)
 
 func seconds(s float64) time.Duration {
-	if s >= endless.Seconds()/2 {
-		return endless
+	if s >= noLimit.Seconds()/2 {
+		return noLimit
 	}
 	return time.Duration(s * float64(time.Second))
 }
 
 // ownRetention is how long the topic keeps a record now.
-func (j judgment) ownRetention() time.Duration {
-	if !j.keeping.Deletes || j.keeping.Ms < 0 {
-		return endless
+func (e evaluation) ownRetention() time.Duration {
+	if !e.configs.Deletes || e.configs.Ms < 0 {
+		return noLimit
 	}
-	return seconds(float64(j.keeping.Ms) / 1000)
+	return seconds(float64(e.configs.Ms) / 1000)
 }
 
-// cuts reports whether the retention in question is less than the topic's own.
-func (j judgment) cuts() bool { return j.Cut > 0 && j.keeping.Deletes && j.Cut < j.ownRetention() }
+// shortensRetention reports whether the retention in question is less than the topic's own.
+func (e evaluation) shortensRetention() bool {
+	return e.Cut > 0 && e.configs.Deletes && e.Cut < e.ownRetention()
+}
 
-func (j judgment) retention() time.Duration {
-	if j.cuts() {
-		return j.Cut
+func (e evaluation) retention() time.Duration {
+	if e.shortensRetention() {
+		return e.Cut
 	}
-	return j.ownRetention()
+	return e.ownRetention()
 }
 
 // age is that of the oldest waiting record, and 0 if none waits.
-func (j judgment) age() (_ time.Duration, known bool) {
-	if j.waiting().Len() == 0 {
+func (e evaluation) age() (_ time.Duration, known bool) {
+	if e.unarchived().Len() == 0 {
 		return 0, true
 	}
-	return max(j.now.Sub(j.oldest), 0), !j.oldest.IsZero()
+	return max(e.now.Sub(e.oldest), 0), !e.oldest.IsZero()
 }
 
 // bySize estimates how long retention.bytes lasts, and how much of that time
 // the waiting records have used. Brokers tell sizes only to those who may
 // describe the cluster, so the archive's newest entries supply the size of an
-// offset. The pace is the faster of theirs and that of the waiting records.
-func (j judgment) bySize() (lasts, used time.Duration, known bool) {
-	a, lag := j.archived, float64(j.waiting().Len())
-	if !j.keeping.Deletes || j.keeping.Bytes < 0 {
-		return endless, 0, true
+// offset. The rate is the faster of theirs and that of the waiting records.
+func (e evaluation) bySize() (lasts, used time.Duration, known bool) {
+	a, lag := e.archived, float64(e.unarchived().Len())
+	if !e.configs.Deletes || e.configs.Bytes < 0 {
+		return noLimit, 0, true
 	}
 	if a == nil || a.sampleOffsets == 0 || a.sampleSince.IsZero() {
-		return endless, 0, lag == 0
+		return noLimit, 0, lag == 0
 	}
-	age, known := j.age()
-	pace := max( // in offsets a second
-		(float64(a.sampleOffsets)+lag)/max(j.now.Sub(a.sampleSince).Seconds(), 1),
+	age, known := e.age()
+	rate := max( // in offsets a second
+		(float64(a.sampleOffsets)+lag)/max(e.now.Sub(a.sampleSince).Seconds(), 1),
 		lag/max(age.Seconds(), 1),
 	)
-	fits := float64(j.keeping.Bytes) * float64(a.sampleOffsets) / float64(a.sampleBytes)
-	return seconds(fits / pace), seconds(lag / pace), known
+	fits := float64(e.configs.Bytes) * float64(a.sampleOffsets) / float64(a.sampleBytes)
+	return seconds(fits / rate), seconds(lag / rate), known
 }
 
 // margin is nil if it is unknown, or if Kafka will delete nothing.
-func (j judgment) margin() *time.Duration {
-	if j.archived != nil && j.archived.End < j.position.LogStart {
+func (e evaluation) margin() *time.Duration {
+	if e.archived != nil && e.archived.End < e.position.LogStart {
 		return new(time.Duration(0))
 	}
-	age, dated := j.age()
-	lasts, used, sized := j.bySize()
-	kept, waited := j.byTombstones()
-	if j.keeping.Err != nil || !dated || !sized || min(j.retention(), lasts, kept) == endless {
+	age, dated := e.age()
+	lasts, used, sized := e.bySize()
+	kept, waited := e.byTombstones()
+	if e.configs.Err != nil || !dated || !sized || min(e.retention(), lasts, kept) == noLimit {
 		return nil
 	}
-	return new(max(min(j.retention()-age, lasts-used, kept-waited), 0))
+	return new(max(min(e.retention()-age, lasts-used, kept-waited), 0))
 }

@@ -12,11 +12,11 @@ import (
 // partition is never at the leader's end, so there only age shows that no marker waits.
 const markerOverdue = 24 * time.Hour
 
-func (f *facts) hasOpenTransaction() bool { return f.archived != nil && f.archived.open != nil }
+func (f *partitionInfo) hasOpenTransaction() bool { return f.archived != nil && f.archived.open != nil }
 
-func (s *survey) askCoordinators(ctx context.Context) error {
+func (c *collector) queryCoordinators(ctx context.Context) error {
 	producers := map[cluster.Partition]int64{}
-	for _, f := range s.partitions {
+	for _, f := range c.partitions {
 		if f.hasOpenTransaction() {
 			producers[f.Partition] = f.archived.open.Producer
 		}
@@ -24,14 +24,14 @@ func (s *survey) askCoordinators(ctx context.Context) error {
 	if len(producers) == 0 {
 		return nil
 	}
-	answers := s.Brokers.Coordinations(ctx, producers)
-	for _, f := range s.partitions {
+	answers := c.Brokers.Coordinations(ctx, producers)
+	for _, f := range c.partitions {
 		f.coordination = answers[f.Partition]
 	}
 	return nil
 }
 
-func askStability(ctx context.Context, node *cluster.Node, led []*facts) error {
+func fetchStableOffsets(ctx context.Context, node *cluster.Node, led []*partitionInfo) error {
 	epochs := map[cluster.Partition]int32{}
 	for _, f := range led {
 		if f.hasOpenTransaction() {
@@ -51,29 +51,29 @@ func askStability(ctx context.Context, node *cluster.Node, led []*facts) error {
 }
 
 // checkTransaction passes a transaction that only waits for the next upload.
-func (j judgment) checkTransaction() finding {
-	a := j.archived
+func (e evaluation) checkTransaction() finding {
+	a := e.archived
 	switch {
 	case a.open == nil:
 		return finding{}
-	case j.stability == nil:
-		return finding{Unknown, fmt.Sprintf("Broker %d did not say whether a transaction has ended; try again.", j.leader)}
+	case e.stability == nil:
+		return finding{Unknown, fmt.Sprintf("Broker %d did not say whether a transaction has ended; try again.", e.leader)}
 	}
-	evidence := cluster.TransactionEvidence{Coordination: j.coordination, Stability: *j.stability}
-	prospect := evidence.Judge(a.open.First, a.End, j.now.Sub(a.open.Since))
+	evidence := cluster.TransactionEvidence{Coordination: e.coordination, Stability: *e.stability}
+	outlook := evidence.Judge(a.open.First, a.End, e.now.Sub(a.open.Since))
 	// Records have been archived that were written when its marker was long due.
 	due := a.open.Since.Add(markerOverdue)
-	outlived := a.uploaded.After(due) && time.UnixMilli(a.newest).After(due)
+	overdue := a.uploaded.After(due) && time.UnixMilli(a.newest).After(due)
 	switch {
-	case prospect.Stuck():
-		return finding{Hanging, "A transaction does not end, and read_committed readers stop at it. " + prospect.Advice()}
-	case prospect == cluster.Over:
+	case outlook.Stuck():
+		return finding{Hanging, "A transaction does not end, and read_committed readers stop at it. " + outlook.Advice()}
+	case outlook == cluster.Over:
 		return finding{Hanging, fmt.Sprintf("The archive has a transaction open that the leader does not, and read_committed "+
 			"readers stop at it. If the agent of broker %d does not end it, upgrade that agent, "+
-			"and grant it Describe on all transactional ids.", j.leader)}
-	case outlived && j.coordination != cluster.Ongoing:
+			"and grant it Describe on all transactional ids.", e.leader)}
+	case overdue && e.coordination != cluster.Ongoing:
 		return finding{Hanging, fmt.Sprintf("A transaction has had no marker for a day, and read_committed readers stop at it. "+
-			"The log of the agent of broker %d says what to do; if not, upgrade that agent.", j.leader)}
+			"The log of the agent of broker %d says what to do; if not, upgrade that agent.", e.leader)}
 	}
 	return finding{}
 }

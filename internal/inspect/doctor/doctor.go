@@ -62,13 +62,13 @@ func warning(detail, fix string) Finding { return Finding{Result: Warning, Detai
 func failed(detail, fix string) Finding  { return Finding{Result: Failed, Detail: detail, Fix: fix} }
 func skipped(needs string) Finding       { return Finding{Result: Skipped, Detail: "needs " + needs} }
 
-// exam is what earlier checks have learnt for later ones.
-type exam struct {
+// checker is what earlier checks have learnt for later ones.
+type checker struct {
 	Options
-	// census is nil unless the brokers answered, and store unless it opened.
-	census *cluster.Census
-	store  store.Store
-	// dirs are those of this cluster, and partitions what they hold.
+	// metadata is nil unless the brokers answered, and store unless it opened.
+	metadata *cluster.Metadata
+	store    store.Store
+	// dirs are those of this cluster, and partitions what is in them.
 	dirs       []watcher.Dir
 	partitions []replica
 	// deleted is a key that was written and then removed.
@@ -78,28 +78,28 @@ type exam struct {
 
 // Run reports each finding as it is made. Its error is only the context's.
 func Run(ctx context.Context, o Options, report func(Finding)) error {
-	e := &exam{Options: o}
+	c := &checker{Options: o}
 	for _, check := range []struct {
 		name string
 		run  func(context.Context) Finding
 	}{
-		{"settings", e.checkSettings},
-		{"brokers", e.checkBrokers},
-		{"log directories", e.checkLogDirs},
-		{"segments", e.checkSegments},
-		{"local brokers", e.checkLocalBrokers},
-		{"topic ACLs", e.checkTopicACLs},
-		{"group ACLs", e.checkGroupACLs},
-		{"state directory", e.checkStateDir},
-		{"disk space", e.checkDiskSpace},
-		{"inotify", e.checkInotify},
-		{"open files", e.checkOpenFiles},
-		{"store", e.checkStore},
-		{"store permissions", e.checkPermissions},
-		{"conditional writes", e.checkConditions},
-		{"bucket lifecycle", e.checkLifecycle},
-		{"archive", e.checkArchive},
-		{"clock", e.checkClock},
+		{"settings", c.checkSettings},
+		{"brokers", c.checkBrokers},
+		{"log directories", c.checkLogDirs},
+		{"segments", c.checkSegments},
+		{"local brokers", c.checkLocalBrokers},
+		{"topic ACLs", c.checkTopicACLs},
+		{"group ACLs", c.checkGroupACLs},
+		{"state directory", c.checkStateDir},
+		{"disk space", c.checkDiskSpace},
+		{"inotify", c.checkInotify},
+		{"open files", c.checkOpenFiles},
+		{"store", c.checkStore},
+		{"store permissions", c.checkPermissions},
+		{"conditional writes", c.checkConditions},
+		{"bucket lifecycle", c.checkLifecycle},
+		{"archive", c.checkArchive},
+		{"clock", c.checkClock},
 	} {
 		finding := check.run(ctx)
 		if err := ctx.Err(); err != nil {
@@ -111,8 +111,8 @@ func Run(ctx context.Context, o Options, report func(Finding)) error {
 	return nil
 }
 
-func (e *exam) checkSettings(context.Context) Finding {
-	if !e.HasRetention {
+func (c *checker) checkSettings(context.Context) Finding {
+	if !c.HasRetention {
 		return warning("no retention is set, and the agent does not start without one", "set retention to a duration such as 90d, to forever, or to topic")
 	}
 	return ok("valid")

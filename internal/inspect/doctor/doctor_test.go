@@ -19,11 +19,11 @@ func TestFewInotifyWatches(t *testing.T) {
 	for index := range int32(9) {
 		dir.Partition("orders", index, segmenttest.TopicID)
 	}
-	e := &exam{Options: Options{
+	c := &checker{Options: Options{
 		LogDirs: []string{dir.Path, dir.Path + "*"}, Sysctl: fstest.MapFS{"fs/inotify/max_user_watches": {Data: []byte("12\n")}},
 	}}
-	require.Equal(t, OK, e.checkLogDirs(t.Context()).Result)
-	found := e.checkInotify(t.Context())
+	require.Equal(t, OK, c.checkLogDirs(t.Context()).Result)
+	found := c.checkInotify(t.Context())
 	require.Equal(t, Warning, found.Result)
 	require.Contains(t, found.Detail, "needs 10 watches")
 	require.Contains(t, found.Fix, "sysctl -w fs.inotify.max_user_watches=")
@@ -32,9 +32,9 @@ func TestFewInotifyWatches(t *testing.T) {
 func TestAPatternMayMatchOnlyAController(t *testing.T) {
 	dir := segmenttest.NewDir(t, segmenttest.ClusterID, 100)
 	check := func(logDir string) Result {
-		e := &exam{Options: Options{LogDirs: []string{logDir}}, census: &cluster.Census{ClusterID: segmenttest.ClusterID, Brokers: []int32{1}}}
-		require.Equal(t, OK, e.checkLogDirs(t.Context()).Result)
-		return e.checkLocalBrokers(t.Context()).Result
+		c := &checker{Options: Options{LogDirs: []string{logDir}}, metadata: &cluster.Metadata{ClusterID: segmenttest.ClusterID, Brokers: []int32{1}}}
+		require.Equal(t, OK, c.checkLogDirs(t.Context()).Result)
+		return c.checkLocalBrokers(t.Context()).Result
 	}
 	require.Equal(t, Warning, check(dir.Path+"*"))
 	require.Equal(t, Failed, check(dir.Path))
@@ -51,9 +51,9 @@ type slowClock struct {
 }
 
 func (c slowClock) Now(context.Context) (time.Time, error) {
-	theirs := c.local.Add(c.skew)
+	storeTime := c.local.Add(c.skew)
 	*c.local = c.local.Add(time.Minute)
-	return theirs, nil
+	return storeTime, nil
 }
 
 func TestASlowAnswerIsNoSkew(t *testing.T) {
@@ -61,7 +61,7 @@ func TestASlowAnswerIsNoSkew(t *testing.T) {
 		0: OK, time.Minute: OK, -time.Minute: Warning, 2 * time.Minute: Warning, time.Hour: Failed, -time.Hour: Failed,
 	} {
 		local := time.Now()
-		e := &exam{Options: Options{Now: func() time.Time { return local }}, store: slowClock{local: &local, skew: skew}}
-		require.Equal(t, want, e.checkClock(t.Context()).Result, skew)
+		c := &checker{Options: Options{Now: func() time.Time { return local }}, store: slowClock{local: &local, skew: skew}}
+		require.Equal(t, want, c.checkClock(t.Context()).Result, skew)
 	}
 }

@@ -12,31 +12,31 @@ import (
 // usualSoftDelete is what new buckets get at Google and Azure.
 const usualSoftDelete = 7 * 24 * time.Hour
 
-func (e *exam) checkLifecycle(ctx context.Context) Finding {
-	reader, tells := e.store.(store.LifecycleReader)
+func (c *checker) checkLifecycle(ctx context.Context) Finding {
+	reader, supported := c.store.(store.LifecycleReader)
 	switch {
-	case !tells:
+	case !supported:
 		return skipped("a bucket")
-	case e.deleted == "":
+	case c.deleted == "":
 		return skipped("a store that can be written and deleted from")
 	}
-	l, err := reader.Lifecycle(ctx, e.deleted)
+	l, err := reader.Lifecycle(ctx, c.deleted)
 	const byHand = "see for yourself that no rule deletes live objects, and that old versions expire"
 	switch {
 	case errors.Is(err, store.ErrDenied):
-		return warning(err.Error(), "grant "+e.needs(readingRules)+", which only doctor uses, or "+byHand)
+		return warning(err.Error(), "grant "+c.permissionName(readingRules)+", which only doctor uses, or "+byHand)
 	case err != nil:
 		return warning(err.Error(), byHand)
 	}
-	return judgeLifecycle(l)
+	return lifecycleFinding(l)
 }
 
-func judgeLifecycle(l store.Lifecycle) Finding {
+func lifecycleFinding(l store.Lifecycle) Finding {
 	const expire = "add a lifecycle rule that deletes noncurrent versions after some days, for the whole prefix"
-	days := count(int(l.SoftDelete/(24*time.Hour)), "day")
+	days := plural(int(l.SoftDelete/(24*time.Hour)), "day")
 	switch {
 	case len(l.Removing) > 0:
-		return failed(fmt.Sprintf("the bucket's rule %s deletes live objects of the archive, or puts them out of reach", some(l.Removing)),
+		return failed(fmt.Sprintf("the bucket's rule %s deletes live objects of the archive, or puts them out of reach", formatNames(l.Removing)),
 			"remove the rule, or keep it off the archive's prefix; the agent's retention is what removes old data")
 	case l.Versioning && l.RulesUnseen:
 		return warning("versioning is on, and the rules cannot be seen from here: without one, all that is deleted or replaced is billed for good", "if there is none, "+expire)

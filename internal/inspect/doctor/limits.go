@@ -14,18 +14,19 @@ import (
 // minFreePercent is where the agent stops holding segments that Kafka has deleted.
 const minFreePercent = 10
 
-func (e *exam) checkDiskSpace(context.Context) Finding {
-	if len(e.dirs) == 0 {
+func (c *checker) checkDiskSpace(context.Context) Finding {
+	if len(c.dirs) == 0 {
 		return skipped("a log directory")
 	}
 	least := uint64(100)
-	for _, dir := range e.dirs {
+	for _, dir := range c.dirs {
 		var disk syscall.Statfs_t
 		if err := syscall.Statfs(dir.Path, &disk); err != nil {
 			return warning(fmt.Sprintf("measure %s: %v", dir.Path, err), "check the disk")
 		}
 		free := 100 * disk.Bavail / max(disk.Blocks-disk.Bfree+disk.Bavail, 1)
-		if least = min(least, free); free < minFreePercent {
+		least = min(least, free)
+		if free < minFreePercent {
 			return warning(fmt.Sprintf("%s has %d%% free, so the agent will not hold segments through an outage of the store", dir.Path, free),
 				fmt.Sprintf("keep more than %d%% of that disk free", minFreePercent))
 		}
@@ -34,12 +35,12 @@ func (e *exam) checkDiskSpace(context.Context) Finding {
 }
 
 // checkInotify only warns: without events, the agent finds segments at its next rescan.
-func (e *exam) checkInotify(context.Context) Finding {
-	text, err := fs.ReadFile(e.Sysctl, "fs/inotify/max_user_watches")
+func (c *checker) checkInotify(context.Context) Finding {
+	text, err := fs.ReadFile(c.Sysctl, "fs/inotify/max_user_watches")
 	if err != nil {
 		return skipped("Linux's /proc/sys")
 	}
-	watches := len(e.dirs) + len(e.partitions)
+	watches := len(c.dirs) + len(c.partitions)
 	limit, err := strconv.Atoi(strings.TrimSpace(string(text)))
 	// The limit is shared by all of a user's processes, and partitions come.
 	if err == nil && limit < 2*watches {
@@ -48,8 +49,8 @@ func (e *exam) checkInotify(context.Context) Finding {
 	}
 	notifier := watcher.NewNotifier()
 	defer notifier.Close()
-	if len(e.dirs) > 0 {
-		notifier.Watch(e.dirs[0].Path)
+	if len(c.dirs) > 0 {
+		notifier.Watch(c.dirs[0].Path)
 	}
 	if _, err := notifier.Changes(); err != nil {
 		return warning(err.Error(), "raise fs.inotify.max_user_instances and fs.inotify.max_user_watches with sysctl, on the host")
@@ -57,16 +58,16 @@ func (e *exam) checkInotify(context.Context) Finding {
 	return ok("%d of %d watches", watches, limit)
 }
 
-// filesForEach lets each partition hold two segments, in the three eighths of
+// filesPerPartition lets each partition hold two segments, in the three eighths of
 // the limit that the agent fills without need. spareFiles are for connections.
-const filesForEach, spareFiles = 6, 256
+const filesPerPartition, spareFiles = 6, 256
 
-func (e *exam) checkOpenFiles(context.Context) Finding {
+func (c *checker) checkOpenFiles(context.Context) Finding {
 	var limit syscall.Rlimit
 	if err := syscall.Getrlimit(syscall.RLIMIT_NOFILE, &limit); err != nil {
 		return skipped("getrlimit: " + err.Error())
 	}
-	if want := uint64(filesForEach*len(e.archived()) + spareFiles); limit.Cur < want {
+	if want := uint64(filesPerPartition*len(c.archived()) + spareFiles); limit.Cur < want {
 		return warning(fmt.Sprintf("the limit is %d, and %d are needed to hold segments that Kafka deletes", limit.Cur, want),
 			fmt.Sprintf("set LimitNOFILE=%d in the systemd unit, or ulimit -n", max(4*want, 65536)))
 	}

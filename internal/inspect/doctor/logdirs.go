@@ -22,11 +22,11 @@ type replica struct {
 	node int32
 }
 
-func (e *exam) checkLogDirs(context.Context) Finding {
-	var failure, doubt Finding
-	for _, pattern := range e.LogDirs {
+func (c *checker) checkLogDirs(context.Context) Finding {
+	var failure, warned Finding
+	for _, pattern := range c.LogDirs {
 		if _, err := os.Stat(pattern); err == nil || !strings.ContainsAny(pattern, "*?[") {
-			failure = cmp.Or(failure, e.openDir(pattern))
+			failure = cmp.Or(failure, c.openDir(pattern))
 			continue
 		}
 		paths, err := filepath.Glob(pattern)
@@ -35,23 +35,23 @@ func (e *exam) checkLogDirs(context.Context) Finding {
 		}
 		for _, path := range paths {
 			// A pattern may well match what is not this cluster's.
-			if found := e.openDir(path); found.Fix == readFix || found.Result != "" && doubt.Result == "" {
-				doubt = warning(found.Detail, found.Fix)
+			if found := c.openDir(path); found.Fix == readFix || found.Result != "" && warned.Result == "" {
+				warned = warning(found.Detail, found.Fix)
 			}
 		}
 	}
 	var paths []string
-	for _, dir := range e.dirs {
+	for _, dir := range c.dirs {
 		paths = append(paths, dir.Path)
 	}
 	if len(paths) == 0 {
-		doubt = cmp.Or(doubt, warning("nothing matches "+some(e.LogDirs), "if a broker runs here, correct log_dir, and let this user search the directories above it"))
+		warned = cmp.Or(warned, warning("nothing matches "+formatNames(c.LogDirs), "if a broker runs here, correct log_dir, and let this user search the directories above it"))
 	}
-	return cmp.Or(failure, doubt, ok("%s in %s", count(len(e.partitions), "partition"), some(paths)))
+	return cmp.Or(failure, warned, ok("%s in %s", plural(len(c.partitions), "partition"), formatNames(paths)))
 }
 
-// openDir adds a directory to the exam, or returns why not.
-func (e *exam) openDir(path string) Finding {
+// openDir adds a directory to those that later checks use, or returns why not.
+func (c *checker) openDir(path string) Finding {
 	dir, err := watcher.OpenDir(path)
 	var partitions []watcher.Partition
 	if err == nil {
@@ -64,34 +64,34 @@ func (e *exam) openDir(path string) Finding {
 		return failed(err.Error(), "set log_dir to the broker's log.dirs, or broker_config to its server.properties; in a container, mount the directory")
 	case dir.NodeID == watcher.NoNode:
 		return failed(path+" has no meta.properties that names its broker", "set log_dir to a running broker's own directory; a copy is for sediment backfill")
-	case e.census != nil && dir.ClusterID != "" && dir.ClusterID != e.census.ClusterID:
-		return failed(fmt.Sprintf("%s is of cluster id %s, and the brokers are of %s", path, dir.ClusterID, e.census.ClusterID),
+	case c.metadata != nil && dir.ClusterID != "" && dir.ClusterID != c.metadata.ClusterID:
+		return failed(fmt.Sprintf("%s is of cluster id %s, and the brokers are of %s", path, dir.ClusterID, c.metadata.ClusterID),
 			"set brokers and log_dir to the same cluster")
-	case !slices.Contains(e.dirs, dir):
-		e.dirs = append(e.dirs, dir)
+	case !slices.Contains(c.dirs, dir):
+		c.dirs = append(c.dirs, dir)
 		for _, p := range partitions {
-			e.partitions = append(e.partitions, replica{p, dir.NodeID})
+			c.partitions = append(c.partitions, replica{p, dir.NodeID})
 		}
 	}
 	return Finding{}
 }
 
 // archived returns the partitions whose topics the rules upload.
-func (e *exam) archived() []replica {
-	return slices.DeleteFunc(slices.Clone(e.partitions), func(r replica) bool { return !e.Upload(r.Topic) })
+func (c *checker) archived() []replica {
+	return slices.DeleteFunc(slices.Clone(c.partitions), func(r replica) bool { return !c.Upload(r.Topic) })
 }
 
-func (e *exam) checkSegments(context.Context) Finding {
-	archived := e.archived()
+func (c *checker) checkSegments(context.Context) Finding {
+	archived := c.archived()
 	switch {
-	case len(e.dirs) == 0:
+	case len(c.dirs) == 0:
 		return skipped("a log directory")
-	case len(archived) == 0 && slices.ContainsFunc(e.partitions, func(r replica) bool { return !strings.HasPrefix(r.Topic, "__") }):
+	case len(archived) == 0 && slices.ContainsFunc(c.partitions, func(r replica) bool { return !strings.HasPrefix(r.Topic, "__") }):
 		return warning("the rules leave out every topic on this machine", "check match and upload under topics; the first rule that matches wins")
 	}
 	for _, r := range archived {
 		// Kafka may delete any of them meanwhile.
-		if err := openEnds(r.Partition); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := openFirstAndLastSegment(r.Partition); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return failed(fmt.Sprintf("as %s: %v", thisUser(), err), readFix)
 		}
 	}
@@ -101,8 +101,8 @@ func (e *exam) checkSegments(context.Context) Finding {
 	return ok("readable by %s", thisUser())
 }
 
-// openEnds opens a partition's oldest and newest segment, which a change of umask would tell apart.
-func openEnds(p watcher.Partition) error {
+// openFirstAndLastSegment opens a partition's oldest and newest segment, which a change of umask would tell apart.
+func openFirstAndLastSegment(p watcher.Partition) error {
 	entries, err := os.ReadDir(p.Path)
 	if err != nil {
 		return err

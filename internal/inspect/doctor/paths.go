@@ -12,22 +12,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (e *exam) checkStateDir(context.Context) Finding {
-	if dir := e.logDirAround(e.StateDir); dir != "" {
-		return failed(e.StateDir+" is inside the log directory "+dir+", and Kafka does not start with a stranger there", "set state_dir to a directory outside it")
+func (c *checker) checkStateDir(context.Context) Finding {
+	if dir := c.enclosingLogDir(c.StateDir); dir != "" {
+		return failed(c.StateDir+" is inside the log directory "+dir+", and Kafka does not start with a stranger there", "set state_dir to a directory outside it")
 	}
-	err := canWrite(e.StateDir)
+	err := canWrite(c.StateDir)
 	if err == nil {
-		err = canWriteFiles(e.StateDir)
+		err = canWriteFiles(c.StateDir)
 	}
 	if err != nil {
 		return failed(fmt.Sprintf("as %s: %v", thisUser(), err), "give the directory and its files to the agent's user, or set state_dir to one that it may write")
 	}
-	return ok("%s can be written", e.StateDir)
+	return ok("%s can be written", c.StateDir)
 }
 
-// existing splits a path into the part that exists, with its links followed, and the rest.
-func existing(path string) (found, rest string, _ error) {
+// splitExisting splits a path into the part that exists, with its links followed, and the rest.
+func splitExisting(path string) (found, rest string, _ error) {
 	path, err := filepath.Abs(path)
 	for err == nil {
 		if found, err = filepath.EvalSymlinks(path); !errors.Is(err, fs.ErrNotExist) {
@@ -40,7 +40,7 @@ func existing(path string) (found, rest string, _ error) {
 
 // canWrite says whether a directory could be created, if need be, and written. It creates nothing.
 func canWrite(dir string) error {
-	found, _, err := existing(dir)
+	found, _, err := splitExisting(dir)
 	if err != nil {
 		return fmt.Errorf("%s: %w", dir, err)
 	}
@@ -65,14 +65,14 @@ func canWriteFiles(dir string) error {
 	return nil
 }
 
-// logDirAround returns the log directory that is, or holds, path.
-func (e *exam) logDirAround(path string) string {
-	found, rest, err := existing(path)
+// enclosingLogDir returns the log directory that is, or contains, path.
+func (c *checker) enclosingLogDir(path string) string {
+	found, rest, err := splitExisting(path)
 	if err != nil {
 		return ""
 	}
-	for _, dir := range e.dirs {
-		root, _, _ := existing(dir.Path) // it has been read
+	for _, dir := range c.dirs {
+		root, _, _ := splitExisting(dir.Path) // it has been read
 		if inside, err := filepath.Rel(root, filepath.Join(found, rest)); err == nil && filepath.IsLocal(inside) {
 			return dir.Path
 		}

@@ -22,21 +22,21 @@ const (
 	probeTries = 2
 )
 
-// right is a permission, as each service names it.
-type right struct{ s3, azure, gcs string }
+// permission has the name by which each service knows it.
+type permission struct{ s3, azure, gcs string }
 
 var (
-	listing        = right{"s3:ListBucket", "Storage Blob Data Contributor, or l in the SAS", "storage.objects.list"}
-	reading        = right{"s3:GetObject (and kms:Decrypt, with a KMS key)", "Storage Blob Data Contributor, or r in the SAS", "storage.objects.get"}
-	writing        = right{"s3:PutObject (and kms:GenerateDataKey and kms:Decrypt, with a KMS key)", "Storage Blob Data Contributor, or c and w in the SAS", "storage.objects.create and storage.objects.delete"}
-	deleting       = right{"s3:DeleteObject", "Storage Blob Data Contributor, or d in the SAS", "storage.objects.delete"}
-	listingUploads = right{"s3:ListBucketMultipartUploads", listing.azure, listing.gcs}
-	aborting       = right{"s3:AbortMultipartUpload", "Storage Blob Data Contributor, or w and d in the SAS", deleting.gcs}
-	readingRules   = right{"s3:GetBucketVersioning and s3:GetLifecycleConfiguration", listing.azure, "storage.buckets.get"}
+	listing        = permission{"s3:ListBucket", "Storage Blob Data Contributor, or l in the SAS", "storage.objects.list"}
+	reading        = permission{"s3:GetObject (and kms:Decrypt, with a KMS key)", "Storage Blob Data Contributor, or r in the SAS", "storage.objects.get"}
+	writing        = permission{"s3:PutObject (and kms:GenerateDataKey and kms:Decrypt, with a KMS key)", "Storage Blob Data Contributor, or c and w in the SAS", "storage.objects.create and storage.objects.delete"}
+	deleting       = permission{"s3:DeleteObject", "Storage Blob Data Contributor, or d in the SAS", "storage.objects.delete"}
+	listingUploads = permission{"s3:ListBucketMultipartUploads", listing.azure, listing.gcs}
+	aborting       = permission{"s3:AbortMultipartUpload", "Storage Blob Data Contributor, or w and d in the SAS", deleting.gcs}
+	readingRules   = permission{"s3:GetBucketVersioning and s3:GetLifecycleConfiguration", listing.azure, "storage.buckets.get"}
 )
 
-func (e *exam) needs(r right) string {
-	switch scheme, _, _ := strings.Cut(strings.ToLower(e.StoreName), "://"); scheme {
+func (c *checker) permissionName(r permission) string {
+	switch scheme, _, _ := strings.Cut(strings.ToLower(c.StoreName), "://"); scheme {
 	case "s3":
 		return r.s3
 	case "azblob":
@@ -44,65 +44,67 @@ func (e *exam) needs(r right) string {
 	case "gs":
 		return r.gcs
 	}
-	return thisUser() + " read, write and search permission on " + e.StoreDir
+	return thisUser() + " read, write and search permission on " + c.StoreDir
 }
 
-// refusal is an operation that failed.
-type refusal struct {
-	right right
-	err   error
+// probeFailure is an operation that failed.
+type probeFailure struct {
+	permission permission
+	err        error
 }
 
-func (e *exam) checkPermissions(ctx context.Context) Finding {
-	if e.store == nil {
+func (c *checker) checkPermissions(ctx context.Context) Finding {
+	if c.store == nil {
 		return skipped("the store")
 	}
-	refusals := append(e.tryObject(ctx), e.tryUploads(ctx)...)
-	if len(refusals) == 0 {
+	failures := append(c.probeObject(ctx), c.probeUploads(ctx)...)
+	if len(failures) == 0 {
 		return ok("write, read, delete, and clear unfinished uploads")
 	}
-	var details, rights []string
-	for _, r := range refusals {
-		if details = append(details, r.err.Error()); errors.Is(r.err, store.ErrDenied) || e.StoreDir != "" {
-			rights = append(rights, e.needs(r.right))
+	var details, permissions []string
+	for _, r := range failures {
+		details = append(details, r.err.Error())
+		if errors.Is(r.err, store.ErrDenied) || c.StoreDir != "" {
+			permissions = append(permissions, c.permissionName(r.permission))
 		}
 	}
-	if len(rights) == 0 {
+	if len(permissions) == 0 {
 		return failed(strings.Join(details, "; "), "check the store's health and quota, the parameters of its URL, and any proxy's limit on a request's size")
 	}
-	return failed(strings.Join(details, "; "), "grant "+some(rights))
+	return failed(strings.Join(details, "; "), "grant "+formatNames(permissions))
 }
 
-func (e *exam) tryObject(ctx context.Context) (refusals []refusal) {
+func (c *checker) probeObject(ctx context.Context) (failures []probeFailure) {
 	// The suffix gets it the storage class of real data.
 	key := layout.ProbePrefix + rand.Text() + layout.LogSuffix
 	data := bytes.Repeat([]byte{'p'}, probeSize)
 	var err error
 	for range probeTries {
-		if err = e.store.Put(ctx, key, bytes.NewReader(data), probeSize); err != nil {
-			return []refusal{{writing, err}}
+		if err = c.store.Put(ctx, key, bytes.NewReader(data), probeSize); err != nil {
+			return []probeFailure{{writing, err}}
 		}
-		if err = readBack(ctx, e.store, key, data); !errors.Is(err, store.ErrNotFound) {
+		if err = readBack(ctx, c.store, key, data); !errors.Is(err, store.ErrNotFound) {
 			break
 		}
 	}
-	if e.writable = err == nil; !e.writable {
-		refusals = append(refusals, refusal{reading, err})
+	c.writable = err == nil
+	if !c.writable {
+		failures = append(failures, probeFailure{reading, err})
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
-	if err := e.store.Delete(ctx, key); err != nil {
-		return append(refusals, refusal{deleting, err})
+	if err := c.store.Delete(ctx, key); err != nil {
+		return append(failures, probeFailure{deleting, err})
 	}
-	e.deleted = key
+	c.deleted = key
 	// S3 says that a key is missing only to those who may list it, and the agent relies on being told.
-	switch _, _, err := e.store.Get(ctx, key); {
+	switch _, _, err := c.store.Get(ctx, key); {
 	case err == nil:
-		refusals = append(refusals, refusal{deleting, fmt.Errorf("%s can still be read after it was deleted", key)})
-	case e.writable && !errors.Is(err, store.ErrNotFound):
-		refusals = append(refusals, refusal{listing, err})
+		failures = append(failures, probeFailure{deleting, fmt.Errorf("%s can still be read after it was deleted", key)})
+	case c.writable && !errors.Is(err, store.ErrNotFound):
+		failures = append(failures, probeFailure{listing, err})
 	}
-	return refusals
+	return failures
 }
 
 func readBack(ctx context.Context, s store.Store, key string, data []byte) error {
@@ -119,16 +121,16 @@ func readBack(ctx context.Context, s store.Store, key string, data []byte) error
 	return err
 }
 
-func (e *exam) tryUploads(ctx context.Context) (refusals []refusal) {
-	for _, err := range e.store.Unfinished(ctx, layout.ProbePrefix) {
+func (c *checker) probeUploads(ctx context.Context) (failures []probeFailure) {
+	for _, err := range c.store.Unfinished(ctx, layout.ProbePrefix) {
 		if err != nil {
-			refusals = append(refusals, refusal{listingUploads, err})
+			failures = append(failures, probeFailure{listingUploads, err})
 		}
 	}
 	// There is no such upload, and stores differ in how they say so.
 	never := store.Upload{Key: layout.ProbePrefix + rand.Text(), ID: rand.Text()}
-	if err := e.store.Abort(ctx, never); errors.Is(err, store.ErrDenied) {
-		refusals = append(refusals, refusal{aborting, err})
+	if err := c.store.Abort(ctx, never); errors.Is(err, store.ErrDenied) {
+		failures = append(failures, probeFailure{aborting, err})
 	}
-	return refusals
+	return failures
 }

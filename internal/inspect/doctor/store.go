@@ -11,55 +11,55 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-func (e *exam) checkStore(ctx context.Context) Finding {
-	if dir := e.logDirAround(e.StoreDir); e.StoreDir != "" && dir != "" {
-		return failed(e.StoreDir+" is inside the log directory "+dir+", and Kafka does not start with a stranger there", "set store to a directory on another disk")
+func (c *checker) checkStore(ctx context.Context) Finding {
+	if dir := c.enclosingLogDir(c.StoreDir); c.StoreDir != "" && dir != "" {
+		return failed(c.StoreDir+" is inside the log directory "+dir+", and Kafka does not start with a stranger there", "set store to a directory on another disk")
 	}
-	s, err := e.OpenStore(ctx)
+	s, err := c.OpenStore(ctx)
 	missing := errors.Is(err, store.ErrNoBucket)
 	switch {
 	case err == nil:
-		e.store = s
-		return ok("%s can be listed", e.StoreName)
-	case missing && e.StoreDir != "":
-		if err := canWrite(e.StoreDir); err != nil {
-			return failed(fmt.Sprintf("as %s: %v", thisUser(), err), "create "+e.StoreDir+", and give it to the agent's user")
+		c.store = s
+		return ok("%s can be listed", c.StoreName)
+	case missing && c.StoreDir != "":
+		if err := canWrite(c.StoreDir); err != nil {
+			return failed(fmt.Sprintf("as %s: %v", thisUser(), err), "create "+c.StoreDir+", and give it to the agent's user")
 		}
 		fallthrough
-	case missing && e.CreateBucket:
-		return warning(e.StoreName+" does not exist yet, so it cannot be checked", "create it, or start the agent, which will; then run doctor again")
+	case missing && c.CreateBucket:
+		return warning(c.StoreName+" does not exist yet, so it cannot be checked", "create it, or start the agent, which will; then run doctor again")
 	case missing:
 		return failed(err.Error(), "correct store, or create the bucket")
 	case errors.Is(err, store.ErrDenied):
-		return failed(err.Error(), "give doctor the agent's environment; if the credentials are right, grant "+e.needs(listing))
+		return failed(err.Error(), "give doctor the agent's environment; if the credentials are right, grant "+c.permissionName(listing))
 	}
 	return failed(err.Error(), "correct store; a private authority goes in its ca_file parameter")
 }
 
-func (e *exam) checkConditions(ctx context.Context) Finding {
-	if !e.writable {
+func (c *checker) checkConditions(ctx context.Context) Finding {
+	if !c.writable {
 		return skipped("a store that can be written and read")
 	}
-	err := store.Probe(ctx, e.store, layout.ProbePrefix)
+	err := store.Probe(ctx, c.store, layout.ProbePrefix)
 	switch {
 	case errors.Is(err, store.ErrDenied):
-		return failed(err.Error(), "grant "+e.needs(writing)+", and leave If-Match and If-None-Match allowed")
+		return failed(err.Error(), "grant "+c.permissionName(writing)+", and leave If-Match and If-None-Match allowed")
 	case err != nil:
 		return failed(err.Error(), "use a store that honours If-Match and If-None-Match on writes, with no proxy or cache that drops them")
 	}
 	return ok("one of several racing writers wins")
 }
 
-func (e *exam) checkArchive(ctx context.Context) Finding {
-	claim := e.Claim
-	if e.census != nil {
-		claim.ClusterID = e.census.ClusterID
+func (c *checker) checkArchive(ctx context.Context) Finding {
+	claim := c.Claim
+	if c.metadata != nil {
+		claim.ClusterID = c.metadata.ClusterID
 	}
-	if e.store == nil || claim.Cluster == "" && claim.ClusterID == "" {
+	if c.store == nil || claim.Cluster == "" && claim.ClusterID == "" {
 		return skipped("the store and the brokers")
 	}
 	var record manifest.ArchiveRecord
-	a, err := claim.Find(ctx, e.store)
+	a, err := claim.Find(ctx, c.store)
 	if err == nil {
 		record, err = a.Record(ctx)
 	}
@@ -67,7 +67,7 @@ func (e *exam) checkArchive(ctx context.Context) Finding {
 	case errors.Is(err, manifest.ErrNoArchive):
 		return ok("none yet; the agent will create it")
 	case errors.Is(err, store.ErrDenied):
-		return failed(err.Error(), "grant "+e.needs(reading))
+		return failed(err.Error(), "grant "+c.permissionName(reading))
 	case errors.Is(err, manifest.ErrNeedsRepair):
 		return failed(err.Error(), "sediment repair, which shows what it would do")
 	case err != nil:
@@ -82,23 +82,23 @@ func (e *exam) checkArchive(ctx context.Context) Finding {
 // further out makes stores refuse signatures.
 const warnedSkew, failedSkew = 30 * time.Second, 5 * time.Minute
 
-func (e *exam) checkClock(ctx context.Context) Finding {
-	if e.store == nil {
+func (c *checker) checkClock(ctx context.Context) Finding {
+	if c.store == nil {
 		return skipped("the store")
-	} else if e.StoreDir != "" {
+	} else if c.StoreDir != "" {
 		return skipped("a store with a clock of its own")
 	}
-	before := e.Now()
-	theirs, err := e.store.Now(ctx)
+	before := c.Now()
+	storeTime, err := c.store.Now(ctx)
 	if err != nil {
 		return failed(err.Error(), "let the store's Date header through; nothing expires without it")
 	}
 	// The store read its clock at some time during the request.
-	skew, way := before.Sub(theirs), "ahead of"
+	skew, direction := before.Sub(storeTime), "ahead of"
 	if skew < 0 {
-		skew, way = max(theirs.Sub(e.Now()), 0), "behind"
+		skew, direction = max(storeTime.Sub(c.Now()), 0), "behind"
 	}
-	detail := fmt.Sprintf("this machine is %s %s the store", skew.Round(time.Second), way)
+	detail := fmt.Sprintf("this machine is %s %s the store", skew.Round(time.Second), direction)
 	const fix = "keep time with NTP (timedatectl set-ntp true) here and on the store's servers"
 	switch {
 	case skew > failedSkew:

@@ -14,8 +14,8 @@ import (
 
 const topicsPerRequest = 1000
 
-// Keeping is how much of a topic a broker keeps on its own disk.
-type Keeping struct {
+// Retention is how much of a topic a broker keeps on its own disk.
+type Retention struct {
 	// Deletes is false for a topic that is only compacted, which no retention touches.
 	Deletes, Compacts bool
 	// Ms and Bytes are negative where there is no limit.
@@ -26,14 +26,14 @@ type Keeping struct {
 	Err error
 }
 
-// Keeping returns an answer for each topic. Defaults can differ between brokers,
+// Retention returns an answer for each topic. Defaults can differ between brokers,
 // so these are the node's own. It needs DescribeConfigs.
-func (n *Node) Keeping(ctx context.Context, topics []string) (map[string]Keeping, error) {
-	answers := map[string]Keeping{}
+func (n *Node) Retention(ctx context.Context, topics []string) (map[string]Retention, error) {
+	answers := map[string]Retention{}
 	for chunk := range slices.Chunk(topics, topicsPerRequest) {
 		request := kmsg.NewPtrDescribeConfigsRequest()
 		for _, name := range chunk {
-			answers[name] = Keeping{Err: ErrNotReady}
+			answers[name] = Retention{Err: ErrNotReady}
 			request.Resources = append(request.Resources, kmsg.DescribeConfigsRequestResource{
 				ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name,
 				ConfigNames: []string{
@@ -42,21 +42,22 @@ func (n *Node) Keeping(ctx context.Context, topics []string) (map[string]Keeping
 				},
 			})
 		}
-		asking, cancel := context.WithTimeout(ctx, questionTimeout)
+		asking, cancel := context.WithTimeout(ctx, requestTimeout)
 		response, err := request.RequestWith(asking, n.broker())
-		if cancel(); err != nil {
-			return nil, n.failed(err)
+		cancel()
+		if err != nil {
+			return nil, n.requestError(err)
 		}
 		for _, resource := range response.Resources {
-			answers[resource.ResourceName] = keepingOf(resource)
+			answers[resource.ResourceName] = parseRetention(resource)
 		}
 	}
 	return answers, nil
 }
 
-func keepingOf(resource kmsg.DescribeConfigsResponseResource) Keeping {
+func parseRetention(resource kmsg.DescribeConfigsResponseResource) Retention {
 	if err := kerr.ErrorForCode(resource.ErrorCode); err != nil {
-		return Keeping{Err: err}
+		return Retention{Err: err}
 	}
 	values := map[string]string{}
 	for _, config := range resource.Configs {
@@ -65,11 +66,11 @@ func keepingOf(resource kmsg.DescribeConfigsResponseResource) Keeping {
 		}
 	}
 	policy, stated := values["cleanup.policy"]
-	k := Keeping{Deletes: strings.Contains(policy, "delete"), Compacts: strings.Contains(policy, "compact")}
+	k := Retention{Deletes: strings.Contains(policy, "delete"), Compacts: strings.Contains(policy, "compact")}
 	if !stated {
 		k.Err = errors.New("the broker states no cleanup.policy")
 	}
-	limit := func(name string) int64 {
+	parseLimit := func(name string) int64 {
 		// Under Kafka's own tiering the disk keeps less, unless the local limit is -2.
 		if local := values["local."+name]; values["remote.storage.enable"] == "true" && local != "-2" {
 			name = "local." + name
@@ -80,7 +81,7 @@ func keepingOf(resource kmsg.DescribeConfigsResponseResource) Keeping {
 		}
 		return n
 	}
-	ms, bytes := limit("retention.ms"), limit("retention.bytes")
+	ms, bytes := parseLimit("retention.ms"), parseLimit("retention.bytes")
 	k.Ms, k.Bytes = ms, bytes
 	if k.Compacts {
 		ms, err := strconv.ParseInt(values["delete.retention.ms"], 10, 64)

@@ -9,10 +9,10 @@ import (
 	"github.com/dustin/go-humanize/english"
 )
 
-func count(n int, noun string) string { return english.Plural(n, noun, "") }
+func plural(n int, noun string) string { return english.Plural(n, noun, "") }
 
-// some spells the first few names.
-func some(names []string) string {
+// formatNames joins the first few names.
+func formatNames(names []string) string {
 	const shown = 3
 	names = slices.Compact(slices.Sorted(slices.Values(names)))
 	if len(names) <= shown {

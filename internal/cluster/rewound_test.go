@@ -35,7 +35,7 @@ func TestOnlyAWholeClusterIsBehind(t *testing.T) {
 		"one states no epoch":               {views{1: view(3, both, 1, 2), 2: view(-1, both, 1, 2)}, false},
 	} {
 		t.Run(name, func(t *testing.T) {
-			behind, _ := allBehind(1, Partition{TopicID: spell(id)}, 5, func(broker int32) (*kmsg.MetadataResponse, error) {
+			behind, _ := allBehind(1, Partition{TopicID: formatTopicID(id)}, 5, func(broker int32) (*kmsg.MetadataResponse, error) {
 				if test.views[broker] == nil {
 					return nil, errors.New("no answer")
 				}

@@ -7,8 +7,8 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-// facts is all that was learnt of one partition.
-type facts struct {
+// partitionInfo is all that was learnt of one partition.
+type partitionInfo struct {
 	cluster.Partition
 	leader int32
 	rule   Rule
@@ -17,13 +17,13 @@ type facts struct {
 
 	policy manifest.Policy
 	// archived is nil if there is no manifest.
-	archived *archived
+	archived *archiveSummary
 
-	// position is nil unless the leader answered, and keeping is set with it.
+	// position is nil unless the leader answered, and configs is set with it.
 	position *cluster.Position
-	keeping  cluster.Keeping
-	// lineage is where the archive's last epoch ends in the leader's log, if that was asked and answered.
-	lineage *cluster.EpochReply
+	configs  cluster.Retention
+	// epochEnd is where the archive's last epoch ends in the leader's log, if that was asked and answered.
+	epochEnd *cluster.EpochEndOffset
 	// oldest is no later than the time from which Kafka counts the retention of
 	// the first record past the archive's end. It is zero if that is unknown.
 	oldest time.Time
@@ -32,8 +32,8 @@ type facts struct {
 	stability    *cluster.Stability
 }
 
-// archived is what matters of a manifest. A large cluster's would not all fit in memory.
-type archived struct {
+// archiveSummary is what matters of a manifest. A large cluster's would not all fit in memory.
+type archiveSummary struct {
 	manifest.Range
 	floor                 int64
 	gaps                  []manifest.Range
@@ -51,8 +51,8 @@ type archived struct {
 	open *manifest.OpenTransaction
 }
 
-func summarize(m *manifest.Manifest, gaps []manifest.Range) *archived {
-	a := &archived{
+func summarize(m *manifest.Manifest, gaps []manifest.Range) *archiveSummary {
+	a := &archiveSummary{
 		Range: manifest.Range{First: m.Start(), End: m.End}, floor: m.Floor, gaps: gaps,
 		leaderEpoch: m.LeaderEpoch, endEpoch: m.EndEpoch, newest: m.Totals().MaxTimestamp,
 	}
@@ -74,8 +74,8 @@ func summarize(m *manifest.Manifest, gaps []manifest.Range) *archived {
 	return a
 }
 
-// waiting returns the offsets that the broker has and that lie past the archive's end.
-func (f *facts) waiting() manifest.Range {
+// unarchived returns the offsets that the broker has and that lie past the archive's end.
+func (f *partitionInfo) unarchived() manifest.Range {
 	r := manifest.Range{First: f.position.LogStart, End: f.position.HighWatermark}
 	if f.archived != nil {
 		r.First = max(r.First, f.archived.End)
@@ -84,7 +84,7 @@ func (f *facts) waiting() manifest.Range {
 }
 
 // missing returns the offsets below the archive's end that it lacks, and did not remove.
-func (f *facts) missing() (ranges []manifest.Range) {
+func (f *partitionInfo) missing() (ranges []manifest.Range) {
 	a := f.archived
 	add := func(r manifest.Range) {
 		if r.First = max(r.First, a.floor); r.Len() > 0 {
@@ -100,13 +100,13 @@ func (f *facts) missing() (ranges []manifest.Range) {
 	return ranges
 }
 
-// showsAgent reports whether an agent has committed under the present leader.
-func (f *facts) showsAgent() bool {
+// hasCurrentAgent reports whether an agent has committed under the present leader.
+func (f *partitionInfo) hasCurrentAgent() bool {
 	return f.position != nil && f.archived != nil && f.archived.leaderEpoch == f.position.LeaderEpoch
 }
 
-// lineageInDoubt reports whether an election has come since the archive was last compared with its leader's log.
-func (f *facts) lineageInDoubt() bool {
+// needsEpochCheck reports whether an election has come since the archive was last compared with its leader's log.
+func (f *partitionInfo) needsEpochCheck() bool {
 	a, epoch := f.archived, f.position.LeaderEpoch
 	return a != nil && a.endEpoch != manifest.NoEpoch && a.endEpoch < epoch && a.leaderEpoch < epoch
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-func TestJudge(t *testing.T) {
+func TestClassifyTopicIDs(t *testing.T) {
 	id, other := [16]byte{1}, [16]byte{2}
 	says := func(of [16]byte, codes ...int16) *kmsg.MetadataResponse {
 		answer := &kmsg.MetadataResponse{}
@@ -34,7 +34,7 @@ func TestJudge(t *testing.T) {
 		"there is no answer at all": {nil, Unproven},
 	} {
 		t.Run(name, func(t *testing.T) {
-			require.Equal(t, map[string]Fate{spell(id): test.want}, judge(test.answers, []string{spell(id)}))
+			require.Equal(t, map[string]Fate{formatTopicID(id): test.want}, classifyTopicIDs(test.answers, []string{formatTopicID(id)}))
 		})
 	}
 }
@@ -59,7 +59,7 @@ func TestCheckWitness(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			a := &answer{Version: 12, ClusterID: new("ours"), ControllerID: 1, Brokers: []kmsg.MetadataResponseBroker{{NodeID: 1}}}
 			test.change(a)
-			if err := new(Client).checkWitness(a, test.expected); test.refusal == "" {
+			if err := new(Client).checkAuthoritative(a, test.expected); test.refusal == "" {
 				require.NoError(t, err)
 			} else {
 				require.ErrorContains(t, err, test.refusal)

@@ -8,19 +8,19 @@ import (
 )
 
 // Behind reports whether the whole cluster has p at a leader epoch below this
-// one. One broker's word would not do: one that is cut off goes on reporting
+// one. One broker's answer would not do: one that is cut off goes on reporting
 // the last epoch that it heard of. So each replica is asked, and then each
 // broker that any answer names. Whoever led at that epoch cannot have forgotten it.
 func (n *Node) Behind(ctx context.Context, p Partition, epoch int32) (bool, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*questionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
 	defer cancel()
 	return allBehind(n.id, p, epoch, func(id int32) (*kmsg.MetadataResponse, error) {
-		witness := n.client.Node(n.clusterID, id)
-		answer, err := metadata(ctx, witness.broker(), []string{p.Topic})
+		peer := n.client.Node(n.clusterID, id)
+		answer, err := metadata(ctx, peer.broker(), []string{p.Topic})
 		if err != nil {
-			return nil, witness.failed(err)
+			return nil, peer.requestError(err)
 		}
-		return answer, n.client.checkWitness(answer, n.clusterID)
+		return answer, n.client.checkAuthoritative(answer, n.clusterID)
 	})
 }
 
@@ -54,7 +54,7 @@ func allBehind(first int32, p Partition, epoch int32, ask func(id int32) (*kmsg.
 func partitionIn(answer *kmsg.MetadataResponse, p Partition) (found kmsg.MetadataResponseTopicPartition, known bool) {
 	for _, topic := range answer.Topics {
 		for _, partition := range topic.Partitions {
-			if spell(topic.TopicID) == p.TopicID && partition.Partition == p.Index {
+			if formatTopicID(topic.TopicID) == p.TopicID && partition.Partition == p.Index {
 				return partition, partition.LeaderEpoch >= 0
 			}
 		}

@@ -37,36 +37,36 @@ const (
 // it leaves out, with no error, the topics that ACLs hide. With [ErrUninformed]
 // it still says which topics exist.
 func (c *Client) Fates(ctx context.Context, clusterID string, ids []string) (map[string]Fate, error) {
-	ctx, cancel := context.WithTimeout(ctx, 3*questionTimeout)
+	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
 	defer cancel()
 	cluster, err := metadata(ctx, c.kafka, nil)
 	if err != nil {
-		return nil, fmt.Errorf("reach the brokers at %s: %w", c.seeds, err)
+		return nil, c.unreachable(err)
 	}
-	if err := c.checkWitness(cluster, clusterID); err != nil {
+	if err := c.checkAuthoritative(cluster, clusterID); err != nil {
 		return nil, err
 	}
-	// Most topics exist, and one broker's word is enough for that.
-	fates, err := c.askAll(ctx, clusterID, cluster.Brokers[:1], ids)
-	var suspects []string
+	// Most topics exist, and one broker's answer is enough for that.
+	fates, err := c.lookUpIDs(ctx, clusterID, cluster.Brokers[:1], ids)
+	var unknownIDs []string
 	for id, fate := range fates {
 		if fate == Deleted {
-			suspects = append(suspects, id)
+			unknownIDs = append(unknownIDs, id)
 		}
 	}
-	if err != nil || len(suspects) == 0 {
+	if err != nil || len(unknownIDs) == 0 {
 		return fates, err
 	}
 	// One informed broker is enough, since all must agree.
-	if err := c.checkInformed(ctx, clusterID, cluster.Brokers[0].NodeID); errors.Is(err, ErrUninformed) {
-		for _, id := range suspects {
+	if err := c.checkMetadataComplete(ctx, clusterID, cluster.Brokers[0].NodeID); errors.Is(err, ErrUninformed) {
+		for _, id := range unknownIDs {
 			fates[id] = Unproven
 		}
 		return fates, err
 	} else if err != nil {
 		return nil, err
 	}
-	proved, err := c.askAll(ctx, clusterID, cluster.Brokers, suspects)
+	proved, err := c.lookUpIDs(ctx, clusterID, cluster.Brokers, unknownIDs)
 	if err != nil {
 		return nil, err
 	}
@@ -74,22 +74,22 @@ func (c *Client) Fates(ctx context.Context, clusterID string, ids []string) (map
 	return fates, nil
 }
 
-func (c *Client) askAll(ctx context.Context, clusterID string, brokers []kmsg.MetadataResponseBroker, ids []string) (map[string]Fate, error) {
+func (c *Client) lookUpIDs(ctx context.Context, clusterID string, brokers []kmsg.MetadataResponseBroker, ids []string) (map[string]Fate, error) {
 	answers := make([]*kmsg.MetadataResponse, len(brokers))
-	questions, ctx := errgroup.WithContext(ctx)
-	questions.SetLimit(brokersAtOnce)
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(brokersAtOnce)
 	for i, broker := range brokers {
-		questions.Go(func() (err error) {
+		group.Go(func() (err error) {
 			if answers[i], err = requestByID(ids).RequestWith(ctx, c.kafka.Broker(int(broker.NodeID))); err != nil {
-				return c.Node(clusterID, broker.NodeID).failed(err)
+				return c.Node(clusterID, broker.NodeID).requestError(err)
 			}
-			return c.checkWitness(answers[i], clusterID)
+			return c.checkAuthoritative(answers[i], clusterID)
 		})
 	}
-	if err := questions.Wait(); err != nil {
+	if err := group.Wait(); err != nil {
 		return nil, err
 	}
-	return judge(answers, ids), nil
+	return classifyTopicIDs(answers, ids), nil
 }
 
 func requestByID(ids []string) *kmsg.MetadataRequest {
@@ -104,9 +104,9 @@ func requestByID(ids []string) *kmsg.MetadataRequest {
 	return request
 }
 
-// checkWitness returns an error unless an answer can count toward a proof. A
+// checkAuthoritative returns an error unless an answer can count toward a proof. A
 // broker that is starting knows no topics, and no brokers or controller either.
-func (c *Client) checkWitness(answer *kmsg.MetadataResponse, clusterID string) error {
+func (c *Client) checkAuthoritative(answer *kmsg.MetadataResponse, clusterID string) error {
 	switch {
 	case clusterID == "" || answer.ClusterID == nil:
 		return fmt.Errorf("%w: the archive or the brokers state no cluster id", ErrNoProof)
@@ -120,18 +120,18 @@ func (c *Client) checkWitness(answer *kmsg.MetadataResponse, clusterID string) e
 	return nil
 }
 
-func judge(answers []*kmsg.MetadataResponse, ids []string) map[string]Fate {
+func classifyTopicIDs(answers []*kmsg.MetadataResponse, ids []string) map[string]Fate {
 	unknownTo, known := map[string]int{}, map[string]bool{}
 	for i, answer := range answers {
 		for _, topic := range answer.Topics {
 			switch topic.ErrorCode {
 			case kerr.UnknownTopicID.Code:
 				// Each broker counts once, and only if all before it did.
-				if id := spell(topic.TopicID); unknownTo[id] == i {
+				if id := formatTopicID(topic.TopicID); unknownTo[id] == i {
 					unknownTo[id]++
 				}
 			case 0, kerr.TopicAuthorizationFailed.Code:
-				known[spell(topic.TopicID)] = true
+				known[formatTopicID(topic.TopicID)] = true
 			}
 		}
 	}
