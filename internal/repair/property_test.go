@@ -102,8 +102,16 @@ func (c *writer) loseMetadata(seed uint64) {
 	}
 }
 
+// seeds returns how many random cases to run.
+func seeds(all uint64) uint64 {
+	if testing.Short() {
+		return 8
+	}
+	return all
+}
+
 func TestDamageCostsOnlyTheOffsetsThatItTouches(t *testing.T) {
-	for seed := range uint64(40) {
+	for seed := range seeds(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			withFixture(t, func(t *testing.T, f *fixture) {
 				c := written(f, seed, 30)
@@ -136,7 +144,7 @@ func TestDamageCostsOnlyTheOffsetsThatItTouches(t *testing.T) {
 }
 
 func TestAnyLossOfMetadataIsRepairedToTheSameHistory(t *testing.T) {
-	for seed := range uint64(24) {
+	for seed := range seeds(24) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			withFixture(t, func(t *testing.T, f *fixture) {
 				c := written(f, seed, 100)
