@@ -6,9 +6,9 @@ import (
 )
 
 const (
-	// CatalogPrefix holds the records that describe archives and their topics.
+	// CatalogPrefix is the prefix of the records that describe archives and their topics.
 	CatalogPrefix = "_catalog/"
-	// ProbePrefix holds the short-lived objects that test a store's conditional writes.
+	// ProbePrefix is the prefix of the short-lived objects that test a store's conditional writes.
 	ProbePrefix = CatalogPrefix + "_probe/"
 )
 

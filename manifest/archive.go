@@ -57,9 +57,9 @@ func (r ArchiveRecord) CheckRewound(name string) error {
 type Archive struct {
 	store   store.Store
 	cluster string
-	opened  ArchiveRecord
-	// claimed means that a writer opened it.
-	claimed bool
+	record  ArchiveRecord
+	// forWriting means that a writer opened it.
+	forWriting bool
 }
 
 // Open opens an archive for reading. With no cluster name, it opens the store's only one.
@@ -97,7 +97,7 @@ func open(ctx context.Context, s store.Store, cluster string) (*Archive, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &Archive{store: s, cluster: cluster, opened: record}, nil
+	return &Archive{store: s, cluster: cluster, record: record}, nil
 }
 
 // OpenByClusterID opens, for reading, the archive of the Kafka cluster with this
@@ -116,7 +116,7 @@ func OpenByClusterID(ctx context.Context, s store.Store, clusterID string) (*Arc
 		}
 		if a.ClusterID() == clusterID {
 			found, matching = a, append(matching, name)
-		} else if a.ClusterID() == "" && a.opened.isRebuilt() {
+		} else if a.ClusterID() == "" && a.record.isRebuilt() {
 			unbound = append(unbound, name)
 		}
 	}
@@ -143,17 +143,17 @@ func archiveNames(ctx context.Context, s store.Store) ([]string, error) {
 func (a *Archive) Cluster() string { return a.cluster }
 
 // ID returns the archive's random id.
-func (a *Archive) ID() string { return a.opened.ID }
+func (a *Archive) ID() string { return a.record.ID }
 
 // ClusterID returns the id of the Kafka cluster, or "" if no writer had known it.
-func (a *Archive) ClusterID() string { return a.opened.ClusterID }
+func (a *Archive) ClusterID() string { return a.record.ClusterID }
 
-// Store returns the store that holds the archive.
+// Store returns the store that has the archive.
 func (a *Archive) Store() store.Store { return a.store }
 
-// Partition returns the place of a partition, whether or not it is archived.
+// Partition returns a partition of the archive, whether or not it is archived.
 func (a *Archive) Partition(p layout.Partition) *Partition {
-	return &Partition{p, a.store, layout.Dir(a.cluster, a.opened.EntropyBits, p), defaultPaging}
+	return &Partition{p, a.store, layout.Dir(a.cluster, a.record.EntropyBits, p), defaultPaging}
 }
 
 // Record reads the archive's record as it is now.
@@ -168,17 +168,17 @@ func (a *Archive) Update(ctx context.Context, change func(*ArchiveRecord) error)
 		case r.ID == "":
 			return fmt.Errorf("%w: %s was removed or replaced while it was in use; if its topics are still there, %w",
 				ErrNoArchive, key, ErrNeedsRepair)
-		case r.ID != a.opened.ID && !r.succeeds(a.opened):
+		case r.ID != a.record.ID && !r.wasRebuiltFrom(a.record):
 			return fmt.Errorf("%w: %s was removed or replaced while it was in use", ErrNoArchive, key)
-		case a.claimed && r.ClusterID == "":
-			r.ClusterID = a.opened.ClusterID // a rebuilt record lacks it
+		case a.forWriting && r.ClusterID == "":
+			r.ClusterID = a.record.ClusterID // a rebuilt record lacks it
 		}
 		return change(r)
 	})
 }
 
-// succeeds reports whether r was rebuilt for the archive that earlier described.
-func (r ArchiveRecord) succeeds(earlier ArchiveRecord) bool {
+// wasRebuiltFrom reports whether r was rebuilt for the archive that earlier described.
+func (r ArchiveRecord) wasRebuiltFrom(earlier ArchiveRecord) bool {
 	sameCluster := r.ClusterID == "" || earlier.ClusterID == "" || r.ClusterID == earlier.ClusterID
 	return r.isRebuilt() && r.EntropyBits == earlier.EntropyBits && sameCluster
 }

@@ -37,10 +37,10 @@ func (c Claim) Find(ctx context.Context, s store.Store) (*Archive, error) {
 	if err != nil {
 		return nil, err
 	}
-	return a, c.check(a.cluster, a.opened)
+	return a, c.check(a.cluster, a.record)
 }
 
-// Open proves that the store's conditional writes hold, and then opens the
+// Open proves that the store's conditional writes work, and then opens the
 // archive for writing. It creates the archive if need be.
 func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 	a, err := c.Find(ctx, s)
@@ -54,8 +54,8 @@ func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 	if err := store.Probe(ctx, s, layout.ProbePrefix); err != nil {
 		return nil, err
 	}
-	a.claimed = true
-	a.opened, err = archiveCodec.Update(ctx, s, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
+	a.forWriting = true
+	a.record, err = archiveCodec.Update(ctx, s, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
 		if r.ID == "" && !isNew {
 			return fmt.Errorf("%s was removed while it was being opened; %w", layout.ArchiveKey(a.cluster), ErrNeedsRepair)
 		}

@@ -19,30 +19,30 @@ import (
 // After an error the commit may yet have landed. Never delete what it would
 // have added: that is for the sweep.
 func (p *Partition) Update(ctx context.Context, m *Manifest, change func(*Edit) error) (*Manifest, error) {
-	var overtaken error // why the last attempt failed
+	var raceErr error // why the last attempt failed
 	return versioned.Retry(ctx, func() (*Manifest, error) {
-		if overtaken != nil {
+		if raceErr != nil {
 			stored, err := p.Load(ctx)
 			if err != nil {
 				return nil, backoff.Permanent(err)
 			}
-			if stored.version == m.version && errors.Is(overtaken, store.ErrNotFound) {
-				return nil, backoff.Permanent(fmt.Errorf("%w; %w", overtaken, ErrNeedsRepair))
+			if stored.version == m.version && errors.Is(raceErr, store.ErrNotFound) {
+				return nil, backoff.Permanent(fmt.Errorf("%w; %w", raceErr, ErrNeedsRepair))
 			}
 			m = stored
 		}
 		edit := &Edit{partition: p, base: m, next: *m, runs: runsOf(m)}
-		next, err := edit.run(ctx, change)
+		next, err := edit.commit(ctx, change)
 		// A page or .txn that is gone is the mark of a later commit, and an aborted write that of a sweep.
 		if errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrAborted) {
-			overtaken = err
+			raceErr = err
 			return nil, err
 		}
 		return next, backoff.Permanent(err)
 	})
 }
 
-func (e *Edit) run(ctx context.Context, change func(*Edit) error) (*Manifest, error) {
+func (e *Edit) commit(ctx context.Context, change func(*Edit) error) (*Manifest, error) {
 	if err := change(e); err != nil {
 		return nil, err
 	}
@@ -57,8 +57,8 @@ func (e *Edit) run(ctx context.Context, change func(*Edit) error) (*Manifest, er
 	if err := e.partition.save(ctx, &next, e.base.version); err != nil {
 		return nil, err
 	}
-	keys := make([]string, len(e.unnamed))
-	for i, name := range e.unnamed {
+	keys := make([]string, len(e.obsolete))
+	for i, name := range e.obsolete {
 		keys[i] = e.partition.Key(name)
 	}
 	if len(keys) > 0 {
@@ -71,7 +71,7 @@ func (e *Edit) run(ctx context.Context, change func(*Edit) error) (*Manifest, er
 
 // writePages stores the runs that changed, and completes e.next.
 func (e *Edit) writePages(ctx context.Context) error {
-	if err := e.seal(ctx); err != nil {
+	if err := e.spillInline(ctx); err != nil {
 		return err
 	}
 	tail := len(e.runs) - 1
@@ -87,7 +87,7 @@ func (e *Edit) writePages(ctx context.Context) error {
 		}
 		e.next.Pages = append(e.next.Pages, pages...)
 	}
-	for _, c := range e.cuts {
+	for _, c := range e.truncations {
 		pages, err := e.partition.writePages(ctx, c.entries, e.next.Generation)
 		if err != nil {
 			return err

@@ -28,8 +28,8 @@ func (e *Edit) DropDiverged(ctx context.Context, drop func(Divergence) bool) err
 			if err != nil {
 				return err
 			}
-			e.release(entries)
-			e.unnamed, e.changed = append(e.unnamed, page.Name), true
+			e.markObsolete(entries)
+			e.obsolete, e.changed = append(e.obsolete, page.Name), true
 		}
 	}
 	e.next.Diverged = kept

@@ -20,16 +20,17 @@ var (
 
 // Edit gathers the changes of one commit. See [Partition.Update].
 type Edit struct {
-	partition *Partition
-	base      *Manifest
-	next      Manifest // its pages and entries are in runs until the commit
-	runs      []run
-	cuts      []cut
-	unnamed   []string // objects to delete once the commit has landed
-	changed   bool
+	partition   *Partition
+	base        *Manifest
+	next        Manifest // its pages and entries are in runs until the commit
+	runs        []run
+	truncations []truncation
+	obsolete    []string // objects to delete once the commit has landed
+	changed     bool
 }
 
-type cut struct {
+// truncation is the entries that one Cut has taken out of the history.
+type truncation struct {
 	offset  int64
 	time    time.Time
 	entries []Entry
@@ -59,7 +60,7 @@ func (e *Edit) Add(ctx context.Context, entry Entry, t Transactions) (gap Range,
 	if t.needsObject() != (entry.Txn.Size > 0) {
 		return Range{}, fmt.Errorf("entry %d and its transactions disagree on whether there is a .txn object", entry.First)
 	}
-	if present, err := e.admit(ctx, entry); present || err != nil {
+	if present, err := e.checkAdd(ctx, entry); present || err != nil {
 		return Range{}, err
 	}
 	if gap = between(e.span(), entry.Range); gap.Len() == 0 {
@@ -71,7 +72,7 @@ func (e *Edit) Add(ctx context.Context, entry Entry, t Transactions) (gap Range,
 	return gap, e.add(ctx, entry, t)
 }
 
-func (e *Edit) admit(ctx context.Context, entry Entry) (present bool, err error) {
+func (e *Edit) checkAdd(ctx context.Context, entry Entry) (present bool, err error) {
 	if e.next.Tombstone {
 		return false, ErrTombstone
 	}
@@ -81,11 +82,11 @@ func (e *Edit) admit(ctx context.Context, entry Entry) (present bool, err error)
 	if err := entry.check(); err != nil {
 		return false, err
 	}
-	there, err := e.entriesIn(ctx, entry.Range)
+	existing, err := e.entriesIn(ctx, entry.Range)
 	if err != nil {
 		return false, err
 	}
-	if len(there) == 1 && there[0].Kind == entry.Kind && there[0].Stem == entry.Stem && there[0].Intersect(entry.Range) == entry.Range {
+	if len(existing) == 1 && existing[0].Kind == entry.Kind && existing[0].Stem == entry.Stem && existing[0].Intersect(entry.Range) == entry.Range {
 		return true, nil
 	}
 	if generation, _ := entry.generation(); entry.Kind == Data && generation != e.base.Generation {
@@ -105,7 +106,7 @@ func (e *Edit) add(ctx context.Context, entry Entry, t Transactions) (err error)
 	entry = withAbandoned(entry, open)
 	open = openAfter(open, entry, t)
 	entry.Unstable = unstable(open, entry.End)
-	if err := e.rewrite(ctx, entry.Range, func(entries []Entry) ([]Entry, error) { return place(entries, entry) }); err != nil {
+	if err := e.rewrite(ctx, entry.Range, func(entries []Entry) ([]Entry, error) { return insertEntry(entries, entry) }); err != nil {
 		return err
 	}
 	if entry.End >= e.next.End {
@@ -145,18 +146,18 @@ func (e *Edit) Cut(ctx context.Context, offset int64, now time.Time) (err error)
 	end := offset
 	var removed []Entry
 	err = e.rewrite(ctx, Range{offset, math.MaxInt64}, func(entries []Entry) (kept []Entry, _ error) {
-		kept, removed = cutBack(entries, offset)
+		kept, removed = splitAtOffset(entries, offset)
 		return kept, nil
 	})
 	if err != nil {
 		return err
 	}
 	if total(removed).Entries > 0 {
-		e.cuts = append(e.cuts, cut{offset, now, removed})
+		e.truncations = append(e.truncations, truncation{offset, now, removed})
 		end = min(end, removed[0].First)
 	}
 	e.next.Floor = min(e.next.Floor, offset)
-	e.keepHiddenFrom(0)
+	e.clampHidden(0)
 	e.next.End = max(end, e.next.Floor)
 	e.RaiseGeneration()
 	if e.next.Open, err = e.openAt(ctx, e.next.End); err != nil {
@@ -189,7 +190,7 @@ func (e *Edit) Expire(ctx context.Context, floor int64) (Totals, error) {
 	if e.next.Tombstone {
 		return Totals{}, ErrTombstone
 	}
-	e.keepHiddenFrom(floor)
+	e.clampHidden(floor)
 	var expired []Entry
 	if floor <= e.next.Floor {
 		return total(expired), nil
@@ -203,7 +204,7 @@ func (e *Edit) Expire(ctx context.Context, floor int64) (Totals, error) {
 			return Totals{}, err
 		}
 	}
-	e.release(expired)
+	e.markObsolete(expired)
 	if floor > e.next.End {
 		// Nothing is known of the offsets that the floor has skipped.
 		e.next.End, e.next.EndEpoch, e.next.Open = floor, NoEpoch, nil
@@ -212,9 +213,9 @@ func (e *Edit) Expire(ctx context.Context, floor int64) (Totals, error) {
 	return total(expired), e.dropExpired(ctx)
 }
 
-func (e *Edit) release(entries []Entry) {
+func (e *Edit) markObsolete(entries []Entry) {
 	for _, entry := range entries {
-		e.unnamed = slices.AppendSeq(e.unnamed, maps.Keys(entry.Objects()))
+		e.obsolete = slices.AppendSeq(e.obsolete, maps.Keys(entry.Objects()))
 	}
 }
 
@@ -231,6 +232,6 @@ func (e *Edit) Bury() {
 		return
 	}
 	e.next.Tombstone, e.next.Floor, e.next.Open, e.next.Diverged = true, e.next.End, nil, nil
-	e.runs, e.cuts, e.next.BelowLogStart = []run{{}}, nil, Range{}
+	e.runs, e.truncations, e.next.BelowLogStart = []run{{}}, nil, Range{}
 	e.RaiseGeneration()
 }

@@ -21,7 +21,7 @@ func TestAnUploadIsRefusedOnceTheManifestHasMovedOn(t *testing.T) {
 		"a cut":          {[]change{cut(10)}, manifest.ErrStale},
 		"a higher floor": {[]change{expire(30)}, manifest.ErrStale},
 		"a later leader": {[]change{fence(6), expire(10)}, manifest.ErrStale},
-		"an empty range": {[]change{hollow(manifest.Empty, 20, 21).add}, manifest.ErrStale},
+		"an empty range": {[]change{noData(manifest.Empty, 20, 21).add}, manifest.ErrStale},
 		"a purge":        {[]change{bury}, manifest.ErrTombstone},
 	} {
 		f := newFixture(t, 0)
@@ -46,7 +46,7 @@ func TestATombstoneOnlyLetsItsGenerationRise(t *testing.T) {
 	require.Equal(t, []string{f.Key(layout.ManifestName)}, f.named(f.m))
 	require.Equal(t, keys, f.keys(), "the objects are the sweep's to delete")
 	require.Empty(t, f.m.Open)
-	for _, c := range []change{cut(5), expire(500), hollow(manifest.Gap, 90, 95).add} {
+	for _, c := range []change{cut(5), expire(500), noData(manifest.Gap, 90, 95).add} {
 		_, err := f.try(f.m, c)
 		require.ErrorIs(t, err, manifest.ErrTombstone)
 	}
@@ -118,8 +118,8 @@ func TestAddReturnsTheGapThatItRecords(t *testing.T) {
 func TestNeighbouringGapsAreOneEntry(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 0)
-	f.commit(hollow(manifest.Gap, 0, 10).add, hollow(manifest.Gap, 10, 20).add)
-	require.Equal(t, []manifest.Entry{hollow(manifest.Gap, 0, 20).Entry}, f.m.Entries)
+	f.commit(noData(manifest.Gap, 0, 10).add, noData(manifest.Gap, 10, 20).add)
+	require.Equal(t, []manifest.Entry{noData(manifest.Gap, 0, 20).Entry}, f.m.Entries)
 }
 
 func TestExpiryKeepsAnEntryThatTheFloorFallsInside(t *testing.T) {

@@ -25,7 +25,7 @@ func (r Range) Intersect(other Range) Range {
 	return Range{max(r.First, other.First), min(r.End, other.End)}
 }
 
-// Kind says what an entry's offsets hold.
+// Kind says what an entry's offsets contain.
 type Kind string
 
 // The kinds of entry. Only Data has objects.
@@ -57,7 +57,7 @@ type Epoch struct {
 // NoEpoch stands where a leader epoch is unknown.
 const NoEpoch int32 = -1
 
-// Entry is a range of a partition's offsets, and the objects that hold them.
+// Entry is a range of a partition's offsets, and the objects that store them.
 type Entry struct {
 	Range
 	Kind Kind   `json:"kind"`
@@ -113,8 +113,8 @@ func (e Entry) lastEpoch() int32 {
 
 func (e Entry) generation() (int64, bool) { return layout.Generation(e.Stem + layout.LogSuffix) }
 
-// named reports whether the stem is well formed, and starts with the offset that the indexes count from.
-func (e Entry) named() bool {
+// hasValidStem reports whether the stem is well formed, and starts with the offset that the indexes count from.
+func (e Entry) hasValidStem() bool {
 	_, ok := e.generation()
 	first, _, _ := strings.Cut(e.Stem, ".")
 	offset, err := strconv.ParseInt(first, 10, 64)
@@ -129,7 +129,7 @@ func (e Entry) check() error {
 		return fmt.Errorf("entry [%d, %d) has no offsets", e.First, e.End)
 	case e.Kind != Data && e.Kind != Gap && e.Kind != Empty:
 		return fmt.Errorf("entry %d has the unknown kind %q", e.First, e.Kind)
-	case e.Kind == Data && (!e.named() || e.Log.Size <= 0), e.Kind != Data && e.Stem != "":
+	case e.Kind == Data && (!e.hasValidStem() || e.Log.Size <= 0), e.Kind != Data && e.Stem != "":
 		return fmt.Errorf("%s entry %d has stem %q and size %d", e.Kind, e.First, e.Stem, e.Log.Size)
 	case e.Kind == Data && e.Len() > math.MaxInt32:
 		return fmt.Errorf("entry [%d, %d) is too wide for its index", e.First, e.End)

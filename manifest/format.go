@@ -1,4 +1,4 @@
-// Package manifest holds the records of an archive: the catalog, each
+// Package manifest defines the records of an archive: the catalog, each
 // partition's manifest, and its pages. It has the rules by which they change,
 // and it loads them and commits them by conditional write.
 // docs/format.md specifies what it stores.

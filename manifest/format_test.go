@@ -192,7 +192,7 @@ func FuzzDecode(f *testing.F) {
 		require.NoError(t, err)
 		x := fixture{Partition: a.Partition(orders), t: t, ctx: t.Context(), store: s}
 		x.m = x.stored()
-		for _, c := range []change{x.upload(20, 30, begins(9, 25)).add, hollow(manifest.Empty, offset, offset+3).add, cut(offset), expire(offset - 20)} {
+		for _, c := range []change{x.upload(20, 30, begins(9, 25)).add, noData(manifest.Empty, offset, offset+3).add, cut(offset), expire(offset - 20)} {
 			if _, err := x.try(x.stored(), c); err == nil {
 				_, err = readAll(t.Context(), s)
 				require.NoError(t, err)

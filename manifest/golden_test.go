@@ -57,7 +57,7 @@ func writeSample(t *testing.T) *mem.Store {
 	busy.Epochs = append(busy.Epochs, manifest.Epoch{Epoch: 3, First: 44})
 	last := f.upload(50, 60)
 	last.Abandoned, last.Epochs[0].Epoch = []int64{4}, 3
-	f.commit(fence(4), f.upload(0, 10).add, untimed.add, hollow(manifest.Empty, 30, 40).add, busy.add, last.add, f.upload(60, 70).add)
+	f.commit(fence(4), f.upload(0, 10).add, untimed.add, noData(manifest.Empty, 30, 40).add, busy.add, last.add, f.upload(60, 70).add)
 	f.commit(expire(15), cut(60))
 
 	purged := f.archive.Partition(layout.Partition{Topic: "gone", TopicID: topicID})

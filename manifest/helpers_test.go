@@ -90,7 +90,7 @@ func ends(producer, offset int64, commit bool) func(*manifest.TransactionRecorde
 	return func(r *manifest.TransactionRecorder) { r.Marker(producer, offset, commit) }
 }
 
-func hollow(kind manifest.Kind, first, end int64) upload {
+func noData(kind manifest.Kind, first, end int64) upload {
 	return upload{Entry: manifest.Entry{Range: manifest.Range{First: first, End: end}, Kind: kind}}
 }
 

@@ -40,9 +40,9 @@ func (e *Edit) RevealBelowLogStart() {
 	}
 }
 
-// keepHiddenFrom notes that the offsets below removed are gone for good, and
+// clampHidden notes that the offsets below removed are gone for good, and
 // ends BelowLogStart at the floor, which a cut may have lowered.
-func (e *Edit) keepHiddenFrom(removed int64) {
+func (e *Edit) clampHidden(removed int64) {
 	hidden := e.next.BelowLogStart.Intersect(Range{removed, e.next.Floor})
 	if hidden.Len() == 0 {
 		hidden = Range{}

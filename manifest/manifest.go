@@ -7,7 +7,7 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// Manifest says what an archive holds of one partition. It is a snapshot:
+// Manifest says what an archive has of one partition. It is a snapshot:
 // treat it as read-only, and change the stored one with [Partition.Update].
 type Manifest struct {
 	header
@@ -30,7 +30,7 @@ type Manifest struct {
 	EndEpoch int32 `json:"end_epoch"`
 	// Open lists the transactions that have no outcome at End, oldest first.
 	Open []OpenTransaction `json:"open_transactions,omitempty"`
-	// Pages hold the older entries, and Entries the newest.
+	// Pages have the older entries, and Entries the newest.
 	Pages    []Page       `json:"pages,omitempty"`
 	Entries  []Entry      `json:"entries,omitempty"`
 	Diverged []Divergence `json:"diverged,omitempty"`

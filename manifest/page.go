@@ -55,7 +55,7 @@ func total(entries []Entry) Totals {
 	return totals
 }
 
-// Page refers to an immutable object that holds a run of entries.
+// Page refers to an immutable object with a run of entries.
 type Page struct {
 	Name string `json:"name"`
 	Object
@@ -102,7 +102,7 @@ func (p *Partition) ReadPage(ctx context.Context, page Page) ([]Entry, error) {
 	return body.Entries, nil
 }
 
-// writePages stores entries in as few pages as hold them.
+// writePages stores entries in as few pages as they fit in.
 func (p *Partition) writePages(ctx context.Context, entries []Entry, generation int64) ([]Page, error) {
 	var pages []Page
 	for left := (len(entries) + p.paging.page - 1) / p.paging.page; left > 0; left-- {

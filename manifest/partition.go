@@ -12,7 +12,7 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// Partition is the place of one partition in an archive. It keeps no state,
+// Partition reads and writes one partition of an archive. It keeps no state,
 // and is safe for concurrent use.
 type Partition struct {
 	layout.Partition
@@ -25,7 +25,7 @@ type Partition struct {
 // the prefix of them all.
 func (p *Partition) Key(name string) string { return p.dir + name }
 
-// Store returns the store that holds the partition.
+// Store returns the store that has the partition.
 func (p *Partition) Store() store.Store { return p.store }
 
 // Load reads the manifest. The error is [store.ErrNotFound] if there is none.
@@ -46,7 +46,7 @@ func (p *Partition) save(ctx context.Context, m *Manifest, expected store.Versio
 
 // Create commits an empty manifest, which answers for the offsets from start
 // on. If there is a manifest already, Create returns that. It refuses, with
-// [ErrNeedsRepair], to start afresh over the objects of a manifest that is lost.
+// [ErrNeedsRepair], to start a new one over the objects of a manifest that is lost.
 func (p *Partition) Create(ctx context.Context, start int64) (m *Manifest, err error) {
 	if err := p.CheckAbsence(ctx); err != nil {
 		return nil, err

@@ -120,9 +120,9 @@ func (h *history) add(edit *manifest.Edit, first, size int64) (want, got error) 
 	var u upload
 	switch dice := h.random.IntN(10); {
 	case dice == 0:
-		u = hollow(manifest.Gap, first, first+size)
+		u = noData(manifest.Gap, first, first+size)
 	case dice == 1 && h.model.cells[first+size-1].kind != manifest.Empty: // a repeat may pass or not
-		u = hollow(manifest.Empty, first, first+size)
+		u = noData(manifest.Empty, first, first+size)
 	default:
 		u = h.copyOf(first, first+size)
 	}

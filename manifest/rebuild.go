@@ -41,7 +41,7 @@ func (c Claim) Rebuild(ctx context.Context, s store.Store, dryRun bool) (*Archiv
 	if err != nil {
 		return nil, err
 	}
-	return &Archive{store: s, cluster: c.Cluster, opened: record}, nil
+	return &Archive{store: s, cluster: c.Cluster, record: record}, nil
 }
 
 // RebuildTopic writes t, on hold, in place of a record that is lost or damaged.
@@ -129,7 +129,7 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 	}
 	next.Generation, next.Diverged = b.Generation, slices.Clone(b.Diverged)
 	history := slices.Clone(b.History)
-	next.follow(history, b.Transactions)
+	next.replayHistory(history, b.Transactions)
 
 	paged := 0
 	if paging := r.partition.paging; len(history) > paging.inline {
@@ -153,8 +153,8 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 	return &next, nil
 }
 
-// follow works out what m says of its end from its whole history, whose entries it amends.
-func (m *Manifest) follow(history []Entry, transactions func(Entry) Transactions) {
+// replayHistory works out what m says of its end from its whole history, whose entries it amends.
+func (m *Manifest) replayHistory(history []Entry, transactions func(Entry) Transactions) {
 	abandoned := slices.DeleteFunc(slices.Clone(m.Open), func(o OpenTransaction) bool { return !o.Abandoned })
 	m.Open = nil
 	if len(history) == 0 {

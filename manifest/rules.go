@@ -13,8 +13,8 @@ func spanOf(entries []Entry) Range { return Range{entries[0].First, entries[len(
 // between returns the offsets that separate two ranges. Its Len is 0 if they touch.
 func between(a, b Range) Range { return Range{min(a.End, b.End), max(a.First, b.First)} }
 
-// place puts e before, after or into a gap of entries, which it must touch.
-func place(entries []Entry, e Entry) ([]Entry, error) {
+// insertEntry puts e before, after or into a gap of entries, which it must touch.
+func insertEntry(entries []Entry, e Entry) ([]Entry, error) {
 	var before, after []Entry
 	for _, old := range entries {
 		if old.Intersect(e.Range).Len() > 0 && old.Kind != Gap {
@@ -52,9 +52,9 @@ func coalesce(entries []Entry) []Entry {
 	return out
 }
 
-// cutBack divides entries at offset. Objects cannot be divided, so a data
+// splitAtOffset divides entries at offset. Objects cannot be divided, so a data
 // entry that offset falls inside is cut whole.
-func cutBack(entries []Entry, offset int64) (kept, cut []Entry) {
+func splitAtOffset(entries []Entry, offset int64) (kept, removed []Entry) {
 	for _, e := range entries {
 		switch {
 		case e.End <= offset:
@@ -66,10 +66,10 @@ func cutBack(entries []Entry, offset int64) (kept, cut []Entry) {
 			e.End = offset
 			kept = append(kept, e)
 		default:
-			cut = append(cut, e)
+			removed = append(removed, e)
 		}
 	}
-	return kept, cut
+	return kept, removed
 }
 
 // expire divides entries at floor. A data entry that floor falls inside is

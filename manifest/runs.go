@@ -81,7 +81,7 @@ func (e *Edit) rewrite(ctx context.Context, r Range, rule func([]Entry) ([]Entry
 	}
 	for _, old := range e.runs[first : last+1] {
 		if old.stored() {
-			e.unnamed = append(e.unnamed, old.page.Name)
+			e.obsolete = append(e.obsolete, old.page.Name)
 		}
 	}
 	var replacement []run
@@ -92,8 +92,8 @@ func (e *Edit) rewrite(ctx context.Context, r Range, rule func([]Entry) ([]Entry
 	return nil
 }
 
-// seal moves the older of too many inline entries into the last page.
-func (e *Edit) seal(ctx context.Context) error {
+// spillInline moves the older of too many inline entries into the last page.
+func (e *Edit) spillInline(ctx context.Context) error {
 	tail := len(e.runs) - 1
 	entries := e.runs[tail].entries
 	if len(entries) <= e.partition.paging.inline {

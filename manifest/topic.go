@@ -85,13 +85,13 @@ func (a *Archive) loadTopic(ctx context.Context, name, id string) (Topic, store.
 	key := layout.TopicKey(a.cluster, name, id)
 	t, version, err := topicCodec.Load(ctx, a.store, key)
 	if err == nil {
-		err = t.checkPlace(key, name, id)
+		err = t.checkKey(key, name, id)
 	}
 	return t, version, err
 }
 
-// checkPlace refuses a record that stands under another topic's key.
-func (t *Topic) checkPlace(key, name, id string) error {
+// checkKey refuses a record that stands under another topic's key.
+func (t *Topic) checkKey(key, name, id string) error {
 	if t.Name != name || t.ID != id {
 		return topicCodec.Damaged(key, fmt.Errorf("it describes topic %s with id %s", t.Name, t.ID))
 	}
@@ -109,7 +109,7 @@ func (a *Archive) UpdateTopic(ctx context.Context, name, id string, change func(
 		if t.Name == "" {
 			*t = Topic{header: header{format}, Name: name, ID: id, State: Live}
 		}
-		if err := t.checkPlace(key, name, id); err != nil {
+		if err := t.checkKey(key, name, id); err != nil {
 			return err
 		}
 		return change(t)

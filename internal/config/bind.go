@@ -43,7 +43,7 @@ func (b *Binding) Require(keys ...Key) *Binding {
 // Default gives a setting another default for this command, written as a user would.
 func (b *Binding) Default(key Key, text string) *Binding {
 	b.mustTake(key)
-	b.flags[key].fallback = text
+	b.flags[key].defaultText = text
 	b.set.Lookup(key.Flag()).DefValue = text
 	return b
 }
@@ -81,7 +81,7 @@ func (f *flagValue) Set(text string) error {
 
 func (f *flagValue) String() string {
 	if f.texts == nil {
-		return f.fallback
+		return f.defaultText
 	}
 	return strings.Join(f.texts, ",")
 }

@@ -26,11 +26,11 @@ func (b *Binding) fillFromBrokerConfig(s *Settings) error {
 	}
 	broker, err := parseBrokerConfig(text)
 	if err != nil {
-		return locate(s.BrokerConfig, text, err)
+		return withPosition(s.BrokerConfig, text, err)
 	}
 	if wantDirs {
 		if s.LogDirs, err = broker.logDirs(); err != nil {
-			return fmt.Errorf("%w; set --log-dir", locate(s.BrokerConfig, text, err))
+			return fmt.Errorf("%w; set --log-dir", withPosition(s.BrokerConfig, text, err))
 		}
 	}
 	if wantAddress {
@@ -38,7 +38,7 @@ func (b *Binding) fillFromBrokerConfig(s *Settings) error {
 		if address, err := broker.address(s.Client.Protocol()); err == nil {
 			s.Brokers = []string{address}
 		} else if slices.Contains(b.required, KeyBrokers) {
-			return fmt.Errorf("%w; set --brokers, or a --client-config whose security.protocol a listener has", locate(s.BrokerConfig, text, err))
+			return fmt.Errorf("%w; set --brokers, or a --client-config whose security.protocol a listener has", withPosition(s.BrokerConfig, text, err))
 		}
 	}
 	return nil

@@ -6,9 +6,9 @@ import "slices"
 type setting struct {
 	key Key
 	// arg stands for the value in help. It is empty for a switch.
-	arg      string
-	fallback string
-	usage    string
+	arg         string
+	defaultText string
+	usage       string
 	// list settings may be given several times, and add up.
 	list bool
 	set  func(text string) error
@@ -16,74 +16,74 @@ type setting struct {
 
 // declare lists every setting, each writing to its field of s.
 func declare(s *Settings) []setting {
-	return slices.Concat(declarePlaces(s), declareUpkeep(s), declareUploads(s), declareProcess(s), declareReading(s), declareTiering(s))
+	return slices.Concat(declareLocations(s), declareMaintenance(s), declareUploads(s), declareProcess(s), declareReading(s), declareTiering(s))
 }
 
-func declarePlaces(s *Settings) []setting {
+func declareLocations(s *Settings) []setting {
 	return []setting{
 		{
-			key: KeyStore, arg: "URL", set: into(&s.Store, verbatim),
+			key: KeyStore, arg: "URL", set: setter(&s.Store, verbatim),
 			usage: "where the archive is: s3://bucket/prefix, azblob://container/prefix, gs://bucket/prefix or a directory",
 		},
 		{
-			key: KeyCluster, arg: "NAME", set: into(&s.Cluster, verbatim),
+			key: KeyCluster, arg: "NAME", set: setter(&s.Cluster, verbatim),
 			usage: "the cluster's name in the store; a new archive takes Kafka's cluster id by default",
 		},
 		{
-			key: KeyCreateBucket, fallback: "false", set: into(&s.CreateBucket, parseBool),
+			key: KeyCreateBucket, defaultText: "false", set: setter(&s.CreateBucket, parseBool),
 			usage: "create the bucket or container if it is missing",
 		},
 		{
-			key: KeyEntropyBits, arg: "N", fallback: "5", set: into(&s.EntropyBits, parseEntropyBits),
+			key: KeyEntropyBits, arg: "N", defaultText: "5", set: setter(&s.EntropyBits, parseEntropyBits),
 			usage: "hash bits that spread keys over prefixes, 0 to 16; fixed when the archive is created",
 		},
 		{
-			key: KeyLogDir, arg: "DIR", list: true, set: onto(&s.LogDirs, parseDirs),
+			key: KeyLogDir, arg: "DIR", list: true, set: appender(&s.LogDirs, parseDirs),
 			usage: "a Kafka log directory, or a glob for some; may be repeated",
 		},
 		{
-			key: KeyBrokers, arg: "HOST:PORT,...", list: true, set: onto(&s.Brokers, parseBrokers),
+			key: KeyBrokers, arg: "HOST:PORT,...", list: true, set: appender(&s.Brokers, parseBrokers),
 			usage: "addresses of the cluster's brokers",
 		},
 		{
-			key: KeyBrokerConfig, arg: "FILE", set: into(&s.BrokerConfig, parsePath),
+			key: KeyBrokerConfig, arg: "FILE", set: setter(&s.BrokerConfig, parsePath),
 			usage: "the broker's server.properties, which supplies its log directories and address",
 		},
 		{
-			key: KeyStateDir, arg: "DIR", fallback: defaultStateDir(), set: into(&s.StateDir, parseDir),
+			key: KeyStateDir, arg: "DIR", defaultText: defaultStateDir(), set: setter(&s.StateDir, parseDir),
 			usage: "where the agent keeps its checkpoint, and serve its consumer groups' offsets",
 		},
 	}
 }
 
-func declareUpkeep(s *Settings) []setting {
+func declareMaintenance(s *Settings) []setting {
 	return []setting{
 		{
-			key: KeyRetention, arg: "R", set: into(&s.Retention, ParseRetention),
+			key: KeyRetention, arg: "R", set: setter(&s.Retention, ParseRetention),
 			usage: "how long the archive keeps data: topic (as long as Kafka does), forever, or a duration such as 90d",
 		},
 		{
-			key: KeyRetentionBytes, arg: "SIZE", fallback: unlimited, set: into(&s.RetentionBytes, parseSizeLimit),
+			key: KeyRetentionBytes, arg: "SIZE", defaultText: unlimited, set: setter(&s.RetentionBytes, parseSizeLimit),
 			usage: "drop a partition's oldest entries as long as this much is left; needs a retention that is a duration",
 		},
 		{
-			key: KeyOnTopicDelete, arg: "delete|keep", set: into(&s.OnTopicDelete, oneOf(Delete, Keep)),
+			key: KeyOnTopicDelete, arg: "delete|keep", set: setter(&s.OnTopicDelete, oneOf(Delete, Keep)),
 			usage: "what becomes of a deleted topic's archive (default keep where retention is forever, else delete)",
 		},
 		{
-			key: KeyDeleteGrace, arg: "DURATION", fallback: "7d", set: into(&s.DeleteGrace, ParseDuration),
+			key: KeyDeleteGrace, arg: "DURATION", defaultText: "7d", set: setter(&s.DeleteGrace, ParseDuration),
 			usage: "how long a deleted topic's archive stays, and how long a shortened retention waits",
 		},
 		{
-			key: KeyRetentionInterval, arg: "DURATION", fallback: "1m", set: into(&s.RetentionInterval, parseInterval),
+			key: KeyRetentionInterval, arg: "DURATION", defaultText: "1m", set: setter(&s.RetentionInterval, parseInterval),
 			usage: "how often a partition's leader applies its retention",
 		},
 		{
-			key: KeySweepInterval, arg: "DURATION", fallback: "1h", set: into(&s.SweepInterval, parseInterval),
+			key: KeySweepInterval, arg: "DURATION", defaultText: "1h", set: setter(&s.SweepInterval, parseInterval),
 			usage: "how often to sweep orphans and pass over the catalog",
 		},
 		{
-			key: KeyGroupsInterval, arg: "DURATION", fallback: "1m", set: into(&s.GroupsInterval, parseIntervalOrOff),
+			key: KeyGroupsInterval, arg: "DURATION", defaultText: "1m", set: setter(&s.GroupsInterval, parseIntervalOrOff),
 			usage: "how often to save consumer groups' offsets, or off",
 		},
 	}
@@ -92,23 +92,23 @@ func declareUpkeep(s *Settings) []setting {
 func declareUploads(s *Settings) []setting {
 	return []setting{
 		{
-			key: KeyMaxUploadInterval, arg: "DURATION", fallback: "1h", set: into(&s.MaxUploadInterval, parseInterval),
+			key: KeyMaxUploadInterval, arg: "DURATION", defaultText: "1h", set: setter(&s.MaxUploadInterval, parseInterval),
 			usage: "how long committed data may wait in the active segment",
 		},
 		{
-			key: KeyUploadRate, arg: "RATE", fallback: "200MiB/s", set: into(&s.UploadRate, ParseRate),
+			key: KeyUploadRate, arg: "RATE", defaultText: "200MiB/s", set: setter(&s.UploadRate, ParseRate),
 			usage: "the most to upload in a second, such as 50MiB/s, or unlimited",
 		},
 		{
-			key: KeyMaxMemory, arg: "SIZE", fallback: "96MiB", set: into(&s.MaxMemory, parseMemory),
+			key: KeyMaxMemory, arg: "SIZE", defaultText: "96MiB", set: setter(&s.MaxMemory, parseMemory),
 			usage: "memory for uploads, of which half holds their parts; at least 8MiB",
 		},
 		{
-			key: KeyMaxHeldBytes, arg: "SIZE", fallback: "20GiB", set: into(&s.MaxHeldBytes, ParseSize),
+			key: KeyMaxHeldBytes, arg: "SIZE", defaultText: "20GiB", set: setter(&s.MaxHeldBytes, ParseSize),
 			usage: "disk space for segments that Kafka has deleted and the archive still lacks",
 		},
 		{
-			key: KeyRescanInterval, arg: "DURATION", fallback: "10s", set: into(&s.RescanInterval, parseInterval),
+			key: KeyRescanInterval, arg: "DURATION", defaultText: "10s", set: setter(&s.RescanInterval, parseInterval),
 			usage: "how often to list the log directories, for changes that no event reported",
 		},
 	}
@@ -117,34 +117,34 @@ func declareUploads(s *Settings) []setting {
 func declareProcess(s *Settings) []setting {
 	return []setting{
 		{
-			key: KeyRetryStart, fallback: "false", set: into(&s.RetryStart, parseBool),
+			key: KeyRetryStart, defaultText: "false", set: setter(&s.RetryStart, parseBool),
 			usage: "keep trying when the agent cannot start, instead of exiting; for a sidecar",
 		},
 		{
-			key: KeyHTTP, arg: "HOST:PORT", fallback: "127.0.0.1:9308", set: into(&s.HTTP, parseListen),
+			key: KeyHTTP, arg: "HOST:PORT", defaultText: "127.0.0.1:9308", set: setter(&s.HTTP, parseListen),
 			usage: "where to serve metrics and health, or off",
 		},
 		{
-			key: KeyLogLevel, arg: "LEVEL", fallback: "info", set: into(&s.LogLevel, parseLogLevel),
+			key: KeyLogLevel, arg: "LEVEL", defaultText: "info", set: setter(&s.LogLevel, parseLogLevel),
 			usage: "trace, debug, info, warn or error",
 		},
 		{
-			key: KeyLogFormat, arg: "FORMAT", fallback: "auto", set: into(&s.LogFormat, oneOf(LogAuto, LogJSON, LogText)),
+			key: KeyLogFormat, arg: "FORMAT", defaultText: "auto", set: setter(&s.LogFormat, oneOf(LogAuto, LogJSON, LogText)),
 			usage: "json, text, or auto for text on a terminal",
 		},
 	}
 }
 
-// into makes a setter that replaces the field.
-func into[T any](field *T, parse func(string) (T, error)) func(string) error {
+// setter returns a function that replaces the field.
+func setter[T any](field *T, parse func(string) (T, error)) func(string) error {
 	return func(text string) (err error) {
 		*field, err = parse(text)
 		return err
 	}
 }
 
-// onto makes a setter that adds to the field.
-func onto(field *[]string, parse func(string) ([]string, error)) func(string) error {
+// appender returns a function that adds to the field.
+func appender(field *[]string, parse func(string) ([]string, error)) func(string) error {
 	return func(text string) error {
 		items, err := parse(text)
 		for _, item := range items {

@@ -33,7 +33,7 @@ func referenceTable() string {
 	table.WriteString("| Key | Value | Default | Meaning |\n| --- | --- | --- | --- |\n")
 	for _, s := range declare(&Settings{}) {
 		meaning := regexp.MustCompile(`--[a-z-]+|\w+://[\w/]+`).ReplaceAllStringFunc(s.usage, code)
-		fmt.Fprintf(&table, "| `%s` | %s | %s | %s |\n", s.key, code(s.arg), code(s.fallback), meaning)
+		fmt.Fprintf(&table, "| `%s` | %s | %s | %s |\n", s.key, code(s.arg), code(s.defaultText), meaning)
 	}
 	return table.String()
 }

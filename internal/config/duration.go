@@ -96,10 +96,10 @@ func ParseRetention(text string) (Retention, error) {
 	if age, err := parseInterval(text); err == nil && !minutes.MatchString(text) {
 		return Retention{Kind: RetainDuration, Age: age}, nil
 	}
-	return Retention{}, fmt.Errorf("%q %s; write topic, forever, or a duration like 12h or 90d", text, retentionFault(text))
+	return Retention{}, fmt.Errorf("%q %s; write topic, forever, or a duration like 12h or 90d", text, retentionProblem(text))
 }
 
-func retentionFault(text string) string {
+func retentionProblem(text string) string {
 	age, err := ParseDuration(text)
 	switch {
 	case strings.HasPrefix(text, "-"):

@@ -43,7 +43,7 @@ func (d document) parse(text []byte) (file, error) {
 		}
 		errs = append(errs, err)
 	}
-	return f, firstFew(errs)
+	return f, joinFirstErrors(errs)
 }
 
 func (d document) rules(list *yaml.Node) ([]rule, error) {
@@ -115,8 +115,8 @@ func (s setting) shape() string {
 	return "one value, not a list or further keys"
 }
 
-// firstFew joins errors, but keeps a wholly wrong file from filling the screen.
-func firstFew(errs []error) error {
+// joinFirstErrors joins errors, but keeps a wholly wrong file from filling the screen.
+func joinFirstErrors(errs []error) error {
 	const most = 5
 	var kept []error
 	for _, err := range errs {

@@ -26,12 +26,12 @@ func (c brokerConfig) addLegacyListeners() error {
 	if _, err := strconv.ParseUint(port, 10, 16); err != nil {
 		return fmt.Errorf("port is %q, which is not a port number", port)
 	}
-	spell := func(host, port string) string {
+	toListener := func(host, port string) string {
 		return plaintext + "://" + net.JoinHostPort(strings.Trim(host, "[]"), port)
 	}
-	c["listeners"] = spell(c["host.name"], port)
+	c["listeners"] = toListener(c["host.name"], port)
 	c["advertised.listeners"] = cmp.Or(c["advertised.listeners"],
-		spell(cmp.Or(c["advertised.host.name"], c["host.name"]), cmp.Or(c["advertised.port"], port)))
+		toListener(cmp.Or(c["advertised.host.name"], c["host.name"]), cmp.Or(c["advertised.port"], port)))
 	return nil
 }
 
@@ -69,8 +69,8 @@ func (c brokerConfig) listener(protocol string) (listener, error) {
 	if len(usable) == 0 {
 		return listener{}, fmt.Errorf("listeners=%s has no %s listener for clients", listeners, protocol)
 	}
-	between := strings.ToUpper(c["inter.broker.listener.name"])
-	return usable[max(0, slices.IndexFunc(usable, func(l listener) bool { return l.name == between }))], nil
+	interBroker := strings.ToUpper(c["inter.broker.listener.name"])
+	return usable[max(0, slices.IndexFunc(usable, func(l listener) bool { return l.name == interBroker }))], nil
 }
 
 func (c brokerConfig) protocol(name string) string {

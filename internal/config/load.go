@@ -65,8 +65,8 @@ func (b *Binding) fill(s *Settings, file map[Key][]value) error {
 		if i := slices.IndexFunc(values, value.hasText); i >= 0 {
 			s.origins[key] = values[i].origin
 		}
-		if fallback := b.flags[key].fallback; values == nil && fallback != "" {
-			values = []value{{fallback, "the default of --" + key.Flag()}}
+		if defaultText := b.flags[key].defaultText; values == nil && defaultText != "" {
+			values = []value{{defaultText, "the default of --" + key.Flag()}}
 		}
 		errs = append(errs, declared.apply(values))
 	}
@@ -110,7 +110,7 @@ func (b *Binding) hasValue(s *Settings, key Key) bool {
 	case KeyBrokers:
 		return len(s.Brokers) > 0
 	default:
-		return s.IsSet(key) || b.flags[key].fallback != ""
+		return s.IsSet(key) || b.flags[key].defaultText != ""
 	}
 }
 

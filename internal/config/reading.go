@@ -17,43 +17,43 @@ const (
 func declareReading(s *Settings) []setting {
 	return []setting{
 		{
-			key: KeyOnGap, arg: "fail|skip", fallback: "fail", set: into(&s.OnGap, oneOf(GapFail, GapSkip)),
+			key: KeyOnGap, arg: "fail|skip", defaultText: "fail", set: setter(&s.OnGap, oneOf(GapFail, GapSkip)),
 			usage: "what to do at offsets that were lost before they were archived",
 		},
 		{
-			key: KeyReadRate, arg: "RATE", fallback: unlimited, set: into(&s.ReadRate, ParseRate),
+			key: KeyReadRate, arg: "RATE", defaultText: unlimited, set: setter(&s.ReadRate, ParseRate),
 			usage: "the most to download in a second, such as 50MiB/s, or unlimited",
 		},
 		{
-			key: KeyReadCache, arg: "SIZE", fallback: "256MiB", set: into(&s.ReadCache, parseMemory),
+			key: KeyReadCache, arg: "SIZE", defaultText: "256MiB", set: setter(&s.ReadCache, parseMemory),
 			usage: "memory for what was downloaded",
 		},
 		{
-			key: KeyListen, arg: "HOST:PORT", fallback: "127.0.0.1:9092", set: into(&s.Listen, parseServeAddress),
+			key: KeyListen, arg: "HOST:PORT", defaultText: "127.0.0.1:9092", set: setter(&s.Listen, parseServeAddress),
 			usage: "where to take Kafka clients",
 		},
 		{
-			key: KeyAdvertise, arg: "HOST", set: into(&s.Advertise, parseAdvertise),
+			key: KeyAdvertise, arg: "HOST", set: setter(&s.Advertise, parseAdvertise),
 			usage: "the HOST or HOST:PORT that clients are told to connect to (default the address that they reached)",
 		},
 		{
-			key: KeyTLSCert, arg: "FILE", set: into(&s.TLSCert, parsePath),
+			key: KeyTLSCert, arg: "FILE", set: setter(&s.TLSCert, parsePath),
 			usage: "a PEM certificate chain, with which to speak TLS",
 		},
 		{
-			key: KeyTLSKey, arg: "FILE", set: into(&s.TLSKey, parsePath),
+			key: KeyTLSKey, arg: "FILE", set: setter(&s.TLSKey, parsePath),
 			usage: "the PEM private key of --tls-cert",
 		},
 		{
-			key: KeyTLSClientCA, arg: "FILE", set: into(&s.TLSClientCA, parsePath),
+			key: KeyTLSClientCA, arg: "FILE", set: setter(&s.TLSClientCA, parsePath),
 			usage: "admit only clients with a certificate from one of these PEM authorities",
 		},
 		{
-			key: KeySASLUsers, arg: "FILE", set: into(&s.SASLUsers, parsePath),
+			key: KeySASLUsers, arg: "FILE", set: setter(&s.SASLUsers, parsePath),
 			usage: "admit only the SASL users in this file",
 		},
 		{
-			key: KeyInsecure, fallback: "false", set: into(&s.Insecure, parseBool),
+			key: KeyInsecure, defaultText: "false", set: setter(&s.Insecure, parseBool),
 			usage: "listen beyond loopback without authenticating clients",
 		},
 	}

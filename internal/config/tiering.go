@@ -22,19 +22,19 @@ const (
 func declareTiering(s *Settings) []setting {
 	return []setting{
 		{
-			key: KeyClientConfig, arg: "FILE", set: into(&s.ClientConfig, parsePath),
+			key: KeyClientConfig, arg: "FILE", set: setter(&s.ClientConfig, parsePath),
 			usage: "a Kafka client.properties, with the TLS and SASL settings for the brokers",
 		},
 		{
-			key: KeyMode, arg: "MODE", fallback: string(KafkaPreferred), set: into(&s.Mode, parseMode),
+			key: KeyMode, arg: "MODE", defaultText: string(KafkaPreferred), set: setter(&s.Mode, parseMode),
 			usage: "with brokers, where records come from: kafka-preferred, archive-preferred, archive-only or kafka-only",
 		},
 		{
-			key: KeyGapWait, arg: "DURATION", fallback: "5m", set: into(&s.GapWait, ParseDuration),
+			key: KeyGapWait, arg: "DURATION", defaultText: "5m", set: setter(&s.GapWait, ParseDuration),
 			usage: "how long to wait for offsets that the brokers have dropped and the archive still lacks",
 		},
 		{
-			key: KeyFirstNodeID, arg: "N", fallback: "0", set: into(&s.FirstNodeID, parseNodeID),
+			key: KeyFirstNodeID, arg: "N", defaultText: "0", set: setter(&s.FirstNodeID, parseNodeID),
 			usage: "the node id of the broker that gets the port after --listen's",
 		},
 	}
@@ -69,7 +69,15 @@ func (s *Settings) readClientConfig() error {
 		return fmt.Errorf("%s: %w", s.origins[KeyClientConfig], err)
 	}
 	if s.Client, err = clientconfig.Parse(text); err != nil {
-		return locate(s.ClientConfig, text, err)
+		return withPosition(s.ClientConfig, text, err)
 	}
 	return nil
+}
+
+// UseBrokers takes the brokers from a flag that is no setting, and reads the client's file for them.
+func (s *Settings) UseBrokers(text string) (err error) {
+	if s.Brokers, err = parseBrokers(text); err != nil {
+		return err
+	}
+	return s.readClientConfig()
 }

@@ -7,7 +7,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 )
 
-// Topic is the settings that hold for one topic.
+// Topic is the settings that apply to one topic.
 type Topic struct {
 	Upload            bool
 	Retention         Retention
@@ -32,9 +32,9 @@ type rule struct {
 
 func (r *rule) declare() []setting {
 	settings := []setting{
-		{key: keyMatch, set: into(&r.match, ParseGlob)},
-		{key: keyUpload, set: into(&r.upload, parseBool)},
-		{key: keyRead, set: into(&r.read, parseRead)},
+		{key: keyMatch, set: setter(&r.match, ParseGlob)},
+		{key: keyUpload, set: setter(&r.upload, parseBool)},
+		{key: keyRead, set: setter(&r.read, parseRead)},
 	}
 	for _, s := range declare(&r.values) {
 		switch s.key {
@@ -56,13 +56,13 @@ func (s *Settings) Topic(name string) Topic {
 	internal := cluster.IsInternalTopic(name)
 	for _, r := range s.rules {
 		if string(r.match) == name || !internal && r.match.Match(name) {
-			return s.under(r)
+			return s.applyRule(r)
 		}
 	}
-	return s.under(rule{upload: !internal})
+	return s.applyRule(rule{upload: !internal})
 }
 
-func (s *Settings) under(r rule) Topic {
+func (s *Settings) applyRule(r rule) Topic {
 	from := func(key Key) *Settings {
 		if r.values.IsSet(key) {
 			return &r.values
@@ -93,11 +93,11 @@ func (s *Settings) under(r rule) Topic {
 }
 
 func (s *Settings) checkRetentionBytes() error {
-	if err := s.under(rule{}).checkRetentionBytes(s); err != nil {
+	if err := s.applyRule(rule{}).checkRetentionBytes(s); err != nil {
 		return err
 	}
 	for _, r := range s.rules {
-		if err := s.under(r).checkRetentionBytes(&r.values); err != nil {
+		if err := s.applyRule(r).checkRetentionBytes(&r.values); err != nil {
 			return err
 		}
 	}

@@ -84,7 +84,7 @@ func (d document) fields(mapping *yaml.Node, known []Key) ([]field, error) {
 			fields = append(fields, field{key, resolve(pair[1])})
 		}
 	}
-	return fields, firstFew(errs)
+	return fields, joinFirstErrors(errs)
 }
 
 func (d document) unknownKey(at *yaml.Node, key Key, known []Key) error {

@@ -25,7 +25,7 @@ func Load(ctx context.Context, a *manifest.Archive) ([]Position, error) {
 }
 
 // loadLatest merges every broker's record but the one with the key except.
-func loadLatest(ctx context.Context, a *manifest.Archive, except string) (map[subject]Position, error) {
+func loadLatest(ctx context.Context, a *manifest.Archive, except string) (map[positionKey]Position, error) {
 	var keys []string
 	for object, err := range a.Store().List(ctx, layout.GroupsPrefix(a.Cluster())) {
 		if err != nil {
@@ -36,22 +36,22 @@ func loadLatest(ctx context.Context, a *manifest.Archive, except string) (map[su
 		}
 	}
 	records := make([]record, len(keys))
-	reading, ctx := errgroup.WithContext(ctx)
-	reading.SetLimit(readers)
+	loaders, ctx := errgroup.WithContext(ctx)
+	loaders.SetLimit(readers)
 	for i, key := range keys {
-		reading.Go(func() (err error) {
+		loaders.Go(func() (err error) {
 			records[i], err = read(ctx, a.Store(), key)
 			return err
 		})
 	}
-	if err := reading.Wait(); err != nil {
+	if err := loaders.Wait(); err != nil {
 		return nil, err
 	}
-	latest := map[subject]Position{}
+	latest := map[positionKey]Position{}
 	for _, r := range records {
 		for _, p := range r.Positions {
-			if other, known := latest[p.subject()]; !known || p.supersedes(other) {
-				latest[p.subject()] = p
+			if other, known := latest[p.key()]; !known || p.supersedes(other) {
+				latest[p.key()] = p
 			}
 		}
 	}

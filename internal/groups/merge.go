@@ -8,22 +8,22 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 )
 
-// merge returns a broker's positions, given what it said at a time. An offset
+// merge returns a broker's positions, given what it reported at a time. An offset
 // counts as deleted only if the coordinator lacks it while the topic exists.
 // Kafka drops a deleted topic's offsets, and those are the ones a restore needs.
-func merge(saved []Position, said cluster.Groups, at time.Time) []Position {
-	positions := observed(said, at)
-	fresh := map[subject]bool{}
+func merge(saved []Position, reported cluster.Groups, at time.Time) []Position {
+	positions := reportedPositions(reported, at)
+	isReported := map[positionKey]bool{}
 	for _, p := range positions {
-		fresh[p.subject()] = true
+		isReported[p.key()] = true
 	}
 	for _, p := range saved {
-		_, coordinated := said.Commits[p.Group]
+		_, coordinated := reported.Commits[p.Group]
 		switch {
-		case fresh[p.subject()]:
+		case isReported[p.key()]:
 			continue
 		case !p.current():
-		case coordinated && said.TopicIDs[p.Topic] == p.TopicID:
+		case coordinated && reported.TopicIDs[p.Topic] == p.TopicID:
 			p.Offsets, p.Seen = nil, at
 		default:
 			p.Left = true
@@ -34,10 +34,10 @@ func merge(saved []Position, said cluster.Groups, at time.Time) []Position {
 	return positions
 }
 
-func observed(said cluster.Groups, at time.Time) (positions []Position) {
-	for group, topics := range said.Commits {
+func reportedPositions(reported cluster.Groups, at time.Time) (positions []Position) {
+	for group, topics := range reported.Commits {
 		for topic, commits := range topics {
-			p := Position{Group: group, Topic: topic, TopicID: said.TopicIDs[topic], Seen: at}
+			p := Position{Group: group, Topic: topic, TopicID: reported.TopicIDs[topic], Seen: at}
 			for _, c := range commits {
 				p.Offsets = append(p.Offsets, Offset(c))
 			}
@@ -50,15 +50,15 @@ func observed(said cluster.Groups, at time.Time) (positions []Position) {
 	return positions
 }
 
-// same reports whether two lists differ in nothing but their times.
-func same(a, b []Position) bool {
+// equalIgnoringTimes reports whether two lists differ in nothing but their times.
+func equalIgnoringTimes(a, b []Position) bool {
 	return slices.EqualFunc(a, b, func(a, b Position) bool {
-		return a.subject() == b.subject() && a.Left == b.Left && slices.Equal(a.Offsets, b.Offsets)
+		return a.key() == b.key() && a.Left == b.Left && slices.Equal(a.Offsets, b.Offsets)
 	})
 }
 
-// watched returns the groups and topics of the current positions.
-func watched(positions []Position) (groups, topics []string) {
+// currentNames returns the groups and topics of the current positions.
+func currentNames(positions []Position) (groups, topics []string) {
 	for _, p := range positions {
 		if p.current() {
 			groups, topics = append(groups, p.Group), append(topics, p.Topic)

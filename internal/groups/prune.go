@@ -19,11 +19,11 @@ func prune(ctx context.Context, a *manifest.Archive, key string, positions []Pos
 		return nil, err
 	}
 	var kept []Position
-	archived := map[subject]bool{}
+	archived := map[positionKey]bool{}
 	for _, p := range positions {
-		other, elsewhere := others[p.subject()]
+		other, elsewhere := others[p.key()]
 		keep := true
-		switch topic := (subject{topic: p.Topic, topicID: p.TopicID}); {
+		switch topic := (positionKey{topic: p.Topic, topicID: p.TopicID}); {
 		case p.current():
 		case elsewhere && other.supersedes(p):
 			keep = false

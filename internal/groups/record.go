@@ -38,10 +38,10 @@ type Offset struct {
 	Metadata  string `json:"metadata,omitzero"`
 }
 
-// subject is what a position is about.
-type subject struct{ group, topic, topicID string }
+// positionKey identifies a position.
+type positionKey struct{ group, topic, topicID string }
 
-func (p Position) subject() subject { return subject{p.Group, p.Topic, p.TopicID} }
+func (p Position) key() positionKey { return positionKey{p.Group, p.Topic, p.TopicID} }
 
 // current reports whether the broker had the position when its record was written.
 func (p Position) current() bool { return !p.Left && len(p.Offsets) > 0 }

@@ -18,7 +18,7 @@ const prunePeriod = 24 * time.Hour
 // Saver saves the offsets of the groups that some brokers coordinate.
 type Saver struct {
 	archive  *manifest.Archive
-	ask      func(ctx context.Context, node int32, groups, topics []string) (cluster.Groups, error)
+	fetch    func(ctx context.Context, node int32, groups, topics []string) (cluster.Groups, error)
 	nodes    func() []int32
 	log      zerolog.Logger
 	interval time.Duration
@@ -34,7 +34,7 @@ type Saver struct {
 func NewSaver(a *manifest.Archive, client *cluster.Client, nodes func() []int32, log zerolog.Logger, interval time.Duration) *Saver {
 	return &Saver{
 		archive: a, nodes: nodes, log: log, interval: interval,
-		ask: func(ctx context.Context, node int32, groups, topics []string) (cluster.Groups, error) {
+		fetch: func(ctx context.Context, node int32, groups, topics []string) (cluster.Groups, error) {
 			return client.Node(a.ClusterID(), node).Groups(ctx, groups, topics)
 		},
 		saved: map[int32]record{}, pruned: map[int32]time.Time{}, failing: map[int32]bool{},
@@ -65,20 +65,20 @@ func (s *Saver) save(ctx context.Context, node int32) error {
 	if err != nil {
 		return err
 	}
-	asked := time.Now()
-	groups, topics := watched(r.Positions)
-	said, err := s.ask(ctx, node, groups, topics)
+	fetchedAt := time.Now()
+	groups, topics := currentNames(r.Positions)
+	reported, err := s.fetch(ctx, node, groups, topics)
 	if err != nil {
 		return err
 	}
-	if said.Denied && !s.warned {
+	if reported.Denied && !s.warned {
 		s.warned = true
 		s.log.Warn().Msg("the agent may not describe every consumer group, and saves only the offsets of those that it may; allow Describe on group '*'")
 	}
-	if same(r.Positions, merge(r.Positions, said, asked)) {
+	if equalIgnoringTimes(r.Positions, merge(r.Positions, reported, fetchedAt)) {
 		return nil
 	}
-	return s.write(ctx, node, r, said, asked)
+	return s.write(ctx, node, r, reported, fetchedAt)
 }
 
 // record returns the broker's record. A damaged one is of no use, and is written anew.
@@ -98,7 +98,7 @@ func (s *Saver) record(ctx context.Context, node int32) (record, error) {
 
 // write needs r to have been read before the broker was asked. Then a write
 // that succeeds never replaces a later answer.
-func (s *Saver) write(ctx context.Context, node int32, r record, said cluster.Groups, asked time.Time) error {
+func (s *Saver) write(ctx context.Context, node int32, r record, reported cluster.Groups, fetchedAt time.Time) error {
 	archive, err := s.archive.Record(ctx)
 	if err != nil || archive.Rewound != "" {
 		return err
@@ -108,14 +108,14 @@ func (s *Saver) write(ctx context.Context, node int32, r record, said cluster.Gr
 		return err
 	}
 	key := layout.GroupsKey(s.archive.Cluster(), node)
-	r.Seen = now.Add(-time.Since(asked)).UTC().Round(time.Millisecond)
+	r.Seen = now.Add(-time.Since(fetchedAt)).UTC().Round(time.Millisecond)
 	if !archive.Hold && time.Since(s.pruned[node]) > prunePeriod {
 		s.pruned[node] = time.Now()
 		if kept, err := prune(ctx, s.archive, key, r.Positions); err == nil { // else it can wait
 			r.Positions = kept
 		}
 	}
-	r.Positions = merge(r.Positions, said, r.Seen)
+	r.Positions = merge(r.Positions, reported, r.Seen)
 	delete(s.saved, node)
 	if r, err = r.write(ctx, s.archive.Store(), key); err == nil {
 		s.saved[node] = r

@@ -47,14 +47,14 @@ func newArchive(t *testing.T, s store.Store, clusterID string) *manifest.Archive
 
 func (w *world) saver() *Saver {
 	s := NewSaver(w.archive, nil, nil, zerolog.Nop(), time.Minute)
-	s.ask = func(_ context.Context, node int32, _, _ []string) (cluster.Groups, error) {
-		said := cluster.Groups{Commits: map[string]map[string][]cluster.Commit{}, TopicIDs: map[string]string{"orders": w.topicID}}
+	s.fetch = func(_ context.Context, node int32, _, _ []string) (cluster.Groups, error) {
+		reported := cluster.Groups{Commits: map[string]map[string][]cluster.Commit{}, TopicIDs: map[string]string{"orders": w.topicID}}
 		if offset, coordinates := w.offsets[node]; coordinates && offset < 0 {
-			said.Commits["audit"] = nil
+			reported.Commits["audit"] = nil
 		} else if coordinates {
-			said.Commits["audit"] = map[string][]cluster.Commit{"orders": {{Offset: offset}}}
+			reported.Commits["audit"] = map[string][]cluster.Commit{"orders": {{Offset: offset}}}
 		}
-		return said, nil
+		return reported, nil
 	}
 	return s
 }

@@ -60,7 +60,8 @@ func Peek(ctx context.Context, s store.Store, cluster, prefix string) (string, e
 		if folder, ours := parseKey(object.Key); ours && folder.Cluster == cluster {
 			return object.Key, nil
 		}
-		if seen++; seen == peekLimit {
+		seen++
+		if seen == peekLimit {
 			break
 		}
 	}

@@ -69,7 +69,7 @@ func Walk(ctx context.Context, s store.Store, cluster string, match func(topic s
 	return c, nil
 }
 
-// archivePrefixes returns the folders that can hold an archive's topics: those
+// archivePrefixes returns the folders that can contain an archive's topics: those
 // at the top, and those inside an entropy prefix. It also returns the objects beside them.
 func archivePrefixes(ctx context.Context, s store.Store) (prefixes, objects []string, _ error) {
 	top, err := childrenOf(ctx, s, []string{""})

@@ -11,8 +11,8 @@ import (
 	"strings"
 )
 
-// Shard is one of several disjoint sets of partitions that together hold them
-// all. The zero value holds every partition. A pointer to one is a flag's value.
+// Shard is one of several disjoint sets of partitions that together have them
+// all. The zero value has every partition. A pointer to one is a flag's value.
 type Shard struct{ index, count uint64 }
 
 // Parse reads I/N, where I counts from 0, as the pods of a Kubernetes Indexed Job do.

@@ -10,12 +10,12 @@ import (
 // leadingKey is how a properties line starts, and also an error about one.
 var leadingKey = regexp.MustCompile(`^[\w.-]*`)
 
-// locate puts the file, and the line where there is one, before each error about a properties file.
-func locate(path string, text []byte, err error) error {
+// withPosition puts the file, and the line where there is one, before each error about a properties file.
+func withPosition(path string, text []byte, err error) error {
 	if joined, ok := err.(interface{ Unwrap() []error }); ok { // only a join at the top is split
 		var errs []error
 		for _, err := range joined.Unwrap() {
-			errs = append(errs, locate(path, text, err))
+			errs = append(errs, withPosition(path, text, err))
 		}
 		return errors.Join(errs...)
 	}

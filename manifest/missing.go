@@ -16,7 +16,7 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// No writer starts afresh over existing data. Each record is written before
+// No writer creates a new record over existing data. Each record is written before
 // anything that it describes, so these checks first find such an object, and then
 // read the record again: if it is still absent, it is lost.
 
@@ -39,7 +39,7 @@ func (p *Partition) CheckAbsence(ctx context.Context) error {
 // creating the record t. It takes a request for each entropy prefix of t's partitions.
 func (a *Archive) CheckTopicAbsence(ctx context.Context, t Topic) error {
 	prefixes := map[string]bool{}
-	for index := int32(0); index < t.Partitions && len(prefixes) < 1<<a.opened.EntropyBits; index++ {
+	for index := int32(0); index < t.Partitions && len(prefixes) < 1<<a.record.EntropyBits; index++ {
 		prefixes[path.Dir(path.Clean(a.Partition(t.Partition(index)).dir))+"/"] = true
 	}
 	group, ctx := errgroup.WithContext(ctx)
