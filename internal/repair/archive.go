@@ -55,7 +55,9 @@ type folder struct {
 	logs, bytes int64
 }
 
-// sizeFolders leaves out the folders that have no object at all.
+// sizeFolders leaves out the folders that have no object at all. Each partition's
+// scan lists it again: that listing must follow the read of its manifest, and
+// those of a whole archive would not fit in memory.
 func sizeFolders(ctx context.Context, s store.Store, found []inventory.Folder) ([]folder, error) {
 	folders := make([]folder, len(found))
 	group, ctx := errgroup.WithContext(ctx)
@@ -79,11 +81,12 @@ func sizeFolders(ctx context.Context, s store.Store, found []inventory.Folder) (
 	return slices.DeleteFunc(folders, func(f folder) bool { return f.Cluster == "" }), err
 }
 
-// commonestEntropy returns the entropy bits under which most of the records lie.
-func commonestEntropy(folders []folder) int {
+// mostCommonEntropy returns the entropy bits under which most of the records lie.
+func mostCommonEntropy(folders []folder) int {
 	bytes, best := map[int]int64{}, layout.DefaultEntropyBits
 	for _, f := range folders {
-		if bytes[f.EntropyBits] += f.bytes + 1; bytes[f.EntropyBits] > bytes[best] {
+		bytes[f.EntropyBits] += f.bytes + 1
+		if bytes[f.EntropyBits] > bytes[best] {
 			best = f.EntropyBits
 		}
 	}
@@ -117,10 +120,10 @@ func (r *run) openArchive(ctx context.Context, name string, c catalog, result *R
 }
 
 func (r *run) rebuildArchive(ctx context.Context, name string, folders []folder, result *Result) (err error) {
-	claim := manifest.Claim{Cluster: name, EntropyBits: new(commonestEntropy(folders))}
-	live := func(f folder) bool { return r.leaders.topics[f.TopicID].Name == f.Topic }
-	if name == r.leaders.clusterID || slices.ContainsFunc(folders, live) {
-		claim.ClusterID = r.leaders.clusterID
+	claim := manifest.Claim{Cluster: name, EntropyBits: new(mostCommonEntropy(folders))}
+	live := func(f folder) bool { return r.liveCluster.topics[f.TopicID].Name == f.Topic }
+	if name == r.liveCluster.clusterID || slices.ContainsFunc(folders, live) {
+		claim.ClusterID = r.liveCluster.clusterID
 	}
 	result.Changed, r.summary.ArchiveHeld = true, true
 	result.note(Rebuilt, "its record is missing or damaged, and has %d entropy bits by its keys; "+

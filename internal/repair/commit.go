@@ -14,7 +14,7 @@ import (
 )
 
 // commit puts the topic on hold, writes the objects that the plan needs, and then the manifest.
-func (p *partition) commit(ctx context.Context, s *survey, pl *plan) error {
+func (p *partitionRepair) commit(ctx context.Context, s *partitionScan, pl *plan) error {
 	if err := p.topic.hold(ctx); err != nil {
 		return err
 	}
@@ -30,13 +30,14 @@ func (p *partition) commit(ctx context.Context, s *survey, pl *plan) error {
 			abandoned[e.First] = e.Abandoned
 		}
 	}
-	for _, slot := range pl.history {
-		e, err := p.store(ctx, *slot.piece)
+	for _, historyEntry := range pl.history {
+		e, err := p.store(ctx, *historyEntry.logRange)
 		if err != nil {
 			return err
 		}
-		if e.Abandoned = abandoned[e.First]; e.Txn.Size > 0 {
-			transactions[e.Stem] = slot.transactions
+		e.Abandoned = abandoned[e.First]
+		if e.Txn.Size > 0 {
+			transactions[e.Stem] = historyEntry.transactions
 		}
 		b.History = append(b.History, e)
 	}
@@ -57,7 +58,7 @@ func (p *partition) commit(ctx context.Context, s *survey, pl *plan) error {
 // chooseGeneration picks one above all that the partition has had. A lost
 // manifest may have had one that no object shows, under which a writer is still
 // uploading, so it is at least the time in milliseconds, which no count reaches.
-func (p *partition) chooseGeneration(s *survey, now stored) {
+func (p *partitionRepair) chooseGeneration(s *partitionScan, now stored) {
 	var highest int64
 	if now.manifest != nil {
 		highest = now.manifest.Generation
@@ -71,8 +72,8 @@ func (p *partition) chooseGeneration(s *survey, now stored) {
 	}
 }
 
-// store returns a piece's entry. It first copies a part of an object to one of its own.
-func (p *partition) store(ctx context.Context, part piece) (manifest.Entry, error) {
+// store returns a range's entry. It first copies a part of an object to one of its own.
+func (p *partitionRepair) store(ctx context.Context, part logRange) (manifest.Entry, error) {
 	if part.Kind != manifest.Data {
 		return part.Entry, nil
 	}
@@ -84,26 +85,26 @@ func (p *partition) store(ctx context.Context, part piece) (manifest.Entry, erro
 	if done, ok := p.copies[key]; ok {
 		return done, nil
 	}
-	file := openLog(ctx, p.place, part.object, func(int64) {})
+	file := openLog(ctx, p.partition, part.object, func(int64) {})
 	defer file.close()
 	stemFor := func(first int64) string { return layout.Stem(first, p.generation, rand.Uint64()) }
 	copied, indexes, _, err := file.read(part, part.Range, stemFor, func(stem string, body *segment.Scanner) error {
-		return p.place.Store().Put(ctx, p.place.Key(stem+layout.LogSuffix), body, body.Limit())
+		return p.partition.Store().Put(ctx, p.partition.Key(stem+layout.LogSuffix), body, body.Limit())
 	})
 	if err == nil {
-		err = indexes.Put(ctx, p.place)
+		err = indexes.Put(ctx, p.partition)
 	}
 	if err != nil {
-		return manifest.Entry{}, fmt.Errorf("copy offsets %s of %s: %w", span(part.Range), p.place.Key(part.object.Name), err)
+		return manifest.Entry{}, fmt.Errorf("copy offsets %s of %s: %w", formatRange(part.Range), p.partition.Key(part.object.Name), err)
 	}
 	copied.Uploaded = p.started
 	p.copies[key] = copied.Entry
 	return copied.Entry, nil
 }
 
-func (p *partition) storeBranch(ctx context.Context, s *survey, planned branch) (manifest.Branch, error) {
+func (p *partitionRepair) storeBranch(ctx context.Context, s *partitionScan, planned branch) (manifest.Branch, error) {
 	made := manifest.Branch{Offset: planned.offset, Time: cmp.Or(planned.time, p.started), Damaged: planned.damaged}
-	for _, part := range planned.pieces {
+	for _, part := range planned.ranges {
 		part.Uploaded = cmp.Or(part.Uploaded, p.started)
 		if planned.damaged {
 			// An entry has two indexes, and those that are there may help to read the object by hand.
@@ -111,11 +112,12 @@ func (p *partition) storeBranch(ctx context.Context, s *survey, planned branch) 
 			indexes := map[string]*manifest.Object{layout.IndexSuffix: &part.Index, layout.TimeIndexSuffix: &part.TimeIndex}
 			for suffix, described := range indexes {
 				object, listed := s.Objects[part.Stem+suffix]
-				if described.Size = object.Size; !listed {
+				described.Size = object.Size
+				if !listed {
 					lacking[part.Stem+suffix] = nil
 				}
 			}
-			if err := lacking.Put(ctx, p.place); err != nil {
+			if err := lacking.Put(ctx, p.partition); err != nil {
 				return made, err
 			}
 		}

@@ -27,9 +27,9 @@ import (
 // fixture is an archive with the one partition t-0.
 type fixture struct {
 	*testing.T
-	store   *memstoretest.Store
-	archive *manifest.Archive
-	place   *manifest.Partition
+	store     *memstoretest.Store
+	archive   *manifest.Archive
+	partition *manifest.Partition
 }
 
 // withFixture runs a test on a clock that never waits.
@@ -41,8 +41,8 @@ func withFixture(t *testing.T, test func(*testing.T, *fixture)) {
 		f.archive, err = manifest.Claim{Cluster: "c", ClusterID: "id", EntropyBits: new(3)}.Open(t.Context(), f.store)
 		require.NoError(t, err)
 		f.changeTopic(func(t *manifest.Topic) { t.Partitions, t.CleanupPolicy = 1, "delete" })
-		f.place = f.archive.Partition(layout.Partition{Topic: "t", TopicID: st.TopicID})
-		_, err = f.place.Create(t.Context(), 0)
+		f.partition = f.archive.Partition(layout.Partition{Topic: "t", TopicID: st.TopicID})
+		_, err = f.partition.Create(t.Context(), 0)
 		require.NoError(t, err)
 		test(t, f)
 	})
@@ -62,14 +62,14 @@ func (f *fixture) topic() manifest.Topic {
 
 func (f *fixture) manifest() *manifest.Manifest {
 	f.Helper()
-	m, err := f.place.Load(f.Context())
+	m, err := f.partition.Load(f.Context())
 	require.NoError(f, err)
 	return m
 }
 
 func (f *fixture) edit(change func(*manifest.Edit) error) {
 	f.Helper()
-	_, err := f.place.Update(f.Context(), f.manifest(), change)
+	_, err := f.partition.Update(f.Context(), f.manifest(), change)
 	require.NoError(f, err)
 }
 
@@ -86,7 +86,7 @@ func (f *fixture) upload(first int64, batches ...st.Piece) (manifest.Entry, mani
 	require.NoError(f, err)
 	e.Uploaded = time.Now().UTC()
 	f.store.Write(f.logKey(e), data)
-	require.NoError(f, indexes.Put(f.Context(), f.place))
+	require.NoError(f, indexes.Put(f.Context(), f.partition))
 	return e, seen.Transactions()
 }
 
@@ -105,13 +105,13 @@ func (f *fixture) addRuns(epoch int32, offsets ...int64) (entries []manifest.Ent
 	return entries
 }
 
-func (f *fixture) cut(offset int64) {
+func (f *fixture) divergesFrom(offset int64) {
 	f.edit(func(edit *manifest.Edit) error { return edit.Cut(f.Context(), offset, time.Now().UTC()) })
 }
 
-func (f *fixture) logKey(e manifest.Entry) string { return f.place.Key(logName(e)) }
+func (f *fixture) logKey(e manifest.Entry) string { return f.partition.Key(logName(e)) }
 
-func (f *fixture) manifestKey() string { return f.place.Key(layout.ManifestName) }
+func (f *fixture) manifestKey() string { return f.partition.Key(layout.ManifestName) }
 
 // backUp returns a function that puts the manifest back as it is now.
 func (f *fixture) backUp() (putBack func()) {
@@ -179,7 +179,7 @@ func (f *fixture) repair(change ...func(*Options)) (notes string) {
 
 func (f *fixture) audit() *audit.Audit {
 	f.Helper()
-	a, err := audit.Partition(f.Context(), f.place)
+	a, err := audit.Partition(f.Context(), f.partition)
 	require.NoError(f, err)
 	return a
 }
@@ -198,7 +198,7 @@ func (f *fixture) requireWhole() {
 	}
 	for _, e := range slices.Concat(a.History, a.Diverged) {
 		for name, object := range e.Objects() {
-			require.Equal(f, object, manifest.Describe(f.store.Read(f.place.Key(name))), name)
+			require.Equal(f, object, manifest.Describe(f.store.Read(f.partition.Key(name))), name)
 		}
 	}
 }
@@ -214,7 +214,7 @@ func (f *fixture) shape() string {
 	}
 	shape := spell(f.audit().History)
 	for _, d := range f.manifest().Diverged {
-		entries, err := f.place.ReadPage(f.Context(), d.Pages[0])
+		entries, err := f.partition.ReadPage(f.Context(), d.Pages[0])
 		require.NoError(f, err)
 		if d.Damaged {
 			shape += " | damaged: " + spell(entries)

@@ -22,23 +22,23 @@ const (
 	uploadWait = 2 * time.Second
 )
 
-// errStartAgain means that the survey no longer describes the partition.
-var errStartAgain = errors.New("its manifest was lost, put back or repaired during this repair")
+// errRescan means that the scan no longer describes the partition.
+var errRescan = errors.New("its manifest was lost, put back or repaired during this repair")
 
-// partition is the repair of one partition.
-type partition struct {
+// partitionRepair is the repair of one partition.
+type partitionRepair struct {
 	*run
-	topic     *topic
-	place     *manifest.Partition
+	topic     *topicRepair
+	partition *manifest.Partition
 	rebuilder *manifest.Rebuilder
 	compacted bool
 
-	// released has the .log objects that a commit has dropped on purpose since the survey began.
-	released map[string]bool
+	// dropped has the .log objects that a commit has dropped on purpose since the scan began.
+	dropped map[string]bool
 	// These spare a later attempt the work of an earlier one.
 	last     stored
 	pages    map[string][]manifest.Entry
-	parts    map[partKey]cutResult
+	parts    map[partKey]rangeResult
 	verdicts map[string]audit.Verdict
 	copies   map[partKey]manifest.Entry
 	// generation is that of the objects that the repair writes.
@@ -50,13 +50,13 @@ type partKey struct {
 	manifest.Range
 }
 
-type cutResult struct {
-	part        piece
+type rangeResult struct {
+	part        logRange
 	restIsEmpty bool
 }
 
-// outcome is how a repair left a partition.
-type outcome struct {
+// partitionResult is how a repair left a partition.
+type partitionResult struct {
 	Result
 	index int32
 	// exists means that it has any object, and tombstone that it is purged.
@@ -65,16 +65,16 @@ type outcome struct {
 	newest time.Time
 }
 
-func (r *run) repairPartition(ctx context.Context, t *topic, id layout.Partition) (o outcome) {
+func (r *run) repairPartition(ctx context.Context, t *topicRepair, id layout.Partition) (o partitionResult) {
 	var err error
 	for range attempts {
-		place := r.archive.Partition(id)
-		p := &partition{
-			run: r, topic: t, place: place, rebuilder: place.Rebuilder(), compacted: t.compacted(),
-			released: map[string]bool{}, pages: map[string][]manifest.Entry{}, parts: map[partKey]cutResult{},
+		partition := r.archive.Partition(id)
+		p := &partitionRepair{
+			run: r, topic: t, partition: partition, rebuilder: partition.Rebuilder(), compacted: t.compacted(),
+			dropped: map[string]bool{}, pages: map[string][]manifest.Entry{}, parts: map[partKey]rangeResult{},
 			verdicts: map[string]audit.Verdict{}, copies: map[partKey]manifest.Entry{},
 		}
-		if o, err = p.repair(ctx); !errors.Is(err, errStartAgain) {
+		if o, err = p.repair(ctx); !errors.Is(err, errRescan) {
 			break
 		}
 	}
@@ -85,46 +85,47 @@ func (r *run) repairPartition(ctx context.Context, t *topic, id layout.Partition
 	return o
 }
 
-// repair surveys the partition once, and then plans and commits until no other writer comes between.
-func (p *partition) repair(ctx context.Context) (o outcome, _ error) {
-	s, err := p.survey(ctx)
+// repair scans the partition once, and then plans and commits until no other writer comes between.
+func (p *partitionRepair) repair(ctx context.Context) (o partitionResult, _ error) {
+	s, err := p.scanPartition(ctx)
 	if err != nil {
-		return outcome{exists: true}, err
+		return partitionResult{exists: true}, err
 	}
 	m := s.before.manifest
 	o.exists = len(s.Objects) > 0 || !errors.Is(s.before.failure, store.ErrNotFound)
 	for _, key := range s.Foreign {
 		o.note(Foreign, "%s is not an object of Sediment's", key)
 	}
-	if o.tombstone = m != nil && m.Tombstone; o.tombstone || !o.exists {
+	o.tombstone = m != nil && m.Tombstone
+	if o.tombstone || !o.exists {
 		return o, nil
 	}
 	if err := awaitUploads(ctx, s); err != nil {
 		return o, err
 	}
-	pl, err := p.settle(ctx, s)
+	pl, err := p.planAndCommit(ctx, s)
 	if err != nil {
 		return o, err
 	}
 	rebuilt := s.rebuiltIndexes(pl.stored)
 	o.Notes, o.Changed, o.newest = append(o.Notes, pl.Notes...), pl.Changed || len(rebuilt) > 0, pl.newest(p.started)
 	if n := len(rebuilt); n == 1 {
-		o.note(Rebuilt, "%s was missing, or did not describe its .log", p.place.Key(rebuilt[0]))
+		o.note(Rebuilt, "%s was missing, or did not describe its .log", p.partition.Key(rebuilt[0]))
 	} else if n > 1 {
 		o.note(Rebuilt, "%d indexes and transaction records were missing, or did not describe their .log; the first is %s",
-			n, p.place.Key(rebuilt[0]))
+			n, p.partition.Key(rebuilt[0]))
 	}
 	if tail, epoch := pl.unconfirmedTail(); tail.Len() > 0 {
-		if doubt := p.leaders.doubt(ctx, p.place.Partition, epoch, tail.End); doubt != "" {
+		if whyUnconfirmed := p.liveCluster.whyUnconfirmed(ctx, p.partition.Partition, epoch, tail.End); whyUnconfirmed != "" {
 			o.note(Doubtful, "an unclean election may have replaced offsets %s: %s; "+
-				"the leader's agent checks them, and keeps them as diverged if so", span(tail), doubt)
+				"the leader's agent checks them, and keeps them as diverged if so", formatRange(tail), whyUnconfirmed)
 		}
 	}
 	return o, nil
 }
 
 // awaitUploads lets a running writer commit what it has just uploaded, so that a sound partition is seldom rebuilt.
-func awaitUploads(ctx context.Context, s *survey) error {
+func awaitUploads(ctx context.Context, s *partitionScan) error {
 	for name, found := range s.logs {
 		m := s.before.manifest
 		if m != nil && s.before.named[name] == nil && found.object.Generation == m.Generation {
@@ -139,14 +140,14 @@ func awaitUploads(ctx context.Context, s *survey) error {
 	return nil
 }
 
-// settle returns the plan that was committed, or that needed no commit.
-func (p *partition) settle(ctx context.Context, s *survey) (*plan, error) {
+// planAndCommit returns the plan that was committed, or that needed no commit.
+func (p *partitionRepair) planAndCommit(ctx context.Context, s *partitionScan) (*plan, error) {
 	// The pauses stay short, since an attempt must first catch up with what was committed meanwhile.
 	pauses := &backoff.ExponentialBackOff{
 		InitialInterval: 5 * time.Millisecond, MaxInterval: 150 * time.Millisecond, Multiplier: 1.2, RandomizationFactor: 1,
 	}
 	pl, err := backoff.Retry(ctx, func() (*plan, error) {
-		pl, err := p.settleOnce(ctx, s)
+		pl, err := p.planAndCommitOnce(ctx, s)
 		if errors.Is(err, store.ErrConflict) {
 			return nil, err
 		}
@@ -158,18 +159,18 @@ func (p *partition) settle(ctx context.Context, s *survey) (*plan, error) {
 	return pl, err
 }
 
-func (p *partition) settleOnce(ctx context.Context, s *survey) (*plan, error) {
+func (p *partitionRepair) planAndCommitOnce(ctx context.Context, s *partitionScan) (*plan, error) {
 	earlier := p.last
 	now, err := p.load(ctx)
 	if err != nil {
 		return nil, err
 	}
 	if !now.follows(earlier) || now.manifest != nil && now.manifest.Tombstone {
-		return nil, errStartAgain
+		return nil, errRescan
 	}
 	for name := range earlier.named {
 		if now.named[name] == nil && len(now.allLostPages()) == 0 {
-			p.released[name] = true
+			p.dropped[name] = true
 		}
 	}
 	pl, err := p.plan(ctx, s, now)
@@ -177,29 +178,29 @@ func (p *partition) settleOnce(ctx context.Context, s *survey) (*plan, error) {
 		err = p.commit(ctx, s, pl)
 	}
 	if errors.Is(err, store.ErrNotFound) {
-		return nil, errStartAgain
+		return nil, errRescan
 	}
 	return pl, err
 }
 
-// cut implements [cutter].
-func (p *partition) cut(ctx context.Context, from piece, r manifest.Range) (part piece, restIsEmpty bool, _ error) {
+// readRange implements [rangeReader].
+func (p *partitionRepair) readRange(ctx context.Context, from logRange, r manifest.Range) (part logRange, restIsEmpty bool, _ error) {
 	key := partKey{from.object.Name, r}
 	if done, ok := p.parts[key]; ok {
 		return done.part, done.restIsEmpty, nil
 	}
-	file := openLog(ctx, p.place, from.object, func(int64) {})
+	file := openLog(ctx, p.partition, from.object, func(int64) {})
 	defer file.close()
-	part, _, stop, err := file.measure(from, r)
+	part, _, stop, err := file.describeRange(from, r)
 	if err != nil {
-		return part, false, fmt.Errorf("%s: %w", p.place.Key(from.object.Name), err)
+		return part, false, fmt.Errorf("%s: %w", p.partition.Key(from.object.Name), err)
 	}
 	part.inPlace = false
-	p.parts[key] = cutResult{part, stop == segment.AtBound}
+	p.parts[key] = rangeResult{part, stop == segment.AtBound}
 	return part, stop == segment.AtBound, nil
 }
 
-func (p *partition) judge(ctx context.Context, prover audit.Prover, object audit.Object) (verdict audit.Verdict, err error) {
+func (p *partitionRepair) classify(ctx context.Context, prover audit.Prover, object audit.Object) (verdict audit.Verdict, err error) {
 	verdict, known := p.verdicts[object.Name]
 	if !known {
 		verdict, err = prover.Judge(ctx, object)

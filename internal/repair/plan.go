@@ -17,54 +17,54 @@ import (
 type plan struct {
 	Result
 	stored  stored
-	history []slot
+	history []historyEntry
 	// kept are the stored divergences that stay as they are, and setAside the new ones.
 	kept     []storedDivergence
 	setAside []branch
 }
 
-// planner makes a plan from a survey and the newest manifest. It writes nothing.
+// planner makes a plan from a scan and the newest manifest. It writes nothing.
 type planner struct {
 	plan
-	partition *partition
-	survey    *survey
+	repair *partitionRepair
+	scan   *partitionScan
 
 	// candidates are in order of offset, once they are all there.
 	candidates []*candidate
 	// gaps are the offsets that are known to have had records, or to be a gap.
 	gaps []manifest.Range
-	// strays are the objects that no entry of the plan names yet, by name.
-	strays map[string]*stray
+	// orphans are the objects that no entry of the plan names yet, by name.
+	orphans map[string]*orphan
 	// lacksMetadata means that the manifest or a page is lost, or that the manifest was put back.
 	lacksMetadata bool
-	traces        []trace
+	missingLogs   []missingLog
 }
 
-// trace is a .log object that is gone, and some of the offsets that it had.
-type trace struct {
+// missingLog is a .log object that is gone, and some of the offsets that it had.
+type missingLog struct {
 	name string
 	manifest.Range
 }
 
-func (p *partition) plan(ctx context.Context, s *survey, now stored) (*plan, error) {
-	pl := &planner{plan: plan{stored: now}, partition: p, survey: s, strays: map[string]*stray{}}
+func (p *partitionRepair) plan(ctx context.Context, s *partitionScan, now stored) (*plan, error) {
+	pl := &planner{plan: plan{stored: now}, repair: p, scan: s, orphans: map[string]*orphan{}}
 	pl.checkMetadata()
 	pl.lacksMetadata = pl.Changed
-	if err := pl.takeHistory(ctx); err != nil {
+	if err := pl.addHistory(ctx); err != nil {
 		return nil, err
 	}
-	if err := pl.takeDiverged(ctx); err != nil {
+	if err := pl.addDiverged(ctx); err != nil {
 		return nil, err
 	}
-	pl.takeUnnamed()
-	if err := pl.takeTraces(ctx); err != nil {
+	pl.addUnnamed()
+	if err := pl.findMissingLogs(ctx); err != nil {
 		return nil, err
 	}
-	if err := pl.layOut(ctx); err != nil {
+	if err := pl.buildHistory(ctx); err != nil {
 		return nil, err
 	}
 	pl.describeHistory()
-	return &pl.plan, pl.placeStrays(ctx)
+	return &pl.plan, pl.divergeOrphans(ctx)
 }
 
 // change notes a reason to write the manifest.
@@ -73,7 +73,7 @@ func (pl *planner) change(kind Kind, format string, args ...any) {
 	pl.note(kind, format, args...)
 }
 
-func (pl *planner) key(name string) string { return pl.partition.place.Key(name) }
+func (pl *planner) key(name string) string { return pl.repair.partition.Key(name) }
 
 func (pl *planner) checkMetadata() {
 	m := pl.stored.manifest
@@ -83,12 +83,12 @@ func (pl *planner) checkMetadata() {
 		return
 	}
 	for _, page := range pl.stored.lostPages {
-		pl.change(Rebuilt, "the page %s, for offsets %s, is missing or damaged", pl.key(page.Name), span(page.Range))
+		pl.change(Rebuilt, "the page %s, for offsets %s, is missing or damaged", pl.key(page.Name), formatRange(page.Range))
 		if page.Gaps > 0 {
 			pl.gaps = append(pl.gaps, page.Range)
 		}
 	}
-	for _, object := range pl.survey.Objects {
+	for _, object := range pl.scan.Objects {
 		if object.Ahead(m) {
 			pl.change(Rebuilt, "its manifest was put back to an older version; a floor that was raised since is lost")
 			return
@@ -96,29 +96,29 @@ func (pl *planner) checkMetadata() {
 	}
 }
 
-// contentOf returns what a named entry's .log holds, and whether it is as the entry says.
-func (pl *planner) contentOf(ctx context.Context, e manifest.Entry) (_ scanned, sound bool, _ error) {
+// scanOf returns what a named entry's .log contains, and whether it is as the entry says.
+func (pl *planner) scanOf(ctx context.Context, e manifest.Entry) (_ scannedLog, intact bool, _ error) {
 	name := logName(e)
-	found, isScanned := pl.survey.logs[name]
-	if !isScanned && pl.survey.before.named[name] == nil {
-		// An agent has committed it since the survey.
-		trusted, err := pl.partition.trust(ctx, e)
-		found = scanned{object: trusted.object, pieces: []piece{trusted}}
-		pl.survey.logs[name] = found
+	found, isScanned := pl.scan.logs[name]
+	if !isScanned && pl.scan.before.named[name] == nil {
+		// An agent has committed it since the scan.
+		recorded, err := pl.repair.rangeFromEntry(ctx, e)
+		found = scannedLog{object: recorded.object, ranges: []logRange{recorded}}
+		pl.scan.logs[name] = found
 		return found, true, err
 	}
 	switch {
 	case !isScanned:
-		pl.change(Damaged, "%s, which had offsets %s, is missing or holds no record", pl.key(name), span(e.Range))
+		pl.change(Damaged, "%s, which had offsets %s, is missing or holds no record", pl.key(name), formatRange(e.Range))
 	case !found.is(e):
-		pl.change(Damaged, "%s, which had offsets %s, is damaged: %v", pl.key(name), span(e.Range), found.damage)
+		pl.change(Damaged, "%s, which had offsets %s, is damaged: %v", pl.key(name), formatRange(e.Range), found.damage)
 	default:
 		return found, true, nil
 	}
 	return found, false, nil
 }
 
-func (pl *planner) takeHistory(ctx context.Context) error {
+func (pl *planner) addHistory(ctx context.Context) error {
 	for _, e := range pl.stored.history {
 		if e.Kind == manifest.Gap {
 			pl.gaps = append(pl.gaps, e.Range)
@@ -126,65 +126,66 @@ func (pl *planner) takeHistory(ctx context.Context) error {
 		if e.Kind != manifest.Data {
 			continue
 		}
-		found, sound, err := pl.contentOf(ctx, e)
+		found, intact, err := pl.scanOf(ctx, e)
 		if err != nil {
 			return err
 		}
-		if sound {
-			found.pieces[0].Entry = e // it has the times, and what only its writer knew
+		if intact {
+			found.ranges[0].Entry = e // it has the times, and what only its writer knew
 		} else {
 			pl.gaps = append(pl.gaps, e.Range)
 		}
-		for i := range found.pieces {
-			pl.candidates = append(pl.candidates, &candidate{piece: &found.pieces[i], named: sound, senior: true})
+		for i := range found.ranges {
+			pl.candidates = append(pl.candidates, &candidate{logRange: &found.ranges[i], named: intact, preferred: true})
 		}
 		if found.object.Name != "" {
-			pl.strays[found.object.Name] = &stray{scanned: found, offsets: e.Range, recorded: e.Log}
+			pl.orphans[found.object.Name] = &orphan{scannedLog: found, offsets: e.Range, recorded: e.Log}
 		}
 	}
 	return nil
 }
 
-// takeDiverged keeps the divergences that are whole, and takes the others apart.
-func (pl *planner) takeDiverged(ctx context.Context) error {
+// addDiverged keeps the divergences that are whole, and takes the others apart.
+func (pl *planner) addDiverged(ctx context.Context) error {
 	for i, d := range pl.stored.diverged {
 		for _, page := range d.lostPages {
 			pl.change(Rebuilt, "the page %s, for the diverged offsets %s, is missing or damaged",
-				pl.key(page.Name), span(page.Range))
+				pl.key(page.Name), formatRange(page.Range))
 		}
 		if d.Damaged {
-			pl.takeDamaged(d)
+			pl.addDamaged(d)
 			continue
 		}
-		whole, strays := len(d.lostPages) == 0, map[string]*stray{}
+		whole, orphans := len(d.lostPages) == 0, map[string]*orphan{}
 		for _, e := range d.entries {
 			if e.Kind != manifest.Data {
 				continue
 			}
-			found, sound, err := pl.contentOf(ctx, e)
+			found, intact, err := pl.scanOf(ctx, e)
 			if err != nil {
 				return err
 			}
-			if sound {
-				found.pieces[0].Entry = e
-				pl.takeHead(found.pieces[0], pl.stored.diverged[i:])
+			if intact {
+				found.ranges[0].Entry = e
+				pl.addHead(found.ranges[0], pl.stored.diverged[i:])
 			}
-			if whole = whole && sound; found.object.Name != "" {
-				strays[found.object.Name] = &stray{scanned: found, offsets: e.Range, recorded: e.Log, from: &d.Divergence}
+			whole = whole && intact
+			if found.object.Name != "" {
+				orphans[found.object.Name] = &orphan{scannedLog: found, offsets: e.Range, recorded: e.Log, from: &d.Divergence}
 			}
 		}
 		if whole {
 			pl.kept = append(pl.kept, d)
 		} else {
-			maps.Copy(pl.strays, strays)
+			maps.Copy(pl.orphans, orphans)
 		}
 	}
 	return nil
 }
 
-// takeHead offers the part of a diverged entry that lies before its own cut, and before each later one.
-func (pl *planner) takeHead(head piece, cuts []storedDivergence) {
-	for _, d := range cuts {
+// addHead offers the part of a diverged entry that lies before its own cut, and before each later one.
+func (pl *planner) addHead(head logRange, divergences []storedDivergence) {
+	for _, d := range divergences {
 		if !d.Damaged {
 			head.End = min(head.End, d.Offset)
 		}
@@ -194,41 +195,41 @@ func (pl *planner) takeHead(head piece, cuts []storedDivergence) {
 	}
 	head.inPlace = false
 	head.Epochs = slices.DeleteFunc(slices.Clone(head.Epochs), func(e manifest.Epoch) bool { return e.First >= head.End })
-	pl.candidates = append(pl.candidates, &candidate{piece: &head, spare: true})
+	pl.candidates = append(pl.candidates, &candidate{logRange: &head, fillOnly: true})
 }
 
-// takeDamaged looks again at an object that an earlier repair found damaged. It may have been put right since.
-func (pl *planner) takeDamaged(d storedDivergence) {
+// addDamaged looks again at an object that an earlier repair found damaged. It may have been put right since.
+func (pl *planner) addDamaged(d storedDivergence) {
 	for name, e := range byLogName(d.entries) {
-		found, isScanned := pl.survey.logs[name]
+		found, isScanned := pl.scan.logs[name]
 		switch {
-		case pl.survey.before.named[name] == nil, isScanned && found.damage != nil && pl.survey.hasAll(*e):
+		case pl.scan.before.named[name] == nil, isScanned && found.damage != nil && pl.scan.hasAll(*e):
 			pl.kept = append(pl.kept, d)
 		case !isScanned:
 			pl.change(Damaged, "%s, which was damaged, is gone", pl.key(name))
 		default:
 			pl.change(Rebuilt, "%s has changed since it was found damaged", pl.key(name))
-			pl.takeObject(found)
+			pl.addObject(found)
 		}
 	}
 }
 
-func (pl *planner) takeUnnamed() {
-	for _, name := range slices.Sorted(maps.Keys(pl.survey.logs)) {
-		if pl.stored.named[name] == nil && !pl.partition.released[name] {
-			pl.takeObject(pl.survey.logs[name])
+func (pl *planner) addUnnamed() {
+	for _, name := range slices.Sorted(maps.Keys(pl.scan.logs)) {
+		if pl.stored.named[name] == nil && !pl.repair.dropped[name] {
+			pl.addObject(pl.scan.logs[name])
 		}
 	}
 }
 
-// takeTraces finds the .log objects of which only indexes are left. Where no
+// findMissingLogs finds the .log objects of which only indexes are left. Where no
 // sound metadata says what became of them, their offsets are lost.
-func (pl *planner) takeTraces(ctx context.Context) error {
-	for _, name := range slices.Sorted(maps.Keys(pl.survey.Objects)) {
-		index := pl.survey.Objects[name]
+func (pl *planner) findMissingLogs(ctx context.Context) error {
+	for _, name := range slices.Sorted(maps.Keys(pl.scan.Objects)) {
+		index := pl.scan.Objects[name]
 		log := index.Stem() + layout.LogSuffix
-		_, hasLog := pl.survey.Objects[log]
-		if index.IsPage() || hasLog || pl.stored.named[log] != nil || pl.partition.released[log] || !pl.lacksMetadata {
+		_, hasLog := pl.scan.Objects[log]
+		if index.IsPage() || hasLog || pl.stored.named[log] != nil || pl.repair.dropped[log] || !pl.lacksMetadata {
 			continue
 		}
 		offsets := manifest.Range{First: index.First(), End: index.First() + 1}
@@ -236,26 +237,26 @@ func (pl *planner) takeTraces(ctx context.Context) error {
 		if !strings.HasSuffix(name, layout.TimeIndexSuffix) {
 			continue
 		}
-		data, _, err := pl.partition.place.Store().Get(ctx, pl.key(name))
+		data, _, err := pl.repair.partition.Store().Get(ctx, pl.key(name))
 		if err != nil {
 			return fmt.Errorf("read %s: %w", pl.key(name), err)
 		}
 		// Its last element is at the end of a batch, and usually of the last.
 		offsets.End = segment.SeekTime(data, offsets.First, math.MaxInt64)
-		pl.traces = append(pl.traces, trace{log, offsets})
+		pl.missingLogs = append(pl.missingLogs, missingLog{log, offsets})
 	}
 	return nil
 }
 
-func (pl *planner) takeObject(found scanned) {
+func (pl *planner) addObject(found scannedLog) {
 	offsets := manifest.Range{First: found.object.First(), End: found.object.First() + 1}
 	newer := pl.stored.manifest != nil && found.object.Ahead(pl.stored.manifest)
-	for i, p := range found.pieces {
-		pl.candidates, offsets.End = append(pl.candidates, &candidate{piece: &found.pieces[i], senior: newer}), p.End
+	for i, p := range found.ranges {
+		pl.candidates, offsets.End = append(pl.candidates, &candidate{logRange: &found.ranges[i], preferred: newer}), p.End
 	}
 	if found.damage != nil {
 		pl.note(Damaged, "%s is damaged: %v", pl.key(found.object.Name), found.damage)
 		pl.gaps = append(pl.gaps, manifest.Range{First: offsets.First, End: offsets.End + 1})
 	}
-	pl.strays[found.object.Name] = &stray{scanned: found, offsets: offsets}
+	pl.orphans[found.object.Name] = &orphan{scannedLog: found, offsets: offsets}
 }

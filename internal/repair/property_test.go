@@ -56,7 +56,7 @@ func (c *writer) loseARace() {
 
 func (c *writer) electUncleanly() {
 	kept := len(c.log) - 1 - c.random.IntN(min(len(c.log), 8))
-	c.cut(c.offsetOf(kept))
+	c.divergesFrom(c.offsetOf(kept))
 	c.log, c.epoch = c.log[:kept], c.epoch+1
 	c.archived = 0
 	for c.archived < kept && c.offsetOf(c.archived) < c.manifest().End {
@@ -92,7 +92,7 @@ func (c *writer) loseMetadata(seed uint64) {
 	case 1:
 		c.backups[c.random.IntN(len(c.backups))]()
 	case 2:
-		c.store.Remove(c.store.Keys(c.place.Key("page-"))...)
+		c.store.Remove(c.store.Keys(c.partition.Key("page-"))...)
 	case 3:
 		for _, key := range c.store.Keys("") {
 			if !strings.HasSuffix(key, layout.LogSuffix) && c.random.IntN(3) == 0 {
@@ -116,7 +116,7 @@ func TestDamageCostsOnlyTheOffsetsThatItTouches(t *testing.T) {
 			withFixture(t, func(t *testing.T, f *fixture) {
 				c := written(f, seed, 30)
 				untouched := f.audit().History
-				for _, key := range f.store.Keys(f.place.Key("")) {
+				for _, key := range f.store.Keys(f.partition.Key("")) {
 					data := f.store.Read(key)
 					if !strings.HasSuffix(key, layout.LogSuffix) || c.random.IntN(5) > 0 {
 						continue
@@ -168,7 +168,7 @@ func FuzzAnyLogObjectIsRepairedAround(f *testing.F) {
 		withFixture(t, func(t *testing.T, f *fixture) {
 			first := f.addRuns(0, 0, 100)[0]
 			f.addRuns(0, 200, 300)
-			f.store.Write(f.place.Key(layout.Stem(100, 1, 1)+layout.LogSuffix), data)
+			f.store.Write(f.partition.Key(layout.Stem(100, 1, 1)+layout.LogSuffix), data)
 			if !withManifest {
 				f.store.Remove(f.manifestKey())
 			}

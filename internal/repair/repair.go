@@ -2,9 +2,9 @@
 // records and catalog from its .log objects. It deletes nothing, and commits as
 // any writer does, so agents may run beside it.
 //
-// For each partition it surveys the objects (survey.go, scan.go), chooses one
-// log among them (lineage.go), lays out a history (plan.go, layout.go, history.go), sets
-// the rest aside (strays.go), and commits that (commit.go).
+// For each partition it scans the objects (scan.go, logfile.go), chooses one
+// log among them (epochs.go), builds a history (plan.go, history.go), keeps the
+// rest as diverged (orphans.go), and commits that (commit.go).
 package repair
 
 import (
@@ -70,9 +70,9 @@ type Summary struct {
 // run is one call of [Run].
 type run struct {
 	Options
-	archive *manifest.Archive
-	leaders leaders
-	readers *semaphore.Weighted
+	archive     *manifest.Archive
+	liveCluster liveCluster
+	readers     *semaphore.Weighted
 	// started is the later of this machine's time and the store's. Ages count from it.
 	started time.Time
 
@@ -99,14 +99,14 @@ func Run(ctx context.Context, o Options) (Summary, error) {
 		r.finishInOrder(ctx, topics)
 		return nil
 	})
-	room := semaphore.NewWeighted(entriesAtOnce)
+	entryBudget := semaphore.NewWeighted(entriesAtOnce)
 	for _, t := range topics {
 		for _, f := range t.folders {
 			weight := min(f.logs, entriesAtOnce)
-			_ = room.Acquire(context.WithoutCancel(ctx), weight) // once ctx has ended, each partition fails at once
+			_ = entryBudget.Acquire(context.WithoutCancel(ctx), weight) // once ctx has ended, each partition fails at once
 			workers.Go(func() error {
-				defer room.Release(weight)
-				t.outcomes <- r.repairPartition(ctx, t, f.Partition)
+				defer entryBudget.Release(weight)
+				t.results <- r.repairPartition(ctx, t, f.Partition)
 				return nil
 			})
 		}
@@ -116,27 +116,28 @@ func Run(ctx context.Context, o Options) (Summary, error) {
 }
 
 // finishInOrder reports each topic's partitions once all are done, and then repairs its record.
-func (r *run) finishInOrder(ctx context.Context, topics []*topic) {
+func (r *run) finishInOrder(ctx context.Context, topics []*topicRepair) {
 	for _, t := range topics {
-		outcomes := make([]outcome, len(t.folders))
-		for i := range outcomes {
-			outcomes[i] = <-t.outcomes
+		results := make([]partitionResult, len(t.folders))
+		for i := range results {
+			results[i] = <-t.results
 		}
-		slices.SortFunc(outcomes, func(a, b outcome) int { return cmp.Compare(a.index, b.index) })
-		for _, o := range outcomes {
+		slices.SortFunc(results, func(a, b partitionResult) int { return cmp.Compare(a.index, b.index) })
+		for _, o := range results {
 			r.report(ctx, o.Result)
 		}
 		if ctx.Err() == nil {
-			r.report(ctx, t.finish(ctx, outcomes))
+			r.report(ctx, t.finish(ctx, results))
 		}
-		if r.summary.Partitions += len(outcomes); t.held {
+		r.summary.Partitions += len(results)
+		if t.held {
 			r.summary.Held = append(r.summary.Held, t.record)
 		}
 	}
 }
 
 // prepare repairs the archive's record, and returns the chosen topics in order.
-func (r *run) prepare(ctx context.Context) ([]*topic, error) {
+func (r *run) prepare(ctx context.Context) ([]*topicRepair, error) {
 	c, err := inventory.Archives(ctx, r.Store, "")
 	if err != nil {
 		return nil, err
@@ -151,7 +152,7 @@ func (r *run) prepare(ctx context.Context) ([]*topic, error) {
 	r.started = slices.MaxFunc([]time.Time{r.started, time.Now()}, time.Time.Compare).UTC().Truncate(time.Millisecond)
 	result := Result{Subject: "archive " + r.summary.Cluster}
 	if r.Brokers != nil {
-		if r.leaders, err = findLeaders(ctx, r.Brokers); err != nil {
+		if r.liveCluster, err = readLiveCluster(ctx, r.Brokers); err != nil {
 			result.note(Doubtful, "going on without the brokers: %v", err)
 		}
 	}
@@ -159,9 +160,9 @@ func (r *run) prepare(ctx context.Context) ([]*topic, error) {
 	if err != nil {
 		return nil, err
 	}
-	if id := r.archive.ClusterID(); id != "" && r.leaders.clusterID != "" && id != r.leaders.clusterID {
+	if id := r.archive.ClusterID(); id != "" && r.liveCluster.clusterID != "" && id != r.liveCluster.clusterID {
 		return nil, fmt.Errorf("%w: %q was made for cluster id %s, and the brokers are %s",
-			manifest.ErrOtherCluster, r.summary.Cluster, id, r.leaders.clusterID)
+			manifest.ErrOtherCluster, r.summary.Cluster, id, r.liveCluster.clusterID)
 	}
 	r.report(ctx, result)
 	return r.readTopics(ctx, c[r.summary.Cluster].Topics, folders)
@@ -172,11 +173,12 @@ func (r *run) chosen(p layout.Partition) bool {
 }
 
 // readTopics returns each chosen topic that has a record or a folder.
-func (r *run) readTopics(ctx context.Context, recorded []layout.Partition, folders []folder) ([]*topic, error) {
-	byID, incarnations := map[layout.Partition]*topic{}, map[string]int{}
-	topicOf := func(p layout.Partition) *topic {
-		if p.Index = 0; byID[p] == nil {
-			byID[p] = &topic{run: r, record: manifest.Topic{Name: p.Topic, ID: p.TopicID}}
+func (r *run) readTopics(ctx context.Context, recorded []layout.Partition, folders []folder) ([]*topicRepair, error) {
+	byID, incarnations := map[layout.Partition]*topicRepair{}, map[string]int{}
+	topicOf := func(p layout.Partition) *topicRepair {
+		p.Index = 0
+		if byID[p] == nil {
+			byID[p] = &topicRepair{run: r, record: manifest.Topic{Name: p.Topic, ID: p.TopicID}}
 			incarnations[p.Topic]++
 		}
 		return byID[p]
@@ -196,14 +198,14 @@ func (r *run) readTopics(ctx context.Context, recorded []layout.Partition, folde
 		t := topicOf(f.Partition)
 		t.folders, r.total = append(t.folders, f), r.total+f.bytes
 	}
-	topics := slices.SortedFunc(maps.Values(byID), func(a, b *topic) int {
+	topics := slices.SortedFunc(maps.Values(byID), func(a, b *topicRepair) int {
 		return cmp.Or(cmp.Compare(a.record.Name, b.record.Name), cmp.Compare(a.record.ID, b.record.ID))
 	})
 	r.summary.Topics = len(topics)
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(listers)
 	for _, t := range topics {
-		t.shared, t.outcomes = incarnations[t.record.Name] > 1, make(chan outcome, len(t.folders))
+		t.shared, t.results = incarnations[t.record.Name] > 1, make(chan partitionResult, len(t.folders))
 		group.Go(func() error {
 			record, err := r.archive.Topic(ctx, t.record.Name, t.record.ID)
 			if isLost(err) {

@@ -22,7 +22,7 @@ func TestASoundArchiveIsLeftAsItIs(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		f.addRuns(0, 0, 100, 200)
 		f.addRuns(0, 300, 400, 500)
-		f.cut(400)
+		f.divergesFrom(400)
 		f.upload(0, st.Run(0, 100, 10))
 		before := f.contents()
 		require.Empty(t, f.repair())
@@ -98,7 +98,7 @@ func TestALostPageIsRebuiltAndTheFloorKept(t *testing.T) {
 		}
 		f.edit(func(edit *manifest.Edit) error { _, err := edit.Expire(t.Context(), 15); return err })
 		shape := f.shape()
-		f.store.Remove(f.store.Keys(f.place.Key("page-"))...)
+		f.store.Remove(f.store.Keys(f.partition.Key("page-"))...)
 		require.Contains(t, f.repair(quick), "page-")
 		require.Equal(t, shape, f.shape())
 		require.EqualValues(t, 15, f.manifest().Start())
@@ -124,13 +124,13 @@ func TestTheHigherEpochWins(t *testing.T) {
 	for name, spoil := range map[string]func(f *fixture, putBack func()){
 		"with no manifest":     func(f *fixture, _ func()) { f.keepOnlyLogs() },
 		"over one put back":    func(_ *fixture, putBack func()) { putBack() },
-		"with a page of a cut": func(f *fixture, _ func()) { f.store.Remove(f.store.Keys(f.place.Key("page-"))...) },
+		"with a page of a cut": func(f *fixture, _ func()) { f.store.Remove(f.store.Keys(f.partition.Key("page-"))...) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			withFixture(t, func(t *testing.T, f *fixture) {
 				f.addRuns(1, 0, 100, 200, 300, 400)
 				putBack := f.backUp()
-				f.cut(150)
+				f.divergesFrom(150)
 				f.addRuns(1, 100, 150)
 				f.addRuns(2, 150, 250)
 				spoil(f, putBack)
@@ -199,7 +199,7 @@ func TestALostOrDamagedLogBecomesAGapAndWhatIsSoundOfItStays(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			withFixture(t, func(t *testing.T, f *fixture) {
 				key := f.logKey(f.addRuns(0, 0, 100, 200, 300)[1])
-				sound := f.store.Read(key)
+				intact := f.store.Read(key)
 				if data := c.spoil(f.store.Read(key)); data == nil {
 					f.store.Remove(key)
 				} else {
@@ -209,7 +209,7 @@ func TestALostOrDamagedLogBecomesAGapAndWhatIsSoundOfItStays(t *testing.T) {
 				require.Equal(t, "0-100 "+c.shape, f.shape())
 
 				// The bucket's own versions may still have it.
-				f.store.Write(key, sound)
+				f.store.Write(key, intact)
 				f.repair()
 				f.requireBytes(st.Run(0, 300, 10))
 			})
@@ -234,7 +234,7 @@ func TestIndexesAreRebuiltWithoutAHold(t *testing.T) {
 	for _, suffix := range []string{layout.IndexSuffix, layout.TimeIndexSuffix, layout.TxnSuffix} {
 		for _, lose := range []bool{false, true} {
 			withFixture(t, func(t *testing.T, f *fixture) {
-				key := f.place.Key(f.add(0, st.Run(0, 1000, 10), st.Txn(1, 1000, 1010)).Stem + suffix)
+				key := f.partition.Key(f.add(0, st.Run(0, 1000, 10), st.Txn(1, 1000, 1010)).Stem + suffix)
 				before := f.contents()
 				if f.store.Write(key, st.Flip(st.Raw(f.store.Read(key)))); lose {
 					f.store.Remove(key)
@@ -282,10 +282,10 @@ func TestForeignObjectsAreNamedAndLeft(t *testing.T) {
 		_, err := manifest.Claim{Cluster: "other", EntropyBits: new(0)}.Open(t.Context(), f.store)
 		require.NoError(t, err)
 		f.store.Write("other/t/"+st.TopicID+"/0/manifest.json", nil)
-		entropy, _, _ := strings.Cut(f.place.Key(""), "/")
+		entropy, _, _ := strings.Cut(f.partition.Key(""), "/")
 		foreign := []string{
 			"README", "photos/2026/a.jpg", entropy + "/stray", entropy + "/c/t/notes", entropy + "/c/t/not-an-id/0/manifest.json",
-			f.place.Key("00000000000000000000.log"), f.place.Key("99999999999999999999.1-0000000000000001.log"), f.place.Key("old/x"),
+			f.partition.Key("00000000000000000000.log"), f.partition.Key("99999999999999999999.1-0000000000000001.log"), f.partition.Key("old/x"),
 		}
 		for _, key := range foreign {
 			f.store.Write(key, []byte("not Sediment's, and longer than any smallest batch"))
@@ -303,10 +303,10 @@ func TestForeignObjectsAreNamedAndLeft(t *testing.T) {
 func TestObjectsUnderOtherEntropyAreReported(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		e := f.addRuns(0, 0, 100)[0]
-		f.store.Write(layout.Dir("c", 5, f.place.Partition)+logName(e), f.store.Read(f.logKey(e)))
+		f.store.Write(layout.Dir("c", 5, f.partition.Partition)+logName(e), f.store.Read(f.logKey(e)))
 		summary, notes := f.run(t.Context(), Options{})
 		require.Equal(t, 1, summary.Failed)
-		require.Contains(t, notes, "move its .log objects to "+f.place.Key(""))
+		require.Contains(t, notes, "move its .log objects to "+f.partition.Key(""))
 	})
 }
 
@@ -336,8 +336,8 @@ func TestIncarnationsKeepTheirOrder(t *testing.T) {
 		time.Sleep(time.Until(time.UnixMilli(st.BaseTime).Add(time.Hour)))
 		f.add(0, st.Batch{Time: st.BaseTime + 5000})
 		older := *f
-		older.place = f.archive.Partition(layout.Partition{Topic: "t", TopicID: st.OtherTopicID})
-		_, err := older.place.Create(t.Context(), 0)
+		older.partition = f.archive.Partition(layout.Partition{Topic: "t", TopicID: st.OtherTopicID})
+		_, err := older.partition.Create(t.Context(), 0)
 		require.NoError(t, err)
 		older.add(0, st.Batch{Time: st.BaseTime + 1000})
 		f.keepOnlyLogs()
@@ -384,7 +384,7 @@ func TestAnUploadFromBeforeTheRepairCannotCommit(t *testing.T) {
 		}
 		f.keepOnlyLogs()
 		f.repair()
-		_, err := f.place.Update(t.Context(), f.manifest(), func(edit *manifest.Edit) error {
+		_, err := f.partition.Update(t.Context(), f.manifest(), func(edit *manifest.Edit) error {
 			_, err := edit.Add(t.Context(), late, manifest.Transactions{})
 			return err
 		})
@@ -432,7 +432,7 @@ func TestASoundPartitionThatAnAgentIsWritingIsNotTakenForBroken(t *testing.T) {
 			f.addRuns(0, first, first+10)
 		}
 		underWay, _ := f.upload(700, st.Records(700, 710))
-		index := f.place.Key(underWay.Stem + layout.TimeIndexSuffix)
+		index := f.partition.Key(underWay.Stem + layout.TimeIndexSuffix)
 		data := f.store.Read(index)
 		f.store.Remove(index)
 		// An expiry replaces the page just as it is read, and the upload commits after the listing.
@@ -457,13 +457,13 @@ func TestASoundPartitionThatAnAgentIsWritingIsNotTakenForBroken(t *testing.T) {
 
 func TestTheHeadOfADivergedEntryStaysInTheHistory(t *testing.T) {
 	for name, lose := range map[string]func(f *fixture, head manifest.Entry){
-		"its page": func(f *fixture, _ manifest.Entry) { f.store.Remove(f.place.Key(f.manifest().Pages[0].Name)) },
+		"its page": func(f *fixture, _ manifest.Entry) { f.store.Remove(f.partition.Key(f.manifest().Pages[0].Name)) },
 		"its copy": func(f *fixture, head manifest.Entry) { f.store.Remove(f.logKey(head)) },
 	} {
 		t.Run(name, func(t *testing.T) {
 			withFixture(t, func(_ *testing.T, f *fixture) {
 				f.addRuns(1, 0, 100, 200)
-				f.cut(150)
+				f.divergesFrom(150)
 				head := f.addRuns(1, 100, 150)[0]
 				for first := int64(150); first < 850; first += 10 {
 					f.addRuns(2, first, first+10)

@@ -48,4 +48,4 @@ func (r *Result) note(kind Kind, format string, args ...any) {
 	r.Notes = append(r.Notes, Note{kind, fmt.Sprintf(format, args...)})
 }
 
-func span(r manifest.Range) string { return fmt.Sprintf("[%d, %d)", r.First, r.End) }
+func formatRange(r manifest.Range) string { return fmt.Sprintf("[%d, %d)", r.First, r.End) }

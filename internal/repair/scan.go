@@ -1,196 +1,212 @@
 package repair
 
 import (
+	"cmp"
 	"context"
-	"encoding/binary"
 	"errors"
 	"fmt"
-	"io"
-	"math"
+	"maps"
+	"slices"
+	"sync"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/entry"
-	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
 
-const (
-	scanBuffer = 256 << 10
-	// largestIndex is more than the index of the largest entry.
-	largestIndex = 8 << 20
-	// batchPrefix is the offset and the length with which a batch starts.
-	batchPrefix = 12
-)
+// partitionScan is a partition's objects, each read once. It stays good while agents
+// commit, so a repair that loses a race need not read them again.
+type partitionScan struct {
+	audit.Listing
+	// before is the manifest from before the listing. What it names must be in the listing.
+	before stored
 
-// piece is sound batches that follow each other in one .log object.
-type piece struct {
-	// Entry describes them. It has the object's stem, even if they are only a part of it.
-	manifest.Entry
-	// transactions leaves out those that were aborted, since only the .txn object needs them.
-	transactions manifest.Transactions
-	// sparse means that compaction has removed some of its offsets.
-	sparse bool
-
-	object audit.Object
-	// from and to are the positions between which it was read, and base the lowest offset there.
-	from, to, base int64
-	// inPlace means that it is all of the object, which a manifest can name as it is.
-	inPlace bool
+	mu sync.Mutex
+	// logs has, by name, the .log objects that are still there, less those that a sweep may delete.
+	logs map[string]scannedLog
+	// rebuilt has the names of the indexes that were missing or damaged.
+	rebuilt []string
 }
 
-// scanned is what a .log object holds.
-type scanned struct {
-	object audit.Object
-	pieces []piece
-	// damage is the first that was met.
-	damage error
-}
-
-// logFile reads one .log object.
-type logFile struct {
-	place  *manifest.Partition
-	object audit.Object
-	stream *entry.Stream
-	onRead func(bytes int64)
-}
-
-func openLog(ctx context.Context, place *manifest.Partition, object audit.Object, onRead func(int64)) *logFile {
-	return &logFile{place, object, entry.NewStream(ctx, place, object.Name, object.Size), onRead}
-}
-
-func (f *logFile) close() { f.stream.Close() }
-
-func (f *logFile) section(from, to, base int64) segment.File {
-	return segment.File{Data: io.NewSectionReader(f.stream, from, to-from), Size: to - from, Base: base}
-}
-
-// read scans the offsets r of the section that p was read from, and hands the
-// bytes to take. The result has the stem that stemFor gives for its first offset.
-func (f *logFile) read(
-	p piece, r manifest.Range, stemFor func(first int64) string, take func(stem string, body *segment.Scanner) error,
-) (piece, entry.Indexes, segment.Stop, error) {
-	var seen manifest.TransactionRecorder
-	scanner, err := f.section(p.from, p.to, p.base).Scan(r.First, r.End, &seen)
+func (p *partitionRepair) scanPartition(ctx context.Context) (*partitionScan, error) {
+	before, err := p.load(ctx)
 	if err != nil {
-		return p, nil, 0, err
+		return nil, err
 	}
-	stem := stemFor(scanner.First())
-	if err := take(stem, scanner); err != nil {
-		return p, nil, 0, err
+	s := &partitionScan{before: before, logs: map[string]scannedLog{}}
+	if s.Listing, err = audit.List(ctx, p.partition); err != nil || before.manifest != nil && before.manifest.Tombstone {
+		return s, err
 	}
-	summary, stop := scanner.Result()
-	p.transactions = seen.Transactions()
-	var indexes entry.Indexes
-	p.Entry, indexes, err = entry.Describe(stem, summary, p.transactions)
-	p.transactions.Aborted = nil
-	if p.sparse = p.Records+seen.Markers() < p.Len(); !p.sparse && p.Records < p.Len() {
-		p.Deletions = manifest.DeletionsKept
+	prover := audit.Prover{
+		Place: p.partition, Listing: s.Listing, Floor: before.removedBelow(),
+		History: before.history, Diverged: before.readableDiverged(),
 	}
-	p.inPlace = p.Log.Size == f.object.Size && p.First == f.object.First()
-	return p, indexes, stop, err
+	group, ctx := errgroup.WithContext(ctx)
+	for _, name := range slices.Sorted(maps.Keys(s.Objects)) {
+		object := s.Objects[name]
+		if !object.IsLog() {
+			continue
+		}
+		if err = p.readers.Acquire(ctx, 1); err != nil {
+			break
+		}
+		group.Go(func() error {
+			defer p.readers.Release(1)
+			return p.scanLog(ctx, s, prover, object)
+		})
+	}
+	err = cmp.Or(group.Wait(), err)
+	slices.Sort(s.rebuilt)
+	return s, err
 }
 
-// measure is read for its result alone.
-func (f *logFile) measure(p piece, r manifest.Range) (piece, entry.Indexes, segment.Stop, error) {
-	return f.read(p, r, func(int64) string { return f.object.Stem() }, func(_ string, body *segment.Scanner) error {
-		for buffer := make([]byte, min(scanBuffer, f.object.Size)); ; {
-			n, err := body.Read(buffer)
-			f.onRead(int64(n))
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
-			if err != nil {
-				return err
-			}
+func (p *partitionRepair) scanLog(ctx context.Context, s *partitionScan, prover audit.Prover, object audit.Object) error {
+	var counted int64
+	onRead := func(bytes int64) {
+		bytes = min(bytes, object.Size-counted)
+		counted += bytes
+		p.advance(bytes)
+	}
+	defer onRead(object.Size)
+
+	e, isNamed := s.before.entry(object.Name)
+	if !isNamed {
+		// A sweep may be deleting what is redundant, so the repair must not come to name it.
+		verdict, err := prover.Judge(ctx, object)
+		if err == nil && verdict.Worth == audit.Redundant {
+			return nil
 		}
+		if err != nil && !errors.Is(err, store.ErrNotFound) {
+			return err
+		}
+	}
+	found, indexes, err := p.readLog(ctx, s, object, onRead)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil // it has been deleted since the listing
+	}
+	if err != nil {
+		return err
+	}
+	if isNamed && s.before.isDamaged(e) && (e.Log.CRC32C == 0 || e.Log.Size != object.Size) {
+		e, isNamed = manifest.Entry{}, false // the entry does not say what the object should be
+	}
+	if isNamed && !found.is(e) {
+		found, indexes = found.asMismatch(e), nil
+	}
+	wrong, err := p.wrongIndexes(ctx, s, indexes, e)
+	if err == nil && !p.DryRun {
+		err = wrong.Put(ctx, p.partition)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.logs[object.Name], s.rebuilt = found, slices.AppendSeq(s.rebuilt, maps.Keys(wrong))
+	return err
+}
+
+// readLog scans an object. A quick repair takes a named one on trust, if all its entry's objects have their sizes.
+func (p *partitionRepair) readLog(
+	ctx context.Context, s *partitionScan, object audit.Object, onRead func(int64),
+) (scannedLog, entry.Indexes, error) {
+	if e, isNamed := s.before.entry(object.Name); isNamed && p.Quick && s.hasAll(e) && !s.before.isDamaged(e) {
+		recorded, err := p.rangeFromEntry(ctx, e)
+		if !isLost(err) {
+			return scannedLog{object: object, ranges: []logRange{recorded}}, nil, err
+		}
+	}
+	file := openLog(ctx, p.partition, object, onRead)
+	defer file.close()
+	return file.scan(ctx)
+}
+
+func (s *partitionScan) hasAll(e manifest.Entry) bool {
+	for name, want := range e.Objects() {
+		if object, listed := s.Objects[name]; !listed || object.Size != want.Size {
+			return false
+		}
+	}
+	return true
+}
+
+func (s stored) isDamaged(e manifest.Entry) bool {
+	return slices.ContainsFunc(s.diverged, func(d storedDivergence) bool {
+		return d.Damaged && d.entries != nil && d.entries[0].Stem == e.Stem
 	})
 }
 
-// scan finds every stretch of sound batches. It returns the indexes of an object that is sound as a whole.
-func (f *logFile) scan(ctx context.Context) (s scanned, indexes entry.Indexes, _ error) {
-	s.object = f.object
-	next := piece{object: f.object, to: f.object.Size, base: f.object.First()}
-	for next.from < f.object.Size {
-		p, built, damage, err := f.soundHead(next)
-		if err != nil {
-			return s, nil, err
-		}
-		if p.Log.Size > 0 {
-			s.pieces, next.base = append(s.pieces, p), p.End
-		}
-		if p.inPlace {
-			indexes = built
-		}
-		if damage == nil {
-			break
-		}
-		if s.damage == nil {
-			s.damage = damage
-		}
-		if next, err = f.resume(ctx, next, next.from+damage.Position); err != nil {
-			return s, nil, err
-		}
-	}
-	return s, indexes, nil
+// rebuiltIndexes leaves out those that a writer was only yet to upload, and has committed since.
+func (s *partitionScan) rebuiltIndexes(now stored) []string {
+	return slices.DeleteFunc(slices.Clone(s.rebuilt), func(name string) bool {
+		log := audit.Object{Name: name}.Stem() + layout.LogSuffix
+		return s.before.named[log] == nil && now.named[log] != nil
+	})
 }
 
-// soundHead returns the batches of a section that come before any damage.
-func (f *logFile) soundHead(section piece) (_ piece, _ entry.Indexes, damage *segment.DamageError, _ error) {
-	for section.to > section.from {
-		p, indexes, stop, err := f.measure(section, manifest.Range{First: section.base, End: math.MaxInt64})
-		if err == nil && stop == segment.AtCapacity {
-			err = &segment.DamageError{Position: p.Log.Size, Offset: p.End, Reason: "the object is larger than an entry can be"}
-		}
-		found, isDamage := errors.AsType[*segment.DamageError](err)
-		if !isDamage {
-			return p, indexes, damage, err
-		}
-		damage, section.to = found, section.from+min(found.Position, section.to-section.from-1)
-	}
-	return piece{}, nil, damage, nil
+// rangeFromEntry returns an entry as a range, without reading its .log.
+func (p *partitionRepair) rangeFromEntry(ctx context.Context, e manifest.Entry) (logRange, error) {
+	transactions, err := p.partition.ReadTransactions(ctx, e)
+	transactions.Aborted = nil
+	object := audit.Object{Name: logName(e), Size: e.Log.Size}
+	object.Generation = generationOf(object.Name)
+	return logRange{
+		Entry: e, transactions: transactions, sparse: e.Txn.Size == 0 && e.Records < e.Len(),
+		object: object, to: object.Size, base: e.First, inPlace: true,
+	}, err
 }
 
-// resume returns the section from the first sound batch after a damaged one. It
-// goes by that one's length, and then by the stored index.
-func (f *logFile) resume(ctx context.Context, section piece, damaged int64) (piece, error) {
-	var positions []int64
-	var prefix [batchPrefix]byte
-	if _, err := f.stream.ReadAt(prefix[:], damaged); err == nil {
-		positions = append(positions, damaged+batchPrefix+int64(binary.BigEndian.Uint32(prefix[8:])))
-	} else if !errors.Is(err, io.EOF) {
-		return section, err
-	}
-	data, _, err := f.place.Store().Get(ctx, f.place.Key(f.object.Stem()+layout.IndexSuffix))
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return section, fmt.Errorf("read the index of %s: %w", f.object.Name, err)
-	}
-	for index, i := (segment.Index{Data: data}), 0; i < index.Len() && len(data) <= largestIndex; i++ {
-		positions = append(positions, index.Position(i))
-	}
-	for _, position := range positions {
-		if position <= damaged || position >= f.object.Size {
-			continue
-		}
-		batch, err := firstBatch(f.section(position, f.object.Size, section.base))
-		if _, isDamage := errors.AsType[*segment.DamageError](err); isDamage {
-			continue
-		}
-		// A compressed message of an old format does not say where it starts.
-		if err != nil || batch.Epoch != segment.None {
-			section.from, section.base = position, batch.First
-			return section, err
-		}
-	}
-	section.from = f.object.Size
-	return section, nil
+// is reports whether the object is the one that an entry describes.
+func (s scannedLog) is(e manifest.Entry) bool {
+	return len(s.ranges) == 1 && s.ranges[0].inPlace && s.ranges[0].Log == e.Log && s.ranges[0].Range == e.Range
 }
 
-func firstBatch(file segment.File) (segment.Header, error) {
-	walker, err := file.Walk(0)
-	if err != nil {
-		return segment.Header{}, err
+// asMismatch returns the scan of an object that is not what its entry describes.
+// Readers may remember the entry, so its name is not used for anything else.
+func (s scannedLog) asMismatch(e manifest.Entry) scannedLog {
+	switch {
+	case s.damage != nil:
+	case s.object.Size == e.Log.Size:
+		// Each batch has passed its own checksum, so the change is in an offset or an epoch.
+		s.ranges, s.damage = nil, errors.New("the checksum of the whole object does not match")
+	default:
+		s.damage = sizeError{s.object.Size, e.Log.Size}
 	}
-	return walker.Next()
+	for i := range s.ranges {
+		s.ranges[i].inPlace = false
+	}
+	return s
+}
+
+// sizeError is an object of whole, sound batches that are not all of its entry's.
+type sizeError struct{ size, recorded int64 }
+
+func (e sizeError) Error() string {
+	return fmt.Sprintf("it has %d bytes instead of %d", e.size, e.recorded)
+}
+
+// wrongIndexes returns those of the rebuilt indexes that the store lacks, or has otherwise.
+// named is the entry that describes them, if there is one.
+func (p *partitionRepair) wrongIndexes(
+	ctx context.Context, s *partitionScan, rebuilt entry.Indexes, named manifest.Entry,
+) (entry.Indexes, error) {
+	wrong := entry.Indexes{}
+	for name, data := range rebuilt {
+		var have []byte
+		object, listed := s.Objects[name]
+		if listed && object.Size > 0 && object.Size <= max(int64(len(data)), named.Objects()[name].Size) {
+			var err error
+			if have, _, err = p.partition.Store().Get(ctx, p.partition.Key(name)); err != nil && !errors.Is(err, store.ErrNotFound) {
+				return nil, fmt.Errorf("read %s: %w", p.partition.Key(name), err)
+			}
+		}
+		// A .txn of another release can differ in its bytes, and be what the entry describes.
+		recorded, isNamed := named.Objects()[name]
+		intact := slices.Equal(have, data) || isNamed && recorded == manifest.Describe(have)
+		if !listed || object.Size != int64(len(have)) || !intact {
+			wrong[name] = data
+		}
+	}
+	return wrong, nil
 }

@@ -38,7 +38,7 @@ func isLost(err error) bool {
 
 // load reads the manifest, and the pages that it has not read before. A page
 // counts as lost only if no commit has replaced it meanwhile.
-func (p *partition) load(ctx context.Context) (stored, error) {
+func (p *partitionRepair) load(ctx context.Context) (stored, error) {
 	var lost []manifest.Page
 	for range attempts {
 		s, err := p.loadOnce(ctx)
@@ -48,7 +48,7 @@ func (p *partition) load(ctx context.Context) (stored, error) {
 		}
 		lost = s.allLostPages()
 	}
-	return stored{}, errStartAgain
+	return stored{}, errRescan
 }
 
 func (s stored) allLostPages() []manifest.Page {
@@ -59,7 +59,7 @@ func (s stored) allLostPages() []manifest.Page {
 	return lost
 }
 
-func (p *partition) loadOnce(ctx context.Context) (s stored, err error) {
+func (p *partitionRepair) loadOnce(ctx context.Context) (s stored, err error) {
 	if s.manifest, s.failure = p.rebuilder.Load(ctx); s.failure != nil {
 		if isLost(s.failure) {
 			return s, nil
@@ -85,11 +85,11 @@ func (p *partition) loadOnce(ctx context.Context) (s stored, err error) {
 	return s, nil
 }
 
-func (p *partition) readPages(ctx context.Context, pages []manifest.Page) (all []manifest.Entry, lost []manifest.Page, _ error) {
+func (p *partitionRepair) readPages(ctx context.Context, pages []manifest.Page) (all []manifest.Entry, lost []manifest.Page, _ error) {
 	for _, page := range pages {
 		entries, err := p.pages[page.Name], error(nil)
 		if entries == nil {
-			entries, err = p.place.ReadPage(ctx, page)
+			entries, err = p.partition.ReadPage(ctx, page)
 		}
 		switch {
 		case isLost(err):
@@ -138,8 +138,8 @@ func byLogName(entries []manifest.Entry) map[string]*manifest.Entry {
 
 func logName(e manifest.Entry) string { return e.Stem + layout.LogSuffix }
 
-// soundDiverged returns the diverged entries that readers get.
-func (s stored) soundDiverged() (entries []manifest.Entry) {
+// readableDiverged returns the diverged entries that readers get.
+func (s stored) readableDiverged() (entries []manifest.Entry) {
 	for _, d := range s.diverged {
 		if !d.Damaged {
 			entries = append(entries, audit.From(d.Offset, d.entries)...)
@@ -154,4 +154,11 @@ func (s stored) follows(earlier stored) bool {
 		return s.manifest == earlier.manifest
 	}
 	return s.manifest.Revision >= earlier.manifest.Revision
+}
+
+// has reports whether the stored history has data at an offset.
+func (s stored) has(offset int64) bool {
+	return slices.ContainsFunc(s.history, func(e manifest.Entry) bool {
+		return e.Kind == manifest.Data && e.First <= offset && offset < e.End
+	})
 }

@@ -10,8 +10,8 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-// topic is the repair of one incarnation of a topic.
-type topic struct {
+// topicRepair is the repair of one incarnation of a topic.
+type topicRepair struct {
 	*run
 	// record has only its name and id if it is lost or damaged, which failure then tells.
 	record  manifest.Topic
@@ -19,18 +19,18 @@ type topic struct {
 	folders []folder
 	// shared means that another incarnation has the same name.
 	shared bool
-	// outcomes gets one for each folder.
-	outcomes chan outcome
+	// results gets one for each folder.
+	results chan partitionResult
 
 	mu sync.Mutex
 	// held means that this repair has put the hold on it.
 	held bool
 }
 
-func (t *topic) compacted() bool { return strings.Contains(t.record.CleanupPolicy, "compact") }
+func (t *topicRepair) compacted() bool { return strings.Contains(t.record.CleanupPolicy, "compact") }
 
 // hold stops all deletion in the topic. Without a record nothing is deleted anyway, and a rebuilt one has a hold.
-func (t *topic) hold(ctx context.Context) error {
+func (t *topicRepair) hold(ctx context.Context) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.failure != nil || t.held {
@@ -57,8 +57,8 @@ type totals struct {
 	newest           time.Time
 }
 
-func sumUp(outcomes []outcome) (t totals) {
-	for _, o := range outcomes {
+func sumPartitions(results []partitionResult) (t totals) {
+	for _, o := range results {
 		switch {
 		case o.tombstone:
 			t.tombstones++
@@ -67,7 +67,8 @@ func sumUp(outcomes []outcome) (t totals) {
 		default:
 			continue
 		}
-		if t.partitions = max(t.partitions, o.index+1); o.newest.After(t.newest) {
+		t.partitions = max(t.partitions, o.index+1)
+		if o.newest.After(t.newest) {
 			t.newest = o.newest
 		}
 	}
@@ -75,20 +76,20 @@ func sumUp(outcomes []outcome) (t totals) {
 }
 
 // finish repairs the topic's record. That comes after its partitions, whose records tell when the topic existed.
-func (t *topic) finish(ctx context.Context, outcomes []outcome) Result {
-	found := sumUp(outcomes)
+func (t *topicRepair) finish(ctx context.Context, results []partitionResult) Result {
+	found := sumPartitions(results)
 	result := Result{Subject: "topic " + t.record.Name + " (id " + t.record.ID + ")"}
 	switch {
 	case t.failure != nil && (found.partitions > 0 || !isAbsent(t.failure)):
 		result.Changed = true
 		result.Err = t.rebuild(ctx, found, &result)
 	case t.failure == nil && found.partitions > t.record.Partitions:
-		result.Err = t.widen(ctx, found, &result)
+		result.Err = t.addPartitions(ctx, found, &result)
 	}
 	return result
 }
 
-func (t *topic) rebuild(ctx context.Context, found totals, result *Result) error {
+func (t *topicRepair) rebuild(ctx context.Context, found totals, result *Result) error {
 	record := t.record
 	record.State, record.Partitions, record.Seen = manifest.Live, max(found.partitions, 1), cmp.Or(found.newest, t.started).UTC()
 	if found.tombstones > 0 && found.rest == 0 {
@@ -96,7 +97,7 @@ func (t *topic) rebuild(ctx context.Context, found totals, result *Result) error
 	}
 	result.note(Rebuilt, "its record is missing or damaged; its hold and its retention are lost with it, "+
 		"so nothing expires until an agent leads the topic")
-	if described, ok := t.leaders.describe(ctx, record.Name, record.ID); ok {
+	if described, ok := t.liveCluster.describe(ctx, record.Name, record.ID); ok {
 		record.Partitions, record.Seen = max(record.Partitions, described.Partitions), t.started
 		record.Configs, record.CleanupPolicy = described.Overrides, described.CleanupPolicy
 	} else if record.State == manifest.Live {
@@ -113,8 +114,8 @@ func (t *topic) rebuild(ctx context.Context, found totals, result *Result) error
 	return t.archive.RebuildTopic(ctx, record)
 }
 
-// widen is for a record that lacks some partitions, as an older version of it does.
-func (t *topic) widen(ctx context.Context, found totals, result *Result) error {
+// addPartitions is for a record that lacks some partitions, as an older version of it does.
+func (t *topicRepair) addPartitions(ctx context.Context, found totals, result *Result) error {
 	// An agent may have added them since the record was read.
 	record, err := t.archive.Topic(ctx, t.record.Name, t.record.ID)
 	if err != nil || record.Partitions >= found.partitions {

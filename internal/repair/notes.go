@@ -29,23 +29,23 @@ func (pl *planner) describeHistory() {
 		}
 	}
 	for _, r := range recovered {
-		pl.change(Recovered, "offsets %s", span(r))
+		pl.change(Recovered, "offsets %s", formatRange(r))
 	}
 	for _, r := range gaps {
-		pl.change(Lost, "no sound object has offsets %s; a backfill from a replica that has them fills the gap", span(r))
+		pl.change(Lost, "no sound object has offsets %s; a backfill from a replica that has them fills the gap", formatRange(r))
 	}
 	for _, r := range emptied {
 		pl.change(Doubtful, "no object has offsets %s; the partition is compacted, so they count as compacted away, "+
-			"unless --holes-as-gaps is given", span(r))
+			"unless --holes-as-gaps is given", formatRange(r))
 	}
-	for _, lost := range pl.traces {
+	for _, lost := range pl.missingLogs {
 		has := func(r manifest.Range) bool { return r.First <= lost.First && lost.First < r.End }
 		if lost.First >= pl.stored.floor() && !slices.ContainsFunc(recovered, has) && !pl.stored.has(lost.First) {
 			pl.note(Damaged, "%s, which had the offsets from %d on, is missing; only its indexes are left",
 				pl.key(lost.name), lost.First)
 		}
 	}
-	if slices.ContainsFunc(pl.history, func(s slot) bool { return !s.known && s.sparse }) {
+	if slices.ContainsFunc(pl.history, func(s historyEntry) bool { return !s.known && s.sparse }) {
 		pl.note(Doubtful, "the record of where compaction removed tombstones before they were archived is lost, "+
 			"so a restore may bring deleted keys back without a warning")
 	}

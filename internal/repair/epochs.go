@@ -12,37 +12,37 @@ import (
 // After an unclean election, a partition's objects are of more than one log.
 // These functions choose the one that the cluster went on with. They are pure.
 
-// candidate is a piece that may go into the history.
+// candidate is a range that may go into the history.
 type candidate struct {
-	*piece
+	*logRange
 	// named means that the stored manifest has it in its history.
 	named bool
-	// senior means that it goes before all that are not: it is named, or is newer than the manifest.
-	senior bool
-	// spare means that it may fill a hole, and does not widen the history.
-	spare bool
-	// agreed is where it stops agreeing with the chosen log, or its End.
-	agreed int64
+	// preferred means that it goes before all that are not: it is named, or is newer than the manifest.
+	preferred bool
+	// fillOnly means that it may fill a hole, and does not widen the history.
+	fillOnly bool
+	// agreesUntil is where it stops agreeing with the chosen log, or its End.
+	agreesUntil int64
 }
 
-// epochSpan is the offsets that a piece has of one leader epoch.
+// epochSpan is the offsets that a range has of one leader epoch.
 type epochSpan struct {
 	manifest.Range
 	// rank orders epochs, also across the points where they start again from 0.
 	rank int64
 }
 
-// restarts are the offsets, in order, at which leader epochs start again.
-type restarts []int64
+// epochRestarts are the offsets, in order, at which leader epochs start again.
+type epochRestarts []int64
 
-func (r restarts) spans(e manifest.Entry) (spans []epochSpan) {
+func (r epochRestarts) spans(e manifest.Entry) (spans []epochSpan) {
 	for i, epoch := range e.Epochs {
 		end := e.End
 		if i+1 < len(e.Epochs) {
 			end = e.Epochs[i+1].First
 		}
-		era := sort.Search(len(r), func(i int) bool { return r[i] > epoch.First })
-		spans = append(spans, epochSpan{manifest.Range{First: epoch.First, End: end}, int64(era)<<32 + int64(epoch.Epoch)})
+		restart := sort.Search(len(r), func(i int) bool { return r[i] > epoch.First })
+		spans = append(spans, epochSpan{manifest.Range{First: epoch.First, End: end}, int64(restart)<<32 + int64(epoch.Epoch)})
 	}
 	return spans
 }
@@ -58,7 +58,7 @@ func lastEpoch(e manifest.Entry) int32 {
 // the cluster's metadata was rebuilt over its logs. They then fall inside an
 // object, or in the stored history, or from one object to the next where
 // nothing older fits and no cut came between.
-func findRestarts(candidates []*candidate) (found restarts) {
+func findRestarts(candidates []*candidate) (found epochRestarts) {
 	endingAt := map[int64][]*candidate{}
 	for _, c := range candidates {
 		endingAt[c.End] = append(endingAt[c.End], c)
@@ -73,10 +73,10 @@ func findRestarts(candidates []*candidate) (found restarts) {
 		if c.named && len(c.Epochs) > 0 {
 			namedEpoch = lastEpoch(c.Entry)
 		}
-		explains := func(before *candidate) bool {
+		canPrecede := func(before *candidate) bool {
 			return lastEpoch(before.Entry) <= c.Epochs[0].Epoch || before.object.Generation > c.object.Generation
 		}
-		if len(c.Epochs) > 0 && len(endingAt[c.First]) > 0 && !slices.ContainsFunc(endingAt[c.First], explains) {
+		if len(c.Epochs) > 0 && len(endingAt[c.First]) > 0 && !slices.ContainsFunc(endingAt[c.First], canPrecede) {
 			found = append(found, c.Epochs[0].First)
 		}
 	}
@@ -84,12 +84,12 @@ func findRestarts(candidates []*candidate) (found restarts) {
 	return slices.Compact(found)
 }
 
-// lineage is the offsets of each epoch of one log, in order.
-type lineage []epochSpan
+// epochHistory is the offsets of each epoch of one log, in order.
+type epochHistory []epochSpan
 
 // agreement returns the offset from which a span cannot be of this log. In one
 // log, each epoch ends before any higher one begins.
-func (l lineage) agreement(s epochSpan) int64 {
+func (l epochHistory) agreement(s epochSpan) int64 {
 	i, known := l.find(s.rank)
 	if i > 0 && l[i-1].End > s.First {
 		return s.First
@@ -103,11 +103,11 @@ func (l lineage) agreement(s epochSpan) int64 {
 	return s.End
 }
 
-func (l lineage) find(rank int64) (int, bool) {
+func (l epochHistory) find(rank int64) (int, bool) {
 	return slices.BinarySearchFunc(l, rank, func(s epochSpan, rank int64) int { return cmp.Compare(s.rank, rank) })
 }
 
-func (l lineage) with(s epochSpan) lineage {
+func (l epochHistory) with(s epochSpan) epochHistory {
 	i, known := l.find(s.rank)
 	if !known {
 		return slices.Insert(l, i, s)
@@ -116,10 +116,10 @@ func (l lineage) with(s epochSpan) lineage {
 	return l
 }
 
-// chooseLog sets each candidate's agreed. Of two that disagree, the senior one
+// chooseLog sets each candidate's agreesUntil. Of two that disagree, the preferred one
 // wins, and then the one that reaches the higher epoch. The candidates are in
 // order of offset. It returns where the epochs start again.
-func chooseLog(candidates []*candidate) restarts {
+func chooseLog(candidates []*candidate) epochRestarts {
 	found := findRestarts(candidates)
 	highest := func(c *candidate) int64 {
 		if spans := found.spans(c.Entry); len(spans) > 0 {
@@ -127,24 +127,24 @@ func chooseLog(candidates []*candidate) restarts {
 		}
 		return math.MinInt64
 	}
-	byStrength := slices.Clone(candidates)
-	slices.SortStableFunc(byStrength, func(a, b *candidate) int {
-		return cmp.Or(trueFirst(a.senior, b.senior), cmp.Compare(highest(b), highest(a)))
+	byPrecedence := slices.Clone(candidates)
+	slices.SortStableFunc(byPrecedence, func(a, b *candidate) int {
+		return cmp.Or(trueFirst(a.preferred, b.preferred), cmp.Compare(highest(b), highest(a)))
 	})
-	var log lineage
-	for _, c := range byStrength {
-		c.agreed = c.End
+	var log epochHistory
+	for _, c := range byPrecedence {
+		c.agreesUntil = c.End
 		for i, s := range found.spans(c.Entry) {
 			end := log.agreement(s)
 			if end > s.First {
 				log = log.with(epochSpan{manifest.Range{First: s.First, End: end}, s.rank})
 			}
 			if end == s.First && i == 0 {
-				c.agreed = c.First
+				c.agreesUntil = c.First
 				break
 			}
 			if end < s.End {
-				c.agreed = end
+				c.agreesUntil = end
 				break
 			}
 		}

@@ -8,20 +8,20 @@ import (
 	"github.com/sediment-kafka/sediment/layout"
 )
 
-// leaders asks the cluster what the objects cannot tell. The zero value has no brokers.
-type leaders struct {
+// liveCluster asks the cluster what the objects cannot tell. The zero value has no brokers.
+type liveCluster struct {
 	client    *cluster.Client
 	clusterID string
 	// topics are those that the cluster has, by id.
 	topics map[string]cluster.TopicMetadata
 }
 
-func findLeaders(ctx context.Context, client *cluster.Client) (leaders, error) {
+func readLiveCluster(ctx context.Context, client *cluster.Client) (liveCluster, error) {
 	metadata, err := client.Metadata(ctx)
 	if err != nil {
-		return leaders{}, err
+		return liveCluster{}, err
 	}
-	l := leaders{client, metadata.ClusterID, map[string]cluster.TopicMetadata{}}
+	l := liveCluster{client, metadata.ClusterID, map[string]cluster.TopicMetadata{}}
 	for _, topic := range metadata.Topics {
 		if topic.ID != layout.ZeroTopicID {
 			l.topics[topic.ID] = topic
@@ -31,7 +31,7 @@ func findLeaders(ctx context.Context, client *cluster.Client) (leaders, error) {
 }
 
 // describe returns the topic as the cluster has it, if it can.
-func (l leaders) describe(ctx context.Context, name, id string) (cluster.Topic, bool) {
+func (l liveCluster) describe(ctx context.Context, name, id string) (cluster.Topic, bool) {
 	if _, exists := l.topics[id]; !exists {
 		return cluster.Topic{}, false
 	}
@@ -39,8 +39,8 @@ func (l leaders) describe(ctx context.Context, name, id string) (cluster.Topic, 
 	return topic, err == nil && topic.ID == id
 }
 
-// doubt returns why it is not known that the leader has committed an epoch up to offset end, or "".
-func (l leaders) doubt(ctx context.Context, p layout.Partition, epoch int32, end int64) string {
+// whyUnconfirmed returns why it is not known that the leader has committed an epoch up to offset end, or "".
+func (l liveCluster) whyUnconfirmed(ctx context.Context, p layout.Partition, epoch int32, end int64) string {
 	if l.client == nil {
 		return "no later leader epoch follows them, and without --brokers no leader was asked"
 	}
