@@ -21,6 +21,8 @@ var (
 	ErrNoBucket = errors.New("no such bucket")
 	// ErrDenied means that the credentials are wrong, or lack a permission.
 	ErrDenied = errors.New("access denied")
+	// ErrUnavailable means that the store gave no answer, or only errors that may pass, for as long as it was tried.
+	ErrUnavailable = errors.New("the store is unavailable")
 	// ErrFull means that the store has no space for a write, or that its quota is used up.
 	ErrFull = errors.New("the store is full")
 	// ErrAborted means that a write was aborted while under way, as by [Store.Abort]. It can be made again.

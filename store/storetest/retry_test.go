@@ -89,6 +89,7 @@ func TestAnOutageIsAnErrorOfNoKnownKind(t *testing.T) {
 			for name, operation := range operations(r.Context(), r.store) {
 				err := operation()
 				require.ErrorContains(r, err, "gave up after 4 attempts", name)
+				require.ErrorIs(r, err, store.ErrUnavailable, name)
 				for _, kind := range []error{store.ErrNotFound, store.ErrConflict, store.ErrNoBucket, context.Canceled} {
 					require.NotErrorIs(r, err, kind, name)
 				}

@@ -18,7 +18,7 @@ const (
 	openTimeout  = 10 * time.Second
 )
 
-var errNoAnswer = fmt.Errorf("no answer in %s", openTimeout)
+var errNoAnswer = fmt.Errorf("%w: no answer in %s", store.ErrUnavailable, openTimeout)
 
 // Config describes a bucket.
 type Config struct {

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
+
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // Patience says how long a store waits. The default turns a silent network
@@ -61,7 +63,7 @@ func (p Patience) Retry(ctx context.Context, attempt func() error) error {
 			deadline = time.Now().Add(p.Budget)
 		}
 		if n >= p.Attempts || time.Now().After(deadline) {
-			return fmt.Errorf("gave up after %d attempts: %w", n, err)
+			return fmt.Errorf("%w: gave up after %d attempts: %w", store.ErrUnavailable, n, err)
 		}
 		select {
 		case <-time.After(pauses.NextBackOff()):
