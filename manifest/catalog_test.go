@@ -239,3 +239,17 @@ func TestTopicUpdatesThatWriteNothing(t *testing.T) {
 	require.ErrorContains(t, err, "not a legal topic name")
 	require.Zero(t, f.store.Count(mem.PutIf))
 }
+
+func TestANameMeansItsNewestIncarnationThatIsNotPurged(t *testing.T) {
+	t.Parallel()
+	oldest := manifest.Topic{ID: "z", Seen: noon.Add(-time.Hour), State: manifest.Live}
+	tied := manifest.Topic{ID: "a", Seen: noon, State: manifest.Live}
+	newest := manifest.Topic{ID: "b", Seen: noon, State: manifest.Deleted}
+	purged := manifest.Topic{ID: "c", Seen: noon.Add(time.Hour), State: manifest.Purged}
+
+	chosen, found := manifest.ChooseIncarnation([]manifest.Topic{tied, purged, newest, oldest})
+	require.True(t, found)
+	require.Equal(t, newest, chosen)
+	_, found = manifest.ChooseIncarnation([]manifest.Topic{purged})
+	require.False(t, found)
+}

@@ -38,6 +38,29 @@ func (p *Partition) Load(ctx context.Context) (*Manifest, error) {
 	return &m, nil
 }
 
+// maxRereads bounds how often Reread follows a manifest that keeps changing.
+const maxRereads = 5
+
+// Reread calls read with m. A commit can delete what an earlier manifest named, so
+// after [store.ErrNotFound] it calls read again with the manifest as it is now.
+// lost reports that the manifest has not changed: the object that it names is gone.
+func (p *Partition) Reread(ctx context.Context, m *Manifest, read func(*Manifest) error) (lost bool, _ error) {
+	for attempt := 0; ; attempt++ {
+		readErr := read(m)
+		if !errors.Is(readErr, store.ErrNotFound) || attempt == maxRereads {
+			return false, readErr
+		}
+		later, err := p.Load(ctx)
+		if err != nil {
+			return false, err
+		}
+		if later.Revision == m.Revision {
+			return true, readErr
+		}
+		m = later
+	}
+}
+
 // save commits m in place of the expected version, and gives m its own.
 func (p *Partition) save(ctx context.Context, m *Manifest, expected store.Version) (err error) {
 	m.version, err = manifestCodec.Save(ctx, p.store, p.Key(layout.ManifestName), m, expected)

@@ -14,11 +14,7 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-const (
-	manifestReaders = 32
-	// reloads is how often a manifest is read again because a commit replaced one of its pages.
-	reloads = 3
-)
+const manifestReaders = 32
 
 func (c *collector) readArchive(ctx context.Context) error {
 	if c.archive == nil {
@@ -58,29 +54,28 @@ func (c *collector) readArchive(ctx context.Context) error {
 	return readers.Wait()
 }
 
+// load returns nil for a partition that was never archived.
 func load(ctx context.Context, topic *manifest.Topic, partition *manifest.Partition) (*archiveSummary, error) {
-	for attempt := 0; ; attempt++ {
-		m, err := partition.Load(ctx)
-		switch {
-		case errors.Is(err, store.ErrNotFound):
-			return nil, partition.CheckAbsence(ctx)
-		case err != nil:
-			return nil, err
-		case m.Tombstone:
-			return nil, fmt.Errorf("%s: %w", partition.Key(layout.ManifestName), manifest.ErrTombstone)
-		}
-		a, err := readSummary(ctx, topic, partition, m)
-		if err == nil {
-			return a, nil
-		}
-		if !errors.Is(err, store.ErrNotFound) || attempt == reloads {
-			return nil, err
-		}
+	m, err := partition.Load(ctx)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil, partition.CheckAbsence(ctx)
 	}
+	if err != nil {
+		return nil, err
+	}
+	var summary *archiveSummary
+	_, err = partition.Reread(ctx, m, func(m *manifest.Manifest) (err error) {
+		summary, err = readSummary(ctx, topic, partition, m)
+		return err
+	})
+	return summary, err
 }
 
 // readSummary adds to a manifest's summary what only its other objects can tell.
 func readSummary(ctx context.Context, topic *manifest.Topic, partition *manifest.Partition, m *manifest.Manifest) (*archiveSummary, error) {
+	if m.Tombstone {
+		return nil, fmt.Errorf("%s: %w", partition.Key(layout.ManifestName), manifest.ErrTombstone)
+	}
 	gaps, err := partition.Gaps(ctx, m, m.Floor)
 	if err != nil {
 		return nil, err
@@ -89,6 +84,8 @@ func readSummary(ctx context.Context, topic *manifest.Topic, partition *manifest
 	if a.missingDeletions, err = archive.MissingDeletions(ctx, topic, partition, m); err != nil {
 		return nil, err
 	}
-	a.open, err = new(transaction.Finder).Oldest(ctx, partition, m)
-	return a, err
+	if a.open, err = new(transaction.Finder).Oldest(ctx, partition, m); err != nil {
+		return nil, err
+	}
+	return a, nil
 }
