@@ -49,15 +49,12 @@ func openJoined(ctx context.Context, url string, options Options) (*joined, erro
 	return j, nil
 }
 
-func readOf(topics map[string]bool) func(string) relay.Read {
-	return func(topic string) relay.Read {
-		switch read, named := topics[topic]; {
-		case !named:
-			return relay.ReadDefault
-		case read:
-			return relay.ReadAlways
+func readOf(topics map[string]bool) func(string) *bool {
+	return func(topic string) *bool {
+		if read, named := topics[topic]; named {
+			return &read
 		}
-		return relay.ReadNever
+		return nil
 	}
 }
 

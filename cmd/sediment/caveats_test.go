@@ -51,15 +51,6 @@ func TestATransactionWithNoMarkerShowsUntilItIsTrimmed(t *testing.T) {
 	}
 }
 
-func TestAFollowerTellsOnceOfEachTransactionThatItWaitsAt(t *testing.T) {
-	var s stall
-	at := func(offset int64, seconds int) bool {
-		return s.due(offset, 5*time.Second, time.Unix(int64(seconds), 0))
-	}
-	require.Equal(t, []bool{false, false, true, false, false, true},
-		[]bool{at(10, 1), at(10, 5), at(10, 6), at(10, 60), at(20, 61), at(20, 66)})
-}
-
 func TestABackfillSaysWhereDeletionsMayBeMissing(t *testing.T) {
 	const longAgo = 1_600_000_000_000
 	thinned := func(first, time int64) st.Batch {

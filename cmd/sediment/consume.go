@@ -1,20 +1,26 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
-	"io"
+	"math"
+	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
-	"github.com/sediment-kafka/sediment/consumer"
-	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/config"
-	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/internal/consume"
 )
 
+type consumeCommand struct {
+	binding                               *config.Binding
+	options                               consume.Options
+	fromTime, isolation, format, encoding string
+}
+
 func newConsume() *cobra.Command {
+	var c consumeCommand
 	cmd := &cobra.Command{
 		Use:   "consume",
 		Short: "Print a topic's archived records",
@@ -26,82 +32,114 @@ one log. Each partition is in order; partitions are interleaved.`,
   sediment consume --store s3://archive/kafka --topic orders --from-time 2h --follow
   sediment consume --store s3://archive/kafka --topic orders --brokers localhost:9092 --group audit`,
 		Args: cobra.NoArgs,
+		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
-	binding := bind(cmd, config.KeyOnGap, config.KeyReadRate, config.KeyReadCache,
+	c.binding = bind(cmd, config.KeyOnGap, config.KeyReadRate, config.KeyReadCache,
 		config.KeyBrokers, config.KeyClientConfig, config.KeyMode, config.KeyGapWait).
 		Default(config.KeyReadCache, "128MiB") // it reads nothing twice
-	var flags consumeFlags
-	flags.bind(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		settings, err := load(binding)
-		if err != nil {
-			return err
-		}
-		if err := errors.Join(flags.check(cmd), flags.checkTiers(settings, cmd.Flags().Changed)); err != nil {
-			return usageError{err}
-		}
-		err = consume(cmd.Context(), settings, flags, cmd.OutOrStdout(), cmd.ErrOrStderr())
-		if flags.follow && cmd.Context().Err() != nil {
-			return nil // a signal is how following ends
-		}
-		return err
-	}
+	flags, o := cmd.Flags(), &c.options
+	flags.Func("topic", "the topic's `NAME`", c.setTopic)
+	flags.Var((*nonEmpty)(&o.TopicID), "topic-id", "read the incarnation with this `ID`, and not the newest")
+	flags.Int32Var(&o.Partition, "partition", 0, "read only partition `P`")
+	flags.Int64Var(&o.Offset, "offset", 0, "start each partition at offset `N`")
+	flags.StringVar(&c.fromTime, "from-time", "",
+		"start at the first record at or after `TIME`: RFC 3339, a date, epoch milliseconds, or 2h for that long ago")
+	flags.StringVar(&o.Group, "group", "",
+		"with --brokers, join consumer group `NAME`: start at its offsets, and commit what is printed")
+	flags.Int64Var(&o.Count, "count", 0, "stop after `N` records")
+	flags.BoolVar(&o.Follow, "follow", false, "wait for more records at the end")
+	flags.StringVar(&o.Reset, "reset", consume.ResetNone, "where to go without a start, or from an offset that is "+
+		"out of range: `earliest|latest|none`; none starts at the earliest, and fails out of range")
+	flags.StringVar(&c.isolation, "isolation", "read-committed",
+		"`read-committed|read-uncommitted`; the second shows aborted and open transactions too")
+	flags.StringVar(&c.format, "format", "value", "`value|json`: a line with each record's value, or with all of it")
+	flags.StringVar(&c.encoding, "encoding", "utf8", "how keys, values and header values are written: `utf8|base64`")
+	bindDiverged(cmd, &o.Diverged)
+	_ = cmd.MarkFlagRequired("topic") // it was declared above
+	cmd.MarkFlagsMutuallyExclusive("offset", "from-time", "group")
+	cmd.MarkFlagsMutuallyExclusive("partition", "group")
 	return cmd
 }
 
-func consume(ctx context.Context, settings *config.Settings, flags consumeFlags, stdout, stderr io.Writer) error {
-	c := &consumption{consumeFlags: flags, out: newRecordPrinter(stdout, flags), log: sampled(newLogger(stderr, settings))}
-	open := c.openAlone
-	if len(settings.Brokers) > 0 {
-		open = c.openLive
+// setTopic refuses a second name. Other commands take several, so it would seem to be read too.
+func (c *consumeCommand) setTopic(name string) error {
+	if c.options.Topic != "" {
+		return errors.New("consume reads one topic; run it once for each")
 	}
-	tier, err := open(ctx, settings)
+	c.options.Topic = name
+	return nil
+}
+
+func (c *consumeCommand) run(cmd *cobra.Command) error {
+	ctx, given := cmd.Context(), cmd.Flags().Changed
+	settings, err := load(c.binding)
 	if err != nil {
 		return err
 	}
-	return errors.Join(c.run(ctx, tier), tier.Close())
+	if err := errors.Join(c.completeOptions(given), c.checkBrokers(settings, given)); err != nil {
+		return usageError{err}
+	}
+	c.options.Printer = newRecordPrinter(cmd.OutOrStdout(), c.format, c.encoding)
+	// Retries must not flood the log.
+	c.options.Log = newLogger(cmd.ErrOrStderr(), settings).Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second})
+	if len(settings.Brokers) == 0 {
+		c.options.Archive, err = openArchive(ctx, settings)
+	}
+	if err == nil {
+		err = consume.Run(ctx, settings, c.options)
+	}
+	if c.options.Follow && ctx.Err() != nil {
+		return nil // a signal is how following ends
+	}
+	return err
 }
 
-func (c *consumption) openAlone(ctx context.Context, settings *config.Settings) (*consumer.Tier, error) {
-	a, err := openArchive(ctx, settings)
-	if err != nil {
-		return nil, err
+// completeOptions checks the flags, and sets the options that are not simply a flag's value.
+func (c *consumeCommand) completeOptions(given func(flag string) bool) error {
+	o := &c.options
+	if o.Partition < 0 || o.Offset < 0 || o.Count < 0 {
+		return errors.New("--partition, --offset and --count must not be negative")
 	}
-	topic, err := c.findTopic(ctx, a)
-	if err != nil {
-		return nil, err
+	if !given("partition") {
+		o.Partition = consume.Unset
 	}
-	options := c.tierOptions(settings)
-	// The id keeps a topic that is created again from taking over midway.
-	options.Store, options.Cluster, options.TopicID = a.Store(), a.Cluster(), topic.ID
-	options.Diverged = int(c.diverged)
-	return consumer.Open(ctx, "", options)
+	if !given("offset") {
+		o.Offset = consume.Unset
+	}
+	if !given("count") {
+		o.Count = math.MaxInt64
+	}
+	o.Timestamp = consume.Unset
+	if given("from-time") {
+		t, err := config.ParseTime(c.fromTime, time.Now())
+		if err != nil {
+			return fmt.Errorf("--from-time: %w", err)
+		}
+		o.Timestamp = max(t.UnixMilli(), 0)
+	}
+	err := errors.Join(
+		normalizeChoice("reset", &o.Reset, consume.ResetEarliest, consume.ResetLatest, consume.ResetNone),
+		normalizeChoice("isolation", &c.isolation, "read-committed", "read-uncommitted"),
+		normalizeChoice("format", &c.format, "value", "json"),
+		normalizeChoice("encoding", &c.encoding, "utf8", "base64"),
+	)
+	o.ReadCommitted = c.isolation == "read-committed"
+	o.RequireGroupOffsets = o.Group != "" && given("reset") && o.Reset == consume.ResetNone
+	return err
 }
 
-func (c *consumption) tierOptions(settings *config.Settings) consumer.Options {
-	return consumer.Options{
-		SkipGaps: settings.OnGap == config.GapSkip, ReadRate: settings.ReadRate, CacheBytes: settings.ReadCache, ReadOnce: true,
-		OnError: func(err error) {
-			if errors.Is(err, consumer.ErrWaiting) {
-				c.log.Warn().Msg(err.Error())
-			} else {
-				c.causes.note(err)
-			}
-		},
+// checkBrokers refuses a flag that would be ignored. A mode from the settings
+// file passes, since that file also serves other commands.
+func (c *consumeCommand) checkBrokers(settings *config.Settings, given func(flag string) bool) error {
+	switch brokers := len(settings.Brokers) > 0; {
+	case brokers && c.options.TopicID != "":
+		return errors.New("--topic-id cannot go with --brokers, which know only a topic's newest incarnation")
+	case brokers && c.options.Diverged > 0:
+		return errDivergedWithBrokers
+	case !brokers && c.options.Group != "":
+		return errors.New("--group needs --brokers, which keep the group's offsets")
+	case !brokers && given(config.KeyMode.Flag()) && settings.Mode != config.ArchiveOnly:
+		return errors.New("--mode needs --brokers; without them, the archive alone is read")
 	}
-}
-
-// findTopic asks the catalog itself, since Kafka's protocol cannot suggest other names.
-func (c *consumption) findTopic(ctx context.Context, a *manifest.Archive) (archive.Topic, error) {
-	reader := archive.NewReader(a, archive.ReaderOptions{TopicID: c.topicID})
-	defer reader.Close()
-	topic, err := reader.Topic(ctx, c.topic)
-	switch {
-	case err != nil:
-	case c.topicID != "" && topic.ID != c.topicID:
-		err = fmt.Errorf("topic %s has no incarnation with id %s; 'sediment ls' shows the ids", c.topic, c.topicID)
-	case c.diverged > 0:
-		err = c.describeLayers(ctx, reader, topic)
-	}
-	return topic, err
+	return nil
 }

@@ -34,16 +34,16 @@ type recordPrinter struct {
 	base64 bool
 }
 
-func newRecordPrinter(w io.Writer, flags consumeFlags) *recordPrinter {
-	p := &recordPrinter{Writer: bufio.NewWriterSize(w, 256<<10), base64: flags.encoding == "base64"}
-	if flags.format == "json" {
+func newRecordPrinter(w io.Writer, format, encoding string) *recordPrinter {
+	p := &recordPrinter{Writer: bufio.NewWriterSize(w, 256<<10), base64: encoding == "base64"}
+	if format == "json" {
 		p.json = json.NewEncoder(p.Writer)
 		p.json.SetEscapeHTML(false)
 	}
 	return p
 }
 
-func (p *recordPrinter) print(r *kgo.Record) error {
+func (p *recordPrinter) Print(r *kgo.Record) error {
 	if err := p.check(r); err != nil {
 		return fmt.Errorf("%s-%d, offset %d: %w", r.Topic, r.Partition, r.Offset, err)
 	}

@@ -3,23 +3,18 @@ package main
 import (
 	"bufio"
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"os"
 	"slices"
 	"strings"
 	"testing"
+	"testing/synctest"
 
-	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sediment-kafka/sediment/consumer"
-	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
-	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
-	"github.com/sediment-kafka/sediment/uploader"
 )
 
 func consumeFrom(t *testing.T, store, topic string, flags ...string) result {
@@ -127,115 +122,80 @@ func TestConsumePrintsRecordsExactly(t *testing.T) {
 func TestConsumePrintsHeadersExactly(t *testing.T) {
 	record := &kgo.Record{Headers: []kgo.RecordHeader{{Key: "h"}, {Key: "h", Value: []byte{}}, {Key: "h", Value: []byte{0xff}}}}
 	var text strings.Builder
-	printer := newRecordPrinter(&text, consumeFlags{format: "json", encoding: "base64"})
-	require.NoError(t, printer.print(record))
+	printer := newRecordPrinter(&text, "json", "base64")
+	require.NoError(t, printer.Print(record))
 	require.NoError(t, printer.Flush())
 	require.Contains(t, text.String(), `"key":null,"value":null,"headers":[{"key":"h","value":null},{"key":"h","value":""},{"key":"h","value":"/w=="}]`)
 
 	printer.base64 = false
-	require.ErrorContains(t, printer.print(record), `header "h" is not UTF-8`)
-	require.ErrorContains(t, printer.print(&kgo.Record{Key: []byte{0xff}}), "the key is not UTF-8")
-	require.ErrorContains(t, printer.print(&kgo.Record{Headers: []kgo.RecordHeader{{Key: "\xff"}}}), "the name of header")
+	require.ErrorContains(t, printer.Print(record), `header "h" is not UTF-8`)
+	require.ErrorContains(t, printer.Print(&kgo.Record{Key: []byte{0xff}}), "the key is not UTF-8")
+	require.ErrorContains(t, printer.Print(&kgo.Record{Headers: []kgo.RecordHeader{{Key: "\xff"}}}), "the name of header")
 }
 
 func TestConsumeFollowsNewRecordsAndPartitions(t *testing.T) {
-	t.Parallel()
-	dir, store := st.NewDir(t, st.ClusterID, 1), t.TempDir()
-	grow := func(p *st.Partition, offset int64, value string) {
-		p.Append(0, st.Batch{First: offset, Value: []byte(value)})
-		p.SetHighWatermark(offset + 1)
-		sediment(t, "backfill", "--log-dir", dir.Path, "--store", store).ok(t)
-	}
-	first := dir.Partition("orders", 0, st.TopicID)
-	grow(first, 0, "old")
+	synctest.Test(t, func(t *testing.T) {
+		dir, store := st.NewDir(t, st.ClusterID, 1), t.TempDir()
+		grow := func(p *st.Partition, offset int64, value string) {
+			p.Append(0, st.Batch{First: offset, Value: []byte(value)})
+			p.SetHighWatermark(offset + 1)
+			sediment(t, "backfill", "--log-dir", dir.Path, "--store", store).ok(t)
+		}
+		first := dir.Partition("orders", 0, st.TopicID)
+		grow(first, 0, "old")
 
-	ctx, interrupt := context.WithCancel(t.Context())
-	defer interrupt()
-	output, stdout := io.Pipe()
-	go func() {
-		status := execute(ctx, []string{"consume", "--store", store, "--topic", "orders", "--follow"}, stdout, stdout)
-		fmt.Fprintln(stdout, "exit", status)
-	}()
-	lines := bufio.NewScanner(output)
-	expect := func(line string) {
-		require.True(t, lines.Scan())
-		require.Equal(t, line, lines.Text())
-	}
-	expect("old")
-	grow(first, 1, "new record")
-	expect("new record")
-	grow(dir.Partition("orders", 1, st.TopicID), 0, "new partition")
-	expect("new partition")
-	interrupt()
-	expect("exit 0")
-}
-
-func TestConsumeOutlastsAFewStoreFailures(t *testing.T) {
-	t.Parallel()
-	source := memstoretest.New()
-	_, err := uploader.Backfill(t.Context(), uploader.BackfillOptions{Options: uploader.Options{LogDirs: []string{testenv.RecordedLogDir(t)}, Store: source}})
-	require.NoError(t, err)
-	outage := errors.New("503 Slow Down")
-	read := func(failure memstoretest.Hook) (string, error) {
-		source.Before(failure)
-		var text strings.Builder
-		flags := consumeFlags{topic: "profiles", offset: notGiven, timestamp: notGiven, count: 1}
-		c := &consumption{consumeFlags: flags, out: newRecordPrinter(&text, flags), log: zerolog.Nop()}
-		tier, err := consumer.Open(t.Context(), "", consumer.Options{Store: source, OnError: c.causes.note})
-		require.NoError(t, err)
-		defer tier.Close()
-		err = c.run(t.Context(), tier)
-		return text.String(), err
-	}
-	text, err := read(memstoretest.Once(memstoretest.GetRange, ".log", func() error { return outage }))
-	require.NoError(t, err)
-	require.NotEmpty(t, text)
-	_, err = read(memstoretest.Fail(memstoretest.GetRange, ".log", outage))
-	require.ErrorIs(t, err, outage)
-}
-
-func TestConsumeOutlastsAStoreFailureAtItsStart(t *testing.T) {
-	t.Parallel()
-	source := memstoretest.New()
-	_, err := uploader.Backfill(t.Context(), uploader.BackfillOptions{Options: uploader.Options{LogDirs: []string{testenv.RecordedLogDir(t)}, Store: source}})
-	require.NoError(t, err)
-	outage := errors.New("503 Slow Down")
-	read := func(failure memstoretest.Hook) error {
-		source.Before(failure)
-		flags := consumeFlags{topic: "profiles", offset: notGiven, timestamp: notGiven, count: 1}
-		c := &consumption{consumeFlags: flags, out: newRecordPrinter(io.Discard, flags), log: zerolog.Nop()}
-		tier, err := consumer.Open(t.Context(), "", consumer.Options{Store: source, OnError: c.causes.note})
-		require.NoError(t, err)
-		defer tier.Close()
-		return c.run(t.Context(), tier)
-	}
-	require.NoError(t, read(memstoretest.Once(memstoretest.Get, "manifest.json", func() error { return outage })))
-	require.ErrorIs(t, read(memstoretest.Fail(memstoretest.Get, "manifest.json", outage)), outage)
+		ctx, interrupt := context.WithCancel(t.Context())
+		defer interrupt()
+		output, stdout := io.Pipe()
+		go func() {
+			status := execute(ctx, []string{"consume", "--store", store, "--topic", "orders", "--follow"}, stdout, stdout)
+			fmt.Fprintln(stdout, "exit", status)
+		}()
+		lines := bufio.NewScanner(output)
+		expect := func(line string) {
+			require.True(t, lines.Scan())
+			require.Equal(t, line, lines.Text())
+		}
+		expect("old")
+		grow(first, 1, "new record")
+		expect("new record")
+		grow(dir.Partition("orders", 1, st.TopicID), 0, "new partition")
+		expect("new partition")
+		interrupt()
+		expect("exit 0")
+	})
 }
 
 func TestConsumeFollowsAPartitionWhoseArchiveStartsLater(t *testing.T) {
-	t.Parallel()
-	dir, store := st.NewDir(t, st.ClusterID, 1), t.TempDir()
-	add := func(index int32, offset int64, value string) {
-		p := dir.Partition("orders", index, st.TopicID)
-		p.Append(offset, st.Batch{First: offset, Value: []byte(value)})
-		p.SetHighWatermark(offset + 1)
-		sediment(t, "backfill", "--log-dir", dir.Path, "--store", store).ok(t)
-	}
-	add(1, 0, "old")
+	synctest.Test(t, func(t *testing.T) {
+		dir, store := st.NewDir(t, st.ClusterID, 1), t.TempDir()
+		add := func(index int32, offset int64, value string) {
+			p := dir.Partition("orders", index, st.TopicID)
+			p.Append(offset, st.Batch{First: offset, Value: []byte(value)})
+			p.SetHighWatermark(offset + 1)
+			sediment(t, "backfill", "--log-dir", dir.Path, "--store", store).ok(t)
+		}
+		add(1, 0, "old")
 
-	output, stdout := io.Pipe()
-	go func() {
-		status := execute(t.Context(), []string{"consume", "--store", store, "--topic", "orders", "--follow", "--count", "2"}, stdout, io.Discard)
-		fmt.Fprintln(stdout, "exit", status)
-	}()
-	lines := bufio.NewScanner(output)
-	expect := func(line string) {
-		require.True(t, lines.Scan())
-		require.Equal(t, line, lines.Text())
-	}
-	expect("old")
-	add(0, 500, "late")
-	expect("late")
-	expect("exit 0")
+		output, stdout := io.Pipe()
+		go func() {
+			status := execute(t.Context(), []string{"consume", "--store", store, "--topic", "orders", "--follow", "--count", "2"}, stdout, io.Discard)
+			fmt.Fprintln(stdout, "exit", status)
+		}()
+		lines := bufio.NewScanner(output)
+		expect := func(line string) {
+			require.True(t, lines.Scan())
+			require.Equal(t, line, lines.Text())
+		}
+		expect("old")
+		add(0, 500, "late")
+		expect("late")
+		expect("exit 0")
+	})
+}
+
+func TestConsumeDoesNotTakeALostManifestForAnEmptyPartition(t *testing.T) {
+	dir := recordedArchive(t)
+	require.NoError(t, os.Remove(only(t, dir, payments+"manifest.json")))
+	consumeFrom(t, dir, "payments").failed(t, exitFailed, "manifest.json is missing")
 }

@@ -18,7 +18,7 @@ type restoreFlags struct {
 	topics           topicChoice
 	logDirs, brokers []string
 	renames          []string
-	diverged         divergedLayer
+	diverged         int
 	cluster          restore.Cluster
 	options          restore.Options
 }
@@ -26,7 +26,7 @@ type restoreFlags struct {
 func (f *restoreFlags) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	f.topics.bind(cmd)
-	f.diverged.bind(cmd)
+	bindDiverged(cmd, &f.diverged)
 	f.cluster.MapDir = "offset-maps"
 	flags.StringArrayVar(&f.logDirs, "to-log-dir", nil, "write into `DIR`, a log directory of a stopped broker; repeatable")
 	flags.StringSliceVar(&f.brokers, "to-brokers", nil, "produce to the cluster at `HOST:PORT,...`")

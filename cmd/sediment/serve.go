@@ -1,23 +1,16 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"net"
-	"sync/atomic"
-	"time"
+	"fmt"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
-	"github.com/sediment-kafka/sediment/internal/archive"
-	"github.com/sediment-kafka/sediment/internal/archivebroker"
 	"github.com/sediment-kafka/sediment/internal/config"
-	"github.com/sediment-kafka/sediment/internal/quota"
-	"github.com/sediment-kafka/sediment/internal/relay"
+	"github.com/sediment-kafka/sediment/internal/serve"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/uploader"
 )
@@ -43,17 +36,22 @@ across Kafka and the archive. Each broker gets a port after that of --listen.`,
 		config.KeyOnGap, config.KeyReadRate, config.KeyReadCache,
 		config.KeyBrokers, config.KeyClientConfig, config.KeyMode, config.KeyGapWait, config.KeyFirstNodeID,
 	).Default(config.KeyHTTP, "127.0.0.1:9309") // an agent on the same machine has 9308
-	var s server
-	cmd.Flags().Var((*nonEmpty)(&s.topicID), "topic-id", "serve the incarnation of a topic with this `ID`, and not its newest")
-	s.diverged.bind(cmd)
-	cmd.Flags().IntVar(&s.maxConnections, "max-connections", 1000, "refuse clients while `N` connections are open")
-	cmd.Flags().IntVar(&s.maxGroups, "max-groups", 1000, "refuse new consumer groups while there are `N`")
-	cmd.RunE = func(cmd *cobra.Command, _ []string) (err error) {
-		if s.settings, s.reloads, err = loadLive(binding); err != nil {
+	var o serve.Options
+	cmd.Flags().Var((*nonEmpty)(&o.TopicID), "topic-id", "serve the incarnation of a topic with this `ID`, and not its newest")
+	bindDiverged(cmd, &o.Diverged)
+	cmd.Flags().IntVar(&o.MaxConnections, "max-connections", 1000, "refuse clients while `N` connections are open")
+	cmd.Flags().IntVar(&o.MaxGroups, "max-groups", 1000, "refuse new consumer groups while there are `N`")
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		settings, reloads, err := loadLive(binding)
+		if err != nil {
 			return err
 		}
-		s.log = newLogger(cmd.ErrOrStderr(), s.settings)
-		if err = s.run(cmd.Context()); cmd.Context().Err() != nil && errors.Is(err, context.Canceled) {
+		if err := checkServeFlags(settings, o); err != nil {
+			return usageError{err}
+		}
+		o.Log = newLogger(cmd.ErrOrStderr(), settings)
+		err = runServer(cmd.Context(), settings, reloads, o)
+		if cmd.Context().Err() != nil && errors.Is(err, context.Canceled) {
 			return nil // told to stop while it was starting
 		}
 		return err
@@ -61,129 +59,44 @@ across Kafka and the archive. Each broker gets a port after that of --listen.`,
 	return cmd
 }
 
-// server is one run of the serve command.
-type server struct {
-	settings                  *config.Settings
-	topicID                   string
-	diverged                  divergedLayer
-	maxConnections, maxGroups int
-	log                       zerolog.Logger
-
-	reloads *reloader
-	// current is the settings as they were last loaded, where settings is as they were at the start.
-	current atomic.Pointer[config.Settings]
-	quota   *quota.Quota
-}
-
-func (s *server) run(ctx context.Context) error {
-	if s.maxConnections < 1 || s.maxGroups < 1 {
-		return usageError{errors.New("--max-connections and --max-groups must be at least 1")}
+// checkServeFlags also refuses the settings of the other role, which would otherwise be ignored.
+func checkServeFlags(settings *config.Settings, o serve.Options) error {
+	switch brokers := len(settings.Brokers) > 0; {
+	case o.MaxConnections < 1 || o.MaxGroups < 1:
+		return errors.New("--max-connections and --max-groups must be at least 1")
+	case brokers && settings.SASLUsers != "":
+		return errors.New("--sasl-users cannot go with --brokers: clients sign in to the brokers, with their own credentials")
+	case brokers && o.TopicID != "":
+		return errors.New("--topic-id cannot go with --brokers, which say what a name means; " +
+			"leave --brokers out to read a deleted topic")
+	case brokers && o.Diverged > 0:
+		return errDivergedWithBrokers
+	case !brokers && settings.IsSet(config.KeyMode) && settings.Mode != config.ArchiveOnly:
+		return fmt.Errorf("--mode %s needs --brokers", settings.Mode)
 	}
-	if err := s.checkRole(); err != nil {
-		return usageError{err}
-	}
-	door, err := newEndpoint(s.settings, s.log)
-	if err != nil {
-		return usageError{err}
-	}
-	registry := prometheus.NewRegistry()
-	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
-	defer s.followSettings(registry)()
-	if len(s.settings.Brokers) > 0 {
-		return s.runRelay(ctx, door, registry)
-	}
-	return s.runArchiveBroker(ctx, door, registry)
-}
-
-func (s *server) runArchiveBroker(ctx context.Context, door *endpoint, registry *prometheus.Registry) error {
-	reader, err := s.openReader(ctx)
-	if err != nil {
-		return err
-	}
-	defer reader.Close()
-	broker, err := archivebroker.New(reader, archivebroker.Options{
-		Host: door.host, Port: door.port, Users: door.users, StateDir: s.settings.StateDir,
-		MaxConnections: s.maxConnections, MaxGroups: s.maxGroups, OnError: logReadErrors(s.log), Metrics: registry,
-	})
-	if err != nil {
-		return err
-	}
-	err = s.serve(ctx, door, broker, func() uploader.Health { return s.reloads.amend(storeHealth(ctx, reader)) }, registry)
-	return errors.Join(err, broker.Close())
-}
-
-func (s *server) openReader(ctx context.Context) (*archive.Reader, error) {
-	a, err := openArchive(ctx, s.settings)
-	if err != nil {
-		return nil, err
-	}
-	if s.topicID != "" {
-		found, unread, err := a.Topics(ctx, func(_, id string) bool { return id == s.topicID })
-		if len(found) == 0 {
-			return nil, cmp.Or(err, errors.Join(unread...), errors.New("no topic has that --topic-id; sediment ls shows the ids"))
-		}
-	}
-	return archive.NewReader(a, s.readerOptions()), nil
-}
-
-func (s *server) readerOptions() archive.ReaderOptions {
-	return archive.ReaderOptions{
-		CacheBytes: s.settings.ReadCache, Quota: s.quota, SkipGaps: s.settings.OnGap == config.GapSkip,
-		TopicID: s.topicID, Diverged: int(s.diverged),
-	}
-}
-
-func (s *server) serve(ctx context.Context, door *endpoint, broker *archivebroker.Broker, health func() uploader.Health, metrics prometheus.Gatherer) error {
-	listener, err := door.listen()
-	if err != nil {
-		return err
-	}
-	defer listener.Close()
-	if s.settings.HTTP != "" {
-		stop, err := serveHTTP(s.settings.HTTP, health, metrics, s.log)
-		if err != nil {
-			return err
-		}
-		defer stop()
-	}
-	s.log.Info().Stringer("address", listener.Addr()).Bool("tls", door.tls != nil).Bool("sasl", door.users != nil).
-		Str("state_dir", s.settings.StateDir).Msg("serving the archive to Kafka clients")
-	refusals := sampled(s.log)
-	broker.Serve(ctx, listener, func(client net.Addr, err error) {
-		refusals.Warn().Stringer("client", client).Err(err).Msg("closed a connection")
-	})
 	return nil
 }
 
-// storeHealth goes through the reader's cache, so frequent probes cost few requests.
-func storeHealth(ctx context.Context, reader *archive.Reader) uploader.Health {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Second)
-	defer cancel()
-	// No topic has this name. Being told so proves that the catalog can be listed.
-	if _, err := reader.Topic(ctx, ""); !errors.Is(err, archive.ErrUnknownTopic) {
-		return uploader.Health{Ready: true, Problems: []string{"the store cannot be read: " + err.Error()}}
+func runServer(ctx context.Context, settings *config.Settings, reloads *reloader, o serve.Options) error {
+	registry := prometheus.NewRegistry()
+	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	o.Metrics = registry
+	o.OpenArchive = func(ctx context.Context) (*manifest.Archive, error) { return openArchive(ctx, settings) }
+	server, err := serve.New(settings, o)
+	if err != nil {
+		return usageError{err}
 	}
-	return uploader.Health{Ready: true}
-}
-
-// logReadErrors gives each kind its own allowance, so that no client's mistake drowns out damage.
-func logReadErrors(log zerolog.Logger) func(error) {
-	mistakes, waits, lasting, passing := sampled(log), sampled(log), sampled(log), sampled(log)
-	return func(err error) {
-		switch {
-		case errors.Is(err, archive.ErrUnknownTopic), errors.Is(err, archivebroker.ErrLimit):
-			mistakes.Warn().Err(err).Msg("refused a request")
-		case errors.Is(err, relay.ErrWaiting):
-			waits.Warn().Err(err).Msg("a client is waiting; check the agent")
-		case archive.Lasting(err), errors.Is(err, manifest.ErrOtherCluster):
-			lasting.Error().Err(err).Msg("a client cannot read on")
-		default:
-			passing.Warn().Err(err).Msg("a request failed, and its client will try again")
+	defer reloads.follow(o.Log, server.Reload)()
+	err = server.Run(ctx, func(problems func() []string) (stop func(), _ error) {
+		if settings.HTTP == "" {
+			return func() {}, nil
 		}
+		// It stays ready through an outage: taking a relay away would also stop live consumers.
+		health := func() uploader.Health { return reloads.amend(uploader.Health{Ready: true, Problems: problems()}) }
+		return serveHTTP(settings.HTTP, health, registry, o.Log)
+	})
+	if errors.Is(err, manifest.ErrOtherCluster) {
+		return usageError{err}
 	}
-}
-
-// sampled keeps clients that retry from flooding the log.
-func sampled(log zerolog.Logger) zerolog.Logger {
-	return log.Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second})
+	return err
 }

@@ -6,30 +6,11 @@ import (
 	"path/filepath"
 	"testing"
 
-	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/serve"
 )
-
-func TestOnlyAuthenticationOverTLSMayLeaveLoopback(t *testing.T) {
-	for settings, want := range map[*config.Settings]bool{
-		{}:                                    true,
-		{TLSCert: "cert"}:                     true,
-		{SASLUsers: "users"}:                  true,
-		{TLSClientCA: "ca"}:                   true,
-		{TLSCert: "cert", SASLUsers: "users"}: false,
-		{TLSCert: "cert", TLSClientCA: "ca"}:  false,
-	} {
-		for _, ip := range []net.IP{nil, net.IPv4zero, net.IPv6unspecified, net.IPv4(192, 0, 2, 1)} {
-			require.Equal(t, want, exposed(ip, settings), "%s with %+v", ip, settings)
-		}
-		require.False(t, exposed(net.IPv4(127, 0, 0, 1), settings))
-		require.False(t, exposed(net.IPv6loopback, settings))
-	}
-	_, err := newEndpoint(&config.Settings{Listen: ":9092", Insecure: true}, zerolog.Nop())
-	require.NoError(t, err)
-}
 
 // The store is empty, so serve could not get as far as listening even if a check were missing.
 func TestServeRefusesBadSettings(t *testing.T) {
@@ -56,20 +37,11 @@ func TestServeNamesWhatStopsIt(t *testing.T) {
 	sediment(t, append(args, "--topic-id", "nonesuch")...).failed(t, exitFailed, "--topic-id")
 }
 
-func TestAdvertisedAddress(t *testing.T) {
-	for _, c := range []struct {
-		listen, advertise, host string
-		port                    int32
-	}{
-		{":9092", "", "", 0},
-		{"[::]:9092", "", "", 0},
-		{"localhost:9092", "", "localhost", 0},
-		{"localhost:9092", "archive.test", "archive.test", 0},
-		{":9092", "::1", "::1", 0},
-		{":9092", "archive.test:443", "archive.test", 443},
-	} {
-		host, port := advertised(c.listen, c.advertise)
-		require.Equal(t, c.host, host, c)
-		require.Equal(t, c.port, port, c)
-	}
+func TestSettingsOfTheOtherRoleAreRefused(t *testing.T) {
+	brokers, options := []string{"kafka.invalid:9092"}, serve.Options{MaxConnections: 1, MaxGroups: 1}
+	require.NoError(t, checkServeFlags(&config.Settings{Brokers: brokers}, options))
+	require.ErrorContains(t, checkServeFlags(&config.Settings{Brokers: brokers, SASLUsers: "users"}, options), "--sasl-users")
+	options.TopicID = "id"
+	require.ErrorContains(t, checkServeFlags(&config.Settings{Brokers: brokers}, options), "--topic-id")
+	sediment(t, "serve", "--store", t.TempDir(), "--mode", "kafka-preferred").failed(t, exitUsage, "needs --brokers")
 }

@@ -181,7 +181,7 @@ func TestNothingIsServedOfAnEpochThatTheLeaderNeverHad(t *testing.T) {
 
 func TestAnEpochThatWasCompactedAwayIsStillHistory(t *testing.T) {
 	bubble(t, ArchivePreferred, func(t *testing.T, r *rig) {
-		r.options.Read = func(string) Read { return ReadAlways }
+		r.options.Read = func(string) *bool { return new(true) }
 		r.add(0, 0, segmenttest.Run(0, 60, 10), segmenttest.Run(60, 70, 10).InEpoch(1))
 		_, err := r.archive.UpdateTopic(t.Context(), r.broker.topic, r.broker.topicID, func(t *manifest.Topic) error { t.CleanupPolicy = "compact"; return nil })
 		require.NoError(t, err)

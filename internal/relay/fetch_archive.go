@@ -49,7 +49,7 @@ func (f *fetching) leftToBroker() bool {
 // bypass routes a slot that needs no word from the store.
 func (f *fetching) bypass(s *slot) {
 	onBroker := s.asked.FetchOffset >= s.log.start
-	excluded := f.options.read(s.partition.Topic) == ReadNever
+	excluded := f.options.excludes(s.partition.Topic, false) // only the store knows whether it is compacted
 	switch mode := f.options.Mode; {
 	case s.err != nil:
 	case mode == KafkaPreferred && (onBroker || excluded):

@@ -106,19 +106,19 @@ func TestTheClusterIDChoosesTheArchive(t *testing.T) {
 func TestTopicsThatAreLeftToTheBroker(t *testing.T) {
 	for _, c := range []struct {
 		topic, policy string
-		rule          Read
+		rule          *bool
 		read          bool
 	}{
-		{"orders", "delete", ReadDefault, true},
-		{"orders", "delete", ReadNever, false},
-		{"orders", "compact,delete", ReadDefault, false},
-		{"orders", "compact", ReadAlways, true},
-		{"app-changelog", "delete", ReadDefault, false},
-		{"app-repartition", "delete", ReadDefault, false},
-		{"app-repartition", "delete", ReadAlways, true},
+		{"orders", "delete", nil, true},
+		{"orders", "delete", new(false), false},
+		{"orders", "compact,delete", nil, false},
+		{"orders", "compact", new(true), true},
+		{"app-changelog", "delete", nil, false},
+		{"app-repartition", "delete", nil, false},
+		{"app-repartition", "delete", new(true), true},
 	} {
 		inModes(t, func(t *testing.T, r *rig) {
-			r.broker.topic, r.options.Read = c.topic, func(string) Read { return c.rule }
+			r.broker.topic, r.options.Read = c.topic, func(string) *bool { return c.rule }
 			r.addRange(0, 100)
 			_, err := r.archive.UpdateTopic(t.Context(), c.topic, r.broker.topicID, func(t *manifest.Topic) error { t.CleanupPolicy = c.policy; return nil })
 			require.NoError(t, err)

@@ -49,7 +49,7 @@ func (c *conn) findLookups(req *kmsg.ListOffsetsRequest, resp *kmsg.ListOffsetsR
 	asked := map[address]int64{}
 	for _, t := range req.Topics {
 		for _, p := range t.Partitions {
-			if (p.Timestamp == earliest || p.Timestamp >= 0) && c.options.read(t.Topic) != ReadNever {
+			if (p.Timestamp == earliest || p.Timestamp >= 0) && !c.options.excludes(t.Topic, false) {
 				asked[address{topic: t.Topic, index: p.Partition}] = p.Timestamp
 			}
 		}

@@ -27,18 +27,6 @@ const (
 	KafkaOnly Mode = "kafka-only"
 )
 
-// Read says whether a topic is read from the archive.
-type Read int
-
-// The choices for a topic.
-const (
-	// ReadDefault leaves compacted topics, *-changelog and *-repartition to the
-	// broker, because Kafka Streams and Connect seek to their beginning.
-	ReadDefault Read = iota
-	ReadAlways
-	ReadNever
-)
-
 // Source says where the archive is. It is opened when a request first needs it,
 // and again after a failure, so a relay starts while the store is down.
 type Source struct {
@@ -64,8 +52,9 @@ type Options struct {
 	// GapWait is how long offsets between the archive's end and the broker's start
 	// may take to arrive, before they count as a gap. Zero means five minutes.
 	GapWait time.Duration
-	// Read is asked about each topic. Nil means [ReadDefault] for all.
-	Read func(topic string) Read
+	// Read says whether a topic is read from the archive. Where it is nil or returns nil, compacted topics,
+	// *-changelog and *-repartition are left to the broker, because Kafka Streams and Connect seek to their beginning.
+	Read func(topic string) *bool
 	// Advertise returns the address that a client, which reached the relay at the
 	// given one, is told for a broker. Nil leaves addresses alone.
 	Advertise func(reached net.Addr, b Broker) Broker
@@ -76,15 +65,12 @@ type Options struct {
 	Metrics prometheus.Registerer
 }
 
-// read settles what can be settled by a topic's name alone.
-func (o Options) read(topic string) Read {
+// excludes reports whether a topic is left to the broker.
+func (o Options) excludes(topic string, compacted bool) bool {
 	if o.Read != nil {
-		if read := o.Read(topic); read != ReadDefault {
-			return read
+		if read := o.Read(topic); read != nil {
+			return !*read
 		}
 	}
-	if strings.HasSuffix(topic, "-changelog") || strings.HasSuffix(topic, "-repartition") {
-		return ReadNever
-	}
-	return ReadDefault
+	return compacted || strings.HasSuffix(topic, "-changelog") || strings.HasSuffix(topic, "-repartition")
 }

@@ -42,7 +42,7 @@ func (r *Relay) locate(ctx context.Context, w want) (*archive.Reader, outcome) {
 	o.extent, o.err = reader.Extent(ctx, w.partition, w.offset)
 	if o.err == nil && o.extent.Begun {
 		o.compacted, o.err = reader.Compacted(ctx, w.partition)
-		o.excluded = o.compacted && r.options.read(w.partition.Topic) == ReadDefault
+		o.excluded = r.options.excludes(w.partition.Topic, o.compacted)
 	}
 	if o.excluded {
 		o.extent = archive.Extent{}
