@@ -35,13 +35,17 @@ linters:
       - linters: [depguard]
         path: (_test\.go$|[a-z]test/)
         text: "import 'github.com/sediment-kafka/sediment/(internal/dev/testenv|internal/storeurl|store|store/[a-z0-9]+|[a-z/]+test)'"
+      # serve's tests need a client's settings.
+      - linters: [depguard]
+        path: (^|/)internal/serve/.*_test\.go$
+        text: "import 'github.com/sediment-kafka/sediment/internal/clientconfig'"
       # The model of the writers and deleters has repairs among its actors.
       - linters: [depguard]
         path: (^|/)uploader/model_.*_test\.go$
         text: "import 'github.com/sediment-kafka/sediment/internal/repair'"
-      # The library's tests need an archive, which the uploader makes.
+      # The consumers' tests need an archive, which the uploader makes.
       - linters: [depguard]
-        path: (^|/)consumer/.*_test\.go$
+        path: (^|/)consumer?/.*_test\.go$
         text: "import 'github.com/sediment-kafka/sediment/uploader'"
 
   settings:
@@ -239,6 +243,12 @@ linters:
             - github.com/sediment-kafka/sediment/internal/wire
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/internal/archive$
+        coldread:
+          files: ["${base-path}/internal/coldread/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/coldread
         archivebroker:
           files: ["${base-path}/internal/archivebroker/**"]
           list-mode: lax
@@ -247,6 +257,7 @@ linters:
             - github.com/sediment-kafka/sediment/internal/archivebroker
             - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/internal/wire$
+            - github.com/sediment-kafka/sediment/internal/coldread$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
@@ -259,6 +270,7 @@ linters:
           allow:
             - github.com/sediment-kafka/sediment/internal/relay
             - github.com/sediment-kafka/sediment/internal/wire$
+            - github.com/sediment-kafka/sediment/internal/coldread$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
@@ -346,6 +358,45 @@ linters:
             - github.com/sediment-kafka/sediment/internal/relay$
             - github.com/sediment-kafka/sediment/internal/archivebroker$
             - github.com/sediment-kafka/sediment/internal/storeurl$
+        consume:
+          files: ["${base-path}/internal/consume/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/consume
+            - github.com/sediment-kafka/sediment/consumer$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/internal/archive$
+            - github.com/sediment-kafka/sediment/internal/config$
+            - github.com/sediment-kafka/sediment/internal/segment$
+        serve:
+          files: ["${base-path}/internal/serve/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/serve
+            - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/internal/archive$
+            - github.com/sediment-kafka/sediment/internal/archivebroker$
+            - github.com/sediment-kafka/sediment/internal/archivebroker/sasl$
+            - github.com/sediment-kafka/sediment/internal/cluster$
+            - github.com/sediment-kafka/sediment/internal/config$
+            - github.com/sediment-kafka/sediment/internal/quota$
+            - github.com/sediment-kafka/sediment/internal/relay$
+            - github.com/sediment-kafka/sediment/internal/relay/gateway$
+            - github.com/sediment-kafka/sediment/internal/storeurl$
+        trim:
+          files: ["${base-path}/internal/trim/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/trim
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/internal/archive$
+            - github.com/sediment-kafka/sediment/internal/retention$
         storeurl:
           files: ["${base-path}/internal/storeurl/**"]
           list-mode: lax
