@@ -33,7 +33,7 @@ test-kafkas: ## run the end-to-end tests on Kafka 4, on 3.9, and on 3.9 under Zo
 chaos: ## break a loaded cluster at random and check the archive, for each of SEEDS with FAULTS faults
 	internal/dev/chaos/run
 
-bench: ## measure Sediment beside its peers and print the ratios; ROWS picks some
+bench: ## measure Sediment beside its peers and print the ratios; ROWS picks some, BASELINE adds another binary
 	internal/dev/bench/run
 
 dist: ## build static binaries, and deb and rpm packages, into dist/

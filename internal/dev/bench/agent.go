@@ -22,7 +22,7 @@ type agent struct {
 }
 
 // startAgent archives the cluster's broker with default settings but for flags.
-func (r *rig) startAgent(ctx context.Context, c *testenv.Cluster, to place, flags ...string) (*agent, error) {
+func (r *harness) startAgent(ctx context.Context, c *testenv.Cluster, to destination, flags ...string) (*agent, error) {
 	state, err := r.newDir("state")
 	if err != nil {
 		return nil, err
@@ -34,12 +34,12 @@ func (r *rig) startAgent(ctx context.Context, c *testenv.Cluster, to place, flag
 	if err != nil {
 		return nil, err
 	}
-	address, err := p.announced("/metrics")
+	address, err := p.loggedAddress("/metrics")
 	return &agent{p, "http://" + address}, err
 }
 
-// announced waits for a log line whose message has the words, and returns its address.
-func (p *process) announced(words string) (string, error) {
+// loggedAddress waits for a log line whose message has the words, and returns its address.
+func (p *process) loggedAddress(words string) (string, error) {
 	for {
 		for text := range strings.Lines(contents(p.logPath)) {
 			var event struct{ Address, Message string }

@@ -9,13 +9,14 @@ import (
 	"fmt"
 )
 
-// copier copies a log directory's segments and indexes to a place, and then
+// copier copies a log directory's segments and indexes to a destination, and then
 // checks, outside the cost, that they are there. Each has its default settings.
-type copier func(context.Context, *logDir, place) (cost, error)
+type copier func(context.Context, *logDir, destination) (cost, error)
 
-func (r *rig) sediment(flags ...string) copier {
-	return func(ctx context.Context, d *logDir, to place) (cost, error) {
-		c, err := r.upload(ctx, d, to, append([]string{r.binary, "backfill", "--log-dir", d.path, "--store", to.url()}, flags...)...)
+func (r *harness) sediment(flags ...string) copier {
+	return func(ctx context.Context, d *logDir, to destination) (cost, error) {
+		args := append([]string{r.binary, "backfill", "--log-dir", d.path, "--store", to.url()}, flags...)
+		c, err := r.upload(ctx, d, to, 3*d.shape.partitions*d.shape.segments, args...) // It writes indexes of its own.
 		if err != nil {
 			return c, err
 		}
@@ -28,31 +29,32 @@ func (r *rig) sediment(flags ...string) copier {
 	}
 }
 
-func (r *rig) s5cmd(ctx context.Context, d *logDir, to place) (cost, error) {
-	return r.upload(ctx, d, to, r.tool("s5cmd"), "--endpoint-url", to.endpoint, "cp", d.path+"/*/0*", "s3://"+to.path()+"/")
+func (r *harness) s5cmd(ctx context.Context, d *logDir, to destination) (cost, error) {
+	return r.upload(ctx, d, to, len(d.files), r.tool("s5cmd"), "--endpoint-url", to.endpoint, "cp", d.path+"/*/0*", "s3://"+to.path()+"/")
 }
 
-func (r *rig) rclone(ctx context.Context, d *logDir, to place) (cost, error) {
-	return r.upload(ctx, d, to, r.tool("rclone"), "copy", "--include", "0*", d.path, ":s3:"+to.path(),
+func (r *harness) rclone(ctx context.Context, d *logDir, to destination) (cost, error) {
+	return r.upload(ctx, d, to, len(d.files), r.tool("rclone"), "copy", "--include", "0*", d.path, ":s3:"+to.path(),
 		"--s3-provider", "Minio", "--s3-env-auth", "--s3-endpoint", to.endpoint)
 }
 
-func (r *rig) barePut(ctx context.Context, d *logDir, to place) (cost, error) {
-	return r.upload(ctx, d, to, append([]string{r.self, "-put", to.endpoint + "/" + to.path()}, d.files...)...)
+func (r *harness) barePut(ctx context.Context, d *logDir, to destination) (cost, error) {
+	return r.upload(ctx, d, to, len(d.files), append([]string{r.self, "-put", to.endpoint + "/" + to.path()}, d.files...)...)
 }
 
-func (r *rig) upload(ctx context.Context, d *logDir, to place, args ...string) (cost, error) {
+func (r *harness) upload(ctx context.Context, d *logDir, to destination, objects int, args ...string) (cost, error) {
 	c, err := r.run(ctx, d.path, nil, args...)
-	if c.bytes = d.logBytes; err != nil {
+	c.bytes = d.logBytes
+	if err != nil {
 		return c, err
 	}
-	if err := to.holds(ctx, d); err != nil {
+	if err := to.checkObjects(ctx, objects, d.logBytes); err != nil {
 		return c, fmt.Errorf("after %s: %w", args[0], err)
 	}
 	return c, nil
 }
 
-func (r *rig) archivedRecords(ctx context.Context, at place) (records int64, _ error) {
+func (r *harness) archivedRecords(ctx context.Context, at destination) (records int64, _ error) {
 	var out bytes.Buffer
 	if _, err := r.run(ctx, r.dir, &out, r.binary, "ls", "--json", "--store", at.url()); err != nil {
 		return 0, err
@@ -67,13 +69,13 @@ func (r *rig) archivedRecords(ctx context.Context, at place) (records int64, _ e
 	return records, nil
 }
 
-// trial returns one run of a copier, from the page cache into a place of its own. The link may be nil.
-func (r *rig) trial(ctx context.Context, upload copier, d *logDir, s *server, l *link) func() (cost, error) {
+// copyTrial returns one run of a copier, into a destination of its own. The proxy may be nil.
+func (r *harness) copyTrial(ctx context.Context, upload copier, d *logDir, s *server, l *proxy) trial[cost] {
 	return func() (cost, error) {
-		defer r.undoTo(len(r.undo))
-		if err := d.eachFile(load); err != nil { // The machine may have dropped them since the last.
+		defer r.cleanUpTo(len(r.cleanups))
+		if err := d.resetPageCache(); err != nil {
 			return cost{}, err
 		}
-		return upload(ctx, d, r.newPlace(s).through(l))
+		return upload(ctx, d, r.newDestination(s).through(l))
 	}
 }

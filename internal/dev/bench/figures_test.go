@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -77,13 +78,52 @@ func TestQuotaIsJudgedInEveryWindow(t *testing.T) {
 				readings = append(readings, reading{last.at + time.Second/10, last.bytes + rate*mib/10})
 			}
 		}
-		assert.Equal(t, c.want, judgeQuota("rate", readings).verdict, name)
+		assert.Equal(t, c.want, quotaResult("rate", readings).verdict, name)
 	}
 }
 
 func TestProducerIsJudgedAgainstTheNoise(t *testing.T) {
 	alone := []phase{{p99: 8}, {p99: 9}, {p99: 10}, {p99: 13}, {p99: 50}}
-	assert.Equal(t, met, judgeProducer([]phase{{p99: 12}}, alone)[0].verdict)
-	assert.Equal(t, missed, judgeProducer([]phase{{p99: 14}}, alone)[0].verdict)
-	assert.Equal(t, missed, judgeProducer([]phase{{p99: 10, behind: 2}}, alone)[2].verdict)
+	assert.Equal(t, met, producerReport([]phase{{p99: 12}}, alone)[0].verdict)
+	assert.Equal(t, missed, producerReport([]phase{{p99: 14}}, alone)[0].verdict)
+	assert.Equal(t, missed, producerReport([]phase{{p99: 10, behind: 2}}, alone)[2].verdict)
+}
+
+func TestEachBinaryIsComparedWithTheSamePeers(t *testing.T) {
+	r := &harness{binaries: []string{"new", "old"}}
+	var order []string
+	run := func(name func() string) []trial[string] {
+		return []trial[string]{func() (string, error) {
+			order = append(order, name())
+			return name(), nil
+		}}
+	}
+	ours, peer := run(func() string { return r.binary }), run(func() string { return "peer" })
+	reports, err := compareTrials(r, 2, ours, peer, func(runs [][]string) report { return report{{what: fmt.Sprint(runs)}} })
+	require.NoError(t, err)
+	assert.Equal(t, []string{"new", "old", "peer", "old", "peer", "new"}, order)
+	assert.Equal(t, []report{{{what: "[[new new] [peer peer]]"}}, {{what: "[[old old] [peer peer]]"}}}, reports)
+}
+
+func TestBaselineNamesTheRowsThatGotWorse(t *testing.T) {
+	var changes baselineTable
+	for _, c := range []struct {
+		row            string
+		unit           unit
+		ours, baseline float64
+	}{
+		{"costlier", cpuPerGiB, 1.11, 1},
+		{"within", cpuPerGiB, 1.09, 1},
+		{"slower", mibPerSecond, 89, 100},
+		{"faster", mibPerSecond, 200, 100},
+		{"quiet", count, 0, 0},
+		{"noisy", count, 1, 0},
+		{"http", cpuPerGiB, 2, 1},
+	} {
+		changes.add(c.row, report{figure("figure", c.unit, c.ours)}, report{figure("figure", c.unit, c.baseline)})
+	}
+	var out strings.Builder
+	changes.print(&out)
+	assert.Contains(t, out.String(), "| http | figure | 2.00 s/GiB | 1.00 s/GiB | 2.00× | **worse** |\n")
+	assert.Contains(t, out.String(), "more than 10% worse than the baseline: costlier, slower, noisy.\n")
 }

@@ -14,13 +14,13 @@ import (
 )
 
 // startKafka starts one broker, until the row ends.
-func (r *rig) startKafka(ctx context.Context) (*testenv.Cluster, error) {
+func (r *harness) startKafka(ctx context.Context) (*testenv.Cluster, error) {
 	dir, err := r.newDir("kafka")
 	if err != nil {
 		return nil, err
 	}
 	c, err := testenv.StartKafka(ctx, dir, testenv.KafkaOptions{Properties: map[string]string{
-		// Kafka's defaults, in place of the hasty periods that tests have.
+		// Kafka's defaults, in destination of the hasty periods that tests have.
 		"log.retention.check.interval.ms":               "300000",
 		"log.cleaner.backoff.ms":                        "15000",
 		"log.flush.start.offset.checkpoint.interval.ms": "60000",
@@ -30,23 +30,23 @@ func (r *rig) startKafka(ctx context.Context) (*testenv.Cluster, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.later(c.Close)
+	r.onCleanup(c.Close)
 	return c, nil
 }
 
 // newTopic creates a topic with a new name, which is deleted when the scope ends.
-func (r *rig) newTopic(ctx context.Context, c *testenv.Cluster, partitions int32, segmentMiB int) (string, error) {
+func (r *harness) newTopic(ctx context.Context, c *testenv.Cluster, partitions int32, segmentMiB int) (string, error) {
 	name := r.newName("topic")
-	r.later(func() { _, _ = c.Admin.DeleteTopic(ctx, name) }) // It only frees the page cache sooner.
+	r.onCleanup(func() { _, _ = c.Admin.DeleteTopic(ctx, name) }) // It only frees the page cache sooner.
 	return name, c.CreateTopic(ctx, name, partitions, map[string]string{"segment.bytes": fmt.Sprint(segmentMiB * mib)})
 }
 
 // newClient has franz-go's defaults, but does not compress or choose partitions.
-func (r *rig) newClient(address string, more ...kgo.Opt) (*kgo.Client, error) {
+func (r *harness) newClient(address string, more ...kgo.Opt) (*kgo.Client, error) {
 	client, err := kgo.NewClient(append(more, kgo.SeedBrokers(address),
 		kgo.ProducerBatchCompression(kgo.NoCompression()), kgo.RecordPartitioner(kgo.ManualPartitioner()))...)
 	if err == nil {
-		r.later(client.Close)
+		r.onCleanup(client.Close)
 	}
 	return client, err
 }
@@ -57,7 +57,7 @@ const steadyRate = 10_000
 // produceSteadily sends to partition 0 for d, on schedule whether answers come
 // or not. It returns the milliseconds that each record took to be acknowledged.
 func produceSteadily(ctx context.Context, client *kgo.Client, topic string, d time.Duration) ([]float64, error) {
-	value := newValue()
+	value := newValue(valueBytes)
 	if err := client.ProduceSync(ctx, &kgo.Record{Topic: topic, Value: value}).FirstErr(); err != nil {
 		return nil, err
 	}

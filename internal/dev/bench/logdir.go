@@ -17,27 +17,43 @@ import (
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 )
 
-// A batch is about as large as the default batch.size of Kafka's producer.
 const (
-	topic        = "bench"
-	valueBytes   = 1000
-	batchRecords = 16
+	topic      = "bench"
+	valueBytes = 1000
+	// indexInterval is Kafka's default index.interval.bytes.
+	indexInterval = 4096
 )
 
 // shape is how a topic's bytes are laid out.
-type shape struct{ partitions, segments, segmentMiB int }
+type shape struct {
+	partitions, segments, segmentMiB int
+	batchRecords, valueBytes         int
+	// indexed gives each segment the broker's indexes.
+	indexed bool
+	// cold keeps the files out of the page cache.
+	cold bool
+}
+
+// segments returns the usual shape, whose batches are about the default batch.size of Kafka's producer.
+func segments(partitions, each, sizeMiB int) shape {
+	return shape{
+		partitions: partitions, segments: each, segmentMiB: sizeMiB,
+		batchRecords: 16, valueBytes: valueBytes, indexed: true,
+	}
+}
 
 // logDir is a broker's log directory with one topic, all of it committed.
 type logDir struct {
-	path string
+	shape shape
+	path  string
 	// files are the segments and their indexes, relative to path.
 	files             []string
 	logBytes, records int64
 }
 
 // newLogDir leaves the files in the page cache, and written back.
-func (r *rig) newLogDir(s shape) (d *logDir, err error) {
-	d = &logDir{}
+func (r *harness) newLogDir(s shape) (d *logDir, err error) {
+	d = &logDir{shape: s}
 	if d.path, err = r.newDir("logs"); err != nil {
 		return nil, err
 	}
@@ -75,30 +91,35 @@ func (d *logDir) writeSegment(stem string, base int64, limit int) (end int64, _ 
 	}
 	log, be := bufio.NewWriterSize(file, 256<<10), binary.BigEndian
 	var index, timeIndex []byte
-	size := 0
-	for end = base; ; end += batchRecords {
-		batch := segmenttest.Batch{First: end, End: end + batchRecords, Value: newValue()}.Bytes()
+	size, indexedAt, records := 0, 0, int64(d.shape.batchRecords)
+	for end = base; ; end += records {
+		batch := segmenttest.Batch{First: end, End: end + records, Value: newValue(d.shape.valueBytes)}.Bytes()
 		if size+len(batch) > limit {
 			break
 		}
-		if last := end + batchRecords - 1; size > 0 {
+		if last := end + records - 1; size-indexedAt > indexInterval {
+			indexedAt = size
 			index = be.AppendUint32(be.AppendUint32(index, uint32(last-base)), uint32(size))
 			timeIndex = be.AppendUint32(be.AppendUint64(timeIndex, uint64(segmenttest.BaseTime+last*1000)), uint32(last-base))
 		}
 		_, _ = log.Write(batch) // Flush reports it.
 		size += len(batch)
 	}
-	d.files, d.logBytes = append(d.files, stem+".log", stem+".index", stem+".timeindex"), d.logBytes+int64(size)
-	return end, errors.Join(log.Flush(), file.Close(), d.write(stem+".index", index), d.write(stem+".timeindex", timeIndex))
+	d.files, d.logBytes = append(d.files, stem+".log"), d.logBytes+int64(size)
+	if err := errors.Join(log.Flush(), file.Close()); err != nil || !d.shape.indexed {
+		return end, err
+	}
+	d.files = append(d.files, stem+".index", stem+".timeindex")
+	return end, errors.Join(d.write(stem+".index", index), d.write(stem+".timeindex", timeIndex))
 }
 
-// newValue returns random text, which "consume" can print.
-func newValue() []byte {
-	raw := make([]byte, 0, valueBytes)
-	for len(raw) < valueBytes*3/4 {
+// newValue returns random text, which "consume" can print. size is a multiple of 4.
+func newValue(size int) []byte {
+	raw := make([]byte, 0, size)
+	for len(raw) < size*3/4 {
 		raw = binary.LittleEndian.AppendUint64(raw, rand.Uint64())
 	}
-	return base64.StdEncoding.AppendEncode(nil, raw[:valueBytes*3/4])
+	return base64.StdEncoding.AppendEncode(nil, raw[:size*3/4])
 }
 
 func (d *logDir) write(name string, data []byte) error {

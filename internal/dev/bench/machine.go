@@ -18,7 +18,7 @@ import (
 )
 
 // describe names the hardware and the versions.
-func (r *rig) describe(ctx context.Context) string {
+func (r *harness) describe(ctx context.Context) string {
 	output := func(program string, args ...string) string {
 		cmd := exec.CommandContext(ctx, program, args...)
 		cmd.Env = r.env
@@ -60,13 +60,13 @@ func fileSystem(dir string) string {
 }
 
 // kafkaVersion returns KAFKA_VERSION, or else the newest that was fetched.
-func (r *rig) kafkaVersion() string {
+func (r *harness) kafkaVersion() string {
 	dirs, _ := filepath.Glob(filepath.Join(r.tools, "kafka-"+cmp.Or(os.Getenv("KAFKA_VERSION"), "[0-9]*")))
 	return find(`kafka-([\d.]+)$`, strings.Join(dirs, "\n"))
 }
 
 // packageVersion asks the installer's records, since s5cmd is built without its own.
-func (r *rig) packageVersion(tool string) string {
+func (r *harness) packageVersion(tool string) string {
 	records, _ := filepath.Glob(filepath.Join(r.tools, tool, "conda-meta", tool+"-*"))
 	return find(`conda-meta/\w+-([\d.]+)`, strings.Join(records, "\n"))
 }

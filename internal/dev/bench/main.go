@@ -17,12 +17,13 @@ import (
 	"time"
 )
 
-// rowPatience bounds a row, which takes a minute or two unless something is wrong.
-const rowPatience = 10 * time.Minute
+// rowTimeout bounds a row, which takes a minute or two unless something is wrong.
+const rowTimeout = 10 * time.Minute
 
 func main() {
 	var o options
-	flag.StringVar(&o.binary, "sediment", "bin/sediment", "the `program` to measure")
+	flag.StringVar(&o.program, "sediment", "bin/sediment", "the `program` to measure")
+	flag.StringVar(&o.baseline, "baseline", "", "another sediment `program` to compare it with")
 	flag.StringVar(&o.rows, "rows", "", "the `names` of the rows to measure, of: "+namesOf(allRows()))
 	flag.IntVar(&o.repeats, "repeats", 3, "how often to make each comparison")
 	flag.BoolVar(&o.verbose, "v", false, "print each command and its cost on standard error")
@@ -40,16 +41,17 @@ func main() {
 	if ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "bench:", err)
 		os.Exit(1)
 	}
 }
 
 type options struct {
-	binary, rows string
-	repeats      int
-	verbose      bool
+	program, baseline, rows string
+	repeats                 int
+	verbose                 bool
 }
 
 // measure fails if a row could not be measured. A missed target is a result.
@@ -62,33 +64,40 @@ func measure(ctx context.Context, out io.Writer, o options) error {
 		return errors.New("-repeats must be at least 1")
 	}
 	began := time.Now()
-	r, err := newRig(ctx, o)
+	r, err := newHarness(ctx, o)
 	if err != nil {
 		return err
 	}
 	defer r.close()
 	fmt.Fprintf(out, "%s\n\n", r.describe(ctx))
 	results := newTable(out)
+	var changes baselineTable
+	if o.baseline != "" {
+		defer changes.print(out) // also for the rows that ended before an interrupt
+	}
 	var failures []error
 	for _, row := range rows {
-		lines, err := r.measureRow(ctx, row)
-		if ctx.Err() != nil {
+		reports, err := r.measureRow(ctx, row)
+		switch {
+		case ctx.Err() != nil:
 			return ctx.Err()
-		}
-		if err != nil {
+		case err != nil:
 			failures = append(failures, fmt.Errorf("%s: %w", row.name, err))
-			lines = append(lines, line{what: "could not be measured", verdict: failed})
+			results.add(row.name, report{{what: "could not be measured", verdict: failed}})
+			changes.unmeasured = append(changes.unmeasured, row.name)
+		default:
+			results.add(row.name, reports[0])
+			changes.add(row.name, reports[0], reports[len(reports)-1])
 		}
-		results.add(row.name, lines)
 	}
 	fmt.Fprintf(out, "\n%s The run took %s.\n", results.summary(), time.Since(began).Round(time.Second))
 	return errors.Join(failures...)
 }
 
-func (r *rig) measureRow(ctx context.Context, row row) ([]line, error) {
-	ctx, cancel := context.WithTimeout(ctx, rowPatience)
+func (r *harness) measureRow(ctx context.Context, row row) ([]report, error) {
+	ctx, cancel := context.WithTimeout(ctx, rowTimeout)
 	defer cancel()
 	defer func(began time.Time) { r.trace("row %s took %s", row.name, time.Since(began).Round(time.Second)) }(time.Now())
-	defer r.undoTo(len(r.undo))
+	defer r.cleanUpTo(len(r.cleanups))
 	return row.measure(r, ctx)
 }

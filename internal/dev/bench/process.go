@@ -45,7 +45,7 @@ type process struct {
 }
 
 // start runs a command line in dir. The program does not outlive the row.
-func (r *rig) start(ctx context.Context, dir string, stdout io.Writer, args ...string) (*process, error) {
+func (r *harness) start(ctx context.Context, dir string, stdout io.Writer, args ...string) (*process, error) {
 	p := &process{logPath: filepath.Join(r.dir, r.newName("log")), ended: make(chan struct{})}
 	log, err := os.Create(p.logPath)
 	if err != nil {
@@ -70,7 +70,7 @@ func (r *rig) start(ctx context.Context, dir string, stdout io.Writer, args ...s
 		r.trace("%.150s\n\t%.2f s, user %.2f s, system %.2f s", p, p.cost.wall.Seconds(), p.cmd.ProcessState.UserTime().Seconds(), p.cmd.ProcessState.SystemTime().Seconds())
 		end(fmt.Errorf("%s ended with %s\n%s", p, p.cmd.ProcessState, p.logTail()))
 	}()
-	r.later(func() {
+	r.onCleanup(func() {
 		_ = p.cmd.Process.Kill() // Fails only if it has ended.
 		<-p.ended
 	})
@@ -78,7 +78,7 @@ func (r *rig) start(ctx context.Context, dir string, stdout io.Writer, args ...s
 }
 
 // run runs a command line to its end.
-func (r *rig) run(ctx context.Context, dir string, stdout io.Writer, args ...string) (cost, error) {
+func (r *harness) run(ctx context.Context, dir string, stdout io.Writer, args ...string) (cost, error) {
 	p, err := r.start(ctx, dir, stdout, args...)
 	if err != nil {
 		return cost{}, err

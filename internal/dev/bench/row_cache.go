@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (r *rig) cacheRow(ctx context.Context) ([]line, error) {
-	d, err := r.newLogDir(shape{4, 1, 64})
+func (r *harness) cacheRow(ctx context.Context) ([]line, error) {
+	d, err := r.newLogDir(segments(4, 1, 64))
 	if err != nil {
 		return nil, err
 	}
@@ -33,11 +33,11 @@ func (r *rig) cacheRow(ctx context.Context) ([]line, error) {
 	}
 	cold := line{what: "files in the page cache after a cold backfill", ours: percent.of(left[0]), theirs: "s5cmd: " + percent.of(left[1])}
 	warm := line{what: "after a warm one", ours: percent.of(left[2])}
-	return []line{cold.judged("< 5%", left[0] < 5), warm.judged("100%", left[2] == 100)}, nil
+	return []line{cold.withTarget("< 5%", left[0] < 5), warm.withTarget("100%", left[2] == 100)}, nil
 }
 
 // residentAfter returns the percentage of d that an upload leaves cached.
-func (r *rig) residentAfter(ctx context.Context, upload copier, d *logDir, before float64) (float64, error) {
+func (r *harness) residentAfter(ctx context.Context, upload copier, d *logDir, before float64) (float64, error) {
 	share, err := d.resident()
 	if err != nil {
 		return 0, err
@@ -45,10 +45,25 @@ func (r *rig) residentAfter(ctx context.Context, upload copier, d *logDir, befor
 	if share != before {
 		return 0, fmt.Errorf("%.2f%% of the files is cached at the start, not %.0f%%; TMPDIR must be on a disk, and memory to spare", share, before)
 	}
-	if _, err := upload(ctx, d, r.newPlace(r.minio)); err != nil {
+	if _, err := upload(ctx, d, r.newDestination(r.minio)); err != nil {
 		return 0, err
 	}
 	return d.resident()
+}
+
+// resetPageCache undoes what the last run, or the machine, has done to the files' pages.
+func (d *logDir) resetPageCache() error {
+	if !d.shape.cold {
+		return d.eachFile(load)
+	}
+	if err := d.eachFile(evict); err != nil {
+		return err
+	}
+	share, err := d.resident()
+	if err == nil && share > 1 {
+		return fmt.Errorf("%.0f%% of the files stays in the page cache; TMPDIR must be on a disk", share)
+	}
+	return err
 }
 
 func evict(file *os.File) error { return unix.Fadvise(int(file.Fd()), 0, 0, unix.FADV_DONTNEED) }
@@ -65,7 +80,8 @@ func (d *logDir) eachFile(visit func(*os.File) error) error {
 			return err
 		}
 		err = visit(file)
-		if _ = file.Close(); err != nil {
+		_ = file.Close()
+		if err != nil {
 			return fmt.Errorf("%s: %w", name, err)
 		}
 	}

@@ -22,14 +22,14 @@ const (
 	idleArchived = idleBlock / 10
 	idleRules    = `topics: [{match: "archived*", max_upload_interval: 1s}]`
 	rescanPeriod = 10 * time.Second
-	// settling lets the agent reload its rules, save its checkpoint and finish its first expiries.
-	settling = 4 * time.Second
+	// settleTime lets the agent reload its rules, save its checkpoint and finish its first expiries.
+	settleTime = 4 * time.Second
 )
 
-// idleness is what an agent took to start on some partitions, and then to watch them.
-type idleness struct{ startSeconds, peakMiB, corePercent, requests float64 }
+// idleResult is what an agent took to start on some partitions, and then to watch them.
+type idleResult struct{ startSeconds, peakMiB, corePercent, requests float64 }
 
-func (r *rig) idleRow(ctx context.Context) ([]line, error) {
+func (r *harness) idleRow(ctx context.Context) ([]report, error) {
 	c, err := r.startKafka(ctx)
 	if err != nil {
 		return nil, err
@@ -37,28 +37,36 @@ func (r *rig) idleRow(ctx context.Context) ([]line, error) {
 	if err := r.addIdleBlocks(ctx, c, 1); err != nil {
 		return nil, err
 	}
-	few, err := r.watchIdle(ctx, c, 1, rescanPeriod)
+	few, err := perBinary(r, func() (idleResult, error) { return r.watchIdle(ctx, c, 1, rescanPeriod) })
 	if err != nil {
 		return nil, err
 	}
 	if err := r.addIdleBlocks(ctx, c, 9); err != nil {
 		return nil, err
 	}
-	many, err := r.watchIdle(ctx, c, 10, 2*rescanPeriod)
+	many, err := perBinary(r, func() (idleResult, error) { return r.watchIdle(ctx, c, 10, 2*rescanPeriod) })
 	if err != nil {
 		return nil, err
 	}
-	requests := line{what: "store requests in 20 s, 4,000 idle partitions", ours: fmt.Sprint(many.requests)}
-	cpu := line{what: "CPU, of one core", ours: percent.of(many.corePercent), theirs: "with 400: " + percent.of(few.corePercent)}
-	return []line{
-		requests.judged("0", many.requests == 0),
-		cpu.judged("< 1%", many.corePercent < 1),
-		compare("time to start", seconds, many.startSeconds, "with 400", few.startSeconds).atMost(10),
-		compare("peak resident", mebibytes, many.peakMiB, "with 400", few.peakMiB).atMost(10),
-	}, nil
+	var reports []report
+	for i := range r.binaries {
+		reports = append(reports, idleReport(few[i], many[i]))
+	}
+	return reports, nil
 }
 
-func (r *rig) addIdleBlocks(ctx context.Context, c *testenv.Cluster, blocks int) error {
+func idleReport(few, many idleResult) report {
+	requests := figure("store requests in 20 s, 4,000 idle partitions", count, many.requests)
+	cpu := figure("CPU, of one core", percent, many.corePercent).beside("with 400: " + percent.of(few.corePercent))
+	return report{
+		requests.withTarget("0", many.requests == 0),
+		cpu.withTarget("< 1%", many.corePercent < 1),
+		compare("time to start", seconds, many.startSeconds, "with 400", few.startSeconds).atMost(10),
+		compare("peak resident", mebibytes, many.peakMiB, "with 400", few.peakMiB).atMost(10),
+	}
+}
+
+func (r *harness) addIdleBlocks(ctx context.Context, c *testenv.Cluster, blocks int) error {
 	var records []*kgo.Record
 	for range blocks {
 		for kind, partitions := range map[string]int32{"archived": idleArchived, "waiting": idleBlock - idleArchived} {
@@ -67,7 +75,7 @@ func (r *rig) addIdleBlocks(ctx context.Context, c *testenv.Cluster, blocks int)
 				return err
 			}
 			for index := range partitions {
-				records = append(records, &kgo.Record{Topic: name, Partition: index, Value: newValue()})
+				records = append(records, &kgo.Record{Topic: name, Partition: index, Value: newValue(valueBytes)})
 			}
 		}
 	}
@@ -75,14 +83,14 @@ func (r *rig) addIdleBlocks(ctx context.Context, c *testenv.Cluster, blocks int)
 }
 
 // watchIdle starts a new agent on a new archive, and watches it for a time once it is done.
-func (r *rig) watchIdle(ctx context.Context, c *testenv.Cluster, blocks int, window time.Duration) (idle idleness, _ error) {
-	defer r.undoTo(len(r.undo))
+func (r *harness) watchIdle(ctx context.Context, c *testenv.Cluster, blocks int, window time.Duration) (idle idleResult, _ error) {
+	defer r.cleanUpTo(len(r.cleanups))
 	rules := filepath.Join(r.dir, "idle.yaml")
 	if err := os.WriteFile(rules, []byte(idleRules), 0o600); err != nil {
 		return idle, err
 	}
 	began := time.Now()
-	a, err := r.startAgent(ctx, c, r.newPlace(r.minio), "--config", rules)
+	a, err := r.startAgent(ctx, c, r.newDestination(r.minio), "--config", rules)
 	if err != nil {
 		return idle, err
 	}
@@ -94,7 +102,7 @@ func (r *rig) watchIdle(ctx context.Context, c *testenv.Cluster, blocks int, win
 	if err := os.WriteFile(rules, []byte("topics: []"), 0o600); err != nil {
 		return idle, err
 	}
-	if err := sleep(a.running, settling); err != nil {
+	if err := sleep(a.running, settleTime); err != nil {
 		return idle, err
 	}
 	requests, err := r.minio.requestsOf(ctx, func() (err error) {

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
@@ -18,42 +19,44 @@ const (
 	stallAfter = 32 * mib
 )
 
-func (r *rig) memoryRow(ctx context.Context) (lines []line, _ error) {
+func (r *harness) memoryRow(ctx context.Context) (lines []line, _ error) {
 	for _, c := range []struct {
 		what   string
 		files  shape
 		upload copier
 	}{
-		{"peak resident, 16 × 16 MiB", shape{16, 1, 16}, r.sediment()},
-		{"10× the data", shape{80, 2, 16}, r.sediment()},
-		{"a 1 GiB segment", shape{1, 1, 1024}, r.sediment()},
-		{fmt.Sprintf("a store that stalls for %.0f s", stallTime.Seconds()), shape{16, 1, 16}, r.stalledBackfill},
+		{"peak resident, 16 × 16 MiB", segments(16, 1, 16), r.sediment()},
+		{"10× the data", segments(80, 2, 16), r.sediment()},
+		{"a 1 GiB segment", segments(1, 1, 1024), r.sediment()},
+		{fmt.Sprintf("a store that stalls for %.0f s", stallTime.Seconds()), segments(16, 1, 16), r.stalledBackfill},
 	} {
-		peak, err := r.peakOf(ctx, c.upload, c.files)
+		run, err := r.backfillOnce(ctx, c.upload, c.files)
 		if err != nil {
 			return lines, err
 		}
-		lines = append(lines, line{what: c.what, ours: mebibytes.of(float64(peak) / mib)}.judged("≤ 128 MiB", peak <= memoryLimit))
+		lines = append(lines, peakLine(c.what, run))
 	}
 	return lines, nil
 }
 
-func (r *rig) peakOf(ctx context.Context, upload copier, files shape) (int64, error) {
-	defer r.undoTo(len(r.undo))
+// peakLine holds the highest peak of the runs to the limit. A peak of 0 was not seen, and misses it.
+func peakLine(what string, runs ...cost) line {
+	peak := slices.Max(each(runs, func(c cost) float64 { return float64(c.peak) }))
+	return figure(what, mebibytes, peak/mib).withTarget("≤ 128 MiB", peak > 0 && peak <= memoryLimit)
+}
+
+func (r *harness) backfillOnce(ctx context.Context, upload copier, files shape) (cost, error) {
+	defer r.cleanUpTo(len(r.cleanups))
 	d, err := r.newLogDir(files)
 	if err != nil {
-		return 0, err
+		return cost{}, err
 	}
-	c, err := upload(ctx, d, r.newPlace(r.minio))
-	if err == nil && c.peak == 0 {
-		err = errors.New("/proc did not show the backfill's memory")
-	}
-	return c.peak, err
+	return upload(ctx, d, r.newDestination(r.minio))
 }
 
 // stalledBackfill is a backfill whose store takes no bytes for a while, once it is under way.
-func (r *rig) stalledBackfill(ctx context.Context, d *logDir, to place) (c cost, _ error) {
-	l, err := r.newLink(ctx, to.endpoint, 0)
+func (r *harness) stalledBackfill(ctx context.Context, d *logDir, to destination) (c cost, _ error) {
+	l, err := r.newProxy(ctx, to.endpoint, 0)
 	if err != nil {
 		return c, err
 	}

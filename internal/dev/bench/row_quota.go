@@ -15,18 +15,18 @@ import (
 const (
 	quotaMiB    = 20
 	quotaWindow = 10 * time.Second
-	// chatter is more than all the requests before and after the data add up to.
-	chatter = 256 << 10
+	// overheadBytes is more than all the requests before and after the data add up to.
+	overheadBytes = 256 << 10
 )
 
-func (r *rig) quotaRow(ctx context.Context) ([]line, error) {
-	d, err := r.newLogDir(shape{2, 1, 128})
+func (r *harness) quotaRow(ctx context.Context) ([]line, error) {
+	d, err := r.newLogDir(segments(2, 1, 128))
 	if err != nil {
 		return nil, err
 	}
-	at, rate := r.newPlace(r.minio), fmt.Sprintf("%dMiB/s", quotaMiB)
-	up, upErr := r.newLink(ctx, at.endpoint, 0)
-	down, downErr := r.newLink(ctx, at.endpoint, 0)
+	at, rate := r.newDestination(r.minio), fmt.Sprintf("%dMiB/s", quotaMiB)
+	up, upErr := r.newProxy(ctx, at.endpoint, 0)
+	down, downErr := r.newProxy(ctx, at.endpoint, 0)
 	if err := errors.Join(upErr, downErr); err != nil {
 		return nil, err
 	}
@@ -56,7 +56,7 @@ func quotaLine(setting string, bytes *atomic.Int64, work func() (cost, error)) (
 			if err != nil {
 				return line{}, err
 			}
-			return judgeQuota(setting, readings), nil
+			return quotaResult(setting, readings), nil
 		}
 	}
 }
@@ -67,13 +67,13 @@ type reading struct {
 	bytes int64
 }
 
-func judgeQuota(setting string, readings []reading) line {
+func quotaResult(setting string, readings []reading) line {
 	l := line{what: setting + ", least and most in any 10 s", theirs: "set: " + mibPerSecond.of(quotaMiB), ours: "done in under 10 s"}
 	least, most := rateRange(readings)
 	if least <= most {
 		l.ours, l.ratio = fmt.Sprintf("%.1f–%.1f MiB/s", least, most), fmt.Sprintf("%.2f–%.2f×", least/quotaMiB, most/quotaMiB)
 	}
-	return l.judged("0.95–1.05×", least <= most && least >= 0.95*quotaMiB && most <= 1.05*quotaMiB)
+	return l.withTarget("0.95–1.05×", least <= most && least >= 0.95*quotaMiB && most <= 1.05*quotaMiB)
 }
 
 // rateRange returns the extreme rates, in MiB/s, of the windows between the
@@ -81,11 +81,11 @@ func judgeQuota(setting string, readings []reading) line {
 func rateRange(readings []reading) (least, most float64) {
 	least = math.Inf(1)
 	for i, from := range readings {
-		if i+1 < len(readings) && readings[i+1].bytes < chatter {
+		if i+1 < len(readings) && readings[i+1].bytes < overheadBytes {
 			continue
 		}
 		end := slices.IndexFunc(readings, func(to reading) bool { return to.at >= from.at+quotaWindow })
-		if end < 0 || readings[end-1].bytes > readings[len(readings)-1].bytes-chatter {
+		if end < 0 || readings[end-1].bytes > readings[len(readings)-1].bytes-overheadBytes {
 			break
 		}
 		rate := float64(readings[end].bytes-from.bytes) / mib / (readings[end].at - from.at).Seconds()

@@ -13,12 +13,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func (r *rig) readRow(ctx context.Context) ([]line, error) {
-	d, err := r.newLogDir(shape{1, 2, 256})
+const pipeBytes = 1 << 20
+
+func (r *harness) readRow(ctx context.Context) ([]report, error) {
+	d, err := r.newLogDir(segments(1, 2, 256))
 	if err != nil {
 		return nil, err
 	}
-	at := r.newPlace(r.minio)
+	at := r.newDestination(r.minio)
 	if _, err := r.sediment()(ctx, d, at); err != nil {
 		return nil, err
 	}
@@ -26,26 +28,25 @@ func (r *rig) readRow(ctx context.Context) ([]line, error) {
 	if err != nil {
 		return nil, err
 	}
-	far, err := r.newLink(ctx, at.endpoint, distance)
+	far, err := r.newProxy(ctx, at.endpoint, remoteLatency)
 	if err != nil {
 		return nil, err
 	}
-	runs, err := interleave(r.repeats,
-		func() (cost, error) { return r.consume(ctx, d, at.through(far)) },
-		func() (cost, error) {
-			return r.download(ctx, d, d.logBytes, r.tool("s5cmd"), "--endpoint-url", far.endpoint, "cat", logs)
-		})
-	if err != nil {
-		return nil, err
+	consume := func() (cost, error) { return r.consume(ctx, d, at.through(far)) }
+	cat := func() (cost, error) {
+		return r.download(ctx, d, d.logBytes, r.tool("s5cmd"), "--endpoint-url", far.endpoint, "cat", logs)
 	}
-	return []line{
-		compare("speed of `consume`, one partition, 30 ms a request", mibPerSecond, medianSpeed(runs[0]), "s5cmd cat", medianSpeed(runs[1])).atLeast(0.8),
-		compare("CPU", cpuPerGiB, medianCPU(runs[0]), "s5cmd cat", medianCPU(runs[1])).line,
-	}, nil
+	return compareTrials(r, r.repeats, []trial[cost]{consume}, []trial[cost]{cat}, func(runs [][]cost) report {
+		const what = "speed of `consume`, one partition, 30 ms a request"
+		return report{
+			compare(what, mibPerSecond, medianSpeed(runs[0]), "s5cmd cat", medianSpeed(runs[1])).atLeast(0.8),
+			cpuBeside("CPU", "s5cmd cat", runs).line,
+		}
+	})
 }
 
-// logPattern returns s5cmd's pattern for the logs of the place's only partition.
-func (p place) logPattern(ctx context.Context) (string, error) {
+// logPattern returns s5cmd's pattern for the logs of the destination's only partition.
+func (p destination) logPattern(ctx context.Context) (string, error) {
 	for object, err := range p.server.bucket.List(ctx, p.prefix+"/") {
 		if err != nil || strings.HasSuffix(object.Key, ".log") {
 			return "s3://" + bucket + "/" + path.Dir(object.Key) + "/*.log", err
@@ -55,12 +56,12 @@ func (p place) logPattern(ctx context.Context) (string, error) {
 }
 
 // consume prints every value in the archive of d, each with a newline.
-func (r *rig) consume(ctx context.Context, d *logDir, from place, flags ...string) (cost, error) {
+func (r *harness) consume(ctx context.Context, d *logDir, from destination, flags ...string) (cost, error) {
 	return r.download(ctx, d, d.records*(valueBytes+1), append([]string{r.binary, "consume", "--store", from.url(), "--topic", topic}, flags...)...)
 }
 
 // download runs a reader of the archive of d, which must print so many bytes.
-func (r *rig) download(ctx context.Context, d *logDir, want int64, args ...string) (cost, error) {
+func (r *harness) download(ctx context.Context, d *logDir, want int64, args ...string) (cost, error) {
 	output, input, err := os.Pipe()
 	if err != nil {
 		return cost{}, err
@@ -83,7 +84,8 @@ func drain(from io.Reader) (total int64) {
 	buffer := make([]byte, pipeBytes)
 	for {
 		n, err := from.Read(buffer)
-		if total += int64(n); err != nil {
+		total += int64(n)
+		if err != nil {
 			return total
 		}
 	}

@@ -10,14 +10,16 @@ import (
 	"strings"
 )
 
-// tally is a number of requests for each S3 operation.
-type tally map[string]float64
+// requestsByOperation is a number of requests for each S3 operation.
+type requestsByOperation map[string]float64
 
 // requestsRow takes the difference between a smaller and a larger run, which
 // leaves out the requests that a command makes once.
-func (r *rig) requestsRow(ctx context.Context) ([]line, error) {
+func (r *harness) requestsRow(ctx context.Context) ([]line, error) {
 	var runs [5]requestCounts
-	for i, files := range []shape{{1, 1, 128}, {1, 2, 128}, {1, 1, 1}, {1, 129, 1}, {21, 1, 1}} {
+	for i, files := range []shape{
+		segments(1, 1, 128), segments(1, 2, 128), segments(1, 1, 1), segments(1, 129, 1), segments(21, 1, 1),
+	} {
 		var err error
 		if runs[i], err = r.countRequests(ctx, files); err != nil {
 			return nil, err
@@ -34,15 +36,15 @@ func (r *rig) requestsRow(ctx context.Context) ([]line, error) {
 	}, nil
 }
 
-type requestCounts struct{ write, read, sweep tally }
+type requestCounts struct{ write, read, sweep requestsByOperation }
 
-func (r *rig) countRequests(ctx context.Context, files shape) (counts requestCounts, _ error) {
-	defer r.undoTo(len(r.undo))
+func (r *harness) countRequests(ctx context.Context, files shape) (counts requestCounts, _ error) {
+	defer r.cleanUpTo(len(r.cleanups))
 	d, err := r.newLogDir(files)
 	if err != nil {
 		return counts, err
 	}
-	at := r.newPlace(r.minio)
+	at := r.newDestination(r.minio)
 	command := func(args ...string) func() error {
 		return func() error {
 			_, err := r.run(ctx, r.dir, nil, append([]string{r.binary, "--store", at.url()}, args...)...)
@@ -63,7 +65,7 @@ func (r *rig) countRequests(ctx context.Context, files shape) (counts requestCou
 }
 
 // requestsOf returns the requests that the server answers during work.
-func (s *server) requestsOf(ctx context.Context, work func() error) (tally, error) {
+func (s *server) requestsOf(ctx context.Context, work func() error) (requestsByOperation, error) {
 	before, err := s.requests(ctx)
 	if err != nil {
 		return nil, err
@@ -75,7 +77,7 @@ func (s *server) requestsOf(ctx context.Context, work func() error) (tally, erro
 	return after.minus(before), err
 }
 
-func (t tally) minus(other tally) tally {
+func (t requestsByOperation) minus(other requestsByOperation) requestsByOperation {
 	difference := maps.Clone(t)
 	for operation, n := range other {
 		difference[operation] -= n
@@ -83,27 +85,27 @@ func (t tally) minus(other tally) tally {
 	return difference
 }
 
-func (t tally) times(factor float64) tally {
-	product := tally{}
+func (t requestsByOperation) times(factor float64) requestsByOperation {
+	product := requestsByOperation{}
 	for operation, n := range t {
 		product[operation] = n * factor
 	}
 	return product
 }
 
-func (t tally) total() (sum float64) {
+func (t requestsByOperation) total() (sum float64) {
 	for _, n := range t {
 		sum += n
 	}
 	return sum
 }
 
-func (t tally) line(what string) line {
+func (t requestsByOperation) line(what string) line {
 	var parts []string
 	for _, operation := range slices.Sorted(maps.Keys(t)) {
 		if t[operation] != 0 {
 			parts = append(parts, fmt.Sprintf("%s %.5g", operation, t[operation]))
 		}
 	}
-	return line{what: what, ours: fmt.Sprintf("%.5g", t.total()), theirs: strings.Join(parts, ", ")}
+	return figure(what, count, t.total()).beside(strings.Join(parts, ", "))
 }

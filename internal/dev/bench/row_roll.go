@@ -32,7 +32,7 @@ type roll struct {
 	end int64
 }
 
-func (r *rig) rollRow(ctx context.Context) ([]line, error) {
+func (r *harness) rollRow(ctx context.Context) ([]line, error) {
 	c, err := r.startKafka(ctx)
 	if err != nil {
 		return nil, err
@@ -41,7 +41,7 @@ func (r *rig) rollRow(ctx context.Context) ([]line, error) {
 	if err != nil {
 		return nil, err
 	}
-	to := r.newPlace(r.minio)
+	to := r.newDestination(r.minio)
 	a, err := r.startAgent(ctx, c, to)
 	if err != nil {
 		return nil, err
@@ -77,8 +77,8 @@ func (r *rig) rollRow(ctx context.Context) ([]line, error) {
 		return nil, err
 	}
 	return []line{
-		line{what: fmt.Sprintf("roll to commit, p99 of %d segments of 1 MiB", rolls), ours: seconds.of(p99(waits))}.judged("< 1 s", p99(waits) < 1),
-		{what: "median", ours: seconds.of(median(waits))},
+		figure(fmt.Sprintf("roll to commit, p99 of %d segments of 1 MiB", rolls), seconds, p99(waits)).withTarget("< 1 s", p99(waits) < 1),
+		figure("median", seconds, median(waits)),
 	}, nil
 }
 
@@ -101,7 +101,7 @@ func watchRolls(ctx context.Context, files *fsnotify.Watcher, seen chan<- roll) 
 }
 
 // awaitCommits returns the seconds from each roll until a reader of the store saw it committed.
-func awaitCommits(ctx context.Context, at place, seen <-chan roll) (waits []float64, _ error) {
+func awaitCommits(ctx context.Context, at destination, seen <-chan roll) (waits []float64, _ error) {
 	s, err := storeurl.Open(ctx, at.url(), storeurl.Options{})
 	if err != nil {
 		return nil, err

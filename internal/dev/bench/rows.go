@@ -11,25 +11,31 @@ import (
 
 // row is one kind of work. What it starts or writes ends when it returns.
 type row struct {
-	name    string
-	measure func(*rig, context.Context) ([]line, error)
+	name string
+	// measure returns a report for each binary.
+	measure func(*harness, context.Context) ([]report, error)
 }
 
 func allRows() []row {
 	return []row{
-		{"backfill", (*rig).backfillRow},
-		{"http", (*rig).httpRow},
-		{"small", (*rig).smallRow},
-		{"backlog", (*rig).backlogRow},
-		{"memory", (*rig).memoryRow},
-		{"cache", (*rig).cacheRow},
-		{"idle", (*rig).idleRow},
-		{"roll", (*rig).rollRow},
-		{"quota", (*rig).quotaRow},
-		{"read", (*rig).readRow},
-		{"relay", (*rig).relayRow},
-		{"producer", (*rig).producerRow},
-		{"requests", (*rig).requestsRow},
+		{"backfill", (*harness).backfillRow},
+		{"http", (*harness).httpRow},
+		{"small", (*harness).smallRow},
+		{"cold", (*harness).coldRow},
+		{"unindexed", (*harness).unindexedRow},
+		{"batches", (*harness).batchesRow},
+		{"azure", (*harness).azureRow},
+		{"gcs", (*harness).gcsRow},
+		{"backlog", (*harness).backlogRow},
+		{"memory", oncePerBinary((*harness).memoryRow)},
+		{"cache", oncePerBinary((*harness).cacheRow)},
+		{"idle", (*harness).idleRow},
+		{"roll", oncePerBinary((*harness).rollRow)},
+		{"quota", oncePerBinary((*harness).quotaRow)},
+		{"read", (*harness).readRow},
+		{"relay", (*harness).relayRow},
+		{"producer", (*harness).producerRow},
+		{"requests", oncePerBinary((*harness).requestsRow)},
 	}
 }
 

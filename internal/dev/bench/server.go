@@ -5,6 +5,9 @@ package main
 import (
 	"context"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -19,31 +22,70 @@ const (
 	region = "us-east-1"
 )
 
-// server is a MinIO with one bucket.
+// server is an object store with one bucket.
 type server struct {
-	dir, endpoint string
-	bucket        store.Store
+	scheme, dir, endpoint string
+	// query ends the store's URL.
+	query  string
+	bucket store.Store
 }
 
-func (r *rig) startMinIO(ctx context.Context, o testenv.MinIOOptions) (*server, error) {
-	dir, err := r.newDir("minio")
+// startServer runs the server until the row ends, and creates its bucket.
+func (r *harness) startServer(ctx context.Context, s server, start func(dir string) (string, func(), error)) (*server, error) {
+	dir, err := r.newDir(s.scheme)
 	if err != nil {
 		return nil, err
 	}
-	endpoint, stop, err := o.Start(dir)
+	endpoint, stop, err := start(dir)
 	if err != nil {
 		return nil, err
 	}
-	r.later(stop)
-	s := &server{dir: dir, endpoint: endpoint}
-	s.bucket, err = storeurl.Open(ctx, "s3://"+bucket+"?endpoint="+endpoint, storeurl.Options{CreateBucket: true})
-	return s, err
+	r.onCleanup(stop)
+	s.dir, s.endpoint = dir, endpoint
+	s.bucket, err = storeurl.Open(ctx, destination{server: &s, endpoint: endpoint}.url(), storeurl.Options{CreateBucket: true})
+	return &s, err
 }
 
-// requests returns the server's own count of the requests so far, by S3 operation.
-func (s *server) requests(ctx context.Context) (tally, error) {
+func (r *harness) startMinIO(ctx context.Context, o testenv.MinIOOptions) (*server, error) {
+	return r.startServer(ctx, server{scheme: "s3"}, o.Start)
+}
+
+func (r *harness) startAzurite(ctx context.Context) (*server, error) {
+	return r.startServer(ctx, server{scheme: "azblob"}, testenv.AzuriteOptions{TLS: &r.identity}.Start)
+}
+
+// startGCS also serves tokens, since the store signs in at any endpoint that has TLS.
+func (r *harness) startGCS(ctx context.Context) (*server, error) {
+	tokens := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"access_token":"bench","token_type":"Bearer","expires_in":3600}`)
+	}))
+	r.onCleanup(tokens.Close)
+	file := filepath.Join(r.dir, "gcs.json")
+	credentials := fmt.Appendf(nil, `{"type":"authorized_user","refresh_token":"bench","token_uri":%q}`, tokens.URL)
+	if err := os.WriteFile(file, credentials, 0o600); err != nil {
+		return nil, err
+	}
+	s := server{scheme: "gs", query: "&credentials_file=" + url.QueryEscape(file)}
+	return r.startServer(ctx, s, testenv.GCSOptions{TLS: &r.identity}.Start)
+}
+
+// deleteAll frees the space under a prefix. A failure only leaves it taken until the server ends.
+func (s *server) deleteAll(prefix string) {
+	if s.scheme == "s3" { // MinIO would free it minutes onCleanup, during another row.
+		_ = os.RemoveAll(filepath.Join(s.dir, "data", bucket, prefix))
+		return
+	}
+	ctx := context.Background()
+	for object := range s.bucket.List(ctx, prefix+"/") {
+		_ = s.bucket.Delete(ctx, object.Key)
+	}
+}
+
+// requests returns MinIO's own count of the requests so far, by S3 operation.
+func (s *server) requests(ctx context.Context) (requestsByOperation, error) {
 	samples, err := scrape(ctx, s.endpoint+"/minio/metrics/v3/api/requests")
-	counts := tally{}
+	counts := requestsByOperation{}
 	for series, value := range samples {
 		if strings.HasPrefix(series, "minio_api_requests_total{") {
 			counts[find(`name="(.*?)"`, series)] += value
@@ -55,33 +97,35 @@ func (s *server) requests(ctx context.Context) (tally, error) {
 	return counts, err
 }
 
-// place is an empty prefix of a server's bucket, and the way to it.
-type place struct {
+// destination is an empty prefix of a server's bucket, and the way to it.
+type destination struct {
 	server           *server
 	endpoint, prefix string
 }
 
-// newPlace returns a place that is emptied when the row ends. That goes behind
-// MinIO's back, which would free the space minutes later, during another row.
-func (r *rig) newPlace(s *server) place {
-	p := place{server: s, endpoint: s.endpoint, prefix: r.newName("run")}
-	r.later(func() { _ = os.RemoveAll(filepath.Join(s.dir, "data", bucket, p.prefix)) })
+// newDestination returns a destination that is emptied when the row ends.
+func (r *harness) newDestination(s *server) destination {
+	p := destination{server: s, endpoint: s.endpoint, prefix: r.newName("run")}
+	r.onCleanup(func() { s.deleteAll(p.prefix) })
 	return p
 }
 
-// through returns the same place, reached over a link. A nil link leaves it as it is.
-func (p place) through(l *link) place {
+// through returns the same destination, reached over a proxy. A nil proxy leaves it as it is.
+func (p destination) through(l *proxy) destination {
 	if l != nil {
 		p.endpoint = l.endpoint
 	}
 	return p
 }
 
-func (p place) path() string { return bucket + "/" + p.prefix }
-func (p place) url() string  { return "s3://" + p.path() + "?endpoint=" + p.endpoint }
+func (p destination) path() string { return bucket + "/" + p.prefix }
 
-// holds fails unless the place has as many segments and indexes as d, and all of its log's bytes.
-func (p place) holds(ctx context.Context, d *logDir) error {
+func (p destination) url() string {
+	return p.server.scheme + "://" + p.path() + "?endpoint=" + p.endpoint + p.server.query
+}
+
+// checkObjects fails unless the destination has so many segments and indexes, and so many bytes of log.
+func (p destination) checkObjects(ctx context.Context, wantFiles int, wantLogBytes int64) error {
 	var files int
 	var logBytes int64
 	for object, err := range p.server.bucket.List(ctx, p.prefix+"/") {
@@ -95,8 +139,8 @@ func (p place) holds(ctx context.Context, d *logDir) error {
 			files++
 		}
 	}
-	if files != len(d.files) || logBytes != d.logBytes {
-		return fmt.Errorf("the store has %d files with %d bytes of log, not %d with %d", files, logBytes, len(d.files), d.logBytes)
+	if files != wantFiles || logBytes != wantLogBytes {
+		return fmt.Errorf("the store has %d files with %d bytes of log, not %d with %d", files, logBytes, wantFiles, wantLogBytes)
 	}
 	return nil
 }

@@ -33,7 +33,7 @@ func each[T any](items []T, figure func(T) float64) []float64 {
 
 // interleave runs each trial once a round, and starts each round one trial
 // later, so that none always follows the same other. Results are by trial.
-func interleave[T any](rounds int, trials ...func() (T, error)) ([][]T, error) {
+func interleave[T any](rounds int, trials ...trial[T]) ([][]T, error) {
 	results := make([][]T, len(trials))
 	for round := range rounds {
 		for step := range trials {

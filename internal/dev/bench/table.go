@@ -19,6 +19,22 @@ const (
 type line struct {
 	what, ours, theirs, ratio, target string
 	verdict                           verdict
+	// value is ours as a number. A line without a unit is not compared with the baseline.
+	value float64
+	unit  unit
+}
+
+// report is the lines of one row, for one binary.
+type report = []line
+
+func figure(what string, u unit, value float64) line {
+	return line{what: what, ours: u.of(value), value: value, unit: u}
+}
+
+// beside returns the line with what stands next to the figure.
+func (l line) beside(theirs string) line {
+	l.theirs = theirs
+	return l
 }
 
 // unit is a format for one float64.
@@ -31,13 +47,15 @@ const (
 	seconds      unit = "%.2f s"
 	milliseconds unit = "%.2f ms"
 	percent      unit = "%.2f%%"
+	count        unit = "%.5g"
 )
 
 func (u unit) of(value float64) string { return fmt.Sprintf(string(u), value) }
 
-// judged returns the line with a target, and whether that holds.
-func (l line) judged(target string, holds bool) line {
-	if l.target, l.verdict = target, missed; holds {
+// withTarget returns the line with a target, and whether that holds.
+func (l line) withTarget(target string, holds bool) line {
+	l.target, l.verdict = target, missed
+	if holds {
 		l.verdict = met
 	}
 	return l
@@ -50,16 +68,17 @@ type comparison struct {
 }
 
 func compare(what string, u unit, ours float64, other string, theirs float64) comparison {
-	quotient := ours / theirs
-	return comparison{line{what: what, ours: u.of(ours), theirs: other + ": " + u.of(theirs), ratio: fmt.Sprintf("%.2f×", quotient)}, quotient}
+	l := figure(what, u, ours).beside(other + ": " + u.of(theirs))
+	l.ratio = fmt.Sprintf("%.2f×", ours/theirs)
+	return comparison{l, ours / theirs}
 }
 
 func (c comparison) atMost(limit float64) line {
-	return c.judged(fmt.Sprintf("≤ %g×", limit), c.quotient <= limit)
+	return c.withTarget(fmt.Sprintf("≤ %g×", limit), c.quotient <= limit)
 }
 
 func (c comparison) atLeast(limit float64) line {
-	return c.judged(fmt.Sprintf("≥ %g×", limit), c.quotient >= limit)
+	return c.withTarget(fmt.Sprintf("≥ %g×", limit), c.quotient >= limit)
 }
 
 // table prints Markdown as the rows end.

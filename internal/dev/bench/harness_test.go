@@ -20,24 +20,24 @@ import (
 	"github.com/sediment-kafka/sediment/uploader"
 )
 
-// bareRig has no server.
-func bareRig(t *testing.T) *rig {
+// bareHarness has no server.
+func bareHarness(t *testing.T) *harness {
 	t.Helper()
-	r := &rig{dir: t.TempDir()}
+	r := &harness{dir: t.TempDir()}
 	t.Cleanup(r.close)
 	return r
 }
 
-func TestLinkDelaysEachRequestOnce(t *testing.T) {
+func TestProxyDelaysEachRequestOnce(t *testing.T) {
 	echo := httptest.NewTLSServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		body, _ := io.ReadAll(r.Body)
 		_, _ = w.Write(body)
 	}))
 	defer echo.Close()
-	l, err := bareRig(t).newLink(t.Context(), echo.URL, distance)
+	l, err := bareHarness(t).newProxy(t.Context(), echo.URL, remoteLatency)
 	require.NoError(t, err)
 	const requests, handshake = 3, 2
-	body := bytes.Repeat(newValue(), 3000)
+	body := bytes.Repeat(newValue(valueBytes), 3000)
 	for range requests {
 		began := time.Now()
 		response, err := echo.Client().Post(l.endpoint, "", bytes.NewReader(body))
@@ -46,16 +46,16 @@ func TestLinkDelaysEachRequestOnce(t *testing.T) {
 		require.NoError(t, err)
 		require.NoError(t, response.Body.Close())
 		assert.True(t, bytes.Equal(body, answer))
-		assert.GreaterOrEqual(t, time.Since(began), distance)
+		assert.GreaterOrEqual(t, time.Since(began), remoteLatency)
 	}
 	assert.LessOrEqual(t, l.delays.Load(), int64(requests+handshake))
 	assert.InEpsilon(t, requests*len(body), l.sent.Load(), 0.01)
 	assert.InEpsilon(t, requests*len(body), l.received.Load(), 0.01)
 }
 
-func TestPlaceHoldsOnlyAWholeBackfill(t *testing.T) {
-	r := bareRig(t)
-	d, err := r.newLogDir(shape{2, 2, 1})
+func TestDestinationAcceptsOnlyAWholeBackfill(t *testing.T) {
+	r := bareHarness(t)
+	d, err := r.newLogDir(segments(2, 2, 1))
 	require.NoError(t, err)
 	archive, err := storeurl.Open(t.Context(), filepath.Join(r.dir, "run"), storeurl.Options{Write: true})
 	require.NoError(t, err)
@@ -63,16 +63,16 @@ func TestPlaceHoldsOnlyAWholeBackfill(t *testing.T) {
 	require.NoError(t, err)
 	assert.Equal(t, d.records, results[0].Records+results[1].Records)
 
-	at := place{server: &server{bucket: testenv.Bucket{URL: r.dir}.Open(t)}, prefix: "run"}
-	require.NoError(t, at.holds(t.Context(), d))
+	at := destination{server: &server{bucket: testenv.Bucket{URL: r.dir}.Open(t)}, prefix: "run"}
+	require.NoError(t, at.checkObjects(t.Context(), len(d.files), d.logBytes))
 	logs, err := filepath.Glob(filepath.Join(r.dir, "run/*/*/*/*/*/*.log"))
 	require.NoError(t, err)
 	require.NoError(t, os.Truncate(logs[0], 1))
-	assert.ErrorContains(t, at.holds(t.Context(), d), "bytes of log")
+	assert.ErrorContains(t, at.checkObjects(t.Context(), len(d.files), d.logBytes), "bytes of log")
 }
 
 func TestDownloadMustSucceedAndPrintAll(t *testing.T) {
-	r := bareRig(t)
+	r := bareHarness(t)
 	for script, want := range map[string]string{"printf 1234": "printed 4 bytes, not 5", "printf 12345; echo broken >&2; exit 1": "exit status 1\nbroken"} {
 		_, err := r.download(t.Context(), &logDir{}, 5, "sh", "-c", script)
 		assert.ErrorContains(t, err, want)

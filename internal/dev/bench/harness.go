@@ -4,8 +4,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -14,29 +16,33 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
-// rig is what the rows share.
-type rig struct {
+// harness is what the rows share.
+type harness struct {
 	options
+	// binaries are the program to measure, and then the baseline if there is one.
+	binaries []string
+	// binary is the one that is being measured.
+	binary           string
 	self, tools, dir string
 	// env is all the environment that a measured program gets, so that no
 	// setting of the user's tunes it or names a real store.
 	env      []string
 	identity testenv.Identity
 	// minio speaks TLS.
-	minio *server
-	names int
-	undo  []func()
+	minio    *server
+	names    int
+	cleanups []func()
 }
 
-func newRig(ctx context.Context, o options) (_ *rig, err error) {
-	r := &rig{options: o}
+func newHarness(ctx context.Context, o options) (_ *harness, err error) {
+	r := &harness{options: o}
 	if err = r.findPrograms(); err != nil {
 		return nil, err
 	}
 	if r.dir, err = os.MkdirTemp("", "sediment-bench-"); err != nil {
 		return nil, err
 	}
-	r.later(func() { _ = os.RemoveAll(r.dir) })
+	r.onCleanup(func() { _ = os.RemoveAll(r.dir) })
 	if err = r.prepare(ctx); err != nil {
 		r.close()
 		return nil, err
@@ -44,13 +50,24 @@ func newRig(ctx context.Context, o options) (_ *rig, err error) {
 	return r, nil
 }
 
-func (r *rig) findPrograms() (err error) {
-	if r.binary, err = filepath.Abs(r.binary); err != nil {
-		return err
+func (r *harness) findPrograms() (err error) {
+	for _, path := range []string{r.program, r.baseline} {
+		if path == "" {
+			continue
+		}
+		binary, err := exec.LookPath(path)
+		if err == nil {
+			binary, err = filepath.Abs(binary)
+		}
+		if err != nil {
+			return fmt.Errorf(`%w; "make build" builds it`, err)
+		}
+		r.binaries = append(r.binaries, binary)
 	}
-	if _, err = os.Stat(r.binary); err != nil {
-		return fmt.Errorf(`%w; "make bench" builds it`, err)
+	if len(r.binaries) == 0 {
+		return errors.New("-sediment names no program")
 	}
+	r.binary = r.binaries[0]
 	if r.tools, err = filepath.Abs(".tools"); err != nil {
 		return err
 	}
@@ -58,7 +75,7 @@ func (r *rig) findPrograms() (err error) {
 	return err
 }
 
-func (r *rig) prepare(ctx context.Context) (err error) {
+func (r *harness) prepare(ctx context.Context) (err error) {
 	if r.identity, err = (testenv.Identity{}).IssueInto(r.dir, "bench"); err != nil {
 		return err
 	}
@@ -75,35 +92,35 @@ func (r *rig) prepare(ctx context.Context) (err error) {
 	return err
 }
 
-func (r *rig) tool(name string) string { return filepath.Join(r.tools, name, "bin", name) }
+func (r *harness) tool(name string) string { return filepath.Join(r.tools, name, "bin", name) }
 
 // newName returns a name that no directory, prefix or topic of this run has.
-func (r *rig) newName(kind string) string {
+func (r *harness) newName(kind string) string {
 	r.names++
 	return kind + strconv.Itoa(r.names)
 }
 
 // newDir makes a directory that lasts as long as the row.
-func (r *rig) newDir(kind string) (string, error) {
+func (r *harness) newDir(kind string) (string, error) {
 	dir := filepath.Join(r.dir, r.newName(kind))
-	r.later(func() { _ = os.RemoveAll(dir) })
+	r.onCleanup(func() { _ = os.RemoveAll(dir) })
 	return dir, os.Mkdir(dir, 0o700)
 }
 
-// later calls undo when the row ends, or outside a row when the run does.
-func (r *rig) later(undo func()) { r.undo = append(r.undo, undo) }
+// onCleanup calls undo when the row ends, or outside a row when the run does.
+func (r *harness) onCleanup(undo func()) { r.cleanups = append(r.cleanups, undo) }
 
-// undoTo undoes all but the first n steps. A deferred call makes a function a scope.
-func (r *rig) undoTo(n int) {
-	for _, undo := range slices.Backward(r.undo[n:]) {
+// cleanUpTo undoes all but the first n steps. A deferred call makes a function a scope.
+func (r *harness) cleanUpTo(n int) {
+	for _, undo := range slices.Backward(r.cleanups[n:]) {
 		undo()
 	}
-	r.undo = r.undo[:n]
+	r.cleanups = r.cleanups[:n]
 }
 
-func (r *rig) close() { r.undoTo(0) }
+func (r *harness) close() { r.cleanUpTo(0) }
 
-func (r *rig) trace(format string, args ...any) {
+func (r *harness) trace(format string, args ...any) {
 	if r.verbose {
 		fmt.Fprintf(os.Stderr, format+"\n", args...)
 	}
