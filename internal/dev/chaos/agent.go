@@ -11,15 +11,17 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
-// agentSettings make tails and sweeps frequent, so that they race with the faults.
+// agentSettings make tails, expiry and sweeps frequent, so that they race with the faults.
 const agentSettings = `retention: forever
 max_upload_interval: 3s
 rescan_interval: 2s
+retention_interval: 2s
 sweep_interval: 15s
-http: "off"
+http: 127.0.0.1:0
 log_level: debug
 log_format: json
 topics:
+  - {match: "%s", retention: %s}
   - {match: "%s*"}
   - {match: "*", upload: false}
 `
@@ -42,7 +44,7 @@ func (a *agent) start(ctx context.Context) error {
 	const started = `"agent started"`
 	before := bytes.Count(a.log(), []byte(started))
 	a.process = nil
-	return until(ctx, a.String()+" has started", func(context.Context) (err error) {
+	return waitUntil(ctx, a.String()+" has started", func(context.Context) (err error) {
 		if bytes.Count(a.log(), []byte(started)) > before {
 			return nil
 		}
@@ -79,7 +81,7 @@ var crashed = regexp.MustCompile(`(?m)^.*(DATA RACE|panic|fatal error).*$`)
 
 // stop requires a clean exit, and a log without a crash.
 func (a *agent) stop() error {
-	a.process.Stop(patience)
+	a.process.Stop(waitTimeout)
 	if line := crashed.Find(a.log()); line != nil {
 		return fmt.Errorf("%s logged: %s", a, line)
 	}

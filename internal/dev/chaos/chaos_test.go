@@ -19,8 +19,8 @@ func TestMain(m *testing.M) { testenv.Main(m) }
 func TestChaos(t *testing.T) {
 	seeds, err := parseSeeds(cmp.Or(os.Getenv("CHAOS_SEEDS"), "1"))
 	require.NoError(t, err)
-	faults, err := strconv.Atoi(strings.TrimSpace(cmp.Or(os.Getenv("CHAOS_FAULTS"), strconv.Itoa(len(kinds)))))
-	require.True(t, err == nil && faults > 0, "FAULTS is %q, and must be a number above 0", os.Getenv("CHAOS_FAULTS"))
+	faults := countFromEnv(t, "FAULTS", len(quickKinds)+len(slowKinds))
+	slow := countFromEnv(t, "SLOW", len(slowKinds))
 
 	var kafka *testenv.Cluster
 	for _, seed := range seeds {
@@ -28,8 +28,8 @@ func TestChaos(t *testing.T) {
 			kafka = testenv.NewKafka(t, clusterOptions)
 		}
 		passed := t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			if err := newTrial(t, kafka, seed).run(t.Context(), plan(seed, faults)); err != nil {
-				t.Fatalf("%v\nTo run these faults again: SEEDS=%d FAULTS=%d make chaos", err, seed, faults)
+			if err := newScenario(t, kafka, seed).run(t.Context(), plan(seed, faults, slow)); err != nil {
+				t.Fatalf("%v\nTo run these faults again: SEEDS=%d FAULTS=%d SLOW=%d make chaos", err, seed, faults, slow)
 			}
 		})
 		if !passed { // It may have left a broker down, or a move half done.
@@ -37,4 +37,12 @@ func TestChaos(t *testing.T) {
 			kafka = nil
 		}
 	}
+}
+
+func countFromEnv(t *testing.T, name string, fallback int) int {
+	t.Helper()
+	text := cmp.Or(os.Getenv("CHAOS_"+name), strconv.Itoa(fallback))
+	count, err := strconv.Atoi(strings.TrimSpace(text))
+	require.True(t, err == nil && count > 0, "%s is %q, and must be a number above 0", name, text)
+	return count
 }

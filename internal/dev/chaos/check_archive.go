@@ -1,13 +1,18 @@
 package chaos
 
 import (
+	"fmt"
 	"path"
+	"slices"
 	"strings"
+	"time"
 )
 
 // extent is a line of "sediment ls --json".
 type extent struct {
 	partition
+	Cluster  string     `json:"cluster"`
+	TopicID  string     `json:"topic_id"`
 	Start    int64      `json:"start_offset"`
 	End      int64      `json:"end_offset"`
 	Gaps     [][2]int64 `json:"gaps"`
@@ -18,18 +23,39 @@ type extent struct {
 
 type extents map[partition]extent
 
-// checkGrowth compares two listings, at any moment of a run. No election is
-// unclean and nothing expires, so no offset may ever leave the archive.
-func checkGrowth(before, after extents) error {
+// allowance is all that may leave the archive.
+type allowance struct {
+	// expirable is the offset below which records are older than the archive's retention.
+	expirable map[partition]int64
+	// truncations are the offsets that unclean elections have taken, in order.
+	truncations map[partition][][2]int64
+}
+
+// checkGrowth compares two listings, at any moment of a run.
+func checkGrowth(before, after extents, allowed allowance) error {
 	var v violations
 	for p, was := range before {
-		if now := after[p]; now.End < was.End {
+		now, least := after[p], was.End
+		if len(now.Diverged) > len(was.Diverged) {
+			least = min(least, now.Diverged[len(was.Diverged)][0])
+		}
+		if now.End < least {
 			v.add(errShrunk, "%s from %d to %d", p, was.End, now.End)
+		}
+		if now.Start < was.Start {
+			v.add(errUnexpired, "%s started at %d, and now at %d", p, was.Start, now.Start)
+		}
+		if len(now.Diverged) < len(was.Diverged) {
+			v.add(errLost, "%s had %v as diverged, and now has %v", p, was.Diverged, now.Diverged)
 		}
 	}
 	for p, now := range after {
-		if len(now.Diverged) > 0 {
-			v.add(errDiverged, "%s offsets %v", p, now.Diverged)
+		if now.Start > allowed.expirable[p] {
+			v.add(errLost, "%s starts at %d, and must keep all from %d", p, now.Start, allowed.expirable[p])
+		}
+		expected := allowed.truncations[p]
+		if !slices.Equal(now.Diverged, expected[:min(len(expected), len(now.Diverged))]) {
+			v.add(errDiverged, "%s offsets %v, where the cluster lost %v", p, now.Diverged, expected)
 		}
 		if now.Hold {
 			v.add(errRewound, "%s", p)
@@ -38,7 +64,7 @@ func checkGrowth(before, after extents) error {
 	return v.err()
 }
 
-// checkCovered requires every offset below each partition's end.
+// checkCovered requires every offset from the archive's start, which checkGrowth checks, to each end.
 func checkCovered(archive extents, ends map[partition]int64) error {
 	var v violations
 	for p, end := range ends {
@@ -46,7 +72,7 @@ func checkCovered(archive extents, ends map[partition]int64) error {
 		if len(e.Gaps) > 0 {
 			v.add(errGap, "%s offsets %v", p, e.Gaps)
 		}
-		if e.Start > 0 || e.End < end {
+		if e.End < end {
 			v.add(errLost, "%s has offsets [%d, %d) of [0, %d)", p, e.Start, e.End, end)
 		}
 	}
@@ -56,15 +82,26 @@ func checkCovered(archive extents, ends map[partition]int64) error {
 // entry is a line of "sediment ls --entries --json".
 type entry struct {
 	partition
-	Cluster string `json:"cluster"`
-	TopicID string `json:"topic_id"`
 	// Key is that of the .log, if the entry has data.
-	Key string `json:"key"`
+	Key          string `json:"key"`
+	MaxTimestamp int64  `json:"max_timestamp"`
+}
+
+// checkExpired requires that a topic has no entry left that was wholly written before a deadline.
+func checkExpired(entries []entry, topic string, deadline time.Time) error {
+	var v violations
+	for _, e := range entries {
+		if e.Topic == topic && e.MaxTimestamp < deadline.UnixMilli() {
+			v.add(errUnexpired, "%s, %s past its retention", e.Key, deadline.Sub(time.UnixMilli(e.MaxTimestamp)))
+		}
+	}
+	return v.err()
 }
 
 // inventory is what a bucket holds, and what claims it.
 type inventory struct {
-	entries []entry
+	partitions extents
+	entries    []entry
 	// pages are the keys of those that a manifest names.
 	pages            []string
 	keys, unfinished []string
@@ -87,18 +124,24 @@ func checkOrphans(in inventory) error {
 		nameEntry(strings.TrimSuffix(key, ".log"))
 	}
 	for _, e := range in.entries {
-		named[path.Join("_catalog", e.Cluster, "archive.json")] = true
-		named[path.Join("_catalog", e.Cluster, "topics", e.Topic, e.TopicID+".json")] = true
 		if stem, ok := strings.CutSuffix(e.Key, ".log"); ok {
-			named[path.Join(path.Dir(stem), manifestName)] = true
 			nameEntry(stem)
 		}
 	}
+	// A manifest outlives its entries, so it goes by its key without the hash in front.
+	manifests := map[string]bool{}
+	for p, e := range in.partitions {
+		named[path.Join("_catalog", e.Cluster, "archive.json")] = true
+		named[path.Join("_catalog", e.Cluster, "topics", p.Topic, e.TopicID+".json")] = true
+		manifests[path.Join(e.Cluster, p.Topic, e.TopicID, fmt.Sprint(p.Index), manifestName)] = true
+	}
 	var v violations
 	for _, key := range in.keys {
-		if !named[key] && !isGroupRecord(key) {
+		_, unhashed, _ := strings.Cut(key, "/")
+		if !named[key] && !manifests[unhashed] && !isGroupRecord(key) {
 			v.add(errOrphan, "%s", key)
 		}
+		delete(manifests, unhashed) // A partition has only one.
 	}
 	for _, key := range in.unfinished {
 		v.add(errOrphan, "an unfinished upload of %s", key)

@@ -1,21 +1,37 @@
 package chaos
 
+import "slices"
+
 // checkRecords compares a read of a whole topic with the topic's lines in the ledger.
 func checkRecords(ledger []sent, read []record, compacted bool) error {
 	var v violations
 	checkOrder(&v, read)
 	seen := checkRead(&v, ledger, read)
-	owed := ledger
+	required := slices.DeleteFunc(slices.Clone(ledger), notKnownCommitted(ledger, seen))
 	if compacted {
-		owed = lastOfEachKey(ledger)
+		required = lastOfEachKey(required)
 	}
-	for _, s := range owed {
-		if s.Fate == committed && !seen[s.ID] {
+	for _, s := range required {
+		switch {
+		case seen[s.ID]:
+		case s.Outcome == inDoubt:
+			v.add(errPartialTransaction, "%s is shown without %s", s.Transaction, s.record)
+		default:
 			v.add(errLost, "%s", s.record)
 		}
 	}
-	checkWholeTransactions(&v, ledger, seen)
 	return v.err()
+}
+
+// notKnownCommitted counts a transaction in doubt as committed once any of its records was read.
+func notKnownCommitted(ledger []sent, seen map[string]bool) func(sent) bool {
+	shown := map[string]bool{}
+	for _, s := range ledger {
+		if s.Outcome == inDoubt && s.Transaction != "" && seen[s.ID] {
+			shown[s.Transaction] = true
+		}
+	}
+	return func(s sent) bool { return s.Outcome != committed && !shown[s.Transaction] }
 }
 
 func checkOrder(v *violations, read []record) {
@@ -38,11 +54,13 @@ func checkRead(v *violations, ledger []sent, read []record) (seen map[string]boo
 	for _, r := range read {
 		switch s, known := byID[r.ID]; {
 		case !known:
-			v.add(errInvented, "%s", r)
+			v.add(errNeverSent, "%s", r)
 		case seen[r.ID]:
 			v.add(errRepeated, "%s", r)
-		case s.Fate == aborted:
+		case s.Outcome == aborted:
 			v.add(errAborted, "%s", r)
+		case s.Outcome == truncated:
+			v.add(errTruncated, "%s", r)
 		case s.partition != r.partition || s.Offset != r.Offset && s.Offset != unacknowledged:
 			v.add(errReordered, "%s was acknowledged as %s", r, s.record)
 		case s.Key != r.Key || !sameValue(s.Value, r.Value):
@@ -78,30 +96,25 @@ func lastOfEachKey(ledger []sent) (last []sent) {
 	return last
 }
 
-// checkWholeTransactions requires all or nothing of those whose outcome is in doubt.
-func checkWholeTransactions(v *violations, ledger []sent, seen map[string]bool) {
-	shown := map[string]bool{}
+// onlyTruncated returns the ledger as a reader of diverged records must find it.
+func onlyTruncated(ledger []sent) (lines []sent) {
 	for _, s := range ledger {
-		if s.Fate == inDoubt && s.Transaction != "" && seen[s.ID] {
-			shown[s.Transaction] = true
+		if s.Outcome == truncated {
+			lines = append(lines, sent{record: s.record, Outcome: committed})
 		}
 	}
-	for _, s := range ledger {
-		if shown[s.Transaction] && !seen[s.ID] {
-			v.add(errTorn, "%s is shown without %s", s.Transaction, s.record)
-		}
-	}
+	return lines
 }
 
 // ignoringOutcomes returns the ledger as a read-uncommitted consumer must find
 // it: with all that was acknowledged, and perhaps what was not.
 func ignoringOutcomes(ledger []sent) (lines []sent) {
 	for _, s := range ledger {
-		outcome := committed
+		result := committed
 		if s.Offset == unacknowledged {
-			outcome = inDoubt
+			result = inDoubt
 		}
-		lines = append(lines, sent{record: s.record, Fate: outcome})
+		lines = append(lines, sent{record: s.record, Outcome: result})
 	}
 	return lines
 }

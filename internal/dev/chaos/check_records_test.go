@@ -9,7 +9,8 @@ import (
 )
 
 var allViolations = []error{
-	errLost, errRepeated, errReordered, errAltered, errInvented, errAborted, errTorn, errGap, errDiverged, errShrunk, errRewound, errOrphan,
+	errLost, errRepeated, errReordered, errAltered, errNeverSent, errAborted, errPartialTransaction,
+	errTruncated, errUnexpired, errGap, errDiverged, errShrunk, errRewound, errOrphan,
 }
 
 // requireOnly requires exactly these kinds of violation.
@@ -32,6 +33,14 @@ func TestEachViolationInTheRecordsIsCaught(t *testing.T) {
 	changed := func(r record, change func(*record)) record { change(&r); return r }
 	landed := changed(failed, func(r *record) { r.Offset = 4 })
 
+	// Later values of the key of c, and of x.
+	abortedC, doubtfulC := record{first, "abortedC", 4, "l", nil}, record{first, "doubtfulC", 7, "l", nil}
+	newerX := record{first, "newerX", 8, "n", nil}
+	both := append(slices.Clone(transactional),
+		sent{abortedC, aborted, "1"}, sent{doubtfulC, inDoubt, "2"}, sent{newerX, committed, "3"})
+	replaced := record{first, "replaced", 2, "l", new("9")}
+	unclean := append(slices.Clone(plain), sent{replaced, truncated, ""})
+
 	for name, test := range map[string]struct {
 		ledger    []sent
 		compacted bool
@@ -51,7 +60,7 @@ func TestEachViolationInTheRecordsIsCaught(t *testing.T) {
 		"another value":           {plain, false, []record{changed(a, func(r *record) { r.Value = new("2") }), b, c, elsewhere}, errAltered},
 		"another key":             {plain, false, []record{changed(a, func(r *record) { r.Key = "l" }), b, c, elsewhere}, errAltered},
 		"empty for null":          {plain, false, []record{a, changed(b, func(r *record) { r.Value = new("") }), c, elsewhere}, errAltered},
-		"a stranger":              {plain, false, []record{a, b, c, undone, elsewhere}, errInvented},
+		"never sent":              {plain, false, []record{a, b, c, undone, elsewhere}, errNeverSent},
 
 		"an old value is compacted":     {plain, true, []record{b, c, elsewhere}, nil},
 		"an old value stays":            {plain, true, []record{a, b, c, elsewhere}, nil},
@@ -61,12 +70,22 @@ func TestEachViolationInTheRecordsIsCaught(t *testing.T) {
 
 		"a doubtful commit failed":        {transactional, false, []record{a, b, c, elsewhere}, nil},
 		"a doubtful commit landed":        {transactional, false, []record{a, b, c, x, elsewhere, y}, nil},
-		"half of a doubtful commit":       {transactional, false, []record{a, b, c, x, elsewhere}, errTorn},
+		"half of a doubtful commit":       {transactional, false, []record{a, b, c, x, elsewhere}, errPartialTransaction},
 		"an aborted record":               {transactional, false, []record{a, b, c, undone, elsewhere}, errAborted},
 		"an aborted, unacknowledged one":  {transactional, false, []record{a, b, c, landed, elsewhere}, errAborted},
 		"uncommitted: the acknowledged":   {ignoringOutcomes(transactional), false, []record{a, b, c, undone, x, elsewhere, y}, nil},
 		"uncommitted: and one more":       {ignoringOutcomes(transactional), false, []record{a, b, c, undone, landed, x, elsewhere, y}, nil},
 		"uncommitted: no aborted records": {ignoringOutcomes(transactional), false, []record{a, b, c, x, elsewhere, y}, errLost},
+
+		"compacted: a doubtful commit failed": {both, true, []record{b, c, newerX, elsewhere}, nil},
+		"compacted: a doubtful commit landed": {both, true, []record{b, doubtfulC, newerX, elsewhere, y}, nil},
+		"compacted: half of it":               {both, true, []record{b, c, newerX, elsewhere, y}, errPartialTransaction},
+		"compacted: by an aborted record":     {both, true, []record{b, newerX, elsewhere}, errLost},
+
+		"a truncated record is gone": {unclean, false, []record{a, b, c, elsewhere}, nil},
+		"it is still shown":          {unclean[3:], false, []record{replaced, elsewhere}, errTruncated},
+		"it is diverged":             {onlyTruncated(unclean), false, []record{replaced}, nil},
+		"it is not diverged":         {onlyTruncated(unclean), false, nil, errLost},
 	} {
 		t.Run(name, func(t *testing.T) {
 			if err := checkRecords(test.ledger, test.read, test.compacted); test.want == nil {
@@ -81,7 +100,7 @@ func TestEachViolationInTheRecordsIsCaught(t *testing.T) {
 func TestAReportNamesAFewRecordsAndCountsTheRest(t *testing.T) {
 	var ledger []sent
 	for offset := range int64(100) {
-		ledger = append(ledger, sent{record: record{partition: first, ID: "a", Offset: offset}, Fate: committed})
+		ledger = append(ledger, sent{record: record{partition: first, ID: "a", Offset: offset}, Outcome: committed})
 	}
 	err := checkRecords(ledger, nil, false)
 	require.ErrorContains(t, err, "lost: a at t-0 offset 4\nlost: 95 more")

@@ -23,7 +23,7 @@ func (c commands) command(ctx context.Context, args ...string) *exec.Cmd {
 
 // output returns what a command that succeeds prints.
 func (c commands) output(ctx context.Context, args ...string) ([]byte, error) {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	var stderr bytes.Buffer
 	cmd := c.command(ctx, args...)
@@ -60,13 +60,14 @@ func (c commands) extents(ctx context.Context) (extents, error) {
 	return all, err
 }
 
-func (c commands) consume(ctx context.Context, topic, isolation string) (records []record, _ error) {
+func (c commands) consume(ctx context.Context, topic string, flags ...string) (records []record, _ error) {
 	type header struct{ Key, Value string }
 	type consumed struct {
 		record
 		Headers []header
 	}
-	lines, err := jsonLines[consumed](ctx, c, "consume", "--topic", topic, "--isolation", isolation, "--format", "json")
+	args := append([]string{"consume", "--topic", topic, "--format", "json"}, flags...)
+	lines, err := jsonLines[consumed](ctx, c, args...)
 	for _, line := range lines {
 		if len(line.Headers) == 1 && line.Headers[0].Key == idHeader {
 			line.ID = line.Headers[0].Value

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"net/http"
+	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
@@ -14,19 +15,17 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
-// trapWait is how long a fault waits for the write that it wants to interrupt.
+// holdWriteTimeout is how long a fault waits for the write that it wants to interrupt.
 // There may be none: other faults move leaders, and stop the store.
-const trapWait = 8 * time.Second
+const holdWriteTimeout = 8 * time.Second
 
-// trap holds back an agent's next write of a key with this suffix. release lets
-// it through, even if the agent has died since, and waits for the store's answer.
-func (t *trial) trap(ctx context.Context, a *agent, suffix string) (caught string, release func()) {
+// holdWrite holds back an agent's next write that matches. await waits for one, and describes
+// it. release lets it through, even if the agent has died since, and waits for the store's answer.
+func holdWrite(a *agent, match func(*url.URL) bool) (await func(context.Context) string, release func()) {
 	keys, released, answered := make(chan string, 1), make(chan struct{}), make(chan struct{})
 	hits := a.proxy.Inject(testenv.Rule{
 		Times: 1,
-		Match: func(r testenv.Request) bool {
-			return r.Method == http.MethodPut && strings.HasSuffix(r.URL.Path, suffix)
-		},
+		Match: func(r testenv.Request) bool { return r.Method == http.MethodPut && match(r.URL) },
 		Fault: func(e *testenv.Exchange) {
 			defer close(answered)
 			keys <- e.URL.Path
@@ -39,88 +38,123 @@ func (t *trial) trap(ctx context.Context, a *agent, suffix string) (caught strin
 			<-answered
 		}
 	})
-	select {
-	case key := <-keys:
-		return "while it writes " + key[max(0, strings.Index(key, "seed")):], release
-	case <-time.After(trapWait):
-	case <-ctx.Done():
-	}
-	return "between writes", release
+	return func(ctx context.Context) string {
+		select {
+		case key := <-keys:
+			return "while it writes " + key[max(0, strings.Index(key, "seed")):]
+		case <-time.After(holdWriteTimeout):
+		case <-ctx.Done():
+		}
+		return "between writes"
+	}, release
 }
 
-func (t *trial) killAgent(ctx context.Context, d dice) error {
-	return t.crash(ctx, d, func(*agent) error { return nil })
+func hasSuffix(suffix string) func(*url.URL) bool {
+	return func(u *url.URL) bool { return strings.HasSuffix(u.Path, suffix) }
+}
+
+func (s *scenario) killAgent(ctx context.Context, rng random) error {
+	return s.crashInUpload(ctx, rng, nil)
+}
+
+// killAgentInMultipartUpload leaves an unfinished upload for a sweep to abort.
+func (s *scenario) killAgentInMultipartUpload(ctx context.Context, rng random) error {
+	now, err := s.placement(ctx)
+	if err != nil {
+		return err
+	}
+	p := pick(rng, partitionsOf(s.topics.large))
+	a := s.agents[now[p][0]-1]
+	await, release := holdWrite(a, func(u *url.URL) bool { return u.Query().Get("partNumber") == "2" })
+	defer release()
+	if _, err := s.load.produceExtra(ctx, rng, p, 1, committed); err != nil {
+		return err
+	}
+	return s.crash(ctx, rng, a, await(ctx), release, nil)
 }
 
 // wipeCheckpoint has an agent come back to no checkpoint, or to noise in its place.
-func (t *trial) wipeCheckpoint(ctx context.Context, d dice) error {
-	return t.crash(ctx, d, func(a *agent) error {
-		if d.heads() {
-			t.note("remove the checkpoint of %s", a)
+func (s *scenario) wipeCheckpoint(ctx context.Context, rng random) error {
+	return s.crashInUpload(ctx, rng, func(a *agent) error {
+		if rng.coinFlip() {
+			s.logf("remove the checkpoint of %s", a)
 			return os.RemoveAll(a.stateDir)
 		}
-		t.note("overwrite the checkpoint of %s", a)
+		s.logf("overwrite the checkpoint of %s", a)
+		noise := []byte(strings.Repeat("noise", 8<<10))
 		files, err := os.ReadDir(a.stateDir)
 		for _, file := range files {
-			err = errors.Join(err, os.WriteFile(filepath.Join(a.stateDir, file.Name()), []byte(strings.Repeat("noise", 8<<10)), 0o600))
+			err = errors.Join(err, os.WriteFile(filepath.Join(a.stateDir, file.Name()), noise, 0o600))
 		}
 		return err
 	})
 }
 
-// crash kills an agent at one step of an upload, and starts it again.
-func (t *trial) crash(ctx context.Context, d dice, meanwhile func(*agent) error) error {
-	a, err := t.busyAgent(ctx, d)
+// crashInUpload crashes an agent at one step of an upload.
+func (s *scenario) crashInUpload(ctx context.Context, rng random, whileDown func(*agent) error) error {
+	a, err := s.leadersAgent(ctx, rng)
 	if err != nil {
 		return err
 	}
-	caught, release := t.trap(ctx, a, pick(d, []string{".log", ".index", manifestName}))
+	await, release := holdWrite(a, hasSuffix(pick(rng, []string{".log", ".index", manifestName})))
 	defer release()
+	return s.crash(ctx, rng, a, await(ctx), release, whileDown)
+}
+
+// crash kills an agent whose write is held, and starts it again. whileDown may be nil.
+func (s *scenario) crash(
+	ctx context.Context, rng random, a *agent, when string, release func(), whileDown func(*agent) error,
+) error {
 	if err := a.alive(); err != nil {
 		return err
 	}
-	t.note("kill %s %s", a, caught)
+	s.logf("kill %s %s", a, when)
 	a.kill()
-	if d.heads() { // Otherwise the dead agent's write lands behind its successor's back.
+	if rng.coinFlip() { // Otherwise the dead agent's write lands behind its successor's back.
 		release()
 	}
-	err = meanwhile(a)
-	sleep(ctx, d.between(0, 2*time.Second))
+	var err error
+	if whileDown != nil {
+		err = whileDown(a)
+	}
+	sleep(ctx, rng.between(0, 2*time.Second))
 	return errors.Join(err, a.start(ctx))
 }
 
 // pauseAgent freezes an agent in the middle of a commit, until other agents have
 // taken over its partitions and committed too. Only the store can refuse it then.
-func (t *trial) pauseAgent(ctx context.Context, d dice) error {
-	a, err := t.busyAgent(ctx, d)
+func (s *scenario) pauseAgent(ctx context.Context, rng random) error {
+	a, err := s.leadersAgent(ctx, rng)
 	if err != nil {
 		return err
 	}
-	caught, release := t.trap(ctx, a, manifestName)
+	await, release := holdWrite(a, hasSuffix(manifestName))
 	defer release()
-	t.note("pause %s %s", a, caught)
+	s.logf("pause %s %s", a, await(ctx))
 	if err := a.process.Signal(syscall.SIGSTOP); err != nil {
 		return err
 	}
-	err = t.takeOver(ctx, a)
+	err = s.takeOver(ctx, a)
 	release()
 	// At once, since the new leader's agent would soon repair an overwritten manifest.
-	err = errors.Join(err, t.watch.check(ctx))
+	err = errors.Join(err, s.monitor.check(ctx))
 	return errors.Join(err, a.process.Signal(syscall.SIGCONT))
 }
 
 // takeOver moves a broker's leaderships, and waits until newer records are archived.
-func (t *trial) takeOver(ctx context.Context, from *agent) error {
-	now, err := t.placement(ctx)
+func (s *scenario) takeOver(ctx context.Context, from *agent) error {
+	now, err := s.placement(ctx)
 	if err != nil {
 		return err
 	}
 	moved, ends := now.handedOver(from.broker.ID), map[partition]int64{}
-	if err := t.place(ctx, moved); err != nil {
+	if err := s.place(ctx, moved); err != nil {
 		return err
 	}
-	for p := range moved {
-		ends[p] = t.load.end(p) + 1
+	for _, p := range s.topics.busyPartitions() {
+		if moved[p] != nil {
+			ends[p] = s.load.end(p) + 1
+		}
 	}
-	return t.watch.waitCovered(ctx, ends)
+	return s.monitor.waitCovered(ctx, ends)
 }

@@ -4,63 +4,127 @@ import (
 	"context"
 	"path/filepath"
 	"slices"
+
+	"golang.org/x/sync/errgroup"
 )
 
 // killBroker crashes a leader, and starts it again once others have taken over.
-func (t *trial) killBroker(ctx context.Context, d dice) error {
-	if err := t.waitInSync(ctx); err != nil {
+func (s *scenario) killBroker(ctx context.Context, rng random) error {
+	if err := s.waitInSync(ctx); err != nil {
 		return err
 	}
-	a, err := t.busyAgent(ctx, d)
+	a, err := s.leadersAgent(ctx, rng)
 	if err != nil {
 		return err
 	}
-	t.note("kill broker %d", a.broker.ID)
+	s.logf("kill broker %d", a.broker.ID)
 	a.broker.Kill()
 	// It cannot join before the controller has fenced it, which moves its leaderships.
 	if err := a.broker.Start(ctx); err != nil {
 		return err
 	}
-	return t.waitInSync(ctx)
+	return s.waitInSync(ctx)
 }
 
-// moveLeaders hands over all that one broker leads, and sometimes hands it straight back.
-func (t *trial) moveLeaders(ctx context.Context, d dice) error {
-	before, err := t.placement(ctx)
+// electUncleanLeader makes the cluster lose records that are archived, and give
+// their offsets to others. It is the partition's only producer meanwhile, so it knows exactly which.
+func (s *scenario) electUncleanLeader(ctx context.Context, rng random) error {
+	p := pick(rng, partitionsOf(s.topics.plain))
+	resume := s.load.pause(p)
+	defer resume()
+	if err := s.waitInSync(ctx); err != nil {
+		return err
+	}
+	now, err := s.placement(ctx)
 	if err != nil {
 		return err
 	}
-	broker, back := before[pick(d, t.topics.partitions())][0], d.heads()
-	t.note("move leaders to %v (and back: %t)", before.handedOver(broker), back)
-	if err := t.place(ctx, before.handedOver(broker)); err != nil || !back {
+	leader, follower, shared := s.kafka.Broker(now[p][0]), s.kafka.Broker(now[p][1]), s.load.end(p)
+	s.logf("stop broker %d, which follows %s up to offset %d", follower.ID, p, shared)
+	follower.Stop()
+	lostEnd, err := s.load.produceExtra(ctx, rng, p, 1+rng.IntN(window/2), truncated)
+	if err != nil {
 		return err
 	}
-	return t.place(ctx, before)
+	if err := s.monitor.waitCovered(ctx, map[partition]int64{p: lostEnd}); err != nil {
+		return err
+	}
+
+	lost := [2]int64{shared, lostEnd}
+	s.monitor.expectTruncation(p, lost)
+	s.logf("kill broker %d, and elect broker %d without offsets %v of %s", leader.ID, follower.ID, lost, p)
+	leader.Kill()
+	if err := follower.Start(ctx); err != nil {
+		return err
+	}
+	if err := s.kafka.ElectUnclean(ctx, p.Topic, p.Index, follower.ID); err != nil {
+		return err
+	}
+	var both errgroup.Group
+	both.Go(func() error { return leader.Start(ctx) })
+	both.Go(func() error { return s.reuseOffsets(ctx, rng, p, lost) })
+	if err := both.Wait(); err != nil {
+		return err
+	}
+	s.logf("exercised: the archive has followed the truncation of %s, and keeps %v as diverged", p, lost)
+	return s.waitInSync(ctx)
+}
+
+// reuseOffsets writes past the lost offsets, before or after the archive has set them aside.
+// Until it has, the ends that the ledger and the paused producer know are too high.
+func (s *scenario) reuseOffsets(ctx context.Context, rng random, p partition, lost [2]int64) error {
+	if rng.coinFlip() {
+		if err := s.monitor.waitDiverged(ctx, p, lost); err != nil {
+			return err
+		}
+	}
+	end, err := s.load.produceExtra(ctx, rng, p, int(lost[1]-lost[0])+1, committed)
+	if err != nil {
+		return err
+	}
+	if err := s.monitor.waitDiverged(ctx, p, lost); err != nil {
+		return err
+	}
+	return s.monitor.waitCovered(ctx, map[partition]int64{p: end})
+}
+
+// moveLeaders hands over all that one broker leads, and sometimes hands it straight back.
+func (s *scenario) moveLeaders(ctx context.Context, rng random) error {
+	before, err := s.placement(ctx)
+	if err != nil {
+		return err
+	}
+	broker, back := before[pick(rng, s.topics.busyPartitions())][0], rng.coinFlip()
+	s.logf("move leaders to %v (and back: %t)", before.handedOver(broker), back)
+	if err := s.place(ctx, before.handedOver(broker)); err != nil || !back {
+		return err
+	}
+	return s.place(ctx, before)
 }
 
 // moveReplica takes a partition from its leader, and has it led by the broker
 // that had no replica. That one copies only the local retention, and rolls elsewhere.
-func (t *trial) moveReplica(ctx context.Context, d dice) error {
-	now, err := t.placement(ctx)
+func (s *scenario) moveReplica(ctx context.Context, rng random) error {
+	now, err := s.placement(ctx)
 	if err != nil {
 		return err
 	}
-	p := pick(d, t.topics.partitions())
+	p := pick(rng, s.topics.partitions())
 	replicas := append(without([]int32{1, 2, 3}, now[p]...), now[p][1:]...)
-	t.note("move %s from brokers %v to %v", p, now[p], replicas)
-	return t.place(ctx, placement{p: replicas})
+	s.logf("move %s from brokers %v to %v", p, now[p], replicas)
+	return s.place(ctx, placement{p: replicas})
 }
 
 // moveDirectory moves a leader's replica to its other log directory.
-func (t *trial) moveDirectory(ctx context.Context, d dice) error {
-	now, err := t.placement(ctx)
+func (s *scenario) moveDirectory(ctx context.Context, rng random) error {
+	now, err := s.placement(ctx)
 	if err != nil {
 		return err
 	}
-	p := pick(d, t.topics.partitions())
-	broker := t.kafka.Broker(now[p][0])
+	p := pick(rng, s.topics.partitions())
+	broker := s.kafka.Broker(now[p][0])
 	from := slices.Index(broker.LogDirs, filepath.Dir(broker.PartitionDir(p.Topic, p.Index)))
 	target := broker.LogDirs[(from+1)%len(broker.LogDirs)]
-	t.note("move %s to %s on broker %d", p, filepath.Base(target), broker.ID)
-	return t.kafka.MoveToDir(ctx, broker, p.Topic, p.Index, target)
+	s.logf("move %s to %s on broker %d", p, filepath.Base(target), broker.ID)
+	return s.kafka.MoveToDir(ctx, broker, p.Topic, p.Index, target)
 }

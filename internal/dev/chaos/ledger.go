@@ -2,8 +2,10 @@ package chaos
 
 import (
 	"fmt"
+	"math"
 	"slices"
 	"sync"
+	"time"
 )
 
 // partition names one partition of a topic.
@@ -31,21 +33,23 @@ func (r record) String() string {
 	return fmt.Sprintf("%s at %s offset %d", r.ID, r.partition, r.Offset)
 }
 
-// fate is what a producer knows of a record.
-type fate string
+// outcome is what a producer knows of a record.
+type outcome string
 
 const (
-	committed fate = "committed"
-	aborted   fate = "aborted"
-	// inDoubt is the fate of a transaction whose commit got no clear answer.
-	inDoubt fate = "in doubt"
+	committed outcome = "committed"
+	aborted   outcome = "aborted"
+	// inDoubt is the outcome of a transaction whose commit got no clear answer.
+	inDoubt outcome = "in doubt"
+	// truncated records were acknowledged, and then lost in an unclean election.
+	truncated outcome = "truncated"
 )
 
 // sent is a line of the ledger.
 type sent struct {
 	record
-	Fate        fate   `json:"fate"`
-	Transaction string `json:"transaction,omitzero"`
+	Outcome     outcome `json:"outcome"`
+	Transaction string  `json:"transaction,omitzero"`
 }
 
 // ledger is the producers' own record of what the brokers told them.
@@ -53,16 +57,35 @@ type ledger struct {
 	mu   sync.Mutex
 	sent []sent
 	ends map[partition]int64
+	// timestamps has those of the acknowledged records, by offset.
+	timestamps map[partition]map[int64]time.Time
 }
 
-// acknowledge notes how far a partition reaches, before the record's fate is known.
-func (l *ledger) acknowledge(r record) {
+// acknowledge notes how far a partition reaches, before the record's outcome is known.
+func (l *ledger) acknowledge(r record, timestamp time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ends == nil {
-		l.ends = map[partition]int64{}
+		l.ends, l.timestamps = map[partition]int64{}, map[partition]map[int64]time.Time{}
+	}
+	if l.timestamps[r.partition] == nil {
+		l.timestamps[r.partition] = map[int64]time.Time{}
 	}
 	l.ends[r.partition] = max(l.ends[r.partition], r.Offset+1)
+	l.timestamps[r.partition][r.Offset] = timestamp
+}
+
+// firstAfter returns the lowest acknowledged offset with a later timestamp, or math.MaxInt64.
+func (l *ledger) firstAfter(p partition, moment time.Time) int64 {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	first := int64(math.MaxInt64)
+	for offset, timestamp := range l.timestamps[p] {
+		if timestamp.After(moment) {
+			first = min(first, offset)
+		}
+	}
+	return first
 }
 
 // end returns the offset after the last acknowledged one.
@@ -72,11 +95,11 @@ func (l *ledger) end(p partition) int64 {
 	return l.ends[p]
 }
 
-func (l *ledger) settle(records []record, outcome fate, transaction string) {
+func (l *ledger) add(records []record, result outcome, transaction string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for _, r := range records {
-		l.sent = append(l.sent, sent{r, outcome, transaction})
+		l.sent = append(l.sent, sent{r, result, transaction})
 	}
 }
 

@@ -17,33 +17,44 @@ const (
 	idHeader = "id"
 	// pace is the mean pause of a producer between two batches.
 	pace = 300 * time.Millisecond
+	// largePace is the same for the topic with large records.
+	largePace = 45 * time.Second
 )
 
-// load is the producers of one trial.
+// load is the producers of one scenario.
 type load struct {
 	ledger
-	kafka *testenv.Cluster
-	watch *watch
+	kafka   *testenv.Cluster
+	topics  topics
+	monitor *monitor
 	// unbounded lifts the window.
 	unbounded atomic.Bool
+	// sending is locked while a partition's producer has a batch in flight. Transactions do not use it.
+	sending map[partition]*sync.Mutex
+	// extras counts the producers that faults have started.
+	extras atomic.Int64
 
 	stopping  context.Context
 	stop      context.CancelFunc
-	abandon   context.CancelFunc
+	cancel    context.CancelFunc
 	producers sync.WaitGroup
 	failures  chan error
 }
 
-// start runs a producer for each plain or compacted partition, and two whose
-// transactions interleave on both partitions of their topic.
-func (l *load) start(ctx context.Context, t topics, d dice) {
-	ctx, l.abandon = context.WithCancel(ctx)
+// start runs a producer for each partition. The transactions of a topic's two
+// producers interleave on both of its partitions.
+func (l *load) start(ctx context.Context, rng random) {
+	ctx, l.cancel = context.WithCancel(ctx)
 	l.stopping, l.stop = context.WithCancel(ctx)
-	l.failures = make(chan error, len(t.partitions()))
-	for _, p := range t.partitions() {
-		producer := &producer{load: l, name: p.String(), dice: newDice(d.Uint64()), tombstones: p.Topic == t.compacted}
+	partitions := l.topics.partitions()
+	l.failures, l.sending = make(chan error, len(partitions)), map[partition]*sync.Mutex{}
+	for _, p := range partitions {
+		l.sending[p] = new(sync.Mutex)
+	}
+	for _, p := range partitions {
+		producer := &producer{load: l, name: p.String(), rng: newRandom(rng.Uint64())}
 		run := producer.produce
-		if p.Topic == t.transactional {
+		if l.topics.isTransactional(p.Topic) {
 			run = producer.transact
 		}
 		l.producers.Go(func() {
@@ -52,6 +63,35 @@ func (l *load) start(ctx context.Context, t topics, d dice) {
 			}
 		})
 	}
+}
+
+// pause stops a partition's producer between two batches.
+func (l *load) pause(p partition) (resume func()) {
+	l.sending[p].Lock()
+	return l.sending[p].Unlock
+}
+
+// produceExtra writes at least count records with a new producer, and returns the offset after them.
+func (l *load) produceExtra(ctx context.Context, rng random, to partition, count int, result outcome) (int64, error) {
+	p := &producer{load: l, name: fmt.Sprint("extra-", l.extras.Add(1)), rng: rng}
+	client, err := p.connect(ctx, to)
+	if err != nil {
+		return 0, err
+	}
+	defer client.Close()
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
+	defer cancel()
+	var end int64
+	for p.records < count {
+		p.waitForWindow(ctx, to)
+		batch, err := p.send(ctx, client, to)
+		if err != nil {
+			return 0, fmt.Errorf("producer %s: %w", p.name, err)
+		}
+		l.add(batch, result, "")
+		end = batch[len(batch)-1].Offset + 1
+	}
+	return end, nil
 }
 
 // failed returns the errors that have ended producers since the last call.
@@ -65,13 +105,13 @@ func (l *load) failed() (err error) {
 // finish lets each producer complete its batch or transaction.
 func (l *load) finish() error {
 	l.stop()
-	defer time.AfterFunc(patience, l.abandon).Stop()
+	defer time.AfterFunc(waitTimeout, l.cancel).Stop()
 	l.producers.Wait()
 	return l.failed()
 }
 
 func (l *load) close() {
-	l.abandon()
+	l.cancel()
 	l.producers.Wait()
 }
 

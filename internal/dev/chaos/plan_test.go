@@ -8,24 +8,37 @@ import (
 )
 
 func TestASeedDecidesThePlan(t *testing.T) {
-	require.True(t, slices.EqualFunc(plan(7, 30), plan(7, 30), slices.Equal))
-	require.False(t, slices.EqualFunc(plan(7, 30), plan(8, 30), slices.Equal))
+	require.True(t, slices.EqualFunc(plan(7, 30, 2), plan(7, 30, 2), slices.Equal))
+	require.False(t, slices.EqualFunc(plan(7, 30, 2), plan(8, 30, 2), slices.Equal))
 }
 
-func TestAPlanHasEveryKindAndNoClash(t *testing.T) {
+func TestAPlanHasEveryKindAndNoConflict(t *testing.T) {
+	kinds := len(quickKinds) + len(slowKinds)
 	for seed := range uint64(20) {
-		n := len(kinds) + int(seed)
-		rounds, names := plan(seed, n), map[string]bool{}
+		n := kinds + int(seed)
+		rounds, names := plan(seed, n, len(slowKinds)), map[string]bool{}
 		require.Len(t, slices.Concat(rounds...), n)
 		require.Less(t, len(rounds), n, "no faults overlap")
 		for _, round := range rounds {
-			var taken parts
+			var used resources
 			for _, f := range round {
-				require.Zero(t, taken&f.takes, f.name)
-				taken, names[f.name] = taken|f.takes, true
+				require.Zero(t, used&f.uses, f.name)
+				used, names[f.name] = used|f.uses, true
 			}
 		}
-		require.Len(t, names, len(kinds))
+		require.Len(t, names, kinds)
+	}
+}
+
+func TestTenSeedsHaveEachSlowKindSeveralTimes(t *testing.T) {
+	counts := map[*faultKind]int{}
+	for seed := range uint64(10) {
+		for _, f := range slices.Concat(plan(1+seed, 22, 2)...) {
+			counts[f.faultKind]++
+		}
+	}
+	for _, kind := range slowKinds {
+		require.GreaterOrEqual(t, counts[kind], 4, kind.name)
 	}
 }
 

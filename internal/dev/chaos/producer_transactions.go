@@ -11,12 +11,12 @@ import (
 // error a new client takes over the transactional id, which ends what was open.
 func (p *producer) transact(ctx context.Context, home partition) error {
 	for {
-		client, err := p.newClient(kgo.TransactionalID(p.name), kgo.TransactionTimeout(patience))
+		client, err := p.load.newClient(kgo.TransactionalID(p.name), kgo.TransactionTimeout(waitTimeout))
 		if err != nil {
 			return err
 		}
 		for err == nil {
-			if err = p.transaction(ctx, client, partitionsOf(home.Topic)); p.stopping.Err() != nil {
+			if err = p.transaction(ctx, client, partitionsOf(home.Topic)); p.load.stopping.Err() != nil {
 				break
 			}
 		}
@@ -34,10 +34,10 @@ func (p *producer) transaction(ctx context.Context, client *kgo.Client, partitio
 		return err
 	}
 	var records []record
-	name, outcome := fmt.Sprintf("the transaction after %s#%d", p.name, p.records), aborted
-	defer func() { p.settle(records, outcome, name) }()
-	for range 1 + p.dice.IntN(10) {
-		to := pick(p.dice, partitions)
+	name, result := fmt.Sprintf("the transaction after %s#%d", p.name, p.records), aborted
+	defer func() { p.load.add(records, result, name) }()
+	for range 1 + p.rng.IntN(10) {
+		to := pick(p.rng, partitions)
 		if !p.await(to) {
 			break
 		}
@@ -46,13 +46,13 @@ func (p *producer) transaction(ctx context.Context, client *kgo.Client, partitio
 			return err
 		}
 	}
-	if p.dice.IntN(3) == 0 {
+	if p.rng.IntN(3) == 0 {
 		return client.EndTransaction(ctx, kgo.TryAbort)
 	}
-	outcome = inDoubt
+	result = inDoubt
 	err := client.EndTransaction(ctx, kgo.TryCommit)
 	if err == nil {
-		outcome = committed
+		result = committed
 	}
 	return err
 }

@@ -3,7 +3,9 @@ package chaos
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strconv"
+	"time"
 
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
@@ -18,6 +20,11 @@ const (
 	window = 60
 	// retentionBytes holds the window and the records in flight, each in a batch of its own.
 	retentionBytes = (window + 12) * (valueBytes + 110)
+	// largeValueBytes is more than a part, so that each such record takes a multipart upload.
+	largeValueBytes = 9 << 20
+	largeBatchBytes = largeValueBytes + 1<<10
+	// archiveRetention applies to the expiring topic only.
+	archiveRetention = 20 * time.Second
 )
 
 // clusterOptions give each partition two of the three brokers, so that replicas can move.
@@ -29,14 +36,27 @@ var clusterOptions = testenv.KafkaOptions{Brokers: 3, LogDirs: 2, Properties: ma
 	"log.cleaner.backoff.ms":                        "2000",
 }}
 
-// topics are the names of one trial's.
-type topics struct{ plain, transactional, compacted string }
+// topics are the names of one scenario's.
+type topics struct{ plain, transactional, compacted, compactedTransactional, expiring, large string }
 
 func newTopics(prefix string) topics {
-	return topics{prefix + "plain", prefix + "transactional", prefix + "compacted"}
+	return topics{
+		plain: prefix + "plain", transactional: prefix + "transactional", compacted: prefix + "compacted",
+		compactedTransactional: prefix + "compacted-transactional", expiring: prefix + "expiring", large: prefix + "large",
+	}
 }
 
-func (t topics) names() []string { return []string{t.plain, t.transactional, t.compacted} }
+func (t topics) names() []string {
+	return []string{t.plain, t.transactional, t.compacted, t.compactedTransactional, t.expiring, t.large}
+}
+
+func (t topics) isCompacted(name string) bool {
+	return name == t.compacted || name == t.compactedTransactional
+}
+
+func (t topics) isTransactional(name string) bool {
+	return name == t.transactional || name == t.compactedTransactional
+}
 
 func partitionsOf(topics ...string) (all []partition) {
 	for _, topic := range topics {
@@ -49,13 +69,28 @@ func partitionsOf(topics ...string) (all []partition) {
 
 func (t topics) partitions() []partition { return partitionsOf(t.names()...) }
 
+// busyPartitions are those that get several records a second.
+func (t topics) busyPartitions() []partition {
+	return slices.DeleteFunc(t.partitions(), func(p partition) bool { return p.Topic == t.large })
+}
+
+func (t topics) configs(name string) map[string]string {
+	if name == t.large {
+		size := strconv.Itoa(largeBatchBytes)
+		return map[string]string{"segment.bytes": size, "max.message.bytes": size}
+	}
+	configs := map[string]string{
+		"segment.bytes": strconv.Itoa(segmentBytes), "retention.bytes": strconv.Itoa(retentionBytes),
+	}
+	if t.isCompacted(name) {
+		configs["cleanup.policy"], configs["min.cleanable.dirty.ratio"] = "compact", "0.1"
+	}
+	return configs
+}
+
 func (t topics) create(ctx context.Context, kafka *testenv.Cluster) error {
 	for _, name := range t.names() {
-		configs := map[string]string{"segment.bytes": strconv.Itoa(segmentBytes), "retention.bytes": strconv.Itoa(retentionBytes)}
-		if name == t.compacted {
-			configs["cleanup.policy"], configs["min.cleanable.dirty.ratio"] = "compact", "0.1"
-		}
-		if err := kafka.CreateTopic(ctx, name, partitionsPerTopic, configs); err != nil {
+		if err := kafka.CreateTopic(ctx, name, partitionsPerTopic, t.configs(name)); err != nil {
 			return err
 		}
 	}

@@ -8,18 +8,20 @@ import (
 
 // The ways in which an archive can break its promises.
 var (
-	errLost      = errors.New("lost")
-	errRepeated  = errors.New("repeated")
-	errReordered = errors.New("reordered")
-	errAltered   = errors.New("altered")
-	errInvented  = errors.New("never sent")
-	errAborted   = errors.New("aborted, yet shown")
-	errTorn      = errors.New("part of a transaction")
-	errGap       = errors.New("gap")
-	errDiverged  = errors.New("archived before it was committed")
-	errShrunk    = errors.New("the archive's end went back")
-	errRewound   = errors.New("marked as rewound")
-	errOrphan    = errors.New("orphan")
+	errLost               = errors.New("lost")
+	errRepeated           = errors.New("repeated")
+	errReordered          = errors.New("reordered")
+	errAltered            = errors.New("altered")
+	errNeverSent          = errors.New("never sent")
+	errAborted            = errors.New("aborted, yet shown")
+	errPartialTransaction = errors.New("part of a transaction")
+	errGap                = errors.New("gap")
+	errDiverged           = errors.New("set aside, though the cluster did not lose it")
+	errTruncated          = errors.New("lost by the cluster, yet shown")
+	errUnexpired          = errors.New("past its retention, yet there")
+	errShrunk             = errors.New("the archive's end went back")
+	errRewound            = errors.New("marked as rewound")
+	errOrphan             = errors.New("orphan")
 )
 
 // examples is how many violations of one kind a report spells out.

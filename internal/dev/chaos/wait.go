@@ -7,15 +7,15 @@ import (
 )
 
 const (
-	// patience bounds every wait. Only a run that fails spends it.
-	patience     = 4 * time.Minute
+	// waitTimeout bounds every wait. Only a run that fails spends it.
+	waitTimeout  = 4 * time.Minute
 	tryTimeout   = 30 * time.Second
 	pollInterval = 200 * time.Millisecond
 )
 
-// until calls try until it succeeds. If it gives up, it returns the last error.
-func until(ctx context.Context, what string, try func(context.Context) error) error {
-	for deadline := time.Now().Add(patience); ; sleep(ctx, pollInterval) {
+// waitUntil calls try until it succeeds. If it gives up, it returns the last error.
+func waitUntil(ctx context.Context, what string, try func(context.Context) error) error {
+	for deadline := time.Now().Add(waitTimeout); ; sleep(ctx, pollInterval) {
 		attempt, cancel := context.WithTimeout(ctx, tryTimeout)
 		err := try(attempt)
 		cancel()

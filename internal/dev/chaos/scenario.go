@@ -1,0 +1,122 @@
+package chaos
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+// scenario is the run of one seed. Scenarios take turns on a cluster, and each has its
+// own topics, bucket and agents.
+type scenario struct {
+	tb       testing.TB
+	kafka    *testenv.Cluster
+	topics   topics
+	bucket   store.Store
+	commands commands
+	monitor  *monitor
+	load     *load
+	agents   []*agent // by broker id, from 1
+	dir      string
+	journal  *os.File
+	// delayed is read-locked by each request that a proxy has yet to send to the store.
+	delayed sync.RWMutex
+}
+
+// newScenario starts the agents and the load.
+func newScenario(tb testing.TB, kafka *testenv.Cluster, seed uint64) *scenario {
+	tb.Helper()
+	bucket, prefix := testenv.MinIO(tb), fmt.Sprintf("seed%d.", seed)
+	s := &scenario{
+		tb: tb, kafka: kafka, topics: newTopics(prefix), bucket: bucket.Open(tb),
+		commands: commands{testenv.Program(tb), bucket.URL},
+	}
+	s.load = &load{kafka: kafka, topics: s.topics}
+	s.monitor = &monitor{commands: s.commands, expirable: s.expirable}
+	s.load.monitor = s.monitor
+	s.openJournal(seed)
+	tb.Cleanup(s.saveOnFailure)
+	require.NoError(tb, s.topics.create(tb.Context(), kafka))
+
+	configPath := filepath.Join(s.dir, "sediment.yaml")
+	settings := fmt.Appendf(nil, agentSettings, s.topics.expiring, archiveRetention, prefix)
+	require.NoError(tb, os.WriteFile(configPath, settings, 0o600))
+	for _, broker := range kafka.Brokers {
+		proxy, name := testenv.NewProxy(tb, bucket), filepath.Join(s.dir, fmt.Sprint("agent-", broker.ID))
+		a := &agent{
+			broker: broker, proxy: proxy, commands: commands{s.commands.program, proxy.Bucket.URL},
+			configPath: configPath, stateDir: name + ".state", logPath: name + ".log",
+		}
+		tb.Cleanup(a.kill)
+		s.agents = append(s.agents, a)
+	}
+	require.NoError(tb, inParallel(s.agents, func(a *agent) error { return a.start(tb.Context()) }))
+	s.load.start(tb.Context(), newRandom(seed))
+	tb.Cleanup(s.load.close)
+	return s
+}
+
+// expirable returns the offset below which the archive may have expired records by now.
+func (s *scenario) expirable() map[partition]int64 {
+	offsets := map[partition]int64{}
+	for _, p := range partitionsOf(s.topics.expiring) {
+		offsets[p] = s.load.firstAfter(p, time.Now().Add(-archiveRetention))
+	}
+	return offsets
+}
+
+// run injects the faults, and then checks the archive.
+func (s *scenario) run(ctx context.Context, rounds [][]fault) error {
+	for i, round := range rounds {
+		s.logf("round %d of %d", i+1, len(rounds))
+		err := inParallel(round, func(f fault) error { return s.inject(ctx, f) })
+		for _, a := range s.agents {
+			a.proxy.Heal()
+			err = errors.Join(err, a.alive())
+		}
+		if err = errors.Join(err, s.load.failed(), s.monitor.violation()); err != nil {
+			return err
+		}
+	}
+	if err := s.drain(ctx); err != nil {
+		return err
+	}
+	if err := s.checkArchive(ctx); err != nil {
+		return err
+	}
+	if err := s.checkMultipartUsed(); err != nil {
+		return err
+	}
+	return s.topics.delete(ctx, s.kafka)
+}
+
+func (s *scenario) inject(ctx context.Context, f fault) error {
+	rng := newRandom(f.seed)
+	sleep(ctx, rng.between(0, time.Second))
+	if err := f.inject(s, ctx, rng); err != nil {
+		return fmt.Errorf("%s: %w", f.name, err)
+	}
+	s.logf("  done: %s", f.name)
+	return nil
+}
+
+// inParallel runs do for all at once, and lets each finish whatever the others return.
+func inParallel[T any](all []T, do func(T) error) error {
+	errs := make([]error, len(all))
+	var group sync.WaitGroup
+	for i, one := range all {
+		group.Go(func() { errs[i] = do(one) })
+	}
+	group.Wait()
+	return errors.Join(errs...)
+}
