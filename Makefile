@@ -7,25 +7,39 @@ FUZZ_TIME ?= 10s
 # The race detector needs a C compiler.
 RACE      ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env CC)" >/dev/null && echo -race)
 
+# "build" and "demo" share these, so that they also share their compiled dependencies.
+STATIC_GO    := CGO_ENABLED=0 go
+STATIC_FLAGS := -trimpath -tags $(TAGS)
+GO_TEST      := go test -tags $(TAGS) -p 2 -timeout 25m
+
 .DEFAULT_GOAL := build
-.PHONY: build test test-kafkas chaos bench lint fuzz demo dist record-release help
+.PHONY: build test-quick test test-in-process test-with-servers test-kafkas chaos bench dist record-release \
+	lint fuzz demo help
 
 build: ## build bin/sediment
-	CGO_ENABLED=0 go build -trimpath -tags $(TAGS) -o bin/ ./cmd/sediment
+	$(STATIC_GO) build $(STATIC_FLAGS) -o bin/ ./cmd/sediment
+
+test-quick: ## run the tests of PACKAGES (all of them) that need only Go
+	go test -short -tags $(TAGS) $(PACKAGES)
 
 # These spend their time in real servers and in the binary, where the race detector
 # would double it. "make test SERVER_RACE=-race" turns it on for them too. The longest goes first.
-SERVED  := $(addprefix %/,internal/dev/e2e deploy internal/dev/chaos internal/dev/compat internal/dev/demo cmd/sediment store/storetest internal/dev/testenv)
-LISTED   = $(eval LISTED := $$(shell go list -tags $(TAGS) $(PACKAGES)))$(LISTED)
-GO_TEST := go test -tags $(TAGS) -p 2 -timeout 25m
-# go-test takes flags and packages, and does nothing without the latter.
-go-test  = $(if $(strip $(2)),$(GO_TEST) $(1) $(2),true)
+SERVER_DIRS := internal/dev/e2e deploy internal/dev/chaos internal/dev/compat internal/dev/demo \
+	cmd/sediment store/storetest internal/dev/testenv
+LISTED       = $(or $(shell go list -tags $(TAGS) $(PACKAGES)),$(error no package matches $(PACKAGES)))
+WITH_SERVERS = $(strip $(foreach dir,$(SERVER_DIRS),$(filter %/$(dir),$(LISTED))))
+IN_PROCESS   = $(filter-out $(WITH_SERVERS),$(LISTED))
 
-test: ## fetch Kafka and the other servers into .tools, then test PACKAGES (all of them)
+test: ## fetch Kafka and the other servers into .tools, then run all tests of PACKAGES
 	$(FETCH) kafka minio azurite fake-gcs-server helm kubernetes nfpm
-	@test -n "$(LISTED)"
-	@$(call go-test,$(RACE),$(filter-out $(SERVED),$(LISTED))); first=$$?; \
-	$(call go-test,$(SERVER_RACE),$(foreach pattern,$(SERVED),$(filter $(pattern),$(LISTED)))) && exit $$first
+	@$(MAKE) --no-print-directory --keep-going --jobs=1 test-in-process test-with-servers
+
+# The two phases of "test". PACKAGES may leave either with nothing to do.
+test-in-process:
+	@$(if $(IN_PROCESS),$(GO_TEST) $(RACE) $(IN_PROCESS))
+
+test-with-servers:
+	@$(if $(WITH_SERVERS),$(GO_TEST) $(SERVER_RACE) $(WITH_SERVERS))
 
 test-kafkas: ## run the end-to-end tests on Kafka 4, on 3.9, and on 3.9 under ZooKeeper
 	internal/dev/e2e/each-kafka
@@ -63,7 +77,7 @@ fuzz: ## run each fuzz target for FUZZ_TIME (10s)
 
 demo: build ## archive a real broker's log; without Java and Maven, a recorded one
 	@$(FETCH) kafka || echo "WARNING: could not fetch Kafka" >&2
-	go run -tags $(TAGS) ./internal/dev/demo
+	$(STATIC_GO) run $(STATIC_FLAGS) ./internal/dev/demo
 
 help: ## list the targets
 	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-14s %s\n", $$1, $$2 }' $(MAKEFILE_LIST)
