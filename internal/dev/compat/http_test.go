@@ -44,6 +44,9 @@ func routesInSource(t *testing.T) []string {
 	pattern, source := regexp.MustCompile(`"(?:GET )?(/[a-z][\w./-]*)"`), os.DirFS("../../..")
 	var routes []string
 	read := func(name string, _ fs.DirEntry, err error) error {
+		if name == "internal/dev" { // Its paths are those of other servers, and of files.
+			return fs.SkipDir
+		}
 		if err != nil || !strings.HasSuffix(name, ".go") || strings.HasSuffix(name, "_test.go") {
 			return err
 		}
