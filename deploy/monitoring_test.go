@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"os/exec"
+	"regexp"
 	"strings"
 	"testing"
 
@@ -63,6 +64,15 @@ func TestTheDashboardsQueriesParse(t *testing.T) {
 	}
 	require.Positive(t, n)
 	output(t, exec.Command(testenv.Installed(t, "promtool"), "check", "rules", write(t, t.TempDir()+"/rules.yaml", rules)))
+}
+
+func TestTheDashboardShowsEveryDocumentedMetric(t *testing.T) {
+	dashboard := read(t, dashboardPath)
+	metrics := regexp.MustCompile("`(sediment_[a-z_]*[a-z])[`{]").FindAllStringSubmatch(read(t, "../docs/monitoring.md"), -1)
+	require.NotEmpty(t, metrics)
+	for _, metric := range metrics {
+		assert.True(t, regexp.MustCompile(metric[1]+`\b`).MatchString(dashboard), "no panel shows %s", metric[1])
+	}
 }
 
 func TestTheChartCarriesTheAlertsAndTheDashboard(t *testing.T) {
