@@ -35,9 +35,9 @@ func TestARealAPIServer(t *testing.T) {
 		examples, err := filepath.Glob("helm/examples/*.yaml")
 		require.NoError(t, err)
 		require.NotEmpty(t, examples)
-		cases := [][]string{{least}, {least, everythingElse}}
+		cases := [][]string{{minimalValues}, {minimalValues, remainingValues}}
 		for _, path := range examples {
-			cases = append(cases, []string{least, strings.TrimSuffix(filepath.Base(path), ".yaml")})
+			cases = append(cases, []string{minimalValues, strings.TrimSuffix(filepath.Base(path), ".yaml")})
 		}
 		for _, sources := range cases {
 			require.Contains(t, output(t, server.try(t, "open", output(t, template(t, sources...)))), "daemonset.apps/sediment-agent created")
@@ -45,7 +45,7 @@ func TestARealAPIServer(t *testing.T) {
 	})
 	t.Run("finds the pods without a host path restricted", func(t *testing.T) {
 		output(t, server.try(t, "restricted", bitnami(t)))
-		output(t, server.try(t, "restricted", output(t, template(t, least, "relay", "backfill", "verify", "agent: {enabled: false}"))))
+		output(t, server.try(t, "restricted", output(t, template(t, minimalValues, "relay", "backfill", "verify", "agent: {enabled: false}"))))
 	})
 	t.Run("refuses mistakes", func(t *testing.T) {
 		for right, want := range map[string]string{"mountPropagation": "unknown field", "{name: state": "Not found"} {
@@ -56,7 +56,7 @@ func TestARealAPIServer(t *testing.T) {
 	})
 	// A pod's host name is the Job's name and the index, in at most 63 characters.
 	t.Run("accepts the CronJob's Job with the longest name and the most shards", func(t *testing.T) {
-		release := slices.Concat([]string{"template", strings.Repeat("r", 53), chart}, values(t, least, "verify",
+		release := slices.Concat([]string{"template", strings.Repeat("r", 53), chart}, values(t, minimalValues, "verify",
 			"{agent: {enabled: false}, verify: {shards: 100}}"))
 		manifests := output(t, helm(t, release...))
 		name := decode(t, manifests).find(t, "CronJob", "").Metadata.Name
@@ -81,8 +81,8 @@ const namespaces = `---
 {kind: Namespace, apiVersion: v1, metadata: {name: restricted, labels: {pod-security.kubernetes.io/warn: restricted}}}
 `
 
-// everythingElse sets the values that no example does.
-const everythingElse = `
+// remainingValues sets the values that no example does.
+const remainingValues = `
 image: {tag: 1.2}
 imagePullSecrets: [{name: registry}]
 agent:

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const least = "config: {store: s3://a/b, retention: 90d, brokers: 'a:1'}"
+const minimalValues = "config: {store: s3://a/b, retention: 90d, brokers: 'a:1'}"
 
 var update = flag.Bool("update", false, "rewrite the manifests in deploy/kubernetes")
 
@@ -40,7 +40,7 @@ func TestTheNarrowestHostPathsAreMounted(t *testing.T) {
 		"['/a/b/c', '/a/[bc]', '/ab/x/*']": {"/a", "/ab/x"},
 	} {
 		var paths []string
-		for _, v := range render(t, least, "config: {log_dir: "+logDir+"}").pod(t, "DaemonSet").Volumes {
+		for _, v := range render(t, minimalValues, "config: {log_dir: "+logDir+"}").pod(t, "DaemonSet").Volumes {
 			if v.HostPath != nil {
 				paths = append(paths, v.HostPath.Path)
 			}
@@ -51,7 +51,7 @@ func TestTheNarrowestHostPathsAreMounted(t *testing.T) {
 
 func TestOnlySettingsThatAreNotReloadedRestartTheAgents(t *testing.T) {
 	pod := func(more string) metadata {
-		return render(t, least, more).find(t, "DaemonSet", "").Spec.Template.Metadata
+		return render(t, minimalValues, more).find(t, "DaemonSet", "").Spec.Template.Metadata
 	}
 	before := pod("config: {}")
 	require.Equal(t, before, pod("config: {retention: 7d, upload_rate: 1MiB/s, topics: [{match: a, upload: false}]}"))
@@ -88,17 +88,17 @@ func TestTheSidecarDoesNotDecideWhetherTheBrokerIsReady(t *testing.T) {
 func TestASecretThatIsNamedMustBeMounted(t *testing.T) {
 	for want, sources := range map[string][]string{
 		"add sediment-client to serve.fileSecrets": {"strimzi-local-path", "relay"},
-		"add ca to agent.fileSecrets":              {least, "config: {store: 's3://a/b?ca_file=/secrets/ca/ca.crt'}"},
+		"add ca to agent.fileSecrets":              {minimalValues, "config: {store: 's3://a/b?ca_file=/secrets/ca/ca.crt'}"},
 	} {
 		printed, err := template(t, sources...).CombinedOutput()
 		require.Error(t, err, want)
 		assert.Contains(t, string(printed), want)
 	}
-	render(t, least, "config: {store: s3://a/secrets/b/c}")
+	render(t, minimalValues, "config: {store: s3://a/secrets/b/c}")
 }
 
 func TestTheRelayHasAPortForEachBroker(t *testing.T) {
-	all := render(t, least, "serve: {enabled: true, nodeIDs: [103, 101], config: {insecure: true}}")
+	all := render(t, minimalValues, "serve: {enabled: true, nodeIDs: [103, 101], config: {insecure: true}}")
 	require.Equal(t, []struct{ Port int }{{9092}, {9095}, {9093}}, all.find(t, "Service", "").Spec.Ports)
 	require.Contains(t, all.find(t, "ConfigMap", "sediment-serve").Data["sediment.yaml"], "first_node_id: 101\n")
 }
@@ -124,7 +124,7 @@ func TestWrongValuesAreRefusedWithTheReason(t *testing.T) {
 		"verify: {shards: 0}":                       "shards",
 		"verify: {enabled: true, samplePeriod: 1d}": "needs verify.sample",
 	} {
-		printed, err := template(t, least, wrong).CombinedOutput()
+		printed, err := template(t, minimalValues, wrong).CombinedOutput()
 		require.Error(t, err, wrong)
 		assert.Contains(t, string(printed), want)
 	}

@@ -38,8 +38,8 @@ func startTwoBrokers(t *testing.T) twoBrokers {
 	return twoBrokers{c}
 }
 
-// arrive makes a copy of a broker's log directory appear at once, as a mounted volume does.
-func arrive(t *testing.T, b *testenv.Broker, path string) {
+// copyLogDir makes a copy of a broker's log directory appear at once, as a mounted volume does.
+func copyLogDir(t *testing.T, b *testenv.Broker, path string) {
 	t.Helper()
 	staged := filepath.Join(t.TempDir(), "copy")
 	for _, name := range []string{"orders-0", "orders-1"} {

@@ -20,9 +20,9 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// noteFiles reads what other programs will. "go test" caches a result until a
+// registerFiles reads what other programs will. "go test" caches a result until a
 // file that the test itself opened changes.
-func noteFiles(t *testing.T, dir string) {
+func registerFiles(t *testing.T, dir string) {
 	t.Helper()
 	require.NoError(t, filepath.WalkDir(dir, func(_ string, _ fs.DirEntry, err error) error { return err }))
 }

@@ -15,7 +15,7 @@ import (
 // metrics scrapes an agent that has records waiting, and both kinds of server.
 func (c twoBrokers) metrics(t *testing.T) {
 	bucket, dir := testenv.MinIO(t), filepath.Join(t.TempDir(), "logs")
-	arrive(t, c.Broker(1), dir)
+	copyLogDir(t, c.Broker(1), dir)
 	scrape := func(part string, args ...string) string {
 		http := testenv.FreeAddress(t)
 		background(t, exec.Command(testenv.StaticProgram(t), append(args, "--store", bucket.URL, "--http", http, "--state-dir", t.TempDir())...))

@@ -78,10 +78,10 @@ func TestTheDashboardShowsEveryDocumentedMetric(t *testing.T) {
 func TestTheChartCarriesTheAlertsAndTheDashboard(t *testing.T) {
 	var rule struct{ Spec ruleFile }
 	require.NoError(t, yaml.Unmarshal([]byte(output(t, helm(t, append([]string{"template", chart, "--show-only", "templates/monitoring.yaml"},
-		values(t, least, "monitoring: {alerts: true}")...)...))), &rule))
+		values(t, minimalValues, "monitoring: {alerts: true}")...)...))), &rule))
 	require.Equal(t, alerts(t), rule.Spec)
 
-	all := render(t, least, "monitoring: {podMonitor: true, dashboard: true}")
+	all := render(t, minimalValues, "monitoring: {podMonitor: true, dashboard: true}")
 	all.find(t, "PodMonitor", "sediment")
 	require.Equal(t, read(t, dashboardPath), all.find(t, "ConfigMap", "sediment-dashboard").Data["sediment.json"])
 }

@@ -112,7 +112,7 @@ func (all objects) pod(t *testing.T, kind string) podSpec {
 // helm runs without the developer's own configuration or cluster.
 func helm(t *testing.T, args ...string) *exec.Cmd {
 	t.Helper()
-	noteFiles(t, "helm")
+	registerFiles(t, "helm")
 	cmd := exec.Command(testenv.Fetched(t, "helm", "helm"), args...)
 	cmd.Env = []string{"HOME=" + t.TempDir()}
 	return cmd

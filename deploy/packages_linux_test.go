@@ -20,7 +20,7 @@ func TestPackages(t *testing.T) {
 	t.Parallel()
 	testenv.Fetched(t, "nfpm", "nfpm")
 	testenv.StaticProgram(t) // compiles all that the script needs, once
-	noteFiles(t, ".")
+	registerFiles(t, ".")
 	dist, root := t.TempDir(), t.TempDir()
 	build := exec.Command("./dist")
 	build.Env = append(os.Environ(), "DIST="+dist, "ARCHES="+runtime.GOARCH)

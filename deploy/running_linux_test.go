@@ -50,17 +50,17 @@ func (c twoBrokers) strimziNode(t *testing.T) {
 	awaitPage(t, http, "/healthz", "ok")
 
 	first := volume("one", "kubernetes.io~csi/pvc-1/mount/kafka-log1")
-	arrive(t, c.Broker(1), first)
+	copyLogDir(t, c.Broker(1), first)
 	awaitArchived(t, bucket, recordsEach)
-	arrive(t, c.Broker(2), volume("two", "kubernetes.io~local-volume/pv-2/kafka-log2"))
+	copyLogDir(t, c.Broker(2), volume("two", "kubernetes.io~local-volume/pv-2/kafka-log2"))
 	awaitArchived(t, bucket, 2*recordsEach)
 	awaitPage(t, http, "/metrics", "\nsediment_partitions_led 2\n")
 	for _, check := range []string{"doctor", "status", "coverage"} {
 		output(t, p.command(bucket.Env, check))
 	}
-	stranger := *p
-	stranger.user.Groups = nil
-	require.Error(t, stranger.command(bucket.Env, "backfill", "--dry-run").Run(), "the volumes are open without the example's group")
+	withoutGroup := *p
+	withoutGroup.user.Groups = nil
+	require.Error(t, withoutGroup.command(bucket.Env, "backfill", "--dry-run").Run(), "the volumes are open without the example's group")
 
 	require.NoError(t, os.Rename(first, filepath.Join(p.root, "left")))
 	awaitPage(t, http, "/metrics", "\nsediment_partitions_led 1\n")
@@ -90,7 +90,7 @@ func (c twoBrokers) narrowHostPaths(t *testing.T) {
 			write(t, p.mounted(t, "/secrets/sediment-client/client.properties"), "security.protocol=PLAINTEXT\n")
 		}
 		for _, b := range c.Brokers {
-			arrive(t, b, p.mounted(t, fmt.Sprintf(layout, b.ID)))
+			copyLogDir(t, b, p.mounted(t, fmt.Sprintf(layout, b.ID)))
 		}
 		background(t, p.command(bucket.Env))
 		awaitArchived(t, bucket, 2*recordsEach)
@@ -105,7 +105,7 @@ func (c twoBrokers) sidecar(t *testing.T) {
 		write(t, p.mounted(t, "/secrets/sediment-client/client.properties"), "security.protocol=PLAINTEXT\n")
 		background(t, p.command(append(bucket.Env, "SEDIMENT_STORE="+bucket.URL, "SEDIMENT_BROKERS="+b.Address,
 			"SEDIMENT_HTTP="+http, "SEDIMENT_MAX_UPLOAD_INTERVAL=1s", "SEDIMENT_RESCAN_INTERVAL=200ms")))
-		arrive(t, b, p.mounted(t, "/bitnami/kafka/data"))
+		copyLogDir(t, b, p.mounted(t, "/bitnami/kafka/data"))
 		awaitPage(t, http, "/readyz", "ok")
 	}
 	awaitArchived(t, bucket, 2*recordsEach)
@@ -116,7 +116,7 @@ func (c twoBrokers) backfillAndServe(t *testing.T) {
 	all := render(t, "strimzi", "backfill", c.local(bucket, http),
 		fmt.Sprintf("serve: {enabled: true, config: {insecure: true, listen: %q, advertise: 127.0.0.1}}", listen))
 	job := newPod(t, all, "Job")
-	arrive(t, c.Broker(2), job.mounted(t, "/volume/kafka-log2"))
+	copyLogDir(t, c.Broker(2), job.mounted(t, "/volume/kafka-log2"))
 	require.Contains(t, output(t, job.command(bucket.Env)), fmt.Sprintf("Copied %d records", 2*recordsEach))
 
 	server := newPod(t, all, "Deployment")

@@ -15,7 +15,7 @@ func TestTheCronJobsShardsFindDamage(t *testing.T) {
 	t.Parallel()
 	testenv.NeedsRoot(t)
 	bucket := testenv.MinIO(t)
-	all := render(t, least, "verify", "config: {store: "+strconv.Quote(bucket.URL)+"}", "verify: {sample: 100%}")
+	all := render(t, minimalValues, "verify", "config: {store: "+strconv.Quote(bucket.URL)+"}", "verify: {sample: 100%}")
 	output(t, exec.Command(testenv.StaticProgram(t), "backfill", "--log-dir", testenv.RecordedLogDir(t), "--store", bucket.URL))
 	p := newPod(t, all, "CronJob")
 	runJob := func() (printed string, failed int) {

@@ -11,14 +11,14 @@ import (
 )
 
 func TestTheCronJobIsOffByDefault(t *testing.T) {
-	require.NotContains(t, output(t, template(t, least)), "verify")
+	require.NotContains(t, output(t, template(t, minimalValues)), "verify")
 }
 
 func TestTheCronJobsArguments(t *testing.T) {
 	require.Equal(t, []string{"verify", "--deep", "--topic", "a*"},
-		render(t, least, "verify: {enabled: true, args: [--topic, 'a*']}").pod(t, "CronJob").Containers[0].Args)
+		render(t, minimalValues, "verify: {enabled: true, args: [--topic, 'a*']}").pod(t, "CronJob").Containers[0].Args)
 
-	all := render(t, least, "verify")
+	all := render(t, minimalValues, "verify")
 	require.Equal(t, []string{"verify", "--deep", "--sample=5%", "--sample-period=1d", "--shard=$(JOB_COMPLETION_INDEX)/4"},
 		all.pod(t, "CronJob").Containers[0].Args)
 	job := all.find(t, "CronJob", "").Spec.Job.Spec
@@ -36,8 +36,8 @@ func TestTheCronJobGetsNothingOfTheAgents(t *testing.T) {
 }
 
 func TestTheCronJobsValuesDoNotRunABackfillAgain(t *testing.T) {
-	require.Equal(t, render(t, least, "backfill").find(t, "Job", "").Metadata.Name,
-		render(t, least, "backfill", "verify").find(t, "Job", "").Metadata.Name)
+	require.Equal(t, render(t, minimalValues, "backfill").find(t, "Job", "").Metadata.Name,
+		render(t, minimalValues, "backfill", "verify").find(t, "Job", "").Metadata.Name)
 }
 
 func TestTheCronJobsAlertsParse(t *testing.T) {

@@ -52,7 +52,7 @@ type describer struct {
 
 var (
 	notInIdentifier = regexp.MustCompile(`\W`)
-	// qualifiedName matches a name that spell has marked with its package's path.
+	// qualifiedName matches a name that typeString has marked with its package's path.
 	qualifiedName = regexp.MustCompile(`«([^»]+)»\.(\w+)`)
 	// inventedName matches what the compiler calls a result that has no name.
 	inventedName = regexp.MustCompile(`#rv\d+ `)
@@ -83,7 +83,7 @@ func (d *describer) refer(object types.Object) string {
 	return flatName(object)
 }
 
-func (d *describer) spell(t types.Type) string {
+func (d *describer) typeString(t types.Type) string {
 	marked := types.TypeString(t, func(p *types.Package) string {
 		d.packages[p.Path()] = p
 		return "«" + p.Path() + "»"
@@ -96,7 +96,7 @@ func (d *describer) spell(t types.Type) string {
 }
 
 func (d *describer) signature(f types.Object) string {
-	return f.Name() + strings.TrimPrefix(d.spell(f.Type()), "func")
+	return f.Name() + strings.TrimPrefix(d.typeString(f.Type()), "func")
 }
 
 func (d *describer) declare(object types.Object) string {
@@ -105,13 +105,13 @@ func (d *describer) declare(object types.Object) string {
 	case *types.Const:
 		return d.declareConstant(name, object)
 	case *types.Var:
-		return fmt.Sprintf("var %s %s\n", name, d.spell(object.Type()))
+		return fmt.Sprintf("var %s %s\n", name, d.typeString(object.Type()))
 	case *types.Func:
-		return fmt.Sprintf("func %s%s\n", name, strings.TrimPrefix(d.spell(object.Type()), "func"))
+		return fmt.Sprintf("func %s%s\n", name, strings.TrimPrefix(d.typeString(object.Type()), "func"))
 	}
 	if alias, ok := object.Type().(*types.Alias); ok {
 		parameters, _ := d.typeParameters(alias.TypeParams())
-		return fmt.Sprintf("type %s%s = %s\n", name, parameters, d.spell(alias.Rhs()))
+		return fmt.Sprintf("type %s%s = %s\n", name, parameters, d.typeString(alias.Rhs()))
 	}
 	return d.declareType(name, object.Type().(*types.Named))
 }
@@ -124,7 +124,7 @@ func (d *describer) declareConstant(name string, c *types.Const) string {
 	if basic, ok := c.Type().(*types.Basic); ok && basic.Info()&types.IsUntyped != 0 {
 		return fmt.Sprintf("const %s = %s\n", name, value)
 	}
-	return fmt.Sprintf("const %s %s = %s\n", name, d.spell(c.Type()), value)
+	return fmt.Sprintf("const %s %s = %s\n", name, d.typeString(c.Type()), value)
 }
 
 // typeParameters returns a list as it is declared, and as it is used.
@@ -135,7 +135,7 @@ func (d *describer) typeParameters(list *types.TypeParamList) (declared, used st
 	var constrained, names []string
 	for p := range list.TypeParams() {
 		names = append(names, p.Obj().Name())
-		constrained = append(constrained, p.Obj().Name()+" "+d.spell(p.Constraint()))
+		constrained = append(constrained, p.Obj().Name()+" "+d.typeString(p.Constraint()))
 	}
 	return "[" + strings.Join(constrained, ", ") + "]", "[" + strings.Join(names, ", ") + "]"
 }
@@ -146,7 +146,7 @@ func (d *describer) declareType(name string, t *types.Named) string {
 	switch underlying := t.Underlying().(type) {
 	case *types.Interface:
 		if !underlying.IsMethodSet() {
-			return head + " " + d.spell(underlying) + "\n"
+			return head + " " + d.typeString(underlying) + "\n"
 		}
 		var methods []string
 		for method := range underlying.Methods() {
@@ -162,7 +162,7 @@ func (d *describer) declareType(name string, t *types.Named) string {
 		return block(head+" struct", append(fields, holder+arguments)) +
 			block("type "+holder+parameters+" struct", promoted) + d.methods(name+arguments, t)
 	default:
-		return head + " " + d.spell(underlying) + "\n" + d.methods(name+arguments, t)
+		return head + " " + d.typeString(underlying) + "\n" + d.methods(name+arguments, t)
 	}
 }
 
@@ -178,9 +178,9 @@ func (d *describer) fields(t *types.Named, s *types.Struct) (own, promoted []str
 		switch {
 		case !field.Exported() || selected != field:
 		case len(index) == 1:
-			own = append(own, field.Name()+" "+d.spell(field.Type()))
+			own = append(own, field.Name()+" "+d.typeString(field.Type()))
 		default:
-			promoted = append(promoted, field.Name()+" "+d.spell(field.Type()))
+			promoted = append(promoted, field.Name()+" "+d.typeString(field.Type()))
 		}
 	}
 	if !types.Comparable(t) {

@@ -23,14 +23,14 @@ var (
 // flagFacts describes every command and flag that the binary's help shows.
 func flagFacts(t *testing.T, binary string) facts {
 	t.Helper()
-	h := helpReader{site: newSite(t, binary), facts: facts{}, choices: map[string][]string{}}
+	h := helpReader{installation: newInstallation(t, binary), facts: facts{}, choices: map[string][]string{}}
 	h.readCommand(nil)
 	return h.facts
 }
 
 type helpReader struct {
-	site  *site
-	facts facts
+	installation *installation
+	facts        facts
 	// choices saves asking about a flag again for each command that has it.
 	choices map[string][]string
 }
@@ -38,7 +38,7 @@ type helpReader struct {
 func (h helpReader) readCommand(path []string) {
 	command := strings.Join(append([]string{"sediment"}, path...), " ")
 	h.facts.add(command)
-	help := h.site.run(append(path, "--help")...)
+	help := h.installation.run(append(path, "--help")...)
 	_, flags, _ := strings.Cut(help, "\nFlags:\n")
 	for _, match := range flagLine.FindAllStringSubmatch(flags, -1) {
 		shorthand, name, kind, implied, usage := match[1], match[2], match[3], match[4], match[5]
@@ -78,7 +78,7 @@ func (h helpReader) values(path []string, name, kind string) []string {
 	}
 	key := name + " " + kind
 	if h.choices[key] == nil {
-		completed := h.site.run(append(append([]string{"__completeNoDesc"}, path...), name, "")...)
+		completed := h.installation.run(append(append([]string{"__completeNoDesc"}, path...), name, "")...)
 		words := strings.Fields(completed)
 		h.choices[key] = words[:len(words)-1] // the last is a directive to the shell
 		if len(h.choices[key]) == 0 {

@@ -40,10 +40,10 @@ topics:
 const oneBatch = 150
 
 // writeHistory has a binary archive an eventful day of a real broker, so that it
-// stores one of everything. It returns the site as a tarball.
+// stores one of everything. It returns the installation as a tarball.
 func writeHistory(t *testing.T, binary string) string {
 	t.Helper()
-	s := newSite(t, binary)
+	s := newInstallation(t, binary)
 	var err error
 	s.kafka, err = testenv.StartKafka(t.Context(), s.path(kafkaDir), testenv.KafkaOptions{})
 	require.NoError(t, err)
@@ -94,25 +94,25 @@ func writeHistory(t *testing.T, binary string) string {
 	return pack(t, s.dir, configFile, storeDir, stateDir, logDir)
 }
 
-func (s *site) configure(clicksRetention string) {
+func (s *installation) configure(clicksRetention string) {
 	require.NoError(s.t, os.WriteFile(s.path(configFile), fmt.Appendf(nil, settingsTemplate, clicksRetention), 0o600))
 }
 
-func (s *site) deleteTopics(topics ...string) {
+func (s *installation) deleteTopics(topics ...string) {
 	deleted, err := s.kafka.Admin.DeleteTopics(s.t.Context(), topics...)
 	require.NoError(s.t, err)
 	require.NoError(s.t, deleted.Error())
 }
 
 // writeOrders makes more segments than a manifest holds without pages.
-func (s *site) writeOrders() {
+func (s *installation) writeOrders() {
 	s.createTopic("orders", 2, oneBatch)
 	s.produce("orders", 0, 70)
 	s.sendBatch(s.newProducer(), newRecords("orders", 1, 0, 2))
 }
 
 // writeClicks makes one segment that is long enough to have an index, with each codec and each part of a record.
-func (s *site) writeClicks() {
+func (s *installation) writeClicks() {
 	s.createTopic("clicks", 1, 1<<20)
 	for i, codec := range []kgo.CompressionCodec{
 		kgo.NoCompression(), kgo.GzipCompression(), kgo.SnappyCompression(), kgo.Lz4Compression(), kgo.ZstdCompression(),
@@ -130,7 +130,7 @@ func (s *site) writeClicks() {
 }
 
 // writeProfiles has the cleaner remove the end of each segment, which leaves empty ranges.
-func (s *site) writeProfiles() {
+func (s *installation) writeProfiles() {
 	s.createTopic("profiles", 1, 300)
 	producer := s.newProducer(kgo.DisableIdempotentWrite())
 	for n := 0; n < 16; n += 4 {
@@ -152,7 +152,7 @@ func (s *site) writeProfiles() {
 
 // beginPayments commits and aborts transactions within one entry, for which no agent may be running.
 // With one running, finish does the same across entries, and leaves a transaction open.
-func (s *site) beginPayments() (finish func()) {
+func (s *installation) beginPayments() (finish func()) {
 	s.createTopic("payments", 1, 1<<20)
 	written := 0
 	begin := func(id string) *kgo.Client {
@@ -180,7 +180,7 @@ func (s *site) beginPayments() (finish func()) {
 }
 
 // loseUnarchivedRecords makes a gap. No agent may be running.
-func (s *site) loseUnarchivedRecords(topic string) {
+func (s *installation) loseUnarchivedRecords(topic string) {
 	s.produce(topic, 3, 5)
 	var logStart kadm.Offsets
 	logStart.AddOffset(topic, 0, 6, -1)
@@ -194,7 +194,7 @@ func (s *site) loseUnarchivedRecords(topic string) {
 }
 
 // loseArchivedRecord restarts the broker without its last segment, as an unclean election would.
-func (s *site) loseArchivedRecord(topic string) {
+func (s *installation) loseArchivedRecord(topic string) {
 	s.kafka.Stop()
 	files, err := filepath.Glob(s.path(logDir + "/" + topic + "-0/*0[23].*"))
 	require.NoError(s.t, err)

@@ -17,7 +17,7 @@ import (
 
 // get reports whether a route answered with 200.
 func (d daemon) get(route string) (body, mediaType string, ok bool) {
-	response, err := (&http.Client{Timeout: patience}).Get("http://" + d.http + route)
+	response, err := (&http.Client{Timeout: waitTimeout}).Get("http://" + d.http + route)
 	if err != nil {
 		return "", "", false
 	}
@@ -28,9 +28,9 @@ func (d daemon) get(route string) (body, mediaType string, ok bool) {
 }
 
 func (d daemon) waitFor200(route string) (body string) {
-	d.site.t.Helper()
-	d.site.waitFor(route+" answers", func() (ok bool) {
-		require.Nil(d.site.t, d.child.Ended(), "the process has ended")
+	d.installation.t.Helper()
+	d.installation.waitFor(route+" answers", func() (ok bool) {
+		require.Nil(d.installation.t, d.child.Ended(), "the process has ended")
 		body, _, ok = d.get(route)
 		return ok
 	})
@@ -61,12 +61,12 @@ func routesInSource(t *testing.T) []string {
 	return slices.Compact(slices.Sorted(slices.Values(routes)))
 }
 
-// circumstantial are the labels whose values depend on the build, the topics or the clients.
-var circumstantial = []string{"version", "topic", "partition", "request"}
+// variableLabels are the labels whose values depend on the build, the topics or the clients.
+var variableLabels = []string{"version", "topic", "partition", "request"}
 
 // addServed adds the routes and metrics of a healthy daemon. The metrics of Go's runtime are not ours to promise.
 func (f facts) addServed(role string, d daemon) {
-	t := d.site.t
+	t := d.installation.t
 	t.Helper()
 	d.waitFor200("/healthz")
 	for _, route := range routesInSource(t) {
@@ -84,7 +84,7 @@ func (f facts) addServed(role string, d daemon) {
 		f.add(role+":", name, strings.ToLower(family.GetType().String()))
 		for _, series := range family.GetMetric() {
 			for _, label := range series.GetLabel() {
-				if slices.Contains(circumstantial, label.GetName()) {
+				if slices.Contains(variableLabels, label.GetName()) {
 					f.add(role+":", name, "label", label.GetName())
 				} else {
 					f.add(role+":", name, "label", label.GetName()+"="+label.GetValue())

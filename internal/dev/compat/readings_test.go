@@ -15,8 +15,8 @@ import (
 	"github.com/sediment-kafka/sediment/store/file"
 )
 
-// readings returns all that can be read of a site without its broker, as lines of JSON under the name of a file.
-func (s *site) readings() map[string]string {
+// readings returns all that can be read of an installation without its broker, as lines of JSON under the name of a file.
+func (s *installation) readings() map[string]string {
 	s.t.Helper()
 	readings := s.records()
 	readings["ls.jsonl"] = s.run("ls", "--json")
@@ -31,7 +31,7 @@ func (s *site) readings() map[string]string {
 const recordsPrefix = "records-"
 
 // records reads every partition. A second way of reading one is left out if it gives the same as the first.
-func (s *site) records() map[string]string {
+func (s *installation) records() map[string]string {
 	s.t.Helper()
 	readings := map[string]string{}
 	for _, p := range s.list() {
@@ -52,7 +52,7 @@ func (s *site) records() map[string]string {
 	return readings
 }
 
-func (s *site) openArchive() *manifest.Archive {
+func (s *installation) openArchive() *manifest.Archive {
 	s.t.Helper()
 	store, err := file.Open(file.Config{Path: s.path(storeDir)})
 	require.NoError(s.t, err)
@@ -70,7 +70,7 @@ type groupOffset struct {
 }
 
 // savedOffsets returns the offsets of the cluster's groups, which a restore would commit.
-func (s *site) savedOffsets() string {
+func (s *installation) savedOffsets() string {
 	s.t.Helper()
 	positions, err := groups.Load(s.t.Context(), s.openArchive())
 	require.NoError(s.t, err)
@@ -84,7 +84,7 @@ func (s *site) savedOffsets() string {
 }
 
 // servedOffsets returns what a Kafka client is told of the groups in groups.db.
-func (s *site) servedOffsets() string {
+func (s *installation) servedOffsets() string {
 	s.t.Helper()
 	server, admin := s.startServer()
 	defer server.stop()
@@ -102,7 +102,7 @@ func (s *site) servedOffsets() string {
 	return sortedLines(s, offsets)
 }
 
-func (s *site) checkpoint() string {
+func (s *installation) checkpoint() string {
 	s.t.Helper()
 	checkpoint, err := state.Open(s.path(stateDir), s.openArchive().ID())
 	require.NoError(s.t, err)
@@ -120,7 +120,7 @@ func (s *site) checkpoint() string {
 	return sortedLines(s, lines)
 }
 
-func sortedLines[T any](s *site, values []T) string {
+func sortedLines[T any](s *installation, values []T) string {
 	var lines []string
 	for _, value := range values {
 		line, err := json.Marshal(value)

@@ -91,10 +91,10 @@ func TestRecordRelease(t *testing.T) {
 	r.write(t, settingsFile, allSettingFacts(t).String())
 	r.write(t, storedFile, writeHistory(t, binary))
 	assertOneOfEverything(t, r)
-	for name, lines := range unpackSite(t, r, binary).readings() {
+	for name, lines := range unpackInstallation(t, r, binary).readings() {
 		r.write(t, filepath.Join(readingsDir, name), lines)
 	}
-	overHTTP, inJSON := carryOn(t, r, binary)
+	overHTTP, inJSON := resumeRelease(t, r, binary)
 	r.write(t, httpFile, overHTTP.String())
 	r.write(t, jsonFile, inJSON.String())
 	require.False(t, t.Failed())

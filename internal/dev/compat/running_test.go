@@ -16,17 +16,17 @@ func TestUpgradedSiteCarriesOnWithTheSameRoutesMetricsAndJSON(t *testing.T) {
 		t.Skip("KAFKA_VERSION is older than the broker whose files were recorded")
 	}
 	eachRelease(t, func(t *testing.T, r release) {
-		overHTTP, inJSON := carryOn(t, r, testenv.Program(t))
+		overHTTP, inJSON := resumeRelease(t, r, testenv.Program(t))
 		r.requireKept(t, httpFile, overHTTP)
 		r.requireKept(t, jsonFile, inJSON)
 	})
 }
 
-// carryOn starts a release's broker again, and has a binary take over its site.
+// resumeRelease starts a release's broker again, and has a binary take over its installation.
 // It returns what the binary shows to programs meanwhile.
-func carryOn(t *testing.T, r release, binary string) (overHTTP, inJSON facts) {
+func resumeRelease(t *testing.T, r release, binary string) (overHTTP, inJSON facts) {
 	t.Helper()
-	s := unpackSite(t, r, binary)
+	s := unpackInstallation(t, r, binary)
 	s.kafka = testenv.ResumeKafka(t, s.path(kafkaDir))
 	restored := s.endOffsets("clicks-copy")[0].Offset
 	s.restoreClicks()
@@ -52,7 +52,7 @@ func carryOn(t *testing.T, r release, binary string) (overHTTP, inJSON facts) {
 	return overHTTP, inJSON
 }
 
-func (s *site) observeHealthy(agent daemon, overHTTP, inJSON facts) {
+func (s *installation) observeHealthy(agent daemon, overHTTP, inJSON facts) {
 	s.t.Helper()
 	overHTTP.addServed("run", agent)
 	server, admin := s.startServer()
@@ -73,7 +73,7 @@ func (s *site) observeHealthy(agent daemon, overHTTP, inJSON facts) {
 }
 
 // observeDamaged adds the fields that appear only when something is wrong.
-func (s *site) observeDamaged(agent daemon, inJSON facts) {
+func (s *installation) observeDamaged(agent daemon, inJSON facts) {
 	s.t.Helper()
 	manifests, err := filepath.Glob(s.path(storeDir + "/*/prod/sensors/*/0/manifest.json"))
 	require.NoError(s.t, err)

@@ -39,7 +39,7 @@ func assertStartsWith(t *testing.T, name, released, today string) {
 
 func TestStoredDataReadsAsItDid(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
-		today := unpackSite(t, r, testenv.Program(t)).readings()
+		today := unpackInstallation(t, r, testenv.Program(t)).readings()
 		released := r.readings(t, "")
 		for name, lines := range released {
 			assertStartsWith(t, name, lines, today[name])
@@ -54,7 +54,7 @@ func TestStoredDataReadsAsItDid(t *testing.T) {
 
 func TestBackfillAndSweepKeepAStoredArchive(t *testing.T) {
 	eachRelease(t, func(t *testing.T, r release) {
-		s := unpackSite(t, r, testenv.Program(t))
+		s := unpackInstallation(t, r, testenv.Program(t))
 		s.run("backfill")
 		s.run("gc")
 		s.requireRecordsKept(r)
@@ -63,7 +63,7 @@ func TestBackfillAndSweepKeepAStoredArchive(t *testing.T) {
 
 // requireRecordsKept checks an archive that has been written to since the release: it
 // is whole, it has the release's records, and those that the release left on the broker follow.
-func (s *site) requireRecordsKept(r release) {
+func (s *installation) requireRecordsKept(r release) {
 	s.t.Helper()
 	s.run("verify", "--deep")
 	released, today := r.readings(s.t, recordsPrefix), s.records()

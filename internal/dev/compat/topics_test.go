@@ -13,7 +13,7 @@ import (
 // century, in milliseconds, keeps the broker from acting on the age of a recording.
 const century = "3153600000000"
 
-func (s *site) createTopic(name string, partitions int32, segmentBytes int) {
+func (s *installation) createTopic(name string, partitions int32, segmentBytes int) {
 	s.t.Helper()
 	configs := map[string]string{
 		"segment.bytes": strconv.Itoa(segmentBytes), "segment.ms": century, "retention.ms": century,
@@ -21,7 +21,7 @@ func (s *site) createTopic(name string, partitions int32, segmentBytes int) {
 	require.NoError(s.t, s.kafka.CreateTopic(s.t.Context(), name, partitions, configs))
 }
 
-func (s *site) newProducer(options ...kgo.Opt) *kgo.Client {
+func (s *installation) newProducer(options ...kgo.Opt) *kgo.Client {
 	return s.kafka.NewClient(s.t, append(options, kgo.ManualFlushing())...)
 }
 
@@ -38,7 +38,7 @@ func newRecords(topic string, partition int32, first, count int) []*kgo.Record {
 	return records
 }
 
-func (s *site) sendBatch(producer *kgo.Client, records []*kgo.Record) {
+func (s *installation) sendBatch(producer *kgo.Client, records []*kgo.Record) {
 	s.t.Helper()
 	result := kgo.AbortingFirstErrPromise(producer)
 	for _, r := range records {
@@ -49,7 +49,7 @@ func (s *site) sendBatch(producer *kgo.Client, records []*kgo.Record) {
 }
 
 // produce writes numbered records to partition 0, each in a batch of its own.
-func (s *site) produce(topic string, first, count int) {
+func (s *installation) produce(topic string, first, count int) {
 	s.t.Helper()
 	producer := s.newProducer(kgo.DisableIdempotentWrite())
 	defer producer.Close()
@@ -58,7 +58,7 @@ func (s *site) produce(topic string, first, count int) {
 	}
 }
 
-func (s *site) endOffsets(topic string) map[int32]kadm.ListedOffset {
+func (s *installation) endOffsets(topic string) map[int32]kadm.ListedOffset {
 	s.t.Helper()
 	var ends kadm.ListedOffsets
 	s.waitFor(topic+" has leaders", func() bool {
@@ -79,13 +79,13 @@ type archivedPartition struct {
 	Diverged  [][2]int64 `json:"diverged"`
 }
 
-func (s *site) list(args ...string) []archivedPartition {
+func (s *installation) list(args ...string) []archivedPartition {
 	s.t.Helper()
 	return decodeLines[archivedPartition](s.t, s.run(append([]string{"ls", "--json"}, args...)...))
 }
 
 // waitArchived waits until the archive ends where the broker's log does.
-func (s *site) waitArchived(topics ...string) {
+func (s *installation) waitArchived(topics ...string) {
 	s.t.Helper()
 	for _, topic := range topics {
 		s.waitFor(topic+" is archived", func() bool {
@@ -101,7 +101,7 @@ func (s *site) waitArchived(topics ...string) {
 }
 
 // commit moves a group to an offset of orders-0, on the broker or on a server of the archive.
-func (s *site) commit(admin *kadm.Client, group string, offset int64) {
+func (s *installation) commit(admin *kadm.Client, group string, offset int64) {
 	s.t.Helper()
 	var offsets kadm.Offsets
 	offsets.Add(kadm.Offset{Topic: "orders", At: offset, LeaderEpoch: -1, Metadata: "left by " + group})
@@ -109,7 +109,7 @@ func (s *site) commit(admin *kadm.Client, group string, offset int64) {
 }
 
 // startServer serves the archive alone, and returns a client of it.
-func (s *site) startServer() (daemon, *kadm.Client) {
+func (s *installation) startServer() (daemon, *kadm.Client) {
 	s.t.Helper()
 	address := s.freeAddress()
 	server := s.start("serve", "--listen", address)
@@ -120,7 +120,7 @@ func (s *site) startServer() (daemon, *kadm.Client) {
 }
 
 // restoreClicks produces a copy of a topic. A second run has only its plan to tell it that all is done.
-func (s *site) restoreClicks() {
+func (s *installation) restoreClicks() {
 	s.t.Helper()
 	s.run("restore", "--topic", "clicks", "--rename", "clicks=clicks-copy", "--to-brokers", s.brokers())
 }

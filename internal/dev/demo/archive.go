@@ -8,7 +8,7 @@ import (
 	"os"
 )
 
-// storeDir is the store, relative to the stage's directory.
+// storeDir is the store, relative to the demo's directory.
 const storeDir = "archive"
 
 // listed is a line of "sediment ls --json".
@@ -19,8 +19,8 @@ type listed struct {
 	Key       string `json:"key"`
 }
 
-func (s *stage) list(ctx context.Context, flags ...string) (lines []listed, _ error) {
-	output, err := s.command(ctx, append([]string{"ls", "--store", storeDir, "--json"}, flags...)...).CombinedOutput()
+func (d *demo) list(ctx context.Context, flags ...string) (lines []listed, _ error) {
+	output, err := d.command(ctx, append([]string{"ls", "--store", storeDir, "--json"}, flags...)...).CombinedOutput()
 	if err != nil {
 		return nil, fmt.Errorf("sediment ls: %w: %s", err, output)
 	}
@@ -35,8 +35,8 @@ func (s *stage) list(ctx context.Context, flags ...string) (lines []listed, _ er
 }
 
 // archivedLogs joins the .log objects of each partition, which it names as Kafka does.
-func (s *stage) archivedLogs(ctx context.Context) (map[string][]byte, error) {
-	entries, err := s.list(ctx, "--entries")
+func (d *demo) archivedLogs(ctx context.Context) (map[string][]byte, error) {
+	entries, err := d.list(ctx, "--entries")
 	if err != nil {
 		return nil, err
 	}
@@ -45,7 +45,7 @@ func (s *stage) archivedLogs(ctx context.Context) (map[string][]byte, error) {
 		if entry.Key == "" {
 			continue // compacted away
 		}
-		data, err := os.ReadFile(s.path(storeDir, entry.Key))
+		data, err := os.ReadFile(d.path(storeDir, entry.Key))
 		if err != nil {
 			return nil, err
 		}
@@ -55,10 +55,10 @@ func (s *stage) archivedLogs(ctx context.Context) (map[string][]byte, error) {
 	return logs, nil
 }
 
-func (s *stage) showArchive(ctx context.Context) error {
-	s.step("Look at the archive")
-	if err := s.show(ctx, "ls", "--store", storeDir); err != nil {
+func (d *demo) showArchive(ctx context.Context) error {
+	d.step("Look at the archive")
+	if err := d.show(ctx, "ls", "--store", storeDir); err != nil {
 		return err
 	}
-	return s.show(ctx, "verify", "--store", storeDir, "--deep")
+	return d.show(ctx, "verify", "--store", storeDir, "--deep")
 }

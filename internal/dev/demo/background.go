@@ -11,15 +11,15 @@ import (
 
 // background runs a command such as "run" until stop. The context that it returns
 // ends if the command does. Stop waits for that, and fails unless the exit was clean.
-func (s *stage) background(ctx context.Context, args ...string) (running context.Context, stop func() error, _ error) {
-	s.say("$ sediment %s &", strings.Join(args, " "))
-	log, err := os.Create(s.path(args[0] + ".log"))
+func (d *demo) background(ctx context.Context, args ...string) (running context.Context, stop func() error, _ error) {
+	d.printf("$ sediment %s &", strings.Join(args, " "))
+	log, err := os.Create(d.path(args[0] + ".log"))
 	if err != nil {
 		return nil, nil, err
 	}
 	defer log.Close()
 	running, cancel := context.WithCancel(ctx)
-	cmd := s.command(running, args...)
+	cmd := d.command(running, args...)
 	cmd.Stderr, cmd.WaitDelay = log, 30*time.Second
 	cmd.Cancel = func() error { return cmd.Process.Signal(syscall.SIGTERM) }
 	if err := cmd.Start(); err != nil {
@@ -35,14 +35,14 @@ func (s *stage) background(ctx context.Context, args ...string) (running context
 	return running, func() error {
 		cancel()
 		if <-exited; !cmd.ProcessState.Success() {
-			return fmt.Errorf("sediment %s ended with %s:\n%s", args[0], cmd.ProcessState, s.logOf(args[0]))
+			return fmt.Errorf("sediment %s ended with %s:\n%s", args[0], cmd.ProcessState, d.logOf(args[0]))
 		}
 		return nil
 	}, nil
 }
 
 // logOf returns what a command in the background has logged so far.
-func (s *stage) logOf(command string) string {
-	text, _ := os.ReadFile(s.path(command + ".log")) // background has created it
+func (d *demo) logOf(command string) string {
+	text, _ := os.ReadFile(d.path(command + ".log")) // background has created it
 	return string(text)
 }

@@ -15,11 +15,11 @@ type consumed struct {
 }
 
 // consume reads a topic, and shows the start of its first and last lines.
-func (s *stage) consume(ctx context.Context, topic string) (records []consumed, _ error) {
+func (d *demo) consume(ctx context.Context, topic string) (records []consumed, _ error) {
 	args := []string{"consume", "--store", storeDir, "--topic", topic, "--format", "json"}
-	s.say("$ sediment %s", strings.Join(args, " "))
+	d.printf("$ sediment %s", strings.Join(args, " "))
 	var log bytes.Buffer
-	cmd := s.command(ctx, args...)
+	cmd := d.command(ctx, args...)
 	cmd.Stderr = &log
 	output, err := cmd.Output()
 	if err != nil {
@@ -32,6 +32,6 @@ func (s *stage) consume(ctx context.Context, topic string) (records []consumed, 
 			return nil, fmt.Errorf("sediment consume printed %q", line)
 		}
 	}
-	s.say("%.110s…\n…\n%.110s…", lines[0], lines[len(lines)-1])
+	d.printf("%.110s…\n…\n%.110s…", lines[0], lines[len(lines)-1])
 	return records, nil
 }

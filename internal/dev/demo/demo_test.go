@@ -13,13 +13,13 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
-// watched calls seen with each thing that the demo prints.
-type watched struct {
+// spyWriter calls seen with each thing that the demo prints.
+type spyWriter struct {
 	text strings.Builder
 	seen func(string)
 }
 
-func (w *watched) Write(p []byte) (int, error) {
+func (w *spyWriter) Write(p []byte) (int, error) {
 	w.seen(string(p))
 	return w.text.Write(p)
 }
@@ -28,18 +28,18 @@ func TestDemo(t *testing.T) {
 	binary := testenv.StaticProgram(t)
 
 	// run interrupts the demo when it prints stopAt, and requires that it leaves no file.
-	run := func(t *testing.T, play func(context.Context, *stage) error, stopAt string) (string, error) {
+	run := func(t *testing.T, script func(context.Context, *demo) error, stopAt string) (string, error) {
 		temporary := t.TempDir()
 		t.Setenv("TMPDIR", temporary)
 		t.Setenv("SEDIMENT_CONFIG", "the user's own, which must not be read")
 		ctx, cancel := context.WithCancel(t.Context())
 		defer cancel()
-		out := &watched{seen: func(text string) {
+		out := &spyWriter{seen: func(text string) {
 			if stopAt != "" && strings.Contains(text, stopAt) {
 				cancel()
 			}
 		}}
-		failure := perform(ctx, out, binary, play)
+		failure := runDemo(ctx, out, binary, script)
 		left, err := os.ReadDir(temporary)
 		require.NoError(t, err)
 		require.Empty(t, left)

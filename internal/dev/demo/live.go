@@ -14,11 +14,11 @@ import (
 const topic = "orders"
 
 // live runs the agent beside a broker that forgets within seconds.
-func live(ctx context.Context, s *stage) (err error) {
-	fmt.Fprintln(s.out, "Sediment keeps what Kafka drops. All of this runs on loopback, in a temporary directory.")
+func live(ctx context.Context, d *demo) (err error) {
+	fmt.Fprintln(d.out, "Sediment keeps what Kafka drops. All of this runs on loopback, in a temporary directory.")
 
-	s.step("Start a real Kafka broker")
-	kafka, err := testenv.StartKafka(ctx, s.path("kafka"), testenv.KafkaOptions{})
+	d.step("Start a real Kafka broker")
+	kafka, err := testenv.StartKafka(ctx, d.path("kafka"), testenv.KafkaOptions{})
 	if err != nil {
 		return err
 	}
@@ -27,41 +27,41 @@ func live(ctx context.Context, s *stage) (err error) {
 		return err
 	}
 	broker := kafka.Brokers[0]
-	s.say("It listens on %s. Its topic %q keeps records for 5 seconds.", broker.Address, topic)
+	d.printf("It listens on %s. Its topic %q keeps records for 5 seconds.", broker.Address, topic)
 
-	s.step("Start the agent beside it, with a local directory as the store")
-	logDir, err := filepath.Rel(s.dir, broker.LogDirs[0])
+	d.step("Start the agent beside it, with a local directory as the store")
+	logDir, err := filepath.Rel(d.dir, broker.LogDirs[0])
 	if err != nil {
 		return err
 	}
-	ctx, stopAgent, err := s.background(ctx, "run", "--log-dir", logDir, "--brokers", broker.Address,
+	ctx, stopAgent, err := d.background(ctx, "run", "--log-dir", logDir, "--brokers", broker.Address,
 		"--store", storeDir, "--retention", "forever", "--state-dir", "state", "--http", "off")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, stopAgent()) }()
-	if err := s.waitArchived(ctx, 0); err != nil {
+	if err := d.waitArchived(ctx, 0); err != nil {
 		return err
 	}
 
-	if err := s.produceAndLose(ctx, kafka); err != nil {
+	if err := d.produceAndExpire(ctx, kafka); err != nil {
 		return err
 	}
-	if err := s.waitArchived(ctx, droppedCount); err != nil {
+	if err := d.waitArchived(ctx, droppedCount); err != nil {
 		return err
 	}
-	if err := s.showArchive(ctx); err != nil {
+	if err := d.showArchive(ctx); err != nil {
 		return err
 	}
-	if err := s.readBack(ctx); err != nil {
+	if err := d.readBack(ctx); err != nil {
 		return err
 	}
-	return s.readBothTiers(ctx, kafka)
+	return d.readBothTiers(ctx, kafka)
 }
 
-func (s *stage) waitArchived(ctx context.Context, end int64) error {
+func (d *demo) waitArchived(ctx context.Context, end int64) error {
 	return waitFor(ctx, fmt.Sprint("the archive reaches offset ", end), func() error {
-		partitions, err := s.list(ctx)
+		partitions, err := d.list(ctx)
 		switch {
 		case err != nil:
 			return err
@@ -74,14 +74,14 @@ func (s *stage) waitArchived(ctx context.Context, end int64) error {
 	})
 }
 
-func (s *stage) produceAndLose(ctx context.Context, kafka *testenv.Cluster) error {
-	s.step(fmt.Sprintf("Produce %s records of %s bytes", humanize.Comma(droppedCount), humanize.Comma(valueSize)))
+func (d *demo) produceAndExpire(ctx context.Context, kafka *testenv.Cluster) error {
+	d.step(fmt.Sprintf("Produce %s records of %s bytes", humanize.Comma(droppedCount), humanize.Comma(valueSize)))
 	if err := produce(ctx, kafka.Client, 0, droppedCount); err != nil {
 		return err
 	}
-	s.say("Kafka wrote them at offsets 0 to %d.", droppedCount-1)
+	d.printf("Kafka wrote them at offsets 0 to %d.", droppedCount-1)
 
-	s.step("Wait for Kafka's retention to delete them")
+	d.step("Wait for Kafka's retention to delete them")
 	err := waitFor(ctx, "Kafka has deleted the records", func() error {
 		starts, err := kafka.Admin.ListStartOffsets(ctx, topic)
 		if err = errors.Join(err, starts.Error()); err != nil {
@@ -97,20 +97,20 @@ func (s *stage) produceAndLose(ctx context.Context, kafka *testenv.Cluster) erro
 		return err
 	})
 	if err == nil {
-		s.say("The broker's log now starts at offset %d, and no record is left on its disk.", droppedCount)
+		d.printf("The broker's log now starts at offset %d, and no record is left on its disk.", droppedCount)
 	}
 	return err
 }
 
-func (s *stage) readBack(ctx context.Context) error {
-	s.step("Read them back from the archive")
-	records, err := s.consume(ctx, topic)
+func (d *demo) readBack(ctx context.Context) error {
+	d.step("Read them back from the archive")
+	records, err := d.consume(ctx, topic)
 	if err != nil {
 		return err
 	}
 	if err := checkRecords(records, 0, droppedCount); err != nil {
 		return err
 	}
-	s.say("All %s records that Kafka dropped came back, unchanged and at their offsets.", humanize.Comma(droppedCount))
+	d.printf("All %s records that Kafka dropped came back, unchanged and at their offsets.", humanize.Comma(droppedCount))
 	return nil
 }

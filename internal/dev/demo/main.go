@@ -21,11 +21,11 @@ func main() {
 	binary := flag.String("sediment", "bin/sediment", "the `program` to show")
 	flag.Parse()
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP)
-	play := live
+	script := live
 	if err := testenv.FindKafka(); err != nil {
-		play = recorded
+		script = recorded
 	}
-	err := perform(ctx, os.Stdout, *binary, play)
+	err := runDemo(ctx, os.Stdout, *binary, script)
 	if ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
@@ -35,18 +35,18 @@ func main() {
 	}
 }
 
-// perform plays in a temporary directory, and removes it whatever happens.
-func perform(ctx context.Context, out io.Writer, binary string, play func(context.Context, *stage) error) (err error) {
-	s := &stage{out: out}
-	if s.binary, err = filepath.Abs(binary); err != nil {
+// runDemo runs a script in a temporary directory, and removes it whatever happens.
+func runDemo(ctx context.Context, out io.Writer, binary string, script func(context.Context, *demo) error) (err error) {
+	d := &demo{out: out}
+	if d.binary, err = filepath.Abs(binary); err != nil {
 		return err
 	}
-	if _, err := os.Stat(s.binary); err != nil {
+	if _, err := os.Stat(d.binary); err != nil {
 		return fmt.Errorf(`%w; "make demo" builds it`, err)
 	}
-	if s.dir, err = os.MkdirTemp("", "sediment-demo-"); err != nil {
+	if d.dir, err = os.MkdirTemp("", "sediment-demo-"); err != nil {
 		return err
 	}
-	defer func() { err = errors.Join(err, os.RemoveAll(s.dir)) }()
-	return play(ctx, s)
+	defer func() { err = errors.Join(err, os.RemoveAll(d.dir)) }()
+	return script(ctx, d)
 }

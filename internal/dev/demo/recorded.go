@@ -16,58 +16,58 @@ import (
 )
 
 // recorded needs no broker: it rescues the disk of one that has stopped.
-func recorded(ctx context.Context, s *stage) error {
+func recorded(ctx context.Context, d *demo) error {
 	const logDir = "kafka-logs"
-	fmt.Fprintln(s.out, "No Kafka broker can start here, so this backfills a log directory recorded from a real one.")
-	fmt.Fprintln(s.out, `With Java and Maven installed, "make demo" runs the agent beside a live broker.`)
+	fmt.Fprintln(d.out, "No Kafka broker can start here, so this backfills a log directory recorded from a real one.")
+	fmt.Fprintln(d.out, `With Java and Maven installed, "make demo" runs the agent beside a live broker.`)
 
-	s.step("Unpack the broker's log directory")
-	if err := testenv.CopyRecordedLogDir(s.path(logDir)); err != nil {
+	d.step("Unpack the broker's log directory")
+	if err := testenv.CopyRecordedLogDir(d.path(logDir)); err != nil {
 		return err
 	}
-	original, err := readLogs(s.path(logDir))
+	original, err := readLogs(d.path(logDir))
 	if err != nil {
 		return err
 	}
-	s.say("It has %d partitions, with compression, transactions and compaction.", len(original))
+	d.printf("It has %d partitions, with compression, transactions and compaction.", len(original))
 
-	s.step("Copy it to a store, here a local directory")
-	if err := s.show(ctx, "backfill", "--log-dir", logDir, "--store", storeDir); err != nil {
+	d.step("Copy it to a store, here a local directory")
+	if err := d.show(ctx, "backfill", "--log-dir", logDir, "--store", storeDir); err != nil {
 		return err
 	}
 
-	s.step("Lose the broker's disk")
-	s.say("$ rm -r %s", logDir)
-	if err := os.RemoveAll(s.path(logDir)); err != nil {
+	d.step("Lose the broker's disk")
+	d.printf("$ rm -r %s", logDir)
+	if err := os.RemoveAll(d.path(logDir)); err != nil {
 		return err
 	}
-	if err := s.showArchive(ctx); err != nil {
+	if err := d.showArchive(ctx); err != nil {
 		return err
 	}
 
-	s.step("Compare the archive with what the disk held")
-	archived, err := s.archivedLogs(ctx)
+	d.step("Compare the archive with what the disk held")
+	archived, err := d.archivedLogs(ctx)
 	if err != nil {
 		return err
 	}
 	if !maps.EqualFunc(original, archived, bytes.Equal) {
 		return errors.New("the archive differs from the log directory")
 	}
-	s.say("All %d partitions are there, byte for byte.", len(archived))
-	return s.readRecordedBack(ctx)
+	d.printf("All %d partitions are there, byte for byte.", len(archived))
+	return d.readRecordedBack(ctx)
 }
 
-func (s *stage) readRecordedBack(ctx context.Context) error {
+func (d *demo) readRecordedBack(ctx context.Context) error {
 	const recordedOrders = 1200
-	s.step("Read a topic back from the archive")
-	records, err := s.consume(ctx, "orders")
+	d.step("Read a topic back from the archive")
+	records, err := d.consume(ctx, "orders")
 	if err != nil {
 		return err
 	}
 	if len(records) != recordedOrders {
 		return fmt.Errorf("the archive has %d records instead of %d", len(records), recordedOrders)
 	}
-	s.say("All %s records came back.", humanize.Comma(recordedOrders))
+	d.printf("All %s records came back.", humanize.Comma(recordedOrders))
 	return nil
 }
 

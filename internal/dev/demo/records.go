@@ -20,7 +20,7 @@ func value(offset int64) []byte {
 }
 
 func produce(ctx context.Context, client *kgo.Client, first, end int64) error {
-	ctx, cancel := context.WithTimeout(ctx, patience)
+	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	// With records in flight the client outwaits its context, unless it is closed.
 	defer context.AfterFunc(ctx, client.Close)()

@@ -20,37 +20,37 @@ var (
 )
 
 // readBothTiers shows that an unmodified client needs only another address.
-func (s *stage) readBothTiers(ctx context.Context, kafka *testenv.Cluster) (err error) {
-	s.step(fmt.Sprintf("Produce %d more, and read the topic from the broker with Kafka's console consumer", recordCount-droppedCount))
-	if err := produceToStay(ctx, kafka); err != nil {
+func (d *demo) readBothTiers(ctx context.Context, kafka *testenv.Cluster) (err error) {
+	d.step(fmt.Sprintf("Produce %d more, and read the topic from the broker with Kafka's console consumer", recordCount-droppedCount))
+	if err := produceWithoutRetention(ctx, kafka); err != nil {
 		return err
 	}
 	broker := kafka.Brokers[0].Address
-	if err := s.consoleConsumer(ctx, kafka, broker, droppedCount); err != nil {
+	if err := d.consoleConsumer(ctx, kafka, broker, droppedCount); err != nil {
 		return err
 	}
-	s.say("The broker has only the newest %d.", recordCount-droppedCount)
+	d.printf("The broker has only the newest %d.", recordCount-droppedCount)
 
-	s.step("Start the relay, and give the same consumer its address")
-	ctx, stop, err := s.background(ctx, "serve", "--store", storeDir, "--brokers", broker, "--listen", "127.0.0.1:0", "--http", "off")
+	d.step("Start the relay, and give the same consumer its address")
+	ctx, stop, err := d.background(ctx, "serve", "--store", storeDir, "--brokers", broker, "--listen", "127.0.0.1:0", "--http", "off")
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, stop()) }()
-	relay, err := s.relayAddress(ctx)
+	relay, err := d.relayAddress(ctx)
 	if err != nil {
 		return err
 	}
-	if err := s.consoleConsumer(ctx, kafka, relay, 0); err != nil {
+	if err := d.consoleConsumer(ctx, kafka, relay, 0); err != nil {
 		return err
 	}
-	s.say("All %s records came as one log: %s from the archive, then %d from the broker.",
+	d.printf("All %s records came as one log: %s from the archive, then %d from the broker.",
 		humanize.Comma(recordCount), humanize.Comma(droppedCount), recordCount-droppedCount)
 	return nil
 }
 
-// produceToStay lifts the retention first, or the records would be gone before a JVM has started.
-func produceToStay(ctx context.Context, kafka *testenv.Cluster) error {
+// produceWithoutRetention lifts the retention first, or the records would be gone before a JVM has started.
+func produceWithoutRetention(ctx context.Context, kafka *testenv.Cluster) error {
 	altered, err := kafka.Admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: "retention.ms", Value: new("-1")}}, topic)
 	if err == nil {
 		err = altered[0].Err
@@ -61,9 +61,9 @@ func produceToStay(ctx context.Context, kafka *testenv.Cluster) error {
 	return produce(ctx, kafka.Client, droppedCount, recordCount)
 }
 
-func (s *stage) relayAddress(ctx context.Context) (address string, _ error) {
+func (d *demo) relayAddress(ctx context.Context) (address string, _ error) {
 	err := waitFor(ctx, "the relay listens", func() error {
-		match := servedAddress.FindStringSubmatch(s.logOf("serve"))
+		match := servedAddress.FindStringSubmatch(d.logOf("serve"))
 		if match == nil {
 			return errors.New("it has not logged its address")
 		}
@@ -74,9 +74,9 @@ func (s *stage) relayAddress(ctx context.Context) (address string, _ error) {
 }
 
 // consoleConsumer reads from the beginning, and checks that this is the offset first.
-func (s *stage) consoleConsumer(ctx context.Context, kafka *testenv.Cluster, address string, first int64) error {
+func (d *demo) consoleConsumer(ctx context.Context, kafka *testenv.Cluster, address string, first int64) error {
 	args := []string{"--bootstrap-server", address, "--topic", topic, "--from-beginning", "--max-messages", fmt.Sprint(recordCount - first)}
-	s.say("$ kafka-console-consumer.sh %s", strings.Join(args, " "))
+	d.printf("$ kafka-console-consumer.sh %s", strings.Join(args, " "))
 	output, err := kafka.Tool(ctx, "org.apache.kafka.tools.consumer.ConsoleConsumer", append(args, "--property", "print.offset=true")...)
 	if err != nil {
 		return err
@@ -90,6 +90,6 @@ func (s *stage) consoleConsumer(ctx context.Context, kafka *testenv.Cluster, add
 	if err := checkRecords(records, first, recordCount); err != nil {
 		return err
 	}
-	s.say("%s\n…\n%s", lines[0][0], lines[len(lines)-1][0])
+	d.printf("%s\n…\n%s", lines[0][0], lines[len(lines)-1][0])
 	return nil
 }

@@ -47,7 +47,7 @@ func TestAnAbortThatCompactionRemovedIsNotReadAsACommit(t *testing.T) {
 	r := newRig(t, testenv.Directory(t))
 	p := r.newPartitionOn("profiles", configs{"cleanup.policy": "compact", "delete.retention.ms": "100", "min.cleanable.dirty.ratio": "0"}, 1)
 	p.keys = 1_000_000
-	producer := r.kafka.NewClient(t, kgo.TransactionalID(p.topic), kgo.TransactionTimeout(2*patience))
+	producer := r.kafka.NewClient(t, kgo.TransactionalID(p.topic), kgo.TransactionTimeout(2*waitTimeout))
 	require.NoError(t, producer.BeginTransaction())
 	p.produceWith(producer, marker)
 	agent := r.startAgent("--max-upload-interval", "100ms")

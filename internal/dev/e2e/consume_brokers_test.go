@@ -45,9 +45,9 @@ func TestConsumeWithBrokers(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.Directory(t))
 	p := r.newPartition("orders", nil)
-	p.straddle()
+	p.spreadOverTiers()
 
-	for mode, want := range straddled() {
+	for mode, want := range offsetsByMode() {
 		require.Equal(t, want, p.consumeOffsets("--mode", string(mode)), mode)
 	}
 	require.Equal(t, countUp(95, 105), p.consumeOffsets("--offset", "95", "--count", "10"))
@@ -72,7 +72,7 @@ func TestConsumeWithBrokersWhileTheStoreIsDown(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.MinIO(t))
 	p := r.newPartition("orders", nil)
-	p.straddle()
+	p.spreadOverTiers()
 	proxy := r.proxy()
 	proxy.Inject(testenv.Rule{Fault: testenv.Answer(http.StatusForbidden, "")})
 	store := []string{"--store", proxy.Bucket.URL}

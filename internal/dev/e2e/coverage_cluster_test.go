@@ -27,7 +27,7 @@ func (r *rig) ledFirstBy(name string, replicas ...int32) *partition {
 	return r.partition(topic.Topic, 0)
 }
 
-func (r *rig) waitCoverage(want map[string]coverage.State) (v verdict) {
+func (r *rig) waitCoverage(want map[string]coverage.State) (v coverageReport) {
 	r.t.Helper()
 	waitEqual(r.t, "coverage says so", func() (_, _ map[string]coverage.State) {
 		v = r.coverage()

@@ -30,8 +30,8 @@ type coverageLine struct {
 	MarginSeconds *int64 `json:"margin_seconds"`
 }
 
-// verdict is what coverage said, by partition.
-type verdict struct {
+// coverageReport is what coverage said, by partition.
+type coverageReport struct {
 	result
 	t     *testing.T
 	lines map[string]coverageLine
@@ -45,8 +45,8 @@ func (r *rig) coverageCommand(flags ...string) *exec.Cmd {
 	return command(r.t, append([]string{"coverage", "--config", r.settings(), "--topic", r.prefix + "*"}, flags...)...)
 }
 
-func (r *rig) coverage(flags ...string) verdict {
-	v := verdict{start(r.t, r.coverageCommand(append(flags, "--json")...)).wait(), r.t, map[string]coverageLine{}}
+func (r *rig) coverage(flags ...string) coverageReport {
+	v := coverageReport{start(r.t, r.coverageCommand(append(flags, "--json")...)).wait(), r.t, map[string]coverageLine{}}
 	for text := range strings.Lines(v.stdout) {
 		line := decode[coverageLine](r.t, []byte(text))
 		v.lines[fmt.Sprint(line.Topic, "-", line.Partition)] = line
@@ -54,7 +54,7 @@ func (r *rig) coverage(flags ...string) verdict {
 	return v
 }
 
-func (v verdict) states() map[string]coverage.State {
+func (v coverageReport) states() map[string]coverage.State {
 	states := map[string]coverage.State{}
 	for name, line := range v.lines {
 		states[name] = line.State
@@ -62,7 +62,7 @@ func (v verdict) states() map[string]coverage.State {
 	return states
 }
 
-func (v verdict) is(safe bool, states map[string]coverage.State) {
+func (v coverageReport) is(safe bool, states map[string]coverage.State) {
 	v.t.Helper()
 	require.Equal(v.t, states, v.states(), v.stdout+v.stderr)
 	require.Equal(v.t, map[bool]int{true: 0, false: 1}[safe], v.status, v.stderr)

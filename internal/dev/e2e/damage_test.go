@@ -36,7 +36,7 @@ func TestDamageHoldsOnlyItsPartition(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.Directory(t))
 	partitions := r.newTopic("orders", 2, nil)
-	damaged, sound := partitions[0], partitions[1]
+	damaged, healthy := partitions[0], partitions[1]
 	damaged.produce(450)
 	d := damaged.damage()
 
@@ -46,9 +46,9 @@ func TestDamageHoldsOnlyItsPartition(t *testing.T) {
 	require.Contains(t, problem, "a backfill from another replica")
 	agent.waitLog(d.message(damaged))
 
-	sound.produce(450)
-	sound.waitArchived(sound.rolled())
-	sound.requireCopy(sound.rolled())
+	healthy.produce(450)
+	healthy.waitArchived(healthy.rolled())
+	healthy.requireCopy(healthy.rolled())
 	damaged.requireCopy(d.first)
 	require.EqualValues(t, 1, agent.metric("damaged_segments_total"))
 	require.EqualValues(t, 1, agent.metric("partitions_failing"))
@@ -67,11 +67,11 @@ func TestBackfillGoesOnPastDamageAndFillsItLater(t *testing.T) {
 		p.produce(450)
 		p.waitCheckpointed()
 	}
-	damaged, sound := partitions[0], partitions[1]
+	damaged, healthy := partitions[0], partitions[1]
 	d := damaged.damage()
 
 	r.startBackfill().wait().failed(t, 1, d.message(damaged), "1 partition of 2")
-	sound.requireCopy(450)
+	healthy.requireCopy(450)
 	require.Equal(t, [][2]int64{{d.first, damaged.segments()[2].base}}, damaged.archived().Gaps)
 	r.read("verify", "--deep").ok(t)
 

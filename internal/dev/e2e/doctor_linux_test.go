@@ -12,8 +12,8 @@ import (
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 )
 
-// unshared runs cmd in a user namespace of its own.
-func unshared(cmd *exec.Cmd, args ...string) *exec.Cmd {
+// inUserNamespace runs cmd in a user namespace of its own.
+func inUserNamespace(cmd *exec.Cmd, args ...string) *exec.Cmd {
 	wrapped := exec.Command("unshare", append(args, cmd.Args...)...)
 	wrapped.Dir, wrapped.Env = cmd.Dir, cmd.Env
 	return wrapped
@@ -33,5 +33,5 @@ func TestDoctorNamesMissingPermissions(t *testing.T) {
 	p.Append(0, segmenttest.Records(0, 10))
 	require.NoError(t, os.Chmod(p.File(0), 0))
 	// As an ordinary user there, not even root may read it.
-	diagnose(t, unshared(r.doctorCommand("--log-dir", dir.Path), "--map-user=1001")).names("segments", doctor.Failed, "uid 1001", p.File(0), "broker's user")
+	diagnose(t, inUserNamespace(r.doctorCommand("--log-dir", dir.Path), "--map-user=1001")).names("segments", doctor.Failed, "uid 1001", p.File(0), "broker's user")
 }

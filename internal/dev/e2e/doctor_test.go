@@ -63,8 +63,8 @@ func (d diagnosis) names(check string, result doctor.Result, words ...string) {
 	}
 }
 
-// sound requires that all is well, but for what depends on the machine.
-func (d diagnosis) sound() {
+// requireHealthy requires that all is well, but for what depends on the machine.
+func (d diagnosis) requireHealthy() {
 	d.t.Helper()
 	require.NotEmpty(d.t, d.findings)
 	for name, f := range d.findings {
@@ -86,7 +86,7 @@ func TestDoctorPassesASoundSetUp(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			r := newRig(t, newBucket(t))
 			r.newPartition("orders", nil).produce(1)
-			r.diagnose().sound()
+			r.diagnose().requireHealthy()
 			require.Empty(t, keys(t, r.bucket), "it leaves nothing in the store")
 			require.Empty(t, unfinished(t, r.bucket))
 			require.Empty(t, glob(t, r.stateDir, "*"))

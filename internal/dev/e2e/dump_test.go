@@ -36,19 +36,19 @@ func dump(t *testing.T, dir string) string {
 }
 
 var (
-	soundBatch = regexp.MustCompile(`^baseOffset: \d+ lastOffset: \d+ count: (\d+) .* isvalid: true$`)
-	// otherSoundLine is all else that the tool prints when it has no complaint.
-	otherSoundLine = regexp.MustCompile(`^(Dumping \S+|Log starting offset: \d+|offset: \d+ position: \d+|timestamp: \d+ offset: \d+)$`)
+	validBatch = regexp.MustCompile(`^baseOffset: \d+ lastOffset: \d+ count: (\d+) .* isvalid: true$`)
+	// otherValidLine is all else that the tool prints when it has no complaint.
+	otherValidLine = regexp.MustCompile(`^(Dumping \S+|Log starting offset: \d+|offset: \d+ position: \d+|timestamp: \d+ offset: \d+)$`)
 )
 
-// readDump counts the records of sound batches, and returns each line that is not a sound one.
+// readDump counts the records of valid batches, and returns each line that is not a valid one.
 func readDump(text string) (records int64, complaints []string) {
 	for printed := range strings.Lines(text) {
 		printed = strings.TrimSpace(printed)
-		if batch := soundBatch.FindStringSubmatch(printed); batch != nil {
+		if batch := validBatch.FindStringSubmatch(printed); batch != nil {
 			count, _ := strconv.ParseInt(batch[1], 10, 64) // it has only digits
 			records += count
-		} else if printed != "" && !otherSoundLine.MatchString(printed) {
+		} else if printed != "" && !otherValidLine.MatchString(printed) {
 			complaints = append(complaints, printed)
 		}
 	}

@@ -73,25 +73,25 @@ func testDamageRepairedFromAnotherReplica(t *testing.T, r *rig) {
 // Kafka takes a directory offline at its first I/O error there.
 func testFailedLogDirectory(t *testing.T, r *rig) {
 	broker := r.kafka.Broker(1)
-	sound, stricken := r.newPartitionOn("sound", nil, 1), r.newPartitionOn("stricken", nil, 1, 2)
-	for i, p := range []*partition{sound, stricken} { // the first directory also has the broker's metadata
+	healthy, failing := r.newPartitionOn("healthy", nil, 1), r.newPartitionOn("failing", nil, 1, 2)
+	for i, p := range []*partition{healthy, failing} { // the first directory also has the broker's metadata
 		require.NoError(t, r.kafka.MoveToDir(t.Context(), broker, p.topic, p.index, broker.LogDirs[i]))
 	}
 	agent := r.startAgentOn(1)
 	r.startAgentOn(2)
-	stricken.produce(250)
-	stricken.waitRolledOn(1)
+	failing.produce(250)
+	failing.waitRolledOn(1)
 
 	failed := broker.LogDirs[1]
 	require.NoError(t, os.Rename(failed, failed+".failed"))
 	require.NoError(t, os.WriteFile(failed, nil, 0o600))
 	require.Contains(t, agent.waitStatus("/healthz", http.StatusServiceUnavailable), failed)
 	waitFor(t, "the other broker leads", func() bool {
-		now, err := r.kafka.Replicas(t.Context(), stricken.topic, 0)
+		now, err := r.kafka.Replicas(t.Context(), failing.topic, 0)
 		return err == nil && now.Leader == 2
 	})
 
-	for leader, p := range map[int32]*partition{1: sound, 2: stricken} {
+	for leader, p := range map[int32]*partition{1: healthy, 2: failing} {
 		p.produce(250)
 		p.requireAcknowledged(0, p.waitRolledOn(leader))
 	}

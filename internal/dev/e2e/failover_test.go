@@ -13,7 +13,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
-// These share two brokers. The first needs one of them empty, and the last leaves one crippled.
+// These share two brokers. The first needs one of them empty, and the last takes a log directory offline.
 func TestFailover(t *testing.T) {
 	t.Parallel()
 	kafka := testenv.NewKafka(t, testenv.KafkaOptions{Brokers: 2, LogDirs: 2})
@@ -88,7 +88,7 @@ func testLateCommit(t *testing.T, r *rig) {
 	p := r.newPartitionOn("orders", nil, 1, 2)
 	next := r.startAgentOn(2)
 	proxy := r.proxy()
-	deposed := r.startAgentOn(1)
+	former := r.startAgentOn(1)
 	p.waitEnd(0)
 	handedOver, answer := make(chan struct{}), make(chan int, 1)
 	held := proxy.Inject(testenv.Rule{Match: isCommit, Times: 1, Fault: func(e *testenv.Exchange) {
@@ -101,17 +101,17 @@ func testLateCommit(t *testing.T, r *rig) {
 		e.Reply(response)
 	}})
 	p.produce(150)
-	deposed.waitFor("it commits", func() bool { return held() > 0 })
-	require.NoError(t, deposed.cmd.Process.Signal(syscall.SIGSTOP))
+	former.waitFor("it commits", func() bool { return held() > 0 })
+	require.NoError(t, former.cmd.Process.Signal(syscall.SIGSTOP))
 
 	p.assign(2, 1)
 	p.produce(200)
 	end := p.waitRolledOn(2)
 	close(handedOver)
 	require.Equal(t, http.StatusPreconditionFailed, <-answer)
-	require.NoError(t, deposed.cmd.Process.Signal(syscall.SIGCONT))
-	deposed.waitMetric("partitions_led", 0)
-	deposed.stop()
+	require.NoError(t, former.cmd.Process.Signal(syscall.SIGCONT))
+	former.waitMetric("partitions_led", 0)
+	former.stop()
 	next.waitMetric("archived_records_total", end)
 
 	require.Contains(t, r.read("gc").ok(t), "no manifest names them")

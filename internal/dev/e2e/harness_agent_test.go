@@ -77,7 +77,7 @@ func (a *agent) waitStatus(path string, want int) (body string) {
 
 func (a *agent) get(path string) (status int, body string) {
 	a.t.Helper()
-	response, err := (&http.Client{Timeout: patience}).Get("http://" + a.address + path)
+	response, err := (&http.Client{Timeout: waitTimeout}).Get("http://" + a.address + path)
 	require.NoError(a.t, err)
 	defer response.Body.Close()
 	data, err := io.ReadAll(response.Body)

@@ -52,8 +52,8 @@ func overwrite(t *testing.T, path, text string) {
 	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
 }
 
-// saved returns the path of a new file with this text.
-func saved(t *testing.T, text string) string {
+// tempFile returns the path of a new file with this text.
+func tempFile(t *testing.T, text string) string {
 	t.Helper()
 	path := filepath.Join(t.TempDir(), "file")
 	overwrite(t, path, text)

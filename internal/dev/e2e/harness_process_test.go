@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// patience bounds every wait. Only a test that fails spends it.
-	patience     = 2 * time.Minute
+	// waitTimeout bounds every wait. Only a test that fails spends it.
+	waitTimeout  = 2 * time.Minute
 	pollInterval = 100 * time.Millisecond
 )
 
@@ -86,7 +86,7 @@ func (p *process) wait() result {
 	p.t.Helper()
 	select {
 	case <-p.exited:
-	case <-time.After(patience):
+	case <-time.After(waitTimeout):
 		_ = p.cmd.Process.Signal(syscall.SIGQUIT) // Go answers with its stacks
 		<-p.exited
 		p.t.Fatalf("%s did not end:\n%s", p.cmd, &p.stderr)
@@ -143,7 +143,7 @@ func (o *output) String() string {
 // waitFor polls on the test's own goroutine, so done may use require.
 func waitFor(t *testing.T, what string, done func() bool) {
 	t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(pollInterval) {
+	for deadline := time.Now().Add(waitTimeout); !done(); time.Sleep(pollInterval) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting until %s", what)
 		}

@@ -32,9 +32,9 @@ func onS3AndAzure(t *testing.T, test func(*testing.T, *rig)) {
 	}
 }
 
-// startEagerAgent applies retention promptly. Its sweeps stay an hour apart, so
+// startRetentionAgent applies retention promptly. Its sweeps stay an hour apart, so
 // that none covers for a deletion that leaves objects behind.
-func (r *rig) startEagerAgent(flags ...string) *agent {
+func (r *rig) startRetentionAgent(flags ...string) *agent {
 	r.t.Helper()
 	return r.startAgent(append([]string{"--retention-interval", "200ms", "--rescan-interval", "500ms"}, flags...)...)
 }
@@ -96,10 +96,10 @@ func (p *partition) waitState(state manifest.State) {
 }
 
 // waitEqual is waitFor with a failure that shows the difference.
-func waitEqual[T any](t *testing.T, what string, look func() (want, got T)) {
+func waitEqual[T any](t *testing.T, what string, poll func() (want, got T)) {
 	t.Helper()
-	want, got := look()
-	for deadline := time.Now().Add(patience); !assert.ObjectsAreEqual(want, got) && time.Now().Before(deadline); want, got = look() {
+	want, got := poll()
+	for deadline := time.Now().Add(waitTimeout); !assert.ObjectsAreEqual(want, got) && time.Now().Before(deadline); want, got = poll() {
 		time.Sleep(pollInterval)
 	}
 	require.Equal(t, want, got, what)

@@ -41,7 +41,7 @@ func newClient(t *testing.T, bootstrap string, options ...kgo.Opt) *kgo.Client {
 // pollUntil returns what a client reads until done says so. Any error fails the test.
 func pollUntil(t *testing.T, client *kgo.Client, done func([]*kgo.Record) bool) (records []*kgo.Record) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	for len(records) == 0 || !done(records) {
 		fetches := client.PollFetches(ctx)

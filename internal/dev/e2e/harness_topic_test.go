@@ -88,7 +88,7 @@ func (p *partition) produce(count int) {
 func (p *partition) produceWith(client *kgo.Client, count int) {
 	p.t.Helper()
 	const step = 50
-	ctx, cancel := context.WithTimeout(p.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(p.t.Context(), waitTimeout)
 	defer cancel()
 	for ; count > 0; count -= step {
 		records := make([]*kgo.Record, min(count, step))

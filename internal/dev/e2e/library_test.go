@@ -15,8 +15,8 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
-// straddle leaves offsets [0, 100) in the archive alone, [100, 200) in both tiers, and [200, 300) on the broker alone.
-func (p *partition) straddle(backfillFlags ...string) {
+// spreadOverTiers leaves offsets [0, 100) in the archive alone, [100, 200) in both tiers, and [200, 300) on the broker alone.
+func (p *partition) spreadOverTiers(backfillFlags ...string) {
 	p.t.Helper()
 	p.produce(200)
 	p.waitCheckpointed()
@@ -25,8 +25,8 @@ func (p *partition) straddle(backfillFlags ...string) {
 	p.produce(100)
 }
 
-// straddled returns what each mode reads of such a partition, from the earliest.
-func straddled() map[consumer.Mode][]int64 {
+// offsetsByMode returns what each mode reads of such a partition, from the earliest.
+func offsetsByMode() map[consumer.Mode][]int64 {
 	return map[consumer.Mode][]int64{
 		consumer.KafkaPreferred: countUp(0, 300), consumer.ArchivePreferred: countUp(0, 300),
 		consumer.ArchiveOnly: countUp(0, 200), consumer.KafkaOnly: countUp(100, 300),
@@ -54,10 +54,10 @@ func TestLibraryJoinsTheTiersForEachClient(t *testing.T) {
 	p := r.newPartition("orders", nil)
 	// The library is told neither the name nor the bits, and another cluster shares the store.
 	recordedStore(t, r.bucket)
-	p.straddle("--cluster", "named", "--entropy-bits", "9")
+	p.spreadOverTiers("--cluster", "named", "--entropy-bits", "9")
 	broker := r.kafka.Bootstrap()[0]
 
-	for mode, want := range straddled() {
+	for mode, want := range offsetsByMode() {
 		for name, read := range map[string]func(*testing.T, *consumer.Tier, string, string, int) []int64{
 			"franz-go": dialWithFranz, "sarama": dialWithSarama, "kafka-go": dialWithKafkaGo,
 		} {
@@ -105,7 +105,7 @@ func dialWithSarama(t *testing.T, tier *consumer.Tier, broker, topic string, cou
 	partition, err := client.ConsumePartition(topic, 0, sarama.OffsetOldest)
 	require.NoError(t, err)
 	defer partition.Close()
-	for deadline := time.After(patience); len(offsets) < count; {
+	for deadline := time.After(waitTimeout); len(offsets) < count; {
 		select {
 		case message, open := <-partition.Messages():
 			require.True(t, open, "sarama gave up after %d records", len(offsets))
@@ -122,7 +122,7 @@ func dialWithKafkaGo(t *testing.T, tier *consumer.Tier, broker, topic string, co
 		Brokers: []string{broker}, Dialer: &kafka.Dialer{DialFunc: tier.Dial}, Topic: topic, GroupID: topic + t.Name(), MaxWait: time.Second,
 	})
 	defer reader.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	for len(offsets) < count {
 		message, err := reader.FetchMessage(ctx)

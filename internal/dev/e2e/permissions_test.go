@@ -102,7 +102,7 @@ func TestTheDocumentedS3PolicyIsEnoughAndNoMore(t *testing.T) {
 	p.produce(150)
 	agent := startAgent(t, r.under(writer, r.agentCommand("--max-upload-interval", "100ms")))
 	p.waitEnd(p.end)
-	diagnose(t, r.under(writer, r.doctorCommand())).sound()
+	diagnose(t, r.under(writer, r.doctorCommand())).requireHealthy()
 	agent.stop()
 	start(t, r.under(writer, command(t, "gc", "--store", r.storeURL))).wait().ok(t)
 
@@ -124,30 +124,30 @@ func TestTheDocumentedS3PolicyIsEnoughAndNoMore(t *testing.T) {
 func TestKafkaACLsAsDoctorAndCoverageSeeThem(t *testing.T) {
 	t.Parallel()
 	const describer = "describer"
-	k := securedKafka{testenv.NewSecuredKafka(t, agentUser, lookerUser, strangerUser, describer)}
+	k := securedKafka{testenv.NewSecuredKafka(t, agentUser, describeOnlyUser, noACLUser, describer)}
 	r := newRigOn(t, k.Cluster, testenv.MinIO(t))
 	allow := func(acls *kadm.ACLBuilder, pattern kadm.ACLPattern, user string, operations ...kadm.ACLOperation) {
 		k.Allow(t, acls.ResourcePatternType(pattern).Allow("User:"+user).Operations(operations...))
 	}
 	allow(kadm.NewACLs().Topics("*"), kadm.ACLPatternLiteral, agentUser, kadm.OpDescribe, kadm.OpDescribeConfigs)
 	allow(kadm.NewACLs().Groups("*"), kadm.ACLPatternLiteral, agentUser, kadm.OpDescribe)
-	allow(kadm.NewACLs().Topics("*"), kadm.ACLPatternLiteral, lookerUser, kadm.OpDescribe)
+	allow(kadm.NewACLs().Topics("*"), kadm.ACLPatternLiteral, describeOnlyUser, kadm.OpDescribe)
 	allow(kadm.NewACLs().Topics(r.prefix), kadm.ACLPatternPrefixed, describer, kadm.OpDescribe, kadm.OpDescribeConfigs)
 	p := r.newPartition("orders", nil)
 	r.archiveAndStop(p)
 
-	r.diagnose(k.bySCRAM(t, agentUser)...).sound()
-	r.diagnose(k.bySCRAM(t, strangerUser)...).names("topic ACLs", doctor.Failed, "no Describe on "+p.topic, "kafka-acls.sh")
-	r.diagnose(k.bySCRAM(t, lookerUser)...).names("topic ACLs", doctor.Failed, "no DescribeConfigs on "+p.topic)
+	r.diagnose(k.bySCRAM(t, agentUser)...).requireHealthy()
+	r.diagnose(k.bySCRAM(t, noACLUser)...).names("topic ACLs", doctor.Failed, "no Describe on "+p.topic, "kafka-acls.sh")
+	r.diagnose(k.bySCRAM(t, describeOnlyUser)...).names("topic ACLs", doctor.Failed, "no DescribeConfigs on "+p.topic)
 	r.diagnose(k.bySCRAM(t, describer)...).names("group ACLs", doctor.Warning, "--group '*'")
 	r.diagnose(k.byPassword(t, "SCRAM-SHA-512", agentUser, "misspelt")...).names("brokers", doctor.Failed, "SASL_AUTHENTICATION_FAILED", "sasl.jaas.config")
 	r.diagnose("--brokers", k.SASLSSL).names("brokers", doctor.Failed, "security.protocol")
-	r.diagnose("--brokers", k.SSL, "--client-config", saved(t, "security.protocol=SSL")).names("brokers", doctor.Failed, "ssl.truststore")
+	r.diagnose("--brokers", k.SSL, "--client-config", tempFile(t, "security.protocol=SSL")).names("brokers", doctor.Failed, "ssl.truststore")
 
 	covered := map[string]coverage.State{p.String(): coverage.Covered}
 	r.coverage(k.bySCRAM(t, agentUser)...).is(true, covered)
 	r.coverage(k.bySCRAM(t, describer)...).is(true, covered)
-	r.coverage(k.bySCRAM(t, lookerUser)...).is(false, map[string]coverage.State{p.String(): coverage.Unknown})
+	r.coverage(k.bySCRAM(t, describeOnlyUser)...).is(false, map[string]coverage.State{p.String(): coverage.Unknown})
 	// All that this user can see is covered, but it may not see all.
 	partly := r.coverage(append(k.bySCRAM(t, describer), "--topic", "*")...)
 	partly.is(false, covered)

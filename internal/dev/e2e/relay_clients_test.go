@@ -77,7 +77,7 @@ func followWithKafkaGo(t *testing.T, bootstrap, topic, group string) (lines []st
 		Brokers: []string{bootstrap}, Topic: topic, GroupID: group, CommitInterval: commitInterval, MaxWait: time.Second,
 	})
 	defer reader.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	for len(lines) < busyRecords {
 		m, err := reader.ReadMessage(ctx)
@@ -93,7 +93,7 @@ func followWithSarama(t *testing.T, bootstrap, topic, group string) []string {
 	member, err := sarama.NewConsumerGroup([]string{bootstrap}, group, settings)
 	require.NoError(t, err)
 	defer member.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	handler := &saramaFollower{done: cancel}
 	for ctx.Err() == nil { // a claim that starts as its leader moves ends the generation

@@ -17,10 +17,10 @@ import (
 )
 
 const (
-	// Each partition gets three acts of records: before the readers start, while
+	// Each partition gets three phases of records: before the readers start, while
 	// they read history, and after they have caught up.
-	actRecords, acts = 1000, 3
-	busyRecords      = servedPartitions * actRecords * acts
+	phaseRecords, phases = 1000, 3
+	busyRecords          = servedPartitions * phaseRecords * phases
 )
 
 // busyTopic is written to, trimmed by Kafka's retention and moved between three brokers.
@@ -48,7 +48,7 @@ func TestEveryClientReadsBothTiersWhileLeadersMove(t *testing.T) {
 		"segment.bytes": "4000", "retention.bytes": "16000", "segment.ms": "1000", "segment.jitter.ms": "1000",
 	})
 	topic := b.partitions[0].topic
-	b.act()
+	b.producePhase()
 	for _, p := range b.partitions {
 		waitFor(t, fmt.Sprint("every replica has dropped the start of ", p), func() bool {
 			return !slices.ContainsFunc(b.bases(p), func(names []string) bool { return slices.Contains(names, "00000000000000000000.log") })
@@ -62,9 +62,9 @@ func TestEveryClientReadsBothTiersWhileLeadersMove(t *testing.T) {
 			t.Run(group, func(t *testing.T) { requireEachOnceInOrder(t, read(t, s.bootstrap, topic, group)) })
 		})
 	}
-	b.act()
+	b.producePhase()
 	b.waitCaughtUp()
-	b.act()
+	b.producePhase()
 	reading.Wait()
 
 	require.True(t, b.rolledApart, "the replicas should roll at different offsets")
@@ -84,15 +84,15 @@ func orderLine(partition int32, offset int64) string {
 func requireEachOnceInOrder(t *testing.T, lines []string) {
 	slices.SortStableFunc(lines, func(a, b string) int { return int(a[0]) - int(b[0]) }) // by partition alone
 	for i, line := range lines {
-		require.Equal(t, orderLine(int32(i/(actRecords*acts)), int64(i%(actRecords*acts))), line)
+		require.Equal(t, orderLine(int32(i/(phaseRecords*phases)), int64(i%(phaseRecords*phases))), line)
 	}
 	require.Len(t, lines, busyRecords)
 }
 
-// act lets the agents trail by less than the topic retains, however slow the machine is.
-func (b *busyTopic) act() {
+// producePhase lets the agents trail by less than the topic retains, however slow the machine is.
+func (b *busyTopic) producePhase() {
 	const batch, trail, moveEvery = 25, 200, 16
-	for step := range actRecords / batch {
+	for step := range phaseRecords / batch {
 		var records []*kgo.Record
 		for _, p := range b.partitions {
 			for range batch {

@@ -19,7 +19,7 @@ func TestClientsReadAnArchivedPartitionBesideLargeLiveOnes(t *testing.T) {
 	s, first := r.startRelay(), partitions[0]
 	var records []*kgo.Record
 	for _, p := range partitions {
-		for ; p.end < actRecords*acts; p.end++ {
+		for ; p.end < phaseRecords*phases; p.end++ {
 			records = append(records, &kgo.Record{Topic: p.topic, Partition: p.index, Value: fmt.Appendf(nil, "order-%d-%020d", p.index, p.end)})
 		}
 	}

@@ -146,6 +146,6 @@ func TestLiveConsumersOutlastTheStore(t *testing.T) {
 	requireReads(t, late, 0, 400)
 	s.waitStatus("/healthz", http.StatusOK)
 
-	hidden := r.startRelay("--config", saved(t, fmt.Sprintf("topics: [{match: %q, read: false}]", p.topic)))
+	hidden := r.startRelay("--config", tempFile(t, fmt.Sprintf("topics: [{match: %q, read: false}]", p.topic)))
 	require.EqualValues(t, 200, newSource(p, hidden.bootstrap, 0).lookUp(-2).offset)
 }

@@ -37,7 +37,7 @@ func TestBadReloadKeepsTheOldRules(t *testing.T) {
 				write(t, path, fmt.Sprintf("store: %q\ntopics:\n  - {match: %q, retention: %s}\n  - {match: \"*\", upload: false}\n", r.storeURL, match, retention))
 			}
 			set(on.topic, "30d")
-			agent := r.startEagerAgent("--config", path)
+			agent := r.startRetentionAgent("--config", path)
 			on.waitEnd(0)
 			agent.waitStatus("/healthz", http.StatusOK)
 

@@ -32,8 +32,8 @@ func (p *partition) transact(producer *kgo.Client, count int) {
 	}
 }
 
-// leaveToTheArchive waits until all is archived, and has the broker delete its own copy.
-func (p *partition) leaveToTheArchive() {
+// archiveAndDeleteLocally waits until all is archived, and has the broker delete its own copy.
+func (p *partition) archiveAndDeleteLocally() {
 	p.t.Helper()
 	p.waitEnd(p.end)
 	p.deleteRecords(p.end)
@@ -46,9 +46,9 @@ func TestARunningAgentOutlivesEachLossOfMetadata(t *testing.T) {
 	p := r.newPartition("payments", configs{"segment.bytes": "2200"})
 	p.links = ""
 	producer := r.kafka.NewClient(t, kgo.TransactionalID(p.topic), kgo.ProducerBatchCompression(kgo.NoCompression()))
-	agent := r.startEagerAgent("--sweep-interval", "500ms", "--max-upload-interval", "1s")
+	agent := r.startRetentionAgent("--sweep-interval", "500ms", "--max-upload-interval", "1s")
 	p.transact(producer, 70)
-	p.leaveToTheArchive()
+	p.archiveAndDeleteLocally()
 
 	bucket := r.bucket.Open(t)
 	manifestKey := r.archive().Partition(layout.Partition{Topic: p.topic, TopicID: p.id}).Key(layout.ManifestName)
@@ -73,7 +73,7 @@ func TestARunningAgentOutlivesEachLossOfMetadata(t *testing.T) {
 		{"a manifest is put back", "it is kept because", func() {
 			older := r.object(manifestKey)
 			p.transact(producer, 5)
-			p.leaveToTheArchive()
+			p.archiveAndDeleteLocally()
 			require.NoError(t, bucket.Put(t.Context(), manifestKey, bytes.NewReader(older), int64(len(older))))
 		}},
 		{"all but the .log objects are deleted", "archive.json was removed", remove(func(key string) bool { return !strings.HasSuffix(key, ".log") })},
@@ -95,7 +95,7 @@ func TestARunningAgentOutlivesEachLossOfMetadata(t *testing.T) {
 				r.read(slices.Concat([]string{"hold", "--release"}, strings.Fields(line)[5:])...).ok(t)
 			}
 		}
-		p.leaveToTheArchive()
+		p.archiveAndDeleteLocally()
 		agent.waitStatus("/healthz", http.StatusOK)
 		agent.waitFor("the topic has its policy again", func() bool { return p.record().Policy.Retention != "" })
 		agent.waitMetric("repairs_needed", 0)

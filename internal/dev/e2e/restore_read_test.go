@@ -51,7 +51,7 @@ func readPartitions(t *testing.T, kafka *testenv.Cluster, partitions []topicPart
 	}
 	client := kafka.NewClient(t, kgo.ConsumePartitions(from), kgo.FetchIsolationLevel(level), kgo.KeepControlRecords(), kgo.FetchMaxPartitionBytes(1500))
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	read := map[topicPartition][]seenRecord{}
 	for len(ends) > 0 {
@@ -79,7 +79,7 @@ func resumed(t *testing.T, kafka *testenv.Cluster, group string, partitions []to
 	}
 	client := kafka.NewClient(t, kgo.ConsumerGroup(group), kgo.ConsumeTopics(topics...), kgo.DisableAutoCommit(), kgo.FetchIsolationLevel(kgo.ReadCommitted()))
 	defer client.Close()
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	first := map[topicPartition]seenRecord{}
 	for _, p := range partitions {

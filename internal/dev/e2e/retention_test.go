@@ -29,8 +29,8 @@ func (p *partition) produceOldThenNew() (firstNew int64) {
 	return firstNew
 }
 
-// startKeeping returns where the newest segments below end start, if they are to make up size.
-func (p *partition) startKeeping(size int, end int64) int64 {
+// startAfterSizeLimit returns where the newest segments below end start, if they are to make up size.
+func (p *partition) startAfterSizeLimit(size int, end int64) int64 {
 	for _, s := range slices.Backward(p.segments()) {
 		if s.base >= end {
 			continue
@@ -48,7 +48,7 @@ func TestRetentionFollowsTheTopic(t *testing.T) {
 	onS3AndAzure(t, func(t *testing.T, r *rig) {
 		r.rules = []string{"retention: topic"}
 		byTime, bySize, byHand := r.newPartition("time", nil), r.newPartition("size", nil), r.newTopic("records", 2, nil)
-		agent := r.startEagerAgent()
+		agent := r.startRetentionAgent()
 		firstNew := byTime.produceOldThenNew()
 		for _, p := range append(byHand, bySize) {
 			p.produce(550)
@@ -63,7 +63,7 @@ func TestRetentionFollowsTheTopic(t *testing.T) {
 		byHand[0].deleteRecords(inASegment)
 
 		byTime.waitRange(firstNew, byTime.rolled())
-		bySize.waitRange(bySize.startKeeping(250_000, bySize.end), bySize.rolled())
+		bySize.waitRange(bySize.startAfterSizeLimit(250_000, bySize.end), bySize.rolled())
 		byHand[0].waitRange(inASegment, byHand[0].rolled())
 		byHand[1].waitRange(0, byHand[1].rolled())
 		r.waitOnlyNamed()
@@ -83,7 +83,7 @@ func TestArchiveOutlivesTheTopicAndExpiresByAge(t *testing.T) {
 	onS3AndAzure(t, func(t *testing.T, r *rig) {
 		r.rules = []string{"retention: 30d"}
 		p := r.newPartition("orders", nil)
-		agent := r.startEagerAgent()
+		agent := r.startRetentionAgent()
 		p.waitEnd(0)
 		firstNew := p.produceOldThenNew()
 		p.expire()
@@ -93,7 +93,7 @@ func TestArchiveOutlivesTheTopicAndExpiresByAge(t *testing.T) {
 		p.waitRange(0, p.end)
 
 		r.rules = []string{"retention: 1h"}
-		agent = r.startEagerAgent()
+		agent = r.startRetentionAgent()
 		agent.waitLog("a shorter retention will delete this when its grace ends")
 		p.waitRange(0, p.end)
 
@@ -116,7 +116,7 @@ func TestIdlePartitionExpiresByAge(t *testing.T) {
 		require.NoError(t, err)
 		return slices.ContainsFunc(described[0].Configs, func(c kadm.Config) bool { return c.Key == "cleanup.policy" && c.MaybeValue() == "compact" })
 	})
-	agent := r.startEagerAgent("--retention", "3s")
+	agent := r.startRetentionAgent("--retention", "3s")
 	compacted.waitEnd(compacted.rolled())
 	began := time.Now().Truncate(time.Millisecond)
 	p.produce(350)
@@ -139,13 +139,13 @@ func TestArchiveExpiresBySize(t *testing.T) {
 	onS3AndAzure(t, func(_ *testing.T, r *rig) {
 		r.rules = []string{"retention: 30d, retention_bytes: 350000"}
 		p := r.newPartition("orders", nil)
-		r.startEagerAgent()
+		r.startRetentionAgent()
 		p.produce(700)
-		p.waitRange(p.startKeeping(350_000, p.rolled()), p.rolled())
+		p.waitRange(p.startAfterSizeLimit(350_000, p.rolled()), p.rolled())
 
 		p.produce(200)
 		p.expire()
-		p.waitRange(p.startKeeping(350_000, p.end), p.end)
+		p.waitRange(p.startAfterSizeLimit(350_000, p.end), p.end)
 		r.waitOnlyNamed()
 	})
 }

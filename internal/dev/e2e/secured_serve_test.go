@@ -26,15 +26,15 @@ func (k securedKafka) startRelay(t *testing.T, r *rig, flags ...string) (*server
 func (k securedKafka) testServe(t *testing.T) {
 	r := newRigOn(t, k.Cluster, testenv.Directory(t))
 	p := r.newPartition("orders", nil)
-	p.straddle()
+	p.spreadOverTiers()
 	topics, err := k.Admin.ListTopics(t.Context(), p.topic)
 	require.NoError(t, err)
 
-	for mode, want := range straddled() {
+	for mode, want := range offsetsByMode() {
 		// The relay needs no ACL. Where its user has Read, that must not rub off on its clients.
 		own := readerUser
 		if mode == consumer.ArchiveOnly {
-			own = strangerUser
+			own = noACLUser
 		}
 		s, trust := k.startRelay(t, r, append(k.bySCRAM(t, own), "--mode", string(mode))...)
 		s.waitStatus("/healthz", http.StatusOK)
@@ -46,7 +46,7 @@ func (k securedKafka) testServe(t *testing.T) {
 		served := s.metric("serve_fetched_bytes_total")
 		require.Equal(t, mode != consumer.KafkaOnly, served > 0, mode)
 
-		for _, user := range []string{lookerUser, strangerUser} {
+		for _, user := range []string{describeOnlyUser, noACLUser} {
 			client := newClient(t, s.bootstrap, trust, signedInAs(user))
 			for _, offset := range []int64{0, 150, 250, math.MaxInt64} {
 				answer, err := fetchOnce(t, client, p.topic, topics[p.topic].ID, offset)
@@ -72,7 +72,7 @@ func (k securedKafka) testServeLendsNothing(t *testing.T) {
 
 // fetchOnce asks without a consumer, which would stop at the metadata that it is refused.
 func fetchOnce(t *testing.T, client *kgo.Client, topic string, id [16]byte, offset int64) (answer kmsg.FetchResponseTopicPartition, _ error) {
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	req, asked := kmsg.NewPtrFetchRequest(), kmsg.NewFetchRequestTopicPartition()
 	asked.FetchOffset, asked.PartitionMaxBytes = offset, 1<<20

@@ -26,26 +26,26 @@ type securedKafka struct{ *testenv.SecuredCluster }
 const (
 	agentUser  = "agent"
 	readerUser = "reader"
-	// lookerUser may describe topics, and strangerUser nothing.
-	lookerUser   = "looker"
-	strangerUser = "stranger"
+	// describeOnlyUser may describe topics, and noACLUser nothing.
+	describeOnlyUser = "describeonly"
+	noACLUser        = "noacl"
 )
 
 func newSecuredKafka(t *testing.T) securedKafka {
-	k := securedKafka{testenv.NewSecuredKafka(t, agentUser, readerUser, lookerUser, strangerUser)}
+	k := securedKafka{testenv.NewSecuredKafka(t, agentUser, readerUser, describeOnlyUser, noACLUser)}
 	on := func(acls *kadm.ACLBuilder, user string, operations ...kadm.ACLOperation) {
 		k.Allow(t, acls.ResourcePatternType(kadm.ACLPatternLiteral).Allow("User:"+user, "User:CN="+user).Operations(operations...))
 	}
 	// The broker applies changes in order, so with these it has the passwords too.
 	on(kadm.NewACLs().Topics("*"), agentUser, kadm.OpDescribe, kadm.OpDescribeConfigs)
 	on(kadm.NewACLs().Topics("*").Groups("audit"), readerUser, kadm.OpRead)
-	on(kadm.NewACLs().Topics("*"), lookerUser, kadm.OpDescribe)
+	on(kadm.NewACLs().Topics("*"), describeOnlyUser, kadm.OpDescribe)
 	return k
 }
 
 func (k securedKafka) flags(t *testing.T, address string, lines ...string) []string {
 	lines = append(lines, "ssl.truststore.type=PEM", "ssl.truststore.location="+k.Authority.CertPath)
-	return []string{"--brokers", address, "--client-config", saved(t, strings.Join(lines, "\n"))}
+	return []string{"--brokers", address, "--client-config", tempFile(t, strings.Join(lines, "\n"))}
 }
 
 func (k securedKafka) byCertificate(t *testing.T, user string) []string {
@@ -107,21 +107,21 @@ func (k securedKafka) testAgent(t *testing.T, flags []string) {
 
 	p.deleteTopic()
 	waitFor(t, "gc has proof of the deletion", func() bool {
-		r.read(append([]string{"gc"}, k.bySCRAM(t, lookerUser)...)...).ok(t)
+		r.read(append([]string{"gc"}, k.bySCRAM(t, describeOnlyUser)...)...).ok(t)
 		return p.record().State == manifest.Deleted
 	})
 }
 
 func (k securedKafka) testBackfill(t *testing.T) {
 	p := newRigOn(t, k.Cluster, testenv.Directory(t)).newPartition("orders", nil)
-	p.straddle(k.bySCRAM(t, agentUser)...)
+	p.spreadOverTiers(k.bySCRAM(t, agentUser)...)
 	p.pin()
 	require.Equal(t, "-1", p.record().Configs["retention.ms"])
 }
 
 func (k securedKafka) testConsume(t *testing.T) {
 	p := newRigOn(t, k.Cluster, testenv.Directory(t)).newPartition("orders", nil)
-	p.straddle()
+	p.spreadOverTiers()
 	for name, flags := range map[string][]string{
 		"mutual TLS":    k.byCertificate(t, readerUser),
 		"PLAIN":         k.byPassword(t, "PLAIN", readerUser, testenv.Password(readerUser)),
@@ -132,7 +132,7 @@ func (k securedKafka) testConsume(t *testing.T) {
 		require.Equal(t, countUp(0, 300), p.consumeOffsets(flags...), name)
 	}
 	for want, flags := range map[string][]string{
-		"TOPIC_AUTHORIZATION_FAILED": k.bySCRAM(t, lookerUser),
+		"TOPIC_AUTHORIZATION_FAILED": k.bySCRAM(t, describeOnlyUser),
 		"GROUP_AUTHORIZATION_FAILED": append(k.bySCRAM(t, readerUser), "--group", "other"),
 		"SASL_AUTHENTICATION_FAILED": k.byPassword(t, "PLAIN", readerUser, "misspelt"),
 	} {

@@ -117,7 +117,7 @@ func readWithSarama(t *testing.T, s *server, topic string) []string {
 	settings.Consumer.Offsets.Initial = sarama.OffsetOldest
 	group, err := sarama.NewConsumerGroup([]string{s.bootstrap}, "audit", settings)
 	require.NoError(t, err)
-	ctx, cancel := context.WithTimeout(t.Context(), patience)
+	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)
 	defer cancel()
 	handler := &saramaHandler{done: cancel}
 	require.NoError(t, group.Consume(ctx, []string{topic}, handler))

@@ -37,7 +37,7 @@ func identity(t *testing.T) (path string, _ tls.Certificate) {
 	text := append(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: cert}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: key})...)
 	pair, err := tls.X509KeyPair(text, text)
 	require.NoError(t, err)
-	return saved(t, string(text)), pair
+	return tempFile(t, string(text)), pair
 }
 
 func trusting(server tls.Certificate, own ...tls.Certificate) kgo.Opt {
@@ -61,11 +61,11 @@ func TestServeWithClientCertificates(t *testing.T) {
 	t.Parallel()
 	serverPath, server := identity(t)
 	friendPath, friend := identity(t)
-	_, stranger := identity(t)
+	_, untrusted := identity(t)
 	s := startServe(t, recordedStore(t, testenv.Directory(t)), t.TempDir(), "--tls-cert", serverPath, "--tls-key", serverPath, "--tls-client-ca", friendPath)
 
 	require.NoError(t, s.ping(trusting(server, friend)))
-	require.Error(t, s.ping(trusting(server, stranger)))
+	require.Error(t, s.ping(trusting(server, untrusted)))
 	require.Error(t, s.ping(trusting(server)))
 	require.Error(t, s.ping())
 	s.waitLog("TLS handshake")
@@ -81,7 +81,7 @@ func TestServeWithSASLOverTLS(t *testing.T) {
 	t.Parallel()
 	const password = "correct horse"
 	path, server := identity(t)
-	s := startServe(t, recordedStore(t, testenv.Directory(t)), t.TempDir(), "--tls-cert", path, "--tls-key", path, "--sasl-users", saved(t, "ann="+password))
+	s := startServe(t, recordedStore(t, testenv.Directory(t)), t.TempDir(), "--tls-cert", path, "--tls-key", path, "--sasl-users", tempFile(t, "ann="+password))
 
 	require.NoError(t, s.ping(trusting(server), kgo.SASL(scram.Auth{User: "ann", Pass: password}.AsSha512Mechanism())))
 	require.ErrorIs(t, s.ping(trusting(server), kgo.SASL(scram.Auth{User: "ann", Pass: "wrong"}.AsSha512Mechanism())), kerr.SaslAuthenticationFailed)

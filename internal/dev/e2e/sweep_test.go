@@ -37,7 +37,7 @@ func TestUnfinishedUploadIsSwept(t *testing.T) {
 		require.Empty(t, unfinished(t, r.bucket))
 
 		killMidway()
-		agent := r.startEagerAgent("--sweep-interval", "1s", "--max-upload-interval", "1s")
+		agent := r.startRetentionAgent("--sweep-interval", "1s", "--max-upload-interval", "1s")
 		agent.waitFor("it has swept", func() bool { return len(unfinished(t, r.bucket)) == 0 })
 		// What the backfills did upload of the active segment goes once the archive has those records.
 		p.waitRange(0, p.end)

@@ -13,8 +13,8 @@ import (
 	"golang.org/x/sync/errgroup"
 )
 
-// kafkaPatience bounds each wait. It is long because JVMs start slowly on a busy machine.
-const kafkaPatience = 3 * time.Minute
+// kafkaTimeout bounds each wait. It is long because JVMs start slowly on a busy machine.
+const kafkaTimeout = 3 * time.Minute
 
 // KafkaOptions describes a cluster. The zero value is one broker with one log directory.
 type KafkaOptions struct {

@@ -39,7 +39,7 @@ func (b *Broker) format(ctx context.Context, clusterID string) error {
 
 // Start starts a stopped broker, and waits until it serves clients.
 func (b *Broker) Start(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, kafkaPatience)
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
 	for {
 		before := len(b.output())
@@ -93,7 +93,7 @@ func (b *Broker) serves(ctx context.Context) error {
 // Stop shuts the broker down cleanly, and waits for that.
 func (b *Broker) Stop() {
 	if b.process != nil {
-		b.process.stop(kafkaPatience)
+		b.process.stop(kafkaTimeout)
 		b.process = nil
 	}
 }

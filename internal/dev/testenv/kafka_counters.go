@@ -41,7 +41,7 @@ func (b *Broker) BytesOut(tb testing.TB, topic string) int64 {
 		lines = strings.Split(string(data), "\n")
 		read, _ := strconv.ParseInt(lines[0], 10, 64)
 		return read > began
-	}, kafkaPatience, 50*time.Millisecond, "the broker reports no counters")
+	}, kafkaTimeout, 50*time.Millisecond, "the broker reports no counters")
 	for _, line := range lines[1:] {
 		if text, ok := strings.CutPrefix(line, topic+" "); ok {
 			count, err := strconv.ParseInt(text, 10, 64)

@@ -88,9 +88,9 @@ func (c *Cluster) MoveToDir(ctx context.Context, b *Broker, topic string, partit
 	})
 }
 
-// retry calls attempt until it succeeds, or patience runs out.
+// retry calls attempt until it succeeds, or kafkaTimeout runs out.
 func retry(ctx context.Context, what string, attempt func(context.Context) error) error {
-	ctx, cancel := context.WithTimeout(ctx, kafkaPatience)
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
 	for {
 		err := attempt(ctx)

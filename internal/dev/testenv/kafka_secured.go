@@ -86,5 +86,5 @@ func (c *SecuredCluster) Allow(tb testing.TB, acls *kadm.ACLBuilder) {
 			known += len(result.Described)
 		}
 		return err == nil && known >= len(created)
-	}, kafkaPatience, pollInterval)
+	}, kafkaTimeout, pollInterval)
 }

@@ -52,7 +52,7 @@ func javaArgs(jars string, args ...string) []string {
 }
 
 func runKafkaClass(ctx context.Context, jars, class string, args ...string) (string, error) {
-	ctx, cancel := context.WithTimeout(ctx, kafkaPatience)
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
 	output, err := exec.CommandContext(ctx, "java", append(javaArgs(jars, class), args...)...).CombinedOutput()
 	if err != nil {

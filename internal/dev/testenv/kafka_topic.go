@@ -13,7 +13,7 @@ import (
 // waits until every partition's leader answers. Its segment.bytes may be as
 // small as a test likes, on any version of Kafka.
 func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int32, configs map[string]string) error {
-	ctx, cancel := context.WithTimeout(ctx, kafkaPatience)
+	ctx, cancel := context.WithTimeout(ctx, kafkaTimeout)
 	defer cancel()
 	pointers := map[string]*string{}
 	for key, value := range configs {
@@ -35,7 +35,7 @@ func (c *Cluster) CreateTopic(ctx context.Context, name string, partitions int32
 		if err != nil {
 			return err
 		}
-		return allLed(ends, name, partitions)
+		return checkLeaders(ends, name, partitions)
 	})
 }
 
@@ -47,7 +47,7 @@ func ConfigName(name string) string {
 	return name
 }
 
-func allLed(ends kadm.ListedOffsets, topic string, partitions int32) error {
+func checkLeaders(ends kadm.ListedOffsets, topic string, partitions int32) error {
 	if n := len(ends[topic]); n != int(partitions) {
 		return fmt.Errorf("%d of %d partitions answered", n, partitions)
 	}

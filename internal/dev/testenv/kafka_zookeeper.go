@@ -30,7 +30,7 @@ func underZooKeeper(properties map[string]string, address string) {
 	properties["broker.id"] = properties["node.id"]
 	properties["zookeeper.connect"] = address
 	properties["zookeeper.session.timeout.ms"] = properties["broker.session.timeout.ms"]
-	properties["zookeeper.connection.timeout.ms"] = strconv.FormatInt(kafkaPatience.Milliseconds(), 10)
+	properties["zookeeper.connection.timeout.ms"] = strconv.FormatInt(kafkaTimeout.Milliseconds(), 10)
 	properties["controlled.shutdown.retry.backoff.ms"] = "100" // The last broker has none to hand over to.
 	if properties["authorizer.class.name"] != "" {
 		properties["authorizer.class.name"] = "kafka.security.authorizer.AclAuthorizer"

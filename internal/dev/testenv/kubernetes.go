@@ -15,7 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-const kubernetesPatience = 3 * time.Minute
+const kubernetesTimeout = 3 * time.Minute
 
 // Kubernetes starts a real API server that ends with the test, and returns the
 // path of its kubeconfig. There is no controller and no kubelet, so no pod runs.
@@ -51,7 +51,7 @@ clusters: [{name: test, cluster: {server: "https://%s", certificate-authority: %
 users: [{name: admin, user: {token: %s}}]
 `, loopback(ports[2]), authority.CertPath, token))
 
-	ctx, cancel := context.WithTimeout(tb.Context(), kubernetesPatience)
+	ctx, cancel := context.WithTimeout(tb.Context(), kubernetesTimeout)
 	defer cancel()
 	require.NoError(tb, server.waitReady(ctx, func(ctx context.Context) error {
 		if err := dials(ctx, loopback(ports[2])); err != nil {

@@ -46,13 +46,13 @@ func buildOnce(tb testing.TB, program *shared[string], flags []string, env ...st
 		if output, err := build.CombinedOutput(); err != nil {
 			return "", nil, fmt.Errorf("build the binary: %w\n%s", err, output)
 		}
-		return filepath.Join(dir, "sediment"), func() {}, noteSources()
+		return filepath.Join(dir, "sediment"), func() {}, registerSources()
 	})
 }
 
-// noteSources lists the program's source directories. "go test" caches a result
+// registerSources lists the program's source directories. "go test" caches a result
 // until something that the test opened changes, and cannot see what "go build" read.
-func noteSources() error {
+func registerSources() error {
 	dirs, err := exec.Command("go", "list", buildTags, "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", mainPackage).Output()
 	if err != nil {
 		return fmt.Errorf("list the binary's packages: %w", err)

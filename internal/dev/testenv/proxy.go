@@ -41,7 +41,7 @@ type Request struct {
 type Rule struct {
 	// Match chooses the requests; nil chooses all.
 	Match func(Request) bool
-	// Times is how many of them suffer; zero means all.
+	// Times is how many of them get the fault; zero means all.
 	Times int
 	Fault Fault
 
@@ -103,10 +103,10 @@ func (p *Proxy) serve(w http.ResponseWriter, r *http.Request) {
 		return // The client has gone.
 	}
 	request := Request{Method: r.Method, URL: r.URL, Header: r.Header, Body: body}
-	p.admit(request)(&Exchange{Request: request, proxy: p, writer: w, incoming: r})
+	p.faultFor(request)(&Exchange{Request: request, proxy: p, writer: w, incoming: r})
 }
 
-func (p *Proxy) admit(request Request) Fault {
+func (p *Proxy) faultFor(request Request) Fault {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.log = append(p.log, Request{Method: request.Method, URL: new(*request.URL), Header: request.Header.Clone()})

@@ -16,7 +16,7 @@ func TestATransactionThatOutlastsItsRecordsOnTheBrokerDoesNotHangAndCanStillComm
 	t.Parallel()
 	r := newRig(t, testenv.Directory(t))
 	p := r.newPartitionOn("orders", nil, 1)
-	producer := r.kafka.NewClient(t, kgo.TransactionalID(p.topic), kgo.TransactionTimeout(2*patience))
+	producer := r.kafka.NewClient(t, kgo.TransactionalID(p.topic), kgo.TransactionTimeout(2*waitTimeout))
 	require.NoError(t, producer.BeginTransaction())
 	p.produce(5)
 	p.produceWith(producer, 5)

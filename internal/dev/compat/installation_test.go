@@ -16,10 +16,10 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
-// patience only ends a test that hangs.
-const patience = 3 * time.Minute
+// waitTimeout only ends a test that hangs.
+const waitTimeout = 3 * time.Minute
 
-// The places in a site.
+// The places in an installation.
 const (
 	configFile = "sediment.yaml"
 	storeDir   = "store"
@@ -28,32 +28,32 @@ const (
 	logDir     = "kafka/node-1/data-0"
 )
 
-// A site is a directory with all that one user has: settings, an archive, state
+// An installation is a directory with all that one user has: settings, an archive, state
 // and a broker's files. A binary runs in it, so no path needs to be absolute.
-type site struct {
+type installation struct {
 	t           *testing.T
 	binary, dir string
 	// kafka is nil unless the broker runs.
 	kafka *testenv.Cluster
 }
 
-func newSite(t *testing.T, binary string) *site {
-	return &site{t: t, binary: binary, dir: t.TempDir()}
+func newInstallation(t *testing.T, binary string) *installation {
+	return &installation{t: t, binary: binary, dir: t.TempDir()}
 }
 
-// unpackSite returns a copy of what a release stored.
-func unpackSite(t *testing.T, r release, binary string) *site {
+// unpackInstallation returns a copy of what a release stored.
+func unpackInstallation(t *testing.T, r release, binary string) *installation {
 	t.Helper()
-	s := newSite(t, binary)
+	s := newInstallation(t, binary)
 	unpack(t, r.read(t, storedFile), s.dir)
 	return s
 }
 
-func (s *site) path(name string) string { return filepath.Join(s.dir, name) }
+func (s *installation) path(name string) string { return filepath.Join(s.dir, name) }
 
-func (s *site) brokers() string { return s.kafka.Brokers[0].Address }
+func (s *installation) brokers() string { return s.kafka.Brokers[0].Address }
 
-func (s *site) command(ctx context.Context, args ...string) *exec.Cmd {
+func (s *installation) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, s.binary, args...)
 	cmd.Dir = s.dir
 	cmd.Env = slices.DeleteFunc(os.Environ(), func(v string) bool { return strings.HasPrefix(v, "SEDIMENT_") })
@@ -63,9 +63,9 @@ func (s *site) command(ctx context.Context, args ...string) *exec.Cmd {
 }
 
 // try runs a command to its end.
-func (s *site) try(args ...string) (stdout, stderr string, status int) {
+func (s *installation) try(args ...string) (stdout, stderr string, status int) {
 	s.t.Helper()
-	ctx, cancel := context.WithTimeout(s.t.Context(), patience)
+	ctx, cancel := context.WithTimeout(s.t.Context(), waitTimeout)
 	defer cancel()
 	var out, log strings.Builder
 	cmd := s.command(ctx, args...)
@@ -75,36 +75,36 @@ func (s *site) try(args ...string) (stdout, stderr string, status int) {
 	return out.String(), log.String(), cmd.ProcessState.ExitCode()
 }
 
-func (s *site) runExpecting(status int, args ...string) string {
+func (s *installation) runExpecting(status int, args ...string) string {
 	s.t.Helper()
 	stdout, stderr, got := s.try(args...)
 	require.Equal(s.t, status, got, "the exit status of sediment %s\n%s%s", strings.Join(args, " "), stdout, stderr)
 	return stdout
 }
 
-func (s *site) run(args ...string) string {
+func (s *installation) run(args ...string) string {
 	s.t.Helper()
 	return s.runExpecting(0, args...)
 }
 
-func (s *site) waitFor(what string, done func() bool) {
+func (s *installation) waitFor(what string, done func() bool) {
 	s.t.Helper()
-	for deadline := time.Now().Add(patience); !done(); time.Sleep(200 * time.Millisecond) {
+	for deadline := time.Now().Add(waitTimeout); !done(); time.Sleep(200 * time.Millisecond) {
 		require.True(s.t, time.Now().Before(deadline), "gave up waiting until %s", what)
 	}
 }
 
 // A daemon is a running agent or server.
 type daemon struct {
-	site  *site
-	child *testenv.Child
-	http  string
+	installation *installation
+	child        *testenv.Child
+	http         string
 }
 
 // start returns once the daemon is ready.
-func (s *site) start(args ...string) daemon {
+func (s *installation) start(args ...string) daemon {
 	s.t.Helper()
-	d, logPath := daemon{site: s, http: s.freeAddress()}, filepath.Join(s.t.TempDir(), "log")
+	d, logPath := daemon{installation: s, http: s.freeAddress()}, filepath.Join(s.t.TempDir(), "log")
 	var err error
 	d.child, err = testenv.StartChild(s.command(context.Background(), append(args, "--http", d.http)...), logPath)
 	require.NoError(s.t, err)
@@ -118,15 +118,15 @@ func (s *site) start(args ...string) daemon {
 	return d
 }
 
-func (s *site) startAgent() daemon { return s.start("run", "--brokers", s.brokers()) }
+func (s *installation) startAgent() daemon { return s.start("run", "--brokers", s.brokers()) }
 
 func (d daemon) stop() {
-	d.site.t.Helper()
-	d.child.Stop(patience)
-	require.True(d.site.t, d.child.Ended().Success(), d.child.Ended())
+	d.installation.t.Helper()
+	d.child.Stop(waitTimeout)
+	require.True(d.installation.t, d.child.Ended().Success(), d.child.Ended())
 }
 
-func (s *site) freeAddress() string {
+func (s *installation) freeAddress() string {
 	s.t.Helper()
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	require.NoError(s.t, err)

@@ -57,7 +57,7 @@ func testHiddenTopic(t *testing.T, r *rig) {
 	show := hidden.hide()
 	control.deleteTopic()
 
-	agent := r.startEagerAgent("--sweep-interval", "1s")
+	agent := r.startRetentionAgent("--sweep-interval", "1s")
 	control.waitState(manifest.Purged) // so a pass has asked about both
 	agent.waitLog("needs Describe on topic " + hidden.topic)
 	require.Contains(t, r.gc("--confirm").ok(t), "Nothing to delete.")
@@ -96,7 +96,7 @@ func testBrokersDown(t *testing.T, r *rig) {
 
 	r.gc("--confirm").failed(t, 1, "nothing was deleted", broker.Address)
 	// Its passes go on while the broker starts, when that knows no topic at all.
-	agent := r.startEagerAgent("--sweep-interval", "200ms")
+	agent := r.startRetentionAgent("--sweep-interval", "200ms")
 	agent.waitLog("a pass over the catalog failed")
 	require.Equal(t, before, keys(t, r.bucket))
 	require.Equal(t, manifest.Live, deleted.record().State)

@@ -45,7 +45,7 @@ func (a *agent) reloadsAfter(action func()) {
 	a.waitFor("it reloads", func() bool { return strings.Count(a.stderr.String(), reloadedLine) > before })
 }
 
-func (a *agent) hangUp() { require.NoError(a.t, a.cmd.Process.Signal(syscall.SIGHUP)) }
+func (a *agent) sendSIGHUP() { require.NoError(a.t, a.cmd.Process.Signal(syscall.SIGHUP)) }
 
 func TestTopicSwitchedOnOffAndOn(t *testing.T) {
 	onS3AndAzure(t, func(t *testing.T, r *rig) {
@@ -59,7 +59,7 @@ func TestTopicSwitchedOnOffAndOn(t *testing.T) {
 
 		set(false)
 		stop := r.load(steady, paused, overtaken)
-		agent := r.startEagerAgent("--config", path)
+		agent := r.startRetentionAgent("--config", path)
 		steady.waitEnd(60)
 		require.Len(t, r.ls(), 1, "a topic that is off is not in the archive")
 
@@ -67,7 +67,7 @@ func TestTopicSwitchedOnOffAndOn(t *testing.T) {
 		paused.waitEnd(100)
 		overtaken.waitEnd(100)
 
-		agent.reloadsAfter(func() { set(false); agent.hangUp() })
+		agent.reloadsAfter(func() { set(false); agent.sendSIGHUP() })
 		agent.waitMetric("partitions_led", 1)
 		// An upload in flight may finish, and reaches no further than this.
 		paused.link()
@@ -77,9 +77,9 @@ func TestTopicSwitchedOnOffAndOn(t *testing.T) {
 		require.LessOrEqual(t, paused.extent()[1], pausedBy)
 		resumeAt := overtaken.loseSegmentsPast(overtakenBy)
 
-		agent.reloadsAfter(agent.hangUp) // the file is as it was, so only the signal explains this one
+		agent.reloadsAfter(agent.sendSIGHUP) // the file is as it was, so only the signal explains this one
 		set(true)
-		agent.hangUp()
+		agent.sendSIGHUP()
 		overtaken.waitEnd(resumeAt + 1)
 		stop()
 
