@@ -14,6 +14,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/archivebroker/group"
 	"github.com/sediment-kafka/sediment/internal/archivebroker/sasl"
+	"github.com/sediment-kafka/sediment/internal/coldread"
 	"github.com/sediment-kafka/sediment/internal/wire"
 )
 
@@ -33,7 +34,7 @@ type conn struct {
 	// bare means that SASL messages come without a request around them.
 	bare bool
 
-	cold coldReads
+	cold *coldread.Poller[want, outcome]
 	// served holds the turn at which each partition last got records.
 	served map[topicPartition]int64
 	turn   int64
@@ -42,7 +43,7 @@ type conn struct {
 }
 
 func newConn(r *Broker, socket net.Conn) *conn {
-	c := &conn{Broker: r, socket: socket, cold: newColdReads(), served: map[topicPartition]int64{}}
+	c := &conn{Broker: r, socket: socket, cold: coldread.New(r.read), served: map[topicPartition]int64{}}
 	c.client.Host, _, _ = net.SplitHostPort(socket.RemoteAddr().String()) // a pipe has none
 	c.host, c.port = "localhost", 9092
 	if reached, ok := socket.LocalAddr().(*net.TCPAddr); ok {

@@ -24,7 +24,7 @@ func (c *conn) fetch(ctx context.Context, req *kmsg.FetchRequest) (kmsg.Response
 		resp.ErrorCode = kerr.FetchSessionIDNotFound.Code
 		return resp, nil
 	}
-	f := c.newGathering(ctx, req)
+	f := c.newGathering(req)
 	f.wait(ctx, min(max(time.Duration(req.MaxWaitMillis)*time.Millisecond, minWait), maxWait))
 	c.metrics.bytes.Add(float64(f.bytes))
 

@@ -1,7 +1,6 @@
 package archivebroker
 
 import (
-	"context"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -11,6 +10,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/coldread"
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 )
@@ -65,7 +65,7 @@ func TestStaleOutOfRangeIsNotServed(t *testing.T) {
 }
 
 func TestManyColdPartitionsAllAdvanceWithinTheLimit(t *testing.T) {
-	const partitions, limit = 3 * archive.MaxColdReads, 25_000
+	const partitions, limit = 3 * coldread.MaxReads, 25_000
 	for name, cacheBytes := range map[string]int64{"ample cache": 0, "cache too small for all": 256 << 10} {
 		t.Run(name, func(t *testing.T) {
 			bubble(t, Options{}, func(t *testing.T, r *rig) {
@@ -109,11 +109,11 @@ func TestSeekingAwayFreesColdReads(t *testing.T) {
 	bubble(t, Options{}, func(t *testing.T, r *rig) {
 		r.slow(r.add(0, 0, segmenttest.Records(0, 100)), time.Minute, errStore)
 		c := r.connect()
-		for offset := range int64(archive.MaxColdReads + 1) {
+		for offset := range int64(coldread.MaxReads + 1) {
 			require.Zero(t, c.fetch(fetchOf(offset))[0].ErrorCode)
 		}
 		time.Sleep(2 * time.Minute)
-		require.Equal(t, kerr.KafkaStorageError.Code, c.fetch(fetchOf(archive.MaxColdReads))[0].ErrorCode)
+		require.Equal(t, kerr.KafkaStorageError.Code, c.fetch(fetchOf(coldread.MaxReads))[0].ErrorCode)
 	})
 }
 
@@ -132,10 +132,11 @@ func TestOffsetBelowTheStartIsToldBesideABusyPartition(t *testing.T) {
 func TestColdReadKeepsNoBlockAlive(t *testing.T) {
 	bubble(t, Options{}, func(t *testing.T, r *rig) {
 		r.slow(r.add(0, 0, segmenttest.Records(0, 10)), time.Second, nil)
-		w, cold := want{topicPartition: topicPartition{"orders", 0}}, newColdReads()
-		cold.start(t.Context(), w, func(ctx context.Context) outcome { return r.read(ctx, w, 1) })
+		w, cold := want{topicPartition: topicPartition{"orders", 0}}, coldread.New(r.read)
+		_, ok := cold.Poll(t.Context(), w, 1)
+		require.False(t, ok)
 		cold.Wait()
-		held, _ := cold.Result(w)
+		held, _ := cold.Poll(t.Context(), w, 1)
 		cached := r.read(t.Context(), w, 1)
 		require.Equal(t, cached.Batches, held.Batches)
 		require.NotSame(t, &cached.Batches[0], &held.Batches[0], "a part of a block holds all of it, after the cache has let go")

@@ -30,6 +30,13 @@ type outcome struct {
 	err     error
 }
 
+func (o outcome) Err() error { return o.err }
+
+func (o outcome) Clone() outcome {
+	o.Batches = slices.Clone(o.Batches)
+	return o
+}
+
 func (o outcome) settled() bool { return len(o.Batches) > 0 || o.err != nil }
 
 // slot is a partition's place in a response.
@@ -48,14 +55,10 @@ type gathering struct {
 	bytes, minBytes, maxBytes int
 	// more means that waiting would not help: records were left behind.
 	more bool
-	// now has ended, so the reader answers from its cache or not at all.
-	now context.Context
 }
 
-func (c *conn) newGathering(ctx context.Context, req *kmsg.FetchRequest) *gathering {
-	now, cancel := context.WithCancel(ctx)
-	cancel()
-	f := &gathering{conn: c, now: now, minBytes: int(req.MinBytes), maxBytes: min(max(int(req.MaxBytes), 0), maxFetch)}
+func (c *conn) newGathering(req *kmsg.FetchRequest) *gathering {
+	f := &gathering{conn: c, minBytes: int(req.MinBytes), maxBytes: min(max(int(req.MaxBytes), 0), maxFetch)}
 	wanted := map[topicPartition]want{}
 	for _, topic := range req.Topics {
 		for _, p := range topic.Partitions {
@@ -67,7 +70,12 @@ func (c *conn) newGathering(ctx context.Context, req *kmsg.FetchRequest) *gather
 			}
 		}
 	}
-	c.cold.keep(wanted)
+	// An answer about a partition's end, such as "out of range", may no longer be true. One about
+	// its start stays: beside a busy partition, no fetch waits long enough for another.
+	c.cold.Keep(func(w want, o *outcome) bool {
+		aboutTheEnd := o != nil && len(o.Batches) == 0 && !failed(o.err) && w.offset >= o.Start
+		return wanted[w.topicPartition] == w && !aboutTheEnd
+	})
 	slices.SortStableFunc(f.queue, func(a, b *slot) int {
 		return cmp.Compare(c.served[a.topicPartition], c.served[b.topicPartition])
 	})
@@ -88,7 +96,7 @@ func (f *gathering) fill(ctx context.Context, s *slot) {
 		f.more = true
 		return
 	}
-	o, ok := f.poll(ctx, s.want, max(min(s.maxBytes, room), 1))
+	o, ok := f.cold.Poll(ctx, s.want, max(min(s.maxBytes, room), 1))
 	if !ok {
 		return
 	}
@@ -98,18 +106,6 @@ func (f *gathering) fill(ctx context.Context, s *slot) {
 	}
 	f.cold.Forget(s.want)
 	f.accept(s, o)
-}
-
-// poll never waits. What is not at hand becomes a cold read.
-func (f *gathering) poll(ctx context.Context, w want, limit int) (_ outcome, ok bool) {
-	if f.cold.Begun(w) {
-		return f.cold.Result(w)
-	}
-	if o := f.read(f.now, w, limit); !errors.Is(o.err, context.Canceled) {
-		return o, true
-	}
-	f.cold.start(ctx, w, func(ctx context.Context) outcome { return f.read(ctx, w, min(limit, archive.MaxColdBytes)) })
-	return outcome{}, false
 }
 
 func (f *gathering) room() int {

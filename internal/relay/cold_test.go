@@ -7,7 +7,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
-	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/coldread"
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 )
@@ -47,11 +47,11 @@ func TestAStoreThatHangsLeavesToTheBrokerWhatItHas(t *testing.T) {
 func TestReadsThatHangKeepNoOtherPartitionFromTheBroker(t *testing.T) {
 	bubble(t, ArchivePreferred, func(t *testing.T, r *rig) {
 		r.hang()
-		r.broker.partitions = archive.MaxColdReads + 1
-		req := r.fetchOf(append(make([]int64, archive.MaxColdReads), 60)...)
+		r.broker.partitions = coldread.MaxReads + 1
+		req := r.fetchOf(append(make([]int64, coldread.MaxReads), 60)...)
 		r.fetchAll(req)
 		time.Sleep(10 * time.Second)
-		require.Equal(t, live(60), r.fetchAll(req)[archive.MaxColdReads].RecordBatches)
+		require.Equal(t, live(60), r.fetchAll(req)[coldread.MaxReads].RecordBatches)
 	})
 }
 

@@ -11,7 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
-	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/coldread"
 	"github.com/sediment-kafka/sediment/internal/wire"
 	"github.com/sediment-kafka/sediment/layout"
 )
@@ -37,9 +37,7 @@ type conn struct {
 	versions map[kmsg.Key]int16
 
 	logs map[layout.Partition]brokerLog
-	cold *archive.ColdReads[want, coldOutcome]
-	// coldSince has when each cold read began, by the source's clock.
-	coldSince map[want]time.Time
+	cold *coldread.Poller[want, outcome]
 	// neededArchive is when a fetch last had a partition that the broker refused.
 	neededArchive time.Time
 	// owed means that a response put such a partition off, and no fetch has had one since.
@@ -53,10 +51,11 @@ type conn struct {
 }
 
 func newConn(r *Relay, client, broker net.Conn) *conn {
+	cold := coldread.New(r.read)
+	cold.MaxAge, cold.Clock = coldMaxAge, r.source.clock
 	return &conn{
 		Relay: r, client: client, broker: broker, responses: make(chan *message), produces: newProduces(),
-		logs: map[layout.Partition]brokerLog{}, cold: archive.NewColdReads[want, coldOutcome](),
-		coldSince: map[want]time.Time{}, served: map[layout.Partition]int64{},
+		logs: map[layout.Partition]brokerLog{}, cold: cold, served: map[layout.Partition]int64{},
 	}
 }
 

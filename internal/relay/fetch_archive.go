@@ -15,6 +15,15 @@ import (
 	"github.com/sediment-kafka/sediment/internal/wire"
 )
 
+const (
+	// coldMaxAge is how long a cold read's result waits for its client. After that its bounds may be untrue.
+	coldMaxAge = 5 * time.Second
+	// storeTimeout is how long a read may take where the broker could serve it instead.
+	storeTimeout = 3 * time.Second
+)
+
+var errStoreTimeout = fmt.Errorf("the store has not answered for %s", storeTimeout)
+
 // consult routes the slots by what the archive has at hand. While the response is
 // empty, it waits a little for the store.
 func (f *fetching) consult(ctx context.Context) error {
@@ -26,7 +35,7 @@ func (f *fetching) consult(ctx context.Context) error {
 			wanted[f.want(s)] = true
 		}
 	}
-	f.keepCold(wanted)
+	f.cold.Keep(func(w want, _ *outcome) bool { return wanted[w] })
 	for deadline := time.After(time.Until(f.deadline(maxHold))); ; {
 		if err := f.gather(ctx); err != nil || f.bytes > 0 || !f.has(undecided) || f.leftToBroker() {
 			return err
@@ -86,9 +95,12 @@ func (f *fetching) pollSlots(ctx context.Context) (unvouched map[*subject]int32)
 			f.full = true
 			continue
 		}
-		o, ok := f.poll(ctx, f.want(s), max(min(int(s.asked.PartitionMaxBytes), room), 1))
-		if !ok && f.options.Mode == ArchivePreferred && s.asked.FetchOffset >= s.log.start && f.hung(f.want(s)) {
-			o, ok = outcome{err: errHung}, true
+		w := f.want(s)
+		o, ok := f.cold.Poll(ctx, w, max(min(int(s.asked.PartitionMaxBytes), room), 1))
+		if ok {
+			f.cold.Forget(w)
+		} else if f.options.Mode == ArchivePreferred && w.offset >= s.log.start && f.cold.Overdue(w, storeTimeout) {
+			o, ok = outcome{err: errStoreTimeout}, true
 		}
 		if o.unvouched {
 			unvouched[&s.subject] = o.extent.Epoch

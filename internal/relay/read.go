@@ -32,6 +32,13 @@ type outcome struct {
 	err       error
 }
 
+func (o outcome) Err() error { return o.err }
+
+func (o outcome) Clone() outcome {
+	o.batches = slices.Clone(o.batches)
+	return o
+}
+
 // locate finds how far the archive reaches, for a topic that is read from it.
 func (r *Relay) locate(ctx context.Context, w want) (*archive.Reader, outcome) {
 	reader, err := r.source.reader(ctx, w.clusterID)

@@ -1,0 +1,143 @@
+// Package coldread lets a fetch read the archive without waiting for the store, so
+// that a slow partition never holds up the others. What the reader's cache does not
+// have becomes a cold read, which runs in the background and outlives its fetch. The
+// reader keeps no failure and may soon evict a result, so without that a partition
+// beside a busy one might never see either.
+package coldread
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+)
+
+// These bound what a connection holds beside the reader's cache.
+const (
+	// MaxReads is how many cold reads a [Poller] has at once.
+	MaxReads = 32
+	// maxBytes is the most that one of them asks for.
+	maxBytes = 256 << 10
+)
+
+// Result is what a read returns.
+type Result[R any] interface {
+	Err() error
+	// Clone copies the records. A part of a cached block would keep all of it in memory.
+	Clone() R
+}
+
+// Poller has one connection's cold reads. Only that connection's goroutine may use it.
+type Poller[Key comparable, R Result[R]] struct {
+	// MaxAge, if not zero, is how long a finished read's result may be used.
+	MaxAge time.Duration
+	// Clock times the reads for [Poller.Overdue].
+	Clock func() time.Time
+
+	read     func(ctx context.Context, key Key, maxBytes int) R
+	canceled context.Context
+	reads    map[Key]*coldRead[R]
+	finished chan struct{}
+	running  sync.WaitGroup
+}
+
+type coldRead[R any] struct {
+	cancel  context.CancelFunc
+	started time.Time
+	// result and ended are set once done is closed.
+	done   chan struct{}
+	result R
+	ended  time.Time
+}
+
+func (r *coldRead[R]) isDone() bool {
+	select {
+	case <-r.done:
+		return true
+	default:
+		return false
+	}
+}
+
+// New returns a poller. Given a canceled context, read must answer from the cache or fail with [context.Canceled].
+func New[Key comparable, R Result[R]](read func(ctx context.Context, key Key, maxBytes int) R) *Poller[Key, R] {
+	canceled, cancel := context.WithCancel(context.Background())
+	cancel()
+	return &Poller[Key, R]{
+		Clock: time.Now, read: read, canceled: canceled, reads: map[Key]*coldRead[R]{}, finished: make(chan struct{}, 1),
+	}
+}
+
+// Poll never waits. It returns a cold read's result, which stays until [Poller.Forget], or
+// else what is cached. Failing both, it starts a cold read, unless too many have been started.
+func (p *Poller[Key, R]) Poll(ctx context.Context, key Key, limit int) (none R, ok bool) {
+	switch r := p.reads[key]; {
+	case r == nil:
+	case !r.isDone():
+		return none, false
+	case p.MaxAge == 0 || time.Since(r.ended) < p.MaxAge:
+		return r.result, true
+	default:
+		p.Forget(key)
+	}
+	if result := p.read(p.canceled, key, limit); !errors.Is(result.Err(), context.Canceled) {
+		return result, true
+	}
+	if len(p.reads) < MaxReads {
+		p.start(ctx, key, min(limit, maxBytes))
+	}
+	return none, false
+}
+
+func (p *Poller[Key, R]) start(ctx context.Context, key Key, limit int) {
+	ctx, cancel := context.WithCancel(ctx)
+	r := &coldRead[R]{cancel: cancel, started: p.Clock(), done: make(chan struct{})}
+	p.reads[key] = r
+	p.running.Go(func() {
+		r.result = p.read(ctx, key, limit).Clone()
+		r.ended = time.Now()
+		close(r.done)
+		select {
+		case p.finished <- struct{}{}:
+		default:
+		}
+	})
+}
+
+// Finished wakes a fetch that is waiting, when any cold read ends.
+func (p *Poller[Key, R]) Finished() <-chan struct{} { return p.finished }
+
+// Overdue reports whether a key's read has run for timeout, or cannot start behind one that has.
+func (p *Poller[Key, R]) Overdue(key Key, timeout time.Duration) bool {
+	now, started := p.Clock(), p.reads[key] != nil
+	for other, r := range p.reads {
+		if (other == key || !started) && !r.isDone() && now.Sub(r.started) >= timeout {
+			return true
+		}
+	}
+	return false
+}
+
+// Forget cancels a cold read, and drops its result.
+func (p *Poller[Key, R]) Forget(key Key) {
+	if r := p.reads[key]; r != nil {
+		r.cancel()
+		delete(p.reads, key)
+	}
+}
+
+// Keep forgets the cold reads that keep does not select. The result is nil for one that is running.
+func (p *Poller[Key, R]) Keep(keep func(key Key, result *R) bool) {
+	for key, r := range p.reads {
+		var result *R
+		if r.isDone() {
+			result = &r.result
+		}
+		if !keep(key, result) {
+			p.Forget(key)
+		}
+	}
+}
+
+// Wait returns once every cold read has ended.
+func (p *Poller[Key, R]) Wait() { p.running.Wait() }

@@ -1,0 +1,59 @@
+package coldread
+
+import (
+	"context"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/require"
+)
+
+type result struct {
+	limit  int
+	cloned bool
+	err    error
+}
+
+func (r result) Err() error    { return r.err }
+func (r result) Clone() result { r.cloned = true; return r }
+
+// readFor takes as long as its key says. Zero is in the cache.
+func readFor(ctx context.Context, delay time.Duration, limit int) result {
+	if delay == 0 {
+		return result{limit: limit}
+	}
+	select {
+	case <-time.After(delay):
+		return result{limit: limit}
+	case <-ctx.Done():
+		return result{err: ctx.Err()}
+	}
+}
+
+func TestOnlyAColdReadIsBoundedAndCloned(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := New(readFor)
+		got, _ := p.Poll(t.Context(), 0, 1<<30)
+		require.Equal(t, result{limit: 1 << 30}, got)
+		_, ok := p.Poll(t.Context(), time.Second, 1<<30)
+		require.False(t, ok)
+		<-p.Finished()
+		got, _ = p.Poll(t.Context(), time.Second, 1<<30)
+		require.Equal(t, result{limit: maxBytes, cloned: true}, got)
+	})
+}
+
+func TestAResultPastItsAgeIsReadAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := New(readFor)
+		p.MaxAge = time.Minute
+		ready := func(after time.Duration) bool {
+			time.Sleep(after)
+			_, ok := p.Poll(t.Context(), time.Second, 1)
+			return ok
+		}
+		require.Equal(t, []bool{false, true, false, true},
+			[]bool{ready(0), ready(time.Minute), ready(2 * time.Second), ready(2 * time.Second)})
+	})
+}
