@@ -50,7 +50,9 @@ func (r ArchiveRecord) CheckRewound(name string) error {
 	if r.Rewound == "" {
 		return nil
 	}
-	return fmt.Errorf("archive %q is ahead of its cluster (%s). The cluster was put back to an earlier state, so nothing more is uploaded to this archive or deleted from it; choose a new --cluster for the agents", name, r.Rewound)
+	return fmt.Errorf("archive %q is ahead of its cluster (%s). "+
+		"The cluster was put back to an earlier state, so nothing more is uploaded to this archive or deleted from it; "+
+		"choose a new --cluster for the agents", name, r.Rewound)
 }
 
 // Archive is one cluster's archive in a store. It is safe for concurrent use.

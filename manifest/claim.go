@@ -77,7 +77,8 @@ func (c Claim) check(name string, r ArchiveRecord) error {
 		return fmt.Errorf("%w: %q was made for cluster id %s, and this is cluster id %s; choose another --cluster or store",
 			ErrOtherCluster, name, r.ClusterID, c.ClusterID)
 	case c.EntropyBits != nil && *c.EntropyBits != r.EntropyBits:
-		return fmt.Errorf("archive %q has %d entropy bits, which cannot change to %d; leave the setting out", name, r.EntropyBits, *c.EntropyBits)
+		return fmt.Errorf("archive %q has %d entropy bits, which cannot change to %d; leave the setting out",
+			name, r.EntropyBits, *c.EntropyBits)
 	}
 	return r.CheckRewound(name)
 }

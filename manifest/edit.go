@@ -86,7 +86,8 @@ func (e *Edit) checkAdd(ctx context.Context, entry Entry) (present bool, err err
 	if err != nil {
 		return false, err
 	}
-	if len(existing) == 1 && existing[0].Kind == entry.Kind && existing[0].Stem == entry.Stem && existing[0].Intersect(entry.Range) == entry.Range {
+	if len(existing) == 1 && existing[0].Kind == entry.Kind && existing[0].Stem == entry.Stem &&
+		existing[0].Intersect(entry.Range) == entry.Range {
 		return true, nil
 	}
 	if generation, _ := entry.generation(); entry.Kind == Data && generation != e.base.Generation {
@@ -106,7 +107,8 @@ func (e *Edit) add(ctx context.Context, entry Entry, t Transactions) (err error)
 	entry = withAbandoned(entry, open)
 	open = openAfter(open, entry, t)
 	entry.Unstable = unstable(open, entry.End)
-	if err := e.rewrite(ctx, entry.Range, func(entries []Entry) ([]Entry, error) { return insertEntry(entries, entry) }); err != nil {
+	insert := func(entries []Entry) ([]Entry, error) { return insertEntry(entries, entry) }
+	if err := e.rewrite(ctx, entry.Range, insert); err != nil {
 		return err
 	}
 	if entry.End >= e.next.End {

@@ -18,7 +18,8 @@ func insertEntry(entries []Entry, e Entry) ([]Entry, error) {
 	var before, after []Entry
 	for _, old := range entries {
 		if old.Intersect(e.Range).Len() > 0 && old.Kind != Gap {
-			return nil, fmt.Errorf("%w: offsets [%d, %d) overlap the entry [%d, %d)", ErrStale, e.First, e.End, old.First, old.End)
+			return nil, fmt.Errorf("%w: offsets [%d, %d) overlap the entry [%d, %d)",
+				ErrStale, e.First, e.End, old.First, old.End)
 		}
 		if head := old; head.First < e.First {
 			head.End = min(head.End, e.First)
@@ -43,7 +44,8 @@ func amend(entries []Entry, e Entry) []Entry {
 func coalesce(entries []Entry) []Entry {
 	var out []Entry
 	for _, e := range entries {
-		if n := len(out); n > 0 && e.Kind != Data && e.Kind == out[n-1].Kind && len(e.Abandoned) == 0 && e.Deletions == out[n-1].Deletions {
+		if n := len(out); n > 0 && e.Kind != Data && e.Kind == out[n-1].Kind && len(e.Abandoned) == 0 &&
+			e.Deletions == out[n-1].Deletions {
 			out[n-1].End, out[n-1].Unstable = e.End, e.Unstable
 			continue
 		}

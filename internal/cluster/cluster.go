@@ -86,7 +86,8 @@ func (c *Client) unreachable(err error) error {
 
 func (c *Client) checkID(id, expected string) error {
 	if expected != "" && id != expected {
-		return fmt.Errorf("%w: %s is cluster id %s, and %s was expected; check --brokers", ErrOtherCluster, c.seeds, id, expected)
+		return fmt.Errorf("%w: %s is cluster id %s, and %s was expected; check --brokers",
+			ErrOtherCluster, c.seeds, id, expected)
 	}
 	return nil
 }

@@ -74,7 +74,9 @@ func (c *Client) Fates(ctx context.Context, clusterID string, ids []string) (map
 	return fates, nil
 }
 
-func (c *Client) lookUpIDs(ctx context.Context, clusterID string, brokers []kmsg.MetadataResponseBroker, ids []string) (map[string]Fate, error) {
+func (c *Client) lookUpIDs(
+	ctx context.Context, clusterID string, brokers []kmsg.MetadataResponseBroker, ids []string,
+) (map[string]Fate, error) {
 	answers := make([]*kmsg.MetadataResponse, len(brokers))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(brokersAtOnce)

@@ -50,7 +50,10 @@ func (c *Client) Metadata(ctx context.Context) (Metadata, error) {
 		if listed.Topic == nil {
 			continue
 		}
-		topic := TopicMetadata{*listed.Topic, formatTopicID(listed.TopicID), map[int32]int32{}, kerr.ErrorForCode(listed.ErrorCode)}
+		topic := TopicMetadata{
+			Name: *listed.Topic, ID: formatTopicID(listed.TopicID),
+			Leaders: map[int32]int32{}, Err: kerr.ErrorForCode(listed.ErrorCode),
+		}
 		for _, partition := range listed.Partitions {
 			topic.Leaders[partition.Partition] = partition.Leader
 		}

@@ -58,7 +58,8 @@ func (c *Client) Topic(ctx context.Context, name string) (Topic, error) {
 		case "cleanup.policy":
 			topic.CleanupPolicy = config.MaybeValue()
 		case "delete.retention.ms":
-			topic.DeleteRetention = time.Duration(min(parseLimit(config.MaybeValue()), math.MaxInt64/int64(time.Millisecond))) * time.Millisecond
+			ms := min(parseLimit(config.MaybeValue()), math.MaxInt64/int64(time.Millisecond))
+			topic.DeleteRetention = time.Duration(ms) * time.Millisecond
 		case "retention.ms":
 			topic.RetentionMs = parseLimit(config.MaybeValue())
 		case "retention.bytes":

@@ -47,7 +47,8 @@ func parseBroker(text string) (string, error) {
 		address = rest
 	}
 	if host, port, ok := splitAddress(address); !ok || host == "" || port == 0 {
-		return "", fmt.Errorf("%q is not HOST:PORT; write addresses like kafka-1:9092 or [::1]:9092, with commas between them", text)
+		return "", fmt.Errorf("%q is not HOST:PORT; "+
+			"write addresses like kafka-1:9092 or [::1]:9092, with commas between them", text)
 	}
 	return address, nil
 }

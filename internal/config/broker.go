@@ -38,7 +38,8 @@ func (b *Binding) fillFromBrokerConfig(s *Settings) error {
 		if address, err := broker.address(s.Client.Protocol()); err == nil {
 			s.Brokers = []string{address}
 		} else if slices.Contains(b.required, KeyBrokers) {
-			return fmt.Errorf("%w; set --brokers, or a --client-config whose security.protocol a listener has", withPosition(s.BrokerConfig, text, err))
+			return fmt.Errorf("%w; set --brokers, or a --client-config whose security.protocol a listener has",
+				withPosition(s.BrokerConfig, text, err))
 		}
 	}
 	return nil
@@ -62,10 +63,12 @@ func parseBrokerConfig(text []byte) (brokerConfig, error) {
 	}
 	// Without this check any text at all would yield Kafka's defaults.
 	if cmp.Or(c["node.id"], c["broker.id"], c["zookeeper.connect"], c["listeners"], c["log.dirs"], c["log.dir"]) == "" {
-		return nil, errors.New("has no node.id, broker.id, listeners or log.dirs, so it is not a broker's server.properties; check the path")
+		return nil, errors.New("has no node.id, broker.id, listeners or log.dirs, " +
+			"so it is not a broker's server.properties; check the path")
 	}
 	if strings.EqualFold(c["process.roles"], "controller") {
-		return nil, errors.New("process.roles is controller, and a controller holds no topics; give a broker's server.properties")
+		return nil, errors.New("process.roles is controller, and a controller holds no topics; " +
+			"give a broker's server.properties")
 	}
 	return c, nil
 }

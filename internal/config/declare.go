@@ -16,7 +16,8 @@ type setting struct {
 
 // declare lists every setting, each writing to its field of s.
 func declare(s *Settings) []setting {
-	return slices.Concat(declareLocations(s), declareMaintenance(s), declareUploads(s), declareProcess(s), declareReading(s), declareTiering(s))
+	return slices.Concat(declareLocations(s), declareMaintenance(s), declareUploads(s), declareProcess(s),
+		declareReading(s), declareTiering(s))
 }
 
 func declareLocations(s *Settings) []setting {

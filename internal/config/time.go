@@ -22,5 +22,6 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 	if ago, err := ParseDuration(text); err == nil {
 		return now.Add(-ago), nil
 	}
-	return time.Time{}, fmt.Errorf("%q is not a time; write it like 2026-01-31T12:00:00Z, 2026-01-31, 1769860800000, or 2h for that long ago", text)
+	return time.Time{}, fmt.Errorf("%q is not a time; "+
+		"write it like 2026-01-31T12:00:00Z, 2026-01-31, 1769860800000, or 2h for that long ago", text)
 }

@@ -50,7 +50,8 @@ func (d document) root(text []byte) (*yaml.Node, error) {
 	}
 }
 
-const syntaxAdvice = "look for a tab, a key with no space after its colon, a pasted ``` line, or a value that starts with * and has no quotes"
+const syntaxAdvice = "look for a tab, a key with no space after its colon, a pasted ``` line, " +
+	"or a value that starts with * and has no quotes"
 
 // syntaxError adds the line where the parser gives none, as on the first line and
 // for a stray *: it is the last of the fewest lines that fail in the same way.

@@ -31,7 +31,9 @@ type Saver struct {
 }
 
 // NewSaver returns a saver for the brokers whose ids nodes returns at the time.
-func NewSaver(a *manifest.Archive, client *cluster.Client, nodes func() []int32, log zerolog.Logger, interval time.Duration) *Saver {
+func NewSaver(
+	a *manifest.Archive, client *cluster.Client, nodes func() []int32, log zerolog.Logger, interval time.Duration,
+) *Saver {
 	return &Saver{
 		archive: a, nodes: nodes, log: log, interval: interval,
 		fetch: func(ctx context.Context, node int32, groups, topics []string) (cluster.Groups, error) {
@@ -73,7 +75,8 @@ func (s *Saver) save(ctx context.Context, node int32) error {
 	}
 	if reported.Denied && !s.warned {
 		s.warned = true
-		s.log.Warn().Msg("the agent may not describe every consumer group, and saves only the offsets of those that it may; allow Describe on group '*'")
+		s.log.Warn().Msg("the agent may not describe every consumer group, " +
+			"and saves only the offsets of those that it may; allow Describe on group '*'")
 	}
 	if equalIgnoringTimes(r.Positions, merge(r.Positions, reported, fetchedAt)) {
 		return nil

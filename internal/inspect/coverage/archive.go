@@ -72,7 +72,9 @@ func load(ctx context.Context, topic *manifest.Topic, partition *manifest.Partit
 }
 
 // readSummary adds to a manifest's summary what only its other objects can tell.
-func readSummary(ctx context.Context, topic *manifest.Topic, partition *manifest.Partition, m *manifest.Manifest) (*archiveSummary, error) {
+func readSummary(
+	ctx context.Context, topic *manifest.Topic, partition *manifest.Partition, m *manifest.Manifest,
+) (*archiveSummary, error) {
 	if m.Tombstone {
 		return nil, fmt.Errorf("%s: %w", partition.Key(layout.ManifestName), manifest.ErrTombstone)
 	}

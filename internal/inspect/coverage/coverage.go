@@ -65,13 +65,15 @@ func Check(ctx context.Context, o Options) (Report, error) {
 	c := &collector{Options: o, metadata: metadata}
 	c.archive, err = manifest.Claim{Cluster: o.Cluster, ClusterID: metadata.ClusterID}.Find(ctx, o.Store)
 	if errors.Is(err, manifest.ErrNoArchive) {
-		c.addDoubt("The store has no archive of cluster id %s: check --store and --cluster, or start the agents.", metadata.ClusterID)
+		c.addDoubt("The store has no archive of cluster id %s: check --store and --cluster, or start the agents.",
+			metadata.ClusterID)
 	} else if err != nil {
 		return Report{}, err
 	}
 	// The archive is read before the brokers, so it is never ahead of them by chance.
 	for _, step := range []func(context.Context) error{
-		c.listPartitions, c.readArchive, c.checkHiddenTopics, c.checkUnlistedTopics, c.queryCoordinators, c.queryLeaders, c.readClock,
+		c.listPartitions, c.readArchive, c.checkHiddenTopics, c.checkUnlistedTopics,
+		c.queryCoordinators, c.queryLeaders, c.readClock,
 	} {
 		if err := errors.Join(step(ctx), ctx.Err()); err != nil {
 			return Report{}, err

@@ -74,7 +74,8 @@ func (e evaluation) checkRule() finding {
 	case e.accepts(LeftOut):
 		return finding{LeftOut, "A rule says upload: false."}
 	}
-	return finding{LeftOut, "A rule says upload: false, so a cut would delete the only copy. Archive the topic, or pass --accept left-out."}
+	return finding{LeftOut, "A rule says upload: false, so a cut would delete the only copy. " +
+		"Archive the topic, or pass --accept left-out."}
 }
 
 func (e evaluation) checkReachable() finding {
@@ -90,13 +91,15 @@ func (e evaluation) checkReachable() finding {
 func (e evaluation) checkAgent() finding {
 	if e.archived == nil || e.policy == (manifest.Policy{}) {
 		return finding{NoAgent, fmt.Sprintf(
-			"No agent has taken it up. Start one beside broker %d; if a rule leaves the topic out, pass the agents' --config.", e.leader)}
+			"No agent has taken it up. Start one beside broker %d; "+
+				"if a rule leaves the topic out, pass the agents' --config.", e.leader)}
 	}
 	// Records with old timestamps look as if they had waited, unless an upload was recent.
 	maxUploadDelay := e.maxUploadDelay()
 	if age, known := e.age(); known && age > maxUploadDelay && e.now.Sub(e.archived.uploaded) > maxUploadDelay {
 		return finding{NoAgent, fmt.Sprintf(
-			"Records have waited longer than max_upload_interval. Check the agent of broker %d with sediment status.", e.leader)}
+			"Records have waited longer than max_upload_interval. "+
+				"Check the agent of broker %d with sediment status.", e.leader)}
 	}
 	return finding{}
 }
@@ -111,13 +114,16 @@ func (e evaluation) checkDivergence() finding {
 	a, l := e.archived, e.epochEnd
 	switch {
 	case max(a.leaderEpoch, a.endEpoch) > e.position.LeaderEpoch:
-		return finding{Diverged, "The archive has a later leader epoch than the cluster, which was put back to an earlier state. Choose a new --cluster."}
+		return finding{Diverged, "The archive has a later leader epoch than the cluster, " +
+			"which was put back to an earlier state. Choose a new --cluster."}
 	// A replica that copied a compacted log may never have seen an epoch.
 	case a.End > e.position.HighWatermark, l != nil && (l.End < a.End || l.Epoch != a.endEpoch && !e.configs.Compacts):
 		return finding{Diverged, fmt.Sprintf(
-			"The archive ends in records that the leader lacks, as after an unclean election. The agent of broker %d has yet to set them aside.", e.leader)}
+			"The archive ends in records that the leader lacks, as after an unclean election. "+
+				"The agent of broker %d has yet to set them aside.", e.leader)}
 	case l == nil && e.needsEpochCheck():
-		return finding{Unknown, fmt.Sprintf("Broker %d did not say whether its log continues the archive; try again.", e.leader)}
+		return finding{Unknown, fmt.Sprintf(
+			"Broker %d did not say whether its log continues the archive; try again.", e.leader)}
 	}
 	return finding{}
 }
@@ -126,7 +132,8 @@ func (e evaluation) checkComplete() finding {
 	switch {
 	case e.archived.End < e.position.LogStart:
 		return finding{Incomplete, fmt.Sprintf(
-			"Kafka has deleted records past the archive's end. They are lost unless the agent of broker %d holds them: do not restart it.", e.leader)}
+			"Kafka has deleted records past the archive's end. "+
+				"They are lost unless the agent of broker %d holds them: do not restart it.", e.leader)}
 	case slices.ContainsFunc(e.missing(), func(r manifest.Range) bool { return r.End > e.position.LogStart }):
 		return finding{Incomplete, "Kafka still has older offsets that the archive lacks. Run sediment backfill on a replica."}
 	}
@@ -140,5 +147,6 @@ func (e evaluation) checkLost() finding {
 	case e.AcceptLost:
 		return finding{Lost, "The archive has a gap, and Kafka no longer has those offsets."}
 	}
-	return finding{Lost, "The archive has a gap, and Kafka no longer has those offsets. Backfill them from a copy of a replica, or pass --accept lost."}
+	return finding{Lost, "The archive has a gap, and Kafka no longer has those offsets. " +
+		"Backfill them from a copy of a replica, or pass --accept lost."}
 }

@@ -53,7 +53,8 @@ func (c *collector) checkUnlistedTopics(context.Context) error {
 		if ok && now.ID == topic.ID && now.ID != layout.ZeroTopicID && len(now.Leaders) < int(topic.Partitions) {
 			c.addDoubt("The brokers list %d of the %d partitions of %s.", len(now.Leaders), topic.Partitions, topic.Name)
 		} else if !ok && c.metadata.Incomplete != "" {
-			c.addDoubt("The brokers do not list %s. Under ZooKeeper they may not know of it yet, since one %s.", topic.Name, c.metadata.Incomplete)
+			c.addDoubt("The brokers do not list %s. Under ZooKeeper they may not know of it yet, since one %s.",
+				topic.Name, c.metadata.Incomplete)
 		}
 	}
 	return nil

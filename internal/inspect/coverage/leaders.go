@@ -62,7 +62,8 @@ func queryLeader(ctx context.Context, node *cluster.Node, led []*partitionInfo) 
 			answered = append(answered, f)
 		}
 	}
-	return errors.Join(fetchEpochEnds(ctx, node, answered), fetchOldestTimes(ctx, node, answered), fetchStableOffsets(ctx, node, answered))
+	return errors.Join(fetchEpochEnds(ctx, node, answered), fetchOldestTimes(ctx, node, answered),
+		fetchStableOffsets(ctx, node, answered))
 }
 
 func fetchEpochEnds(ctx context.Context, node *cluster.Node, led []*partitionInfo) error {

@@ -8,7 +8,8 @@ import (
 
 func (e evaluation) checkConfigs() finding {
 	if e.configs.Err != nil {
-		return finding{Unknown, fmt.Sprintf("The topic's retention cannot be read, which takes DescribeConfigs: %v", e.configs.Err)}
+		return finding{Unknown, fmt.Sprintf(
+			"The topic's retention cannot be read, which takes DescribeConfigs: %v", e.configs.Err)}
 	}
 	return finding{}
 }
@@ -16,16 +17,19 @@ func (e evaluation) checkConfigs() finding {
 func (e evaluation) checkTime() finding {
 	switch age, known := e.age(); {
 	case known && age > e.retention()/2:
-		return finding{AtRisk, "Unarchived records have used more than half of the retention. Let the agent catch up, lower max_upload_interval, or keep more."}
+		return finding{AtRisk, "Unarchived records have used more than half of the retention. " +
+			"Let the agent catch up, lower max_upload_interval, or keep more."}
 	case e.retention() < e.rule.MaxUploadInterval:
-		return finding{AtRisk, "The retention is shorter than max_upload_interval. Lower that, or if the agents' is lower, pass their --config."}
+		return finding{AtRisk, "The retention is shorter than max_upload_interval. " +
+			"Lower that, or if the agents' is lower, pass their --config."}
 	}
 	return finding{}
 }
 
 func (e evaluation) checkSize() finding {
 	if lasts, used, known := e.bySize(); known && used > lasts/2 {
-		return finding{AtRisk, "Unarchived records fill about half of retention.bytes, or more. Let the agent catch up, lower segment.bytes, or keep more."}
+		return finding{AtRisk, "Unarchived records fill about half of retention.bytes, or more. " +
+			"Let the agent catch up, lower segment.bytes, or keep more."}
 	}
 	return finding{}
 }
@@ -35,9 +39,11 @@ func (e evaluation) checkPolicy() finding {
 	switch {
 	case !e.shortensRetention():
 	case e.policy.Retention == manifest.FollowTopic:
-		return finding{Shortened, "The archive's retention is topic, so a cut would shorten the archive too. Give the agents a duration, or forever, first."}
+		return finding{Shortened, "The archive's retention is topic, so a cut would shorten the archive too. " +
+			"Give the agents a duration, or forever, first."}
 	case e.archived.floor > e.position.LogStart:
-		return finding{Shortened, "Kafka has older records than the archive's retention, or a trim, has left. A cut would delete their only copy."}
+		return finding{Shortened, "Kafka has older records than the archive's retention, or a trim, has left. " +
+			"A cut would delete their only copy."}
 	}
 	return finding{}
 }
@@ -50,12 +56,14 @@ func (e evaluation) checkKnown() finding {
 	case !dated:
 		return finding{Unknown, "The broker gives no timestamp for the unarchived records, so their age is unknown."}
 	case e.oldest.Sub(e.now) > e.maxUploadDelay() && e.now.Sub(e.archived.uploaded) > e.maxUploadDelay():
-		return finding{Unknown, "Records are dated in the future, which hides how long they have waited. Ask again after the next upload."}
+		return finding{Unknown, "Records are dated in the future, which hides how long they have waited. " +
+			"Ask again after the next upload."}
 	case !sized:
 		return finding{Unknown, "Nothing archived yet tells how fast retention.bytes fills. Ask again after the next upload."}
 	case !e.hasAgent && e.position.HighWatermark > 0:
 		return finding{Unknown, fmt.Sprintf(
-			"Nothing has been uploaded from broker %d since it took the lead, so it may have no agent. Ask again after its next upload.", e.leader)}
+			"Nothing has been uploaded from broker %d since it took the lead, so it may have no agent. "+
+				"Ask again after its next upload.", e.leader)}
 	}
 	return finding{}
 }

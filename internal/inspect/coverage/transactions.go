@@ -72,8 +72,9 @@ func (e evaluation) checkTransaction() finding {
 			"readers stop at it. If the agent of broker %d does not end it, upgrade that agent, "+
 			"and grant it Describe on all transactional ids.", e.leader)}
 	case overdue && e.coordination != cluster.Ongoing:
-		return finding{Hanging, fmt.Sprintf("A transaction has had no marker for a day, and read_committed readers stop at it. "+
-			"The log of the agent of broker %d says what to do; if not, upgrade that agent.", e.leader)}
+		return finding{Hanging, fmt.Sprintf(
+			"A transaction has had no marker for a day, and read_committed readers stop at it. "+
+				"The log of the agent of broker %d says what to do; if not, upgrade that agent.", e.leader)}
 	}
 	return finding{}
 }

@@ -32,14 +32,17 @@ func (c *checker) checkTopicACLs(ctx context.Context) Finding {
 	if err != nil {
 		return failed(err.Error(), connectionFix(err))
 	}
-	if present := slices.DeleteFunc(slices.Clone(unauthorized), func(name string) bool { return name == cluster.PermissionProbe }); len(present) > 0 {
+	present := slices.DeleteFunc(slices.Clone(unauthorized), func(name string) bool { return name == cluster.PermissionProbe })
+	if len(present) > 0 {
 		return failed("no Describe on "+formatNames(present)+", which cannot be archived without it", fix)
 	}
 	configs, err := c.Brokers.Node(c.metadata.ClusterID, c.anyNode()).Retention(ctx, topics)
 	if err != nil {
 		return skipped("a broker that answers: " + err.Error())
 	}
-	unread := slices.DeleteFunc(slices.Clone(topics), func(name string) bool { return !errors.Is(configs[name].Err, kerr.TopicAuthorizationFailed) })
+	unread := slices.DeleteFunc(slices.Clone(topics), func(name string) bool {
+		return !errors.Is(configs[name].Err, kerr.TopicAuthorizationFailed)
+	})
 	switch {
 	case len(unread) > 0:
 		return failed("no DescribeConfigs on "+formatNames(unread)+", so their margins and configs are unknown", fix)

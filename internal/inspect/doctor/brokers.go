@@ -31,7 +31,8 @@ func connectionFix(err error) string {
 	case errors.Is(err, kerr.SaslAuthenticationFailed), errors.Is(err, kerr.UnsupportedSaslMechanism):
 		return "check sasl.mechanism, and the user and password of sasl.jaas.config, in client_config"
 	case untrusted:
-		return "put the brokers' authority in the ssl.truststore of client_config, and use a host name that their certificates have"
+		return "put the brokers' authority in the ssl.truststore of client_config, " +
+			"and use a host name that their certificates have"
 	case network != nil && network.Op == "dial":
 		return "check the host and port in brokers, that the broker runs, and that no firewall is between"
 	}
@@ -59,7 +60,8 @@ func (c *checker) checkLocalBrokers(ctx context.Context) Finding {
 	live := c.liveNodes()
 	isLiteral := func(given string) bool { return !strings.ContainsAny(given, "*?[") }
 	if len(live) == 0 && len(c.partitions) == 0 && !slices.ContainsFunc(c.LogDirs, isLiteral) {
-		return warning("log_dir matches no live broker here, and no partitions", "none, if this machine has only a controller; else start the broker, or correct log_dir")
+		return warning("log_dir matches no live broker here, and no partitions",
+			"none, if this machine has only a controller; else start the broker, or correct log_dir")
 	}
 	for _, id := range c.nodes() {
 		hasPartitions := slices.ContainsFunc(c.partitions, func(r replica) bool { return r.node == id })
@@ -72,10 +74,11 @@ func (c *checker) checkLocalBrokers(ctx context.Context) Finding {
 	for _, id := range live {
 		led := c.ledBy(id)
 		if _, err := c.Brokers.Node(c.metadata.ClusterID, id).Positions(ctx, led); err != nil {
-			return failed(err.Error(), "make the broker's advertised.listeners reachable from here, or set brokers to a listener whose address is")
+			return failed(err.Error(),
+				"make the broker's advertised.listeners reachable from here, or set brokers to a listener whose address is")
 		}
-		if missingFromDisk := c.missingFromDisk(id, led); len(missingFromDisk) > 0 {
-			return failed(fmt.Sprintf("broker %d leads %s, which the log directories do not hold", id, formatNames(missingFromDisk)),
+		if missing := c.missingFromDisk(id, led); len(missing) > 0 {
+			return failed(fmt.Sprintf("broker %d leads %s, which the log directories do not hold", id, formatNames(missing)),
 				"add each of the broker's log.dirs to log_dir, or set broker_config to its server.properties")
 		}
 		leads += len(led)

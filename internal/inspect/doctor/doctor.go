@@ -113,7 +113,8 @@ func Run(ctx context.Context, o Options, report func(Finding)) error {
 
 func (c *checker) checkSettings(context.Context) Finding {
 	if !c.HasRetention {
-		return warning("no retention is set, and the agent does not start without one", "set retention to a duration such as 90d, to forever, or to topic")
+		return warning("no retention is set, and the agent does not start without one",
+			"set retention to a duration such as 90d, to forever, or to topic")
 	}
 	return ok("valid")
 }

@@ -36,14 +36,18 @@ func lifecycleFinding(l store.Lifecycle) Finding {
 	days := plural(int(l.SoftDelete/(24*time.Hour)), "day")
 	switch {
 	case len(l.Removing) > 0:
-		return failed(fmt.Sprintf("the bucket's rule %s deletes live objects of the archive, or puts them out of reach", formatNames(l.Removing)),
+		return failed(fmt.Sprintf("the bucket's rule %s deletes live objects of the archive, or puts them out of reach",
+			formatNames(l.Removing)),
 			"remove the rule, or keep it off the archive's prefix; the agent's retention is what removes old data")
 	case l.Versioning && l.RulesUnseen:
-		return warning("versioning is on, and the rules cannot be seen from here: without one, all that is deleted or replaced is billed for good", "if there is none, "+expire)
+		return warning("versioning is on, and the rules cannot be seen from here: without one, "+
+			"all that is deleted or replaced is billed for good", "if there is none, "+expire)
 	case l.Versioning && !l.VersionsExpire:
-		return warning("versioning is on with no rule that expires old versions, so all that is deleted or replaced is billed for good", expire)
+		return warning("versioning is on with no rule that expires old versions, "+
+			"so all that is deleted or replaced is billed for good", expire)
 	case l.SoftDelete > usualSoftDelete:
-		return warning("soft delete bills all that is deleted or replaced for "+days, "shorten soft delete to a week or less, unless you want that")
+		return warning("soft delete bills all that is deleted or replaced for "+days,
+			"shorten soft delete to a week or less, unless you want that")
 	}
 	detail := "no versioning"
 	if l.Versioning {

@@ -27,7 +27,8 @@ func (c *checker) checkDiskSpace(context.Context) Finding {
 		free := 100 * disk.Bavail / max(disk.Blocks-disk.Bfree+disk.Bavail, 1)
 		least = min(least, free)
 		if free < minFreePercent {
-			return warning(fmt.Sprintf("%s has %d%% free, so the agent will not hold segments through an outage of the store", dir.Path, free),
+			return warning(fmt.Sprintf("%s has %d%% free, "+
+				"so the agent will not hold segments through an outage of the store", dir.Path, free),
 				fmt.Sprintf("keep more than %d%% of that disk free", minFreePercent))
 		}
 	}
@@ -45,7 +46,8 @@ func (c *checker) checkInotify(context.Context) Finding {
 	// The limit is shared by all of a user's processes, and partitions come.
 	if err == nil && limit < 2*watches {
 		return warning(fmt.Sprintf("the agent needs %d watches, and its user may have %d in all", watches, limit),
-			fmt.Sprintf("sysctl -w fs.inotify.max_user_watches=%d, on the host, and keep it in /etc/sysctl.d", max(4*watches, 65536)))
+			fmt.Sprintf("sysctl -w fs.inotify.max_user_watches=%d, on the host, and keep it in /etc/sysctl.d",
+				max(4*watches, 65536)))
 	}
 	notifier := watcher.NewNotifier()
 	defer notifier.Close()
@@ -53,7 +55,8 @@ func (c *checker) checkInotify(context.Context) Finding {
 		notifier.Watch(c.dirs[0].Path)
 	}
 	if _, err := notifier.Changes(); err != nil {
-		return warning(err.Error(), "raise fs.inotify.max_user_instances and fs.inotify.max_user_watches with sysctl, on the host")
+		return warning(err.Error(),
+			"raise fs.inotify.max_user_instances and fs.inotify.max_user_watches with sysctl, on the host")
 	}
 	return ok("%d of %d watches", watches, limit)
 }

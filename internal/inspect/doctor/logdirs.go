@@ -14,7 +14,8 @@ import (
 	"github.com/sediment-kafka/sediment/watcher"
 )
 
-const readFix = "run the agent as the broker's user or in its group, with read and search permission on everything in the log directory"
+const readFix = "run the agent as the broker's user or in its group, " +
+	"with read and search permission on everything in the log directory"
 
 // replica is a partition's directory on a broker.
 type replica struct {
@@ -45,7 +46,8 @@ func (c *checker) checkLogDirs(context.Context) Finding {
 		paths = append(paths, dir.Path)
 	}
 	if len(paths) == 0 {
-		warned = cmp.Or(warned, warning("nothing matches "+formatNames(c.LogDirs), "if a broker runs here, correct log_dir, and let this user search the directories above it"))
+		warned = cmp.Or(warned, warning("nothing matches "+formatNames(c.LogDirs),
+			"if a broker runs here, correct log_dir, and let this user search the directories above it"))
 	}
 	return cmp.Or(failure, warned, ok("%s in %s", plural(len(c.partitions), "partition"), formatNames(paths)))
 }
@@ -61,11 +63,14 @@ func (c *checker) openDir(path string) Finding {
 	case errors.Is(err, fs.ErrPermission):
 		return failed(fmt.Sprintf("as %s: %v", thisUser(), err), readFix)
 	case err != nil:
-		return failed(err.Error(), "set log_dir to the broker's log.dirs, or broker_config to its server.properties; in a container, mount the directory")
+		return failed(err.Error(), "set log_dir to the broker's log.dirs, or broker_config to its server.properties; "+
+			"in a container, mount the directory")
 	case dir.NodeID == watcher.NoNode:
-		return failed(path+" has no meta.properties that names its broker", "set log_dir to a running broker's own directory; a copy is for sediment backfill")
+		return failed(path+" has no meta.properties that names its broker",
+			"set log_dir to a running broker's own directory; a copy is for sediment backfill")
 	case c.metadata != nil && dir.ClusterID != "" && dir.ClusterID != c.metadata.ClusterID:
-		return failed(fmt.Sprintf("%s is of cluster id %s, and the brokers are of %s", path, dir.ClusterID, c.metadata.ClusterID),
+		return failed(fmt.Sprintf("%s is of cluster id %s, and the brokers are of %s",
+			path, dir.ClusterID, c.metadata.ClusterID),
 			"set brokers and log_dir to the same cluster")
 	case !slices.Contains(c.dirs, dir):
 		c.dirs = append(c.dirs, dir)
@@ -86,8 +91,10 @@ func (c *checker) checkSegments(context.Context) Finding {
 	switch {
 	case len(c.dirs) == 0:
 		return skipped("a log directory")
-	case len(archived) == 0 && slices.ContainsFunc(c.partitions, func(r replica) bool { return !strings.HasPrefix(r.Topic, "__") }):
-		return warning("the rules leave out every topic on this machine", "check match and upload under topics; the first rule that matches wins")
+	case len(archived) == 0 &&
+		slices.ContainsFunc(c.partitions, func(r replica) bool { return !strings.HasPrefix(r.Topic, "__") }):
+		return warning("the rules leave out every topic on this machine",
+			"check match and upload under topics; the first rule that matches wins")
 	}
 	for _, r := range archived {
 		// Kafka may delete any of them meanwhile.

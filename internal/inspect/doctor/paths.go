@@ -14,14 +14,16 @@ import (
 
 func (c *checker) checkStateDir(context.Context) Finding {
 	if dir := c.enclosingLogDir(c.StateDir); dir != "" {
-		return failed(c.StateDir+" is inside the log directory "+dir+", and Kafka does not start with a stranger there", "set state_dir to a directory outside it")
+		return failed(c.StateDir+" is inside the log directory "+dir+", and Kafka does not start with a stranger there",
+			"set state_dir to a directory outside it")
 	}
 	err := canWrite(c.StateDir)
 	if err == nil {
 		err = canWriteFiles(c.StateDir)
 	}
 	if err != nil {
-		return failed(fmt.Sprintf("as %s: %v", thisUser(), err), "give the directory and its files to the agent's user, or set state_dir to one that it may write")
+		return failed(fmt.Sprintf("as %s: %v", thisUser(), err),
+			"give the directory and its files to the agent's user, or set state_dir to one that it may write")
 	}
 	return ok("%s can be written", c.StateDir)
 }

@@ -26,9 +26,15 @@ const (
 type permission struct{ s3, azure, gcs string }
 
 var (
-	listing        = permission{"s3:ListBucket", "Storage Blob Data Contributor, or l in the SAS", "storage.objects.list"}
-	reading        = permission{"s3:GetObject (and kms:Decrypt, with a KMS key)", "Storage Blob Data Contributor, or r in the SAS", "storage.objects.get"}
-	writing        = permission{"s3:PutObject (and kms:GenerateDataKey and kms:Decrypt, with a KMS key)", "Storage Blob Data Contributor, or c and w in the SAS", "storage.objects.create and storage.objects.delete"}
+	listing = permission{"s3:ListBucket", "Storage Blob Data Contributor, or l in the SAS", "storage.objects.list"}
+	reading = permission{
+		"s3:GetObject (and kms:Decrypt, with a KMS key)",
+		"Storage Blob Data Contributor, or r in the SAS", "storage.objects.get",
+	}
+	writing = permission{
+		"s3:PutObject (and kms:GenerateDataKey and kms:Decrypt, with a KMS key)",
+		"Storage Blob Data Contributor, or c and w in the SAS", "storage.objects.create and storage.objects.delete",
+	}
 	deleting       = permission{"s3:DeleteObject", "Storage Blob Data Contributor, or d in the SAS", "storage.objects.delete"}
 	listingUploads = permission{"s3:ListBucketMultipartUploads", listing.azure, listing.gcs}
 	aborting       = permission{"s3:AbortMultipartUpload", "Storage Blob Data Contributor, or w and d in the SAS", deleting.gcs}
@@ -69,7 +75,8 @@ func (c *checker) checkPermissions(ctx context.Context) Finding {
 		}
 	}
 	if len(permissions) == 0 {
-		return failed(strings.Join(details, "; "), "check the store's health and quota, the parameters of its URL, and any proxy's limit on a request's size")
+		return failed(strings.Join(details, "; "),
+			"check the store's health and quota, the parameters of its URL, and any proxy's limit on a request's size")
 	}
 	return failed(strings.Join(details, "; "), "grant "+formatNames(permissions))
 }

@@ -13,7 +13,8 @@ import (
 
 func (c *checker) checkStore(ctx context.Context) Finding {
 	if dir := c.enclosingLogDir(c.StoreDir); c.StoreDir != "" && dir != "" {
-		return failed(c.StoreDir+" is inside the log directory "+dir+", and Kafka does not start with a stranger there", "set store to a directory on another disk")
+		return failed(c.StoreDir+" is inside the log directory "+dir+", and Kafka does not start with a stranger there",
+			"set store to a directory on another disk")
 	}
 	s, err := c.OpenStore(ctx)
 	missing := errors.Is(err, store.ErrNoBucket)
@@ -27,11 +28,13 @@ func (c *checker) checkStore(ctx context.Context) Finding {
 		}
 		fallthrough
 	case missing && c.CreateBucket:
-		return warning(c.StoreName+" does not exist yet, so it cannot be checked", "create it, or start the agent, which will; then run doctor again")
+		return warning(c.StoreName+" does not exist yet, so it cannot be checked",
+			"create it, or start the agent, which will; then run doctor again")
 	case missing:
 		return failed(err.Error(), "correct store, or create the bucket")
 	case errors.Is(err, store.ErrDenied):
-		return failed(err.Error(), "give doctor the agent's environment; if the credentials are right, grant "+c.permissionName(listing))
+		return failed(err.Error(),
+			"give doctor the agent's environment; if the credentials are right, grant "+c.permissionName(listing))
 	}
 	return failed(err.Error(), "correct store; a private authority goes in its ca_file parameter")
 }
@@ -45,7 +48,8 @@ func (c *checker) checkConditions(ctx context.Context) Finding {
 	case errors.Is(err, store.ErrDenied):
 		return failed(err.Error(), "grant "+c.permissionName(writing)+", and leave If-Match and If-None-Match allowed")
 	case err != nil:
-		return failed(err.Error(), "use a store that honours If-Match and If-None-Match on writes, with no proxy or cache that drops them")
+		return failed(err.Error(),
+			"use a store that honours If-Match and If-None-Match on writes, with no proxy or cache that drops them")
 	}
 	return ok("one of several racing writers wins")
 }
@@ -71,9 +75,11 @@ func (c *checker) checkArchive(ctx context.Context) Finding {
 	case errors.Is(err, manifest.ErrNeedsRepair):
 		return failed(err.Error(), "sediment repair, which shows what it would do")
 	case err != nil:
-		return failed(err.Error(), "set store, cluster and entropy_bits as this cluster's other agents have them, or give cluster a new name to start another archive")
+		return failed(err.Error(), "set store, cluster and entropy_bits as this cluster's other agents have them, "+
+			"or give cluster a new name to start another archive")
 	case record.Hold:
-		return warning(a.Cluster()+" is on hold, so nothing in it expires", "sediment hold --release, once the reason has passed")
+		return warning(a.Cluster()+" is on hold, so nothing in it expires",
+			"sediment hold --release, once the reason has passed")
 	}
 	return ok("%s, with no sign of another cluster", a.Cluster())
 }
