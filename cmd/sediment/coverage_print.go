@@ -12,13 +12,6 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-func orDash[T any](value *T, spell func(T) string) string {
-	if value == nil {
-		return "-"
-	}
-	return spell(*value)
-}
-
 func roughly(d time.Duration) string { return status.Seconds(d.Seconds()) }
 
 func printCoverageTable(w io.Writer, r coverage.Report, all bool) {

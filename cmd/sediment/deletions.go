@@ -2,30 +2,17 @@ package main
 
 import (
 	"cmp"
-	"context"
 	"fmt"
 	"io"
 	"slices"
 	"sync"
 
-	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
-	"github.com/sediment-kafka/sediment/store"
 )
 
-// openToChange opens an existing archive and, unless this is a dry run, proves
-// the store's conditional writes.
-func openToChange(ctx context.Context, settings *config.Settings, dryRun bool) (*manifest.Archive, error) {
-	a, err := openArchive(ctx, settings)
-	if err != nil || dryRun {
-		return a, err
-	}
-	return a, store.Probe(ctx, a.Store(), layout.ProbePrefix)
-}
-
-// deletions gathers what a keeper reports.
+// deletions gathers what a collector reports.
 type deletions struct {
 	mu  sync.Mutex
 	all []retention.Deletion
@@ -39,9 +26,7 @@ func (d *deletions) add(deletion retention.Deletion) {
 
 // print prints a table, and a total.
 func (d *deletions) print(stdout io.Writer, dryRun bool) {
-	slices.SortStableFunc(d.all, func(a, b retention.Deletion) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.TopicID, b.TopicID), cmp.Compare(a.Index, b.Index))
-	})
+	slices.SortStableFunc(d.all, func(a, b retention.Deletion) int { return comparePartitions(a.Partition, b.Partition) })
 	var bytes int64
 	rows := newTable(stdout, "PARTITION", "WHAT", "SIZE", "WHY")
 	for _, deletion := range d.all {
@@ -57,6 +42,10 @@ func (d *deletions) print(stdout io.Writer, dryRun bool) {
 	default:
 		fmt.Fprintf(stdout, "Deleted %s.\n", size(bytes))
 	}
+}
+
+func comparePartitions(a, b layout.Partition) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.TopicID, b.TopicID), cmp.Compare(a.Index, b.Index))
 }
 
 func what(d retention.Deletion) string {

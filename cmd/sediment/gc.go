@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -59,7 +58,7 @@ func (gc *gcCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 		return err
 	}
 	var deleted deletions
-	keeper := &retention.Collector{Archive: a, DryRun: gc.dryRun, Log: newLogger(stderr, settings), Report: deleted.add}
+	collector := &retention.Collector{Archive: a, DryRun: gc.dryRun, Log: newLogger(stderr, settings), Report: deleted.add}
 	if len(settings.Brokers) > 0 {
 		client, err := cluster.New(settings.Brokers, settings.Client.Options()...)
 		if err != nil {
@@ -69,9 +68,9 @@ func (gc *gcCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 		if _, err := client.ID(ctx, a.ClusterID()); err != nil {
 			return fmt.Errorf("nothing was deleted: %w", err)
 		}
-		keeper.Brokers = client
+		collector.Brokers = client
 	}
-	outcome, err := keeper.Collect(ctx, retention.Pass{Match: match, Confirm: gc.confirm})
+	outcome, err := collector.Collect(ctx, retention.Pass{Match: match, Confirm: gc.confirm})
 	if err == nil {
 		catalog := selection{archive: a, topics: outcome.Topics}
 		err = gc.topics.findUncatalogued(ctx, &catalog)
@@ -80,19 +79,17 @@ func (gc *gcCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 	if err == nil && len(outcome.Topics) == 0 && gc.topics.given() {
 		return gc.topics.noMatch(a)
 	}
-	err = errors.Join(err, keeper.ClearProbes(ctx))
+	err = errors.Join(err, collector.ClearProbes(ctx))
 	if err == nil || len(deleted.all) > 0 {
 		deleted.print(stdout, gc.dryRun)
 	}
-	printOutcome(stdout, outcome, keeper.Brokers != nil)
+	printOutcome(stdout, outcome, collector.Brokers != nil)
 	return errors.Join(err, printFindings(stdout, outcome.Findings))
 }
 
 // printFindings names the objects that the sweeps kept, and returns an error if they missed any.
 func printFindings(stdout io.Writer, all []retention.Findings) (err error) {
-	slices.SortFunc(all, func(a, b retention.Findings) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.TopicID, b.TopicID), cmp.Compare(a.Index, b.Index))
-	})
+	slices.SortFunc(all, func(a, b retention.Findings) int { return comparePartitions(a.Partition, b.Partition) })
 	keptAny := false
 	for _, findings := range all {
 		for _, kept := range findings.Kept {

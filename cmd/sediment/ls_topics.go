@@ -68,7 +68,8 @@ func (s standing) printTopics(stdout io.Writer, topics []manifest.Topic) {
 		if s.held || topic.Hold {
 			state += ", on hold"
 		}
-		if expiring := topic.Policy.Retention != "" && topic.Policy.Retention != manifest.Forever; expiring && !retention.Expires(topic, topic.Policy) {
+		expiring := topic.Policy.Retention != "" && topic.Policy.Retention != manifest.Forever
+		if expiring && !retention.Expires(topic, topic.Policy) {
 			kept += fmt.Sprintf(" (not applied: cleanup.policy is %s)", cmp.Or(topic.CleanupPolicy, "unknown"))
 		}
 		if topic.Policy.Purge {
@@ -80,7 +81,8 @@ func (s standing) printTopics(stdout io.Writer, topics []manifest.Topic) {
 		}
 		rows.add(topic.Name, topic.ID, state, kept, onDelete, cmp.Or(strings.Join(pending, "; "), "-"))
 	}
-	if rows.flush(); len(topics) > 0 {
+	rows.flush()
+	if len(topics) > 0 {
 		fmt.Fprintln(stdout)
 	}
 }

@@ -7,6 +7,7 @@ import (
 	"strings"
 	"text/tabwriter"
 	"time"
+	"unicode"
 
 	"github.com/dustin/go-humanize"
 	"github.com/dustin/go-humanize/english"
@@ -58,7 +59,7 @@ func count(n int64, noun string) string { return english.Plural(int(n), noun, ""
 
 func span(r manifest.Range) string { return fmt.Sprintf("[%d, %d)", r.First, r.End) }
 
-// spans spells the first few ranges, or "-" for none.
+// spans formats the first few ranges, or "-" for none.
 func spans(ranges []manifest.Range) string {
 	const shown = 3
 	var parts []string
@@ -85,7 +86,7 @@ func pairs(ranges []manifest.Range) [][2]int64 {
 
 func date(t time.Time) string { return t.UTC().Format(time.RFC3339) }
 
-// recordTime spells a Kafka timestamp.
+// recordTime formats a Kafka timestamp.
 func recordTime(ms int64) string {
 	if ms < 0 {
 		return "-"
@@ -99,4 +100,36 @@ type partitionJSON struct {
 	Topic     string `json:"topic"`
 	TopicID   string `json:"topic_id"`
 	Partition int32  `json:"partition"`
+}
+
+// caveatsJSON is what a reader should know of a partition, besides its gaps.
+type caveatsJSON struct {
+	StableOffset     *int64     `json:"stable_offset,omitempty"`
+	MissingDeletions [][2]int64 `json:"missing_deletions,omitempty"`
+}
+
+// caveats formats the same for the end of a table's row.
+func caveats(stable *int64, missingDeletions []manifest.Range) (text string) {
+	if stable != nil {
+		text += fmt.Sprintf("  open transaction: read_committed stops at %d", *stable)
+	}
+	if len(missingDeletions) > 0 {
+		text += "  deletions may be missing: " + spans(missingDeletions)
+	}
+	return text
+}
+
+// printable keeps a text on its line, and from steering the terminal.
+func printable(text string) string {
+	if text = strings.ReplaceAll(text, "\n", "; "); strings.ContainsFunc(text, unicode.IsControl) {
+		return strconv.Quote(text)
+	}
+	return text
+}
+
+func orDash[T any](value *T, format func(T) string) string {
+	if value == nil {
+		return "-"
+	}
+	return format(*value)
 }

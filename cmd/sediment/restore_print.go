@@ -5,9 +5,9 @@ import (
 	"fmt"
 	"io"
 	"maps"
-	"regexp"
 	"slices"
-	"strings"
+
+	"al.essio.dev/pkg/shellescape"
 
 	"github.com/sediment-kafka/sediment/internal/restore"
 )
@@ -63,24 +63,16 @@ func (f *restoreFlags) printCreation(stdout io.Writer, topics []*restore.Topic) 
 		}
 		fmt.Fprintf(stdout, "%s  # %s, from topic id %s\n", intro, size(t.Bytes()), t.Source.ID)
 		fmt.Fprintf(stdout, `  kafka-topics.sh --bootstrap-server "$BROKERS" --create --topic %s --partitions %d`, t.Name, t.Source.Partitions)
-		if intro = ""; f.cluster.ReplicationFactor > 0 {
+		intro = ""
+		if f.cluster.ReplicationFactor > 0 {
 			fmt.Fprint(stdout, " --replication-factor ", f.cluster.ReplicationFactor)
 		}
 		configs := t.Configs()
 		for _, key := range slices.Sorted(maps.Keys(configs)) {
-			fmt.Fprint(stdout, " --config ", shellWord(key+"="+configs[key]))
+			fmt.Fprint(stdout, " --config ", shellescape.Quote(key+"="+configs[key]))
 		}
 		fmt.Fprintln(stdout)
 	}
-}
-
-var plainWord = regexp.MustCompile(`^[\w.,=:/+-]+$`)
-
-func shellWord(text string) string {
-	if plainWord.MatchString(text) {
-		return text
-	}
-	return "'" + strings.ReplaceAll(text, "'", `'\''`) + "'"
 }
 
 func printNotes(stdout io.Writer, topics []*restore.Topic) {

@@ -91,8 +91,3 @@ func TestRestoreShowsWhatItLeavesOut(t *testing.T) {
 	sediment(t, restore...).failed(t, exitFailed, "gap at offsets [10, 20)", "--on-gap skip")
 	require.Contains(t, sediment(t, append(restore, "--on-gap", "skip")...).ok(t), "[10, 20)")
 }
-
-func TestAConfigStaysOneWordOfACommand(t *testing.T) {
-	require.Equal(t, "cleanup.policy=compact,delete", shellWord("cleanup.policy=compact,delete"))
-	require.Equal(t, `'a=it'\''s $HOME'`, shellWord("a=it's $HOME"))
-}

@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/storeurl"
 	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/uploader"
 )
@@ -72,4 +74,26 @@ func newLogger(stderr io.Writer, s *config.Settings) zerolog.Logger {
 func isTerminal(w io.Writer) bool {
 	file, ok := w.(*os.File)
 	return ok && term.IsTerminal(int(file.Fd()))
+}
+
+func openArchive(ctx context.Context, settings *config.Settings) (*manifest.Archive, error) {
+	source, err := storeurl.Open(ctx, settings.Store, storeurl.Options{})
+	if err != nil {
+		return nil, err
+	}
+	a, err := manifest.Open(ctx, source, settings.Cluster)
+	if errors.Is(err, manifest.ErrNoArchive) {
+		err = fmt.Errorf("%s: %w", storeurl.Redact(settings.Store), err)
+	}
+	return a, err
+}
+
+// openToChange opens an existing archive and, unless this is a dry run, proves
+// the store's conditional writes.
+func openToChange(ctx context.Context, settings *config.Settings, dryRun bool) (*manifest.Archive, error) {
+	a, err := openArchive(ctx, settings)
+	if err != nil || dryRun {
+		return a, err
+	}
+	return a, store.Probe(ctx, a.Store(), layout.ProbePrefix)
 }

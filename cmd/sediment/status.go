@@ -6,9 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
-	"strconv"
 	"strings"
-	"unicode"
 
 	"github.com/spf13/cobra"
 
@@ -104,12 +102,4 @@ func printAgentPartitions(w io.Writer, r status.Report, all bool) {
 	}
 	t.flush()
 	noteHiddenRows(w, len(r.Partitions)-len(rows))
-}
-
-// printable keeps a text on its line, and from steering the terminal.
-func printable(text string) string {
-	if text = strings.ReplaceAll(text, "\n", "; "); strings.ContainsFunc(text, unicode.IsControl) {
-		return strconv.Quote(text)
-	}
-	return text
 }

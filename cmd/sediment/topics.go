@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"strings"
 
@@ -10,7 +9,6 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/config"
-	"github.com/sediment-kafka/sediment/internal/storeurl"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -82,16 +80,4 @@ func (c *topicChoice) findUncatalogued(ctx context.Context, s *selection) error 
 	lost, err := audit.Uncatalogued(ctx, s.archive, s.topics, match, c.id)
 	s.unread = append(s.unread, lost...)
 	return err
-}
-
-func openArchive(ctx context.Context, settings *config.Settings) (*manifest.Archive, error) {
-	source, err := storeurl.Open(ctx, settings.Store, storeurl.Options{})
-	if err != nil {
-		return nil, err
-	}
-	a, err := manifest.Open(ctx, source, settings.Cluster)
-	if errors.Is(err, manifest.ErrNoArchive) {
-		err = fmt.Errorf("%s: %w", storeurl.Redact(settings.Store), err)
-	}
-	return a, err
 }

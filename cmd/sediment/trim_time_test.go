@@ -10,6 +10,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
+	"github.com/sediment-kafka/sediment/internal/trim"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -123,7 +124,7 @@ func TestTrimNamesOlderRecordsInDivergedEntries(t *testing.T) {
 }
 
 func TestTrimSaysWhatItHasNotSearched(t *testing.T) {
-	const records = searchedBytes>>20 + 1
+	const records = trim.SearchBytes>>20 + 1
 	var large []st.Batch
 	for offset := range int64(records) {
 		large = append(large, st.Batch{First: 10 + offset, Value: make([]byte, 1<<20)})

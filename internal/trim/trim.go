@@ -1,0 +1,176 @@
+// Package trim removes the start of a topic's archive, and finds the older records
+// that a trim by time has to leave. It is the logic of `sediment trim`.
+package trim
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/retention"
+	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+const (
+	// SearchBytes is how much of a partition is searched for older records with
+	// no sign that it has any. The rest of an archive can be terabytes.
+	SearchBytes = 32 << 20
+	// maxRanges bounds the output, and the memory, where timestamps are thoroughly mixed.
+	maxRanges = 100
+)
+
+// Job is a trim of one topic.
+type Job struct {
+	Collector *retention.Collector
+	Reader    *archive.Reader
+	Trim      retention.Trim
+	// SearchAll lifts the limit of [SearchBytes].
+	SearchAll bool
+	// Topic is set by Choose.
+	Topic      manifest.Topic
+	partitions []int32
+}
+
+// Choose takes the incarnation that readers do, or the one with the id, and one partition or,
+// for a negative one, all. A record that cannot be read may be the newest, so it is an error.
+func (j *Job) Choose(ctx context.Context, name, id string, partition int32) error {
+	a := j.Collector.Archive
+	topics, unread, err := a.Topics(ctx, func(n, i string) bool { return n == name && (id == "" || i == id) })
+	if err := errors.Join(append(unread, err)...); err != nil {
+		return err
+	}
+	if len(topics) == 0 {
+		return fmt.Errorf("archive %s has no topic that matches %s", a.Cluster(), strings.TrimSpace(name+" "+id))
+	}
+	topic, found := manifest.ChooseIncarnation(topics)
+	if !found {
+		topic = topics[len(topics)-1] // It is purged, so there will be nothing to delete.
+	}
+	if partition >= topic.Partitions {
+		return fmt.Errorf("topic %s has no partition %d; it has %d", name, partition, topic.Partitions)
+	}
+	j.Topic, j.Trim.Records = topic, j.Reader
+	for index := range topic.Partitions {
+		if partition < 0 || index == partition {
+			j.partitions = append(j.partitions, index)
+		}
+	}
+	return nil
+}
+
+// Run stops at the first partition that fails.
+func (j *Job) Run(ctx context.Context) error {
+	for _, index := range j.partitions {
+		if err := j.Collector.Trim(ctx, j.Topic, index, j.Trim); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Remaining is what a search found in a partition's history, or in one divergence.
+type Remaining struct {
+	Partition         *manifest.Partition
+	Divergence        *manifest.Divergence
+	Older, Unsearched Offsets
+	UnsearchedBytes   int64
+}
+
+// Offsets were added in rising order. Ranges has the first of them, and End is where the last ends.
+type Offsets struct {
+	Ranges     []manifest.Range
+	Count, End int64
+}
+
+func (o *Offsets) add(first, end int64) {
+	switch n := len(o.Ranges); {
+	case n > 0 && o.Ranges[n-1].End == first:
+		o.Ranges[n-1].End = end
+	case n < maxRanges:
+		o.Ranges = append(o.Ranges, manifest.Range{First: first, End: end})
+	}
+	o.Count, o.End = o.Count+end-first, end
+}
+
+// FindRemaining reports the records that Run leaves although they are older than
+// its time, because only a prefix, or a whole divergence, can go.
+func (j *Job) FindRemaining(ctx context.Context, report func(Remaining)) (failures error) {
+	for _, index := range j.partitions {
+		if j.Trim.BeforeTime.IsZero() || ctx.Err() != nil {
+			break
+		}
+		p := j.Collector.Archive.Partition(j.Topic.Partition(index))
+		if err := j.searchPartition(ctx, p, report); err != nil {
+			failures = errors.Join(failures, fmt.Errorf("search %s for older records that remain: %w", p.Partition, err))
+		}
+	}
+	return errors.Join(failures, ctx.Err())
+}
+
+func (j *Job) searchPartition(ctx context.Context, p *manifest.Partition, report func(Remaining)) error {
+	m, err := p.Load(ctx)
+	if errors.Is(err, store.ErrNotFound) {
+		return nil
+	} else if err != nil {
+		return err
+	}
+	start, diverged := m.Start(), m.Diverged
+	if j.Collector.DryRun {
+		start, diverged, err = j.Trim.Leaves(ctx, p, m)
+		if err != nil {
+			return err
+		}
+	}
+	budget := int64(SearchBytes)
+	if !j.Trim.OnlyDiverged {
+		found := Remaining{Partition: p}
+		for e, err := range p.Entries(ctx, m, start) {
+			if err == nil {
+				err = j.searchEntry(ctx, e, start, &budget, &found)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		report(found)
+	}
+	for _, d := range diverged {
+		found := Remaining{Partition: p, Divergence: &d}
+		for _, page := range d.Pages {
+			entries, err := p.ReadPage(ctx, page)
+			for i := 0; err == nil && i < len(entries); i++ {
+				err = j.searchEntry(ctx, entries[i], d.Offset, &budget, &found)
+			}
+			if err != nil {
+				return err
+			}
+		}
+		report(found)
+	}
+	return nil
+}
+
+// searchEntry takes from the budget for an entry that shows no sign of an older record.
+func (j *Job) searchEntry(ctx context.Context, e manifest.Entry, from int64, budget *int64, found *Remaining) error {
+	switch {
+	case e.Kind != manifest.Data || e.MaxTimestamp < 0:
+		return nil
+	case e.FirstTimestamp < j.Trim.Timestamp() || j.SearchAll:
+	case e.Log.Size > *budget:
+		found.Unsearched.add(max(e.First, from), e.End)
+		found.UnsearchedBytes += e.Log.Size
+		return nil
+	default:
+		*budget -= e.Log.Size
+	}
+	for offset, err := range j.Reader.OlderOffsets(ctx, found.Partition, e, from, j.Trim.Timestamp()) {
+		if err != nil {
+			return err
+		}
+		found.Older.add(offset, offset+1)
+	}
+	return nil
+}
