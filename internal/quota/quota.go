@@ -24,7 +24,7 @@ type Quota struct {
 	rate    int64
 	credit  float64 // bytes that have been earned and not granted
 	updated time.Time
-	queue   queue
+	queue   fairQueue
 	timer   *time.Timer
 
 	throttled time.Duration
@@ -37,10 +37,11 @@ func New(rate int64) *Quota {
 
 // SetRate changes the rate, also for those who are waiting.
 func (q *Quota) SetRate(rate int64) {
-	q.change(func() {
-		if rate = max(rate, 0); rate != q.rate {
+	rate = max(rate, 0)
+	q.update(func() {
+		if rate != q.rate {
 			q.rate = rate
-			q.credit = min(q.credit, q.ceiling())
+			q.credit = min(q.credit, q.maxCredit())
 		}
 	})
 }
@@ -53,7 +54,7 @@ func (q *Quota) Step() int {
 	if q.rate == 0 {
 		return maxStep
 	}
-	return int(min(max(q.earned(tick), minStep), maxStep))
+	return int(min(max(q.bytesIn(tick), minStep), maxStep))
 }
 
 // Wait returns when key may move n bytes, or with the cause of ctx's end.
@@ -62,7 +63,7 @@ func (q *Quota) Wait(ctx context.Context, key string, n int) error {
 		return context.Cause(ctx)
 	}
 	var r *request
-	q.change(func() {
+	q.update(func() {
 		if q.rate > 0 {
 			r = q.queue.add(key, int64(n))
 		}
@@ -74,7 +75,7 @@ func (q *Quota) Wait(ctx context.Context, key string, n int) error {
 	case <-r.granted:
 		return nil
 	case <-ctx.Done():
-		q.change(func() { q.queue.withdraw(r) })
+		q.update(func() { q.queue.withdraw(r) })
 		return context.Cause(ctx)
 	}
 }
@@ -87,8 +88,8 @@ func (q *Quota) Throttled() time.Duration {
 	return q.throttled
 }
 
-// change settles the past, applies f, and grants what is then due.
-func (q *Quota) change(f func()) {
+// update settles the past, applies f, and grants what is then due.
+func (q *Quota) update(f func()) {
 	q.mu.Lock()
 	defer q.mu.Unlock()
 	q.accrue()
@@ -116,23 +117,23 @@ func (q *Quota) accrue() {
 		q.throttled += passed
 	}
 	// What was saved for a large request is kept when a small one goes first.
-	q.credit = max(q.credit, min(q.credit+q.earned(passed), q.ceiling()))
+	q.credit = max(q.credit, min(q.credit+q.bytesIn(passed), q.maxCredit()))
 }
 
-// ceiling is the most credit that can be saved up.
-func (q *Quota) ceiling() float64 {
+// maxCredit is the most credit that can be saved up.
+func (q *Quota) maxCredit() float64 {
 	if next := q.queue.first(); next != nil {
-		return q.earned(burst) + float64(next.bytes)
+		return q.bytesIn(burst) + float64(next.bytes)
 	}
-	return q.earned(burst)
+	return q.bytesIn(burst)
 }
 
-func (q *Quota) earned(d time.Duration) float64 { return float64(q.rate) * d.Seconds() }
+func (q *Quota) bytesIn(d time.Duration) float64 { return float64(q.rate) * d.Seconds() }
 
 func (q *Quota) sleep(seconds float64) {
 	d := max(time.Duration(min(seconds, time.Hour.Seconds())*float64(time.Second)), tick)
 	if q.timer == nil {
-		q.timer = time.AfterFunc(d, func() { q.change(func() {}) })
+		q.timer = time.AfterFunc(d, func() { q.update(func() {}) })
 	} else {
 		q.timer.Reset(d)
 	}

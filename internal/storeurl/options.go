@@ -23,15 +23,15 @@ const (
 	dataSuffix = ".log"
 )
 
-// dialect is what one kind of bucket takes in its URL.
-type dialect struct {
+// schemeOptions is what one kind of bucket takes in its URL.
+type schemeOptions struct {
 	class, encryption string
 	more              []string
 	// online are the classes that can be read at once, and offline those that must be restored first.
 	online, offline []string
 }
 
-var dialects = map[string]dialect{
+var optionsByScheme = map[string]schemeOptions{
 	schemeS3: {
 		class: keyStorageClass, encryption: keyKMSKey, more: []string{keyRegion},
 		online:  []string{"STANDARD", "STANDARD_IA", "ONEZONE_IA", "INTELLIGENT_TIERING", "GLACIER_IR", "REDUCED_REDUNDANCY"},
@@ -47,12 +47,12 @@ var dialects = map[string]dialect{
 	},
 }
 
-func (d dialect) keys() []string {
+func (d schemeOptions) keys() []string {
 	return slices.Concat([]string{keyEndpoint}, d.more, []string{keyCAFile, keyCredentialsFile, d.class, d.encryption})
 }
 
 // read sets the location's options from the query.
-func (d dialect) read(query url.Values, at *location) (err error) {
+func (d schemeOptions) read(query url.Values, at *location) (err error) {
 	at.endpoint, at.region = query.Get(keyEndpoint), query.Get(keyRegion)
 	at.caFile, at.credentialsFile = query.Get(keyCAFile), query.Get(keyCredentialsFile)
 	at.encryption = strings.TrimSpace(query.Get(d.encryption))
@@ -68,7 +68,8 @@ func (d dialect) read(query url.Values, at *location) (err error) {
 		return errors.New("credentials_file needs an https:// endpoint")
 	}
 	if query.Has(d.class) {
-		if at.class, err = d.className(query.Get(d.class)); err != nil {
+		at.class, err = d.className(query.Get(d.class))
+		if err != nil {
 			return err
 		}
 	}
@@ -76,7 +77,7 @@ func (d dialect) read(query url.Values, at *location) (err error) {
 }
 
 // className returns a class as the service spells it.
-func (d dialect) className(given string) (string, error) {
+func (d schemeOptions) className(given string) (string, error) {
 	given = strings.ReplaceAll(strings.TrimSpace(given), "-", "_")
 	is := func(name string) bool { return strings.EqualFold(name, given) }
 	choice := strings.Join(d.online, ", ")

@@ -71,7 +71,7 @@ func parseURL(rawURL string) (location, error) {
 	case schemeFile:
 		return parseFile(u)
 	case schemeS3, schemeAzure, schemeGCS:
-		return parseBucket(u, dialects[u.Scheme])
+		return parseBucket(u, optionsByScheme[u.Scheme])
 	}
 	return location{}, errScheme
 }
@@ -84,7 +84,7 @@ func parseFile(u *url.URL) (location, error) {
 	return location{scheme: schemeFile, path: u.Path}, err
 }
 
-func parseBucket(u *url.URL, d dialect) (location, error) {
+func parseBucket(u *url.URL, d schemeOptions) (location, error) {
 	at := location{scheme: u.Scheme, bucket: u.Host, path: strings.Trim(u.Path, "/")}
 	if !plainName.MatchString(at.bucket) {
 		return at, fmt.Errorf("write %s://bucket/prefix, and a server as ?endpoint=https://host:port", u.Scheme)

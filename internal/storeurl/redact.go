@@ -6,7 +6,7 @@ import (
 	"strings"
 )
 
-const hidden = "REDACTED"
+const redacted = "REDACTED"
 
 // Redact returns rawURL without anything that could be a secret, for logs and
 // errors. It works on the text, so that a URL too broken to parse is safe too.
@@ -15,53 +15,53 @@ func Redact(rawURL string) string {
 	case isPath(rawURL):
 		return rawURL
 	case connectionString.MatchString(rawURL):
-		return hidden
+		return redacted
 	}
 	base, query, hasQuery := strings.Cut(rawURL, "?")
 	if !hasQuery {
-		return hideUser(base)
+		return redactUserinfo(base)
 	}
 	if first, _, _ := strings.Cut(query, "="); strings.Contains(first, "@") {
-		return Redact(hideUser(rawURL)) // That question mark was in a password.
+		return Redact(redactUserinfo(rawURL)) // That question mark was in a password.
 	}
 	pairs := strings.Split(query, "&")
 	for i, pair := range pairs {
 		pairs[i] = redactPair(pair)
 	}
-	return hideUser(base) + "?" + strings.Join(pairs, "&")
+	return redactUserinfo(base) + "?" + strings.Join(pairs, "&")
 }
 
 func redactPair(pair string) string {
 	key, value, ok := strings.Cut(pair, "=")
 	switch {
 	case !ok:
-		return hidden
+		return redacted
 	case slices.Contains([]string{keyRegion, keyStorageClass, keyAccessTier, keyEncryptionScope}, key) && plainName.MatchString(value),
 		slices.Contains([]string{keyCAFile, keyCredentialsFile, keyKMSKey}, key) && resourceName.MatchString(value):
 		return pair
 	case key != keyEndpoint:
-		return key + "=" + hidden
+		return key + "=" + redacted
 	}
 	endpoint, err := url.QueryUnescape(value)
 	if err != nil {
-		return key + "=" + hidden
+		return key + "=" + redacted
 	}
-	endpoint = hideUser(endpoint)
+	endpoint = redactUserinfo(endpoint)
 	if end := strings.IndexAny(endpoint, "?#;"); end >= 0 {
-		endpoint = endpoint[:end+1] + hidden
+		endpoint = endpoint[:end+1] + redacted
 	}
 	return key + "=" + endpoint
 }
 
-// hideUser cuts up to the last @, because a secret key may hold slashes.
-func hideUser(address string) string {
+// redactUserinfo cuts up to the last @, because a secret key may hold slashes.
+func redactUserinfo(address string) string {
 	at := strings.LastIndex(address, "@")
 	if at < 0 || strings.HasPrefix(address, "file:///") {
 		return address
 	}
 	scheme, _, ok := strings.Cut(address[:at], "://")
 	if !ok {
-		return hidden + address[at:]
+		return redacted + address[at:]
 	}
-	return scheme + "://" + hidden + address[at:]
+	return scheme + "://" + redacted + address[at:]
 }

@@ -57,3 +57,15 @@ func Open(ctx context.Context, rawURL string, o Options) (store.Store, error) {
 		return file.Open(file.Config{Path: at.path, Create: o.Write || o.CreateBucket, MaxMemory: o.MaxMemory})
 	}
 }
+
+// DirectoryPath returns the local directory that the URL names, or "" if it names none.
+func DirectoryPath(rawURL string) string {
+	if at, err := parse(rawURL); err == nil && at.scheme == schemeFile {
+		return at.path
+	}
+	return ""
+}
+
+// IsDirectory reports whether the URL names a local directory, which a writer
+// creates without being told to.
+func IsDirectory(rawURL string) bool { return DirectoryPath(rawURL) != "" }

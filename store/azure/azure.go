@@ -40,29 +40,30 @@ type Config struct {
 }
 
 type service struct {
-	client   *remote.Rotating[*container.Client]
-	tier     remote.Class
-	scope    *blob.CPKScopeInfo
-	patience remote.Patience
+	client  *remote.Rotating[*container.Client]
+	tier    remote.Class
+	scope   *blob.CPKScopeInfo
+	retries remote.RetryPolicy
 }
 
 // Open returns the store, after checking that its container can be listed.
 func Open(ctx context.Context, c Config) (store.Store, error) {
 	name := "azblob://" + c.Container
 	s := &service{
-		patience: remote.PatienceOf(ctx), tier: remote.Class{Name: c.AccessTier, Suffix: c.TierSuffix},
+		retries: remote.RetryPolicyOf(ctx), tier: remote.Class{Name: c.AccessTier, Suffix: c.TierSuffix},
 		scope: &blob.CPKScopeInfo{EncryptionScope: remote.Optional(c.EncryptionScope)},
 	}
-	transport, err := remote.Trusting(s.patience, c.CAFile)
+	transport, err := remote.NewTransport(ctx, c.CAFile)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", name, err)
 	}
-	if s.client, err = newClients(c, transport); err != nil {
-		return nil, fmt.Errorf("open %s: %w; check %s", name, err, credentialsAdvice)
+	s.client, err = newClients(ctx, c, transport)
+	if err != nil {
+		return nil, fmt.Errorf("open %s: %w; check %s", name, err, credentialsHint)
 	}
 	return remote.Open(ctx, s, remote.Config{
 		Name: name, Prefix: c.Prefix, CreateBucket: c.CreateBucket, MaxMemory: c.MaxMemory,
-		DeleteBatch: 1, Credentials: credentialsAdvice,
+		DeleteBatch: 1, Credentials: credentialsHint,
 	})
 }
 
@@ -75,7 +76,7 @@ func (s *service) CreateBucket(ctx context.Context) error {
 // failed request: the SDK's errors quote the URL, which may hold a SAS.
 func translate(err error) error {
 	if answer, ok := errors.AsType[*azcore.ResponseError](err); ok {
-		return refuse(answer.StatusCode, bloberror.Code(answer.ErrorCode))
+		return statusError(answer.StatusCode, bloberror.Code(answer.ErrorCode))
 	}
 	if request, ok := errors.AsType[*url.Error](err); ok && !errors.Is(err, store.ErrDenied) {
 		return request.Err
@@ -83,21 +84,21 @@ func translate(err error) error {
 	return err
 }
 
-// refuse goes by the code, because a bare 404 could come from any web server.
-func refuse(status int, code bloberror.Code) *remote.Refusal {
-	refusal := remote.Refuse(status, string(code))
+// statusError goes by the code, because a bare 404 could come from any web server.
+func statusError(status int, code bloberror.Code) *remote.StatusError {
+	failure := remote.NewStatusError(status, string(code))
 	switch code {
 	case bloberror.BlobNotFound:
-		refusal.Kind = store.ErrNotFound
+		failure.Kind = store.ErrNotFound
 	case bloberror.ContainerNotFound, bloberror.ContainerBeingDeleted:
-		refusal.Kind = store.ErrNoBucket
+		failure.Kind = store.ErrNoBucket
 	case bloberror.BlobAlreadyExists:
-		refusal.Kind = store.ErrConflict
+		failure.Kind = store.ErrConflict
 	case bloberror.InvalidBlockList: // The list names blocks that were discarded.
-		refusal.Kind = store.ErrAborted
+		failure.Kind = store.ErrAborted
 	case bloberror.CRC64Mismatch:
-		refusal.Transient = true
+		failure.Transient = true
 	default:
 	}
-	return refusal
+	return failure
 }

@@ -18,25 +18,26 @@ import (
 	"github.com/sediment-kafka/sediment/store/internal/remote"
 )
 
-const credentialsAdvice = "credentials_file, AZURE_STORAGE_CONNECTION_STRING, or AZURE_STORAGE_ACCOUNT with AZURE_STORAGE_KEY, " +
+const credentialsHint = "credentials_file, AZURE_STORAGE_CONNECTION_STRING, or AZURE_STORAGE_ACCOUNT with AZURE_STORAGE_KEY, " +
 	"AZURE_STORAGE_SAS_TOKEN or an identity that has a Storage Blob Data role"
 
 // account is how to reach a storage account and sign in to it.
 type account struct{ name, endpoint, key, sas string }
 
-func newClients(c Config, transport *remote.Transport) (*remote.Rotating[*container.Client], error) {
+func newClients(ctx context.Context, c Config, transport *remote.Transport) (*remote.Rotating[*container.Client], error) {
 	if c.CredentialsFile == "" {
 		client, err := accountFromEnv().newClient(c, transport)
 		return remote.Fixed(client), err
 	}
 	var first string
-	return remote.Rotate(c.CredentialsFile, func(content []byte) (*container.Client, error) {
+	return remote.NewRotating(ctx, c.CredentialsFile, func(content []byte) (*container.Client, error) {
 		a := parseConnectionString(string(content))
 		if a.key == "" && a.sas == "" {
 			return nil, fmt.Errorf("%w: it is no connection string with AccountKey or SharedAccessSignature", store.ErrDenied)
 		}
 		// A new secret must not move an open store to another account.
-		if first = cmp.Or(first, a.endpoint); c.Endpoint == "" && a.endpoint != first {
+		first = cmp.Or(first, a.endpoint)
+		if c.Endpoint == "" && a.endpoint != first {
 			return nil, errors.New("it names another account than it did")
 		}
 		return a.newClient(c, transport)
@@ -70,14 +71,14 @@ func (a account) newClient(c Config, transport *remote.Transport) (*container.Cl
 	if err != nil {
 		return nil, fmt.Errorf("%w: %w", store.ErrDenied, err)
 	}
-	return container.NewClient(address.String(), explained{identity}, options)
+	return container.NewClient(address.String(), tokenSource{identity}, options)
 }
 
-// explained marks a failure to get a token, which would otherwise read as a
+// tokenSource marks a failure to get a token, which would otherwise read as a
 // fault of the endpoint. It stays open to retries.
-type explained struct{ azcore.TokenCredential }
+type tokenSource struct{ azcore.TokenCredential }
 
-func (e explained) GetToken(ctx context.Context, options policy.TokenRequestOptions) (azcore.AccessToken, error) {
+func (e tokenSource) GetToken(ctx context.Context, options policy.TokenRequestOptions) (azcore.AccessToken, error) {
 	token, err := e.TokenCredential.GetToken(ctx, options)
 	if err != nil {
 		return token, fmt.Errorf("%w: get a token: %w", store.ErrDenied, err)
@@ -93,7 +94,7 @@ func accountFromEnv() account {
 		name: os.Getenv("AZURE_STORAGE_ACCOUNT"),
 		key:  strings.TrimSpace(os.Getenv("AZURE_STORAGE_KEY")),
 		sas:  strings.TrimSpace(os.Getenv("AZURE_STORAGE_SAS_TOKEN")),
-	}.in("", "")
+	}.withDefaultEndpoint("", "")
 }
 
 // parseConnectionString is not left to the SDK, so that the store's own
@@ -107,11 +108,11 @@ func parseConnectionString(connection string) account {
 	return account{
 		name: fields["accountname"], endpoint: fields["blobendpoint"],
 		key: fields["accountkey"], sas: fields["sharedaccesssignature"],
-	}.in(fields["defaultendpointsprotocol"], fields["endpointsuffix"])
+	}.withDefaultEndpoint(fields["defaultendpointsprotocol"], fields["endpointsuffix"])
 }
 
-// in gives the account its usual endpoint in a cloud, by default the public one.
-func (a account) in(protocol, suffix string) account {
+// withDefaultEndpoint gives the account its usual endpoint in a cloud, by default the public one.
+func (a account) withDefaultEndpoint(protocol, suffix string) account {
 	if a.endpoint == "" && a.name != "" {
 		a.endpoint = fmt.Sprintf("%s://%s.blob.%s", cmp.Or(protocol, "https"), a.name, cmp.Or(suffix, "core.windows.net"))
 	}

@@ -19,7 +19,7 @@ func (s *service) Read(ctx context.Context, key string, span remote.Span) (remot
 		return remote.Content{}, translate(err)
 	}
 	if answer.Body == nil {
-		return remote.Content{}, remote.Refuse(http.StatusNotModified)
+		return remote.Content{}, remote.NewStatusError(http.StatusNotModified)
 	}
 	return remote.Content{
 		Body: answer.Body, Version: versionOf(answer.ETag), Span: remote.SpanOf(answer.ContentRange, answer.ContentLength),
@@ -47,7 +47,7 @@ func (s *service) list(
 		return nil, "", translate(err)
 	}
 	if answer.Segment == nil {
-		return nil, "", remote.Refuse(http.StatusOK, notAListing)
+		return nil, "", remote.NewStatusError(http.StatusOK, notAListing)
 	}
 	return withoutDirectories(answer.Segment.BlobItems), value(answer.NextMarker), nil
 }
@@ -62,7 +62,7 @@ func (s *service) listFolder(ctx context.Context, query remote.Query) (remote.Pa
 		return page, translate(err)
 	}
 	if answer.Segment == nil {
-		return page, remote.Refuse(http.StatusOK, notAListing)
+		return page, remote.NewStatusError(http.StatusOK, notAListing)
 	}
 	page.Items, page.Next = objectsOf(withoutDirectories(answer.Segment.BlobItems)), value(answer.NextMarker)
 	for _, folder := range answer.Segment.BlobPrefixes {

@@ -35,16 +35,18 @@ func (s *service) Unfinished(ctx context.Context, query remote.Query) (remote.Pa
 func (s *service) Abort(ctx context.Context, upload store.Upload) error {
 	client := s.client.Get().NewBlockBlobClient(upload.Key)
 	_, err := client.CommitBlockList(ctx, nil, &blockblob.CommitBlockListOptions{
-		HTTPHeaders: &blob.HTTPHeaders{BlobContentType: new(abortedType)}, AccessConditions: at(store.Absent), CPKScopeInfo: s.scope,
+		HTTPHeaders: &blob.HTTPHeaders{BlobContentType: new(abortedType)}, AccessConditions: ifVersion(store.Absent), CPKScopeInfo: s.scope,
 	})
-	if err = translate(err); err != nil && !errors.Is(err, store.ErrConflict) {
+	err = translate(err)
+	if err != nil && !errors.Is(err, store.ErrConflict) {
 		return err
 	}
 	found, err := client.GetProperties(ctx, nil)
 	if err == nil && value(found.ContentType) == abortedType {
-		_, err = client.Delete(ctx, &blob.DeleteOptions{AccessConditions: at(versionOf(found.ETag))})
+		_, err = client.Delete(ctx, &blob.DeleteOptions{AccessConditions: ifVersion(versionOf(found.ETag))})
 	}
-	if err = translate(err); errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrConflict) {
+	err = translate(err)
+	if errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrConflict) {
 		return nil
 	}
 	return err

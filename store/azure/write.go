@@ -6,12 +6,12 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"fmt"
-	"hash/crc64"
 
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore"
 	"github.com/Azure/azure-sdk-for-go/sdk/azcore/streaming"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blob"
 	"github.com/Azure/azure-sdk-for-go/sdk/storage/azblob/blockblob"
+	"github.com/minio/crc64nvme"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/store"
@@ -19,12 +19,10 @@ import (
 	"github.com/sediment-kafka/sediment/store/internal/remote"
 )
 
-// crc64Table is of Azure's own polynomial.
-var crc64Table = crc64.MakeTable(0x9A6C9329AC4BC9B5)
-
-// checksum is computed here because the SDK copies the body to do it.
+// checksum is computed here because the SDK copies the body to do it. Azure's polynomial
+// is that of NVMe, for which the standard library has no vector code.
 func checksum(data *parts.Part) blob.TransferValidationType {
-	return blob.TransferValidationTypeCRC64(binary.BigEndian.Uint64(data.Sum(crc64.New(crc64Table))))
+	return blob.TransferValidationTypeCRC64(binary.BigEndian.Uint64(data.Sum(crc64nvme.New())))
 }
 
 func (s *service) Write(ctx context.Context, key string, data *parts.Part) error {
@@ -33,7 +31,7 @@ func (s *service) Write(ctx context.Context, key string, data *parts.Part) error
 }
 
 func (s *service) WriteIf(ctx context.Context, key string, data *parts.Part, expected store.Version) (store.Version, error) {
-	return s.put(ctx, key, data, &blockblob.UploadOptions{AccessConditions: at(expected)})
+	return s.put(ctx, key, data, &blockblob.UploadOptions{AccessConditions: ifVersion(expected)})
 }
 
 func (s *service) put(ctx context.Context, key string, data *parts.Part, options *blockblob.UploadOptions) (store.Version, error) {
@@ -46,7 +44,7 @@ func (s *service) tierOf(key string) *blob.AccessTier {
 	return remote.Optional(blob.AccessTier(s.tier.Of(key)))
 }
 
-func at(version store.Version) *blob.AccessConditions {
+func ifVersion(version store.Version) *blob.AccessConditions {
 	condition := &blob.ModifiedAccessConditions{IfMatch: new(azcore.ETag(version))}
 	if version == store.Absent {
 		condition = &blob.ModifiedAccessConditions{IfNoneMatch: new(azcore.ETagAny)}
@@ -59,14 +57,14 @@ func versionOf(etag *azcore.ETag) store.Version { return store.Version(value(eta
 func (s *service) WriteParts(ctx context.Context, key string, first *parts.Part, rest *parts.Stream) error {
 	ids, err := s.stageAll(ctx, key, first, rest)
 	if err == nil {
-		err = s.patience.Retry(ctx, func() error {
+		err = s.retries.Do(ctx, func() error {
 			_, err := s.client.Get().NewBlockBlobClient(key).CommitBlockList(ctx, ids,
 				&blockblob.CommitBlockListOptions{Tier: s.tierOf(key), CPKScopeInfo: s.scope})
 			return translate(err)
 		})
 	}
 	if err != nil {
-		s.patience.CleanUp(ctx, func(ctx context.Context) error { return s.Abort(ctx, store.Upload{Key: key}) })
+		s.retries.CleanUp(ctx, func(ctx context.Context) error { return s.Abort(ctx, store.Upload{Key: key}) })
 	}
 	return err
 }
@@ -87,7 +85,8 @@ func (s *service) stageAll(ctx context.Context, key string, part *parts.Part, re
 	}
 	for stage(part); !rest.Done(); stage(part) {
 		var err error
-		if part, err = rest.Next(ctx); err != nil {
+		part, err = rest.Next(ctx)
+		if err != nil {
 			group.Go(func() error { return err }) // Stops the blocks in flight.
 			break
 		}
@@ -98,7 +97,7 @@ func (s *service) stageAll(ctx context.Context, key string, part *parts.Part, re
 func (s *service) stageBlock(ctx context.Context, key, id string, part *parts.Part) error {
 	defer part.Release()
 	options := &blockblob.StageBlockOptions{TransactionalValidation: checksum(part), CPKScopeInfo: s.scope}
-	return s.patience.Retry(ctx, func() error {
+	return s.retries.Do(ctx, func() error {
 		_, err := s.client.Get().NewBlockBlobClient(key).StageBlock(ctx, id, streaming.NopCloser(part.Open()), options)
 		return translate(err)
 	})

@@ -59,13 +59,15 @@ func Open(c Config) (store.Store, error) {
 
 func open(c Config) (d *directory, err error) {
 	d = &directory{}
-	if d.pool, err = parts.NewPool(c.MaxMemory); err != nil {
+	d.pool, err = parts.NewPool(c.MaxMemory)
+	if err != nil {
 		return nil, err
 	}
 	if c.Path == "" {
 		return nil, fs.ErrNotExist
 	}
-	if d.path, err = filepath.Abs(c.Path); err != nil {
+	d.path, err = filepath.Abs(c.Path)
+	if err != nil {
 		return nil, err
 	}
 	if c.Create {
@@ -96,8 +98,8 @@ func createDurably(dir string) error {
 	return syncAndClose(os.Open(parent))
 }
 
-// within runs do inside the directory, which no key or symbolic link can leave.
-func (d *directory) within(ctx context.Context, do func(*os.Root) error) error {
+// withRoot runs do inside the directory, which no key or symbolic link can leave.
+func (d *directory) withRoot(ctx context.Context, do func(*os.Root) error) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
@@ -108,18 +110,18 @@ func (d *directory) within(ctx context.Context, do func(*os.Root) error) error {
 		return err
 	}
 	defer root.Close()
-	if err := d.recognize(root.Stat(".")); err != nil {
+	if err := d.checkIdentity(root.Stat(".")); err != nil {
 		return err
 	}
 	err = do(root)
 	// What was missing may have gone with the whole directory.
-	if gone := d.recognize(os.Stat(d.path)); gone != nil {
+	if gone := d.checkIdentity(os.Stat(d.path)); gone != nil {
 		return gone
 	}
 	return err
 }
 
-func (d *directory) recognize(info fs.FileInfo, err error) error {
+func (d *directory) checkIdentity(info fs.FileInfo, err error) error {
 	switch {
 	case missing(err):
 		return store.ErrNoBucket
@@ -129,16 +131,16 @@ func (d *directory) recognize(info fs.FileInfo, err error) error {
 	return err
 }
 
-// withKey is within for one object. Its error names the verb and the file.
+// withKey is withRoot for one object. Its error names the verb and the file.
 func (d *directory) withKey(ctx context.Context, verb, key string, do func(*os.Root) error) error {
 	err := checkKey(key)
 	if err == nil {
-		err = d.within(ctx, do)
+		err = d.withRoot(ctx, do)
 	}
-	return d.about(verb, key, err)
+	return d.wrapError(verb, key, err)
 }
 
-func (d *directory) about(verb, key string, err error) error {
+func (d *directory) wrapError(verb, key string, err error) error {
 	if err == nil {
 		return nil
 	}
@@ -150,15 +152,15 @@ func (d *directory) about(verb, key string, err error) error {
 
 // Now is this machine's time: asking the file system would take a write.
 func (d *directory) Now(ctx context.Context) (time.Time, error) {
-	if err := d.within(ctx, func(*os.Root) error { return nil }); err != nil {
-		return time.Time{}, d.about("read the clock of", "", err)
+	if err := d.withRoot(ctx, func(*os.Root) error { return nil }); err != nil {
+		return time.Time{}, d.wrapError("read the clock of", "", err)
 	}
 	return time.Now(), nil
 }
 
 func checkKey(key string) error {
-	if strings.HasSuffix(key, draftSuffix) {
-		return fmt.Errorf("invalid key: the suffix %s is reserved", draftSuffix)
+	if strings.HasSuffix(key, tempSuffix) {
+		return fmt.Errorf("invalid key: the suffix %s is reserved", tempSuffix)
 	}
 	if top, _, _ := strings.Cut(key, "/"); top == reserveDir {
 		return fmt.Errorf("invalid key: the directory %s is reserved", reserveDir)

@@ -104,7 +104,7 @@ func TestAKeyThatIsADirectoryOrADraftIsRefused(t *testing.T) {
 	require.NoError(t, put(t, s, "a/b"))
 	require.Error(t, put(t, s, "a"))
 	require.Error(t, put(t, s, "a/b/c"))
-	require.ErrorContains(t, put(t, s, "x"+draftSuffix), "reserved")
+	require.ErrorContains(t, put(t, s, "x"+tempSuffix), "reserved")
 }
 
 func TestAVersionOfAMissingKeyIsAConflict(t *testing.T) {

@@ -24,7 +24,7 @@ func (d *directory) List(ctx context.Context, prefix string) iter.Seq2[store.Obj
 
 func (d *directory) Unfinished(ctx context.Context, prefix string) iter.Seq2[store.Upload, error] {
 	return list(ctx, d, prefix, func(file store.Object) (store.Upload, bool) {
-		upload, ok := parseDraft(file.Key)
+		upload, ok := parseTempName(file.Key)
 		return upload, ok && strings.HasPrefix(upload.Key, prefix)
 	})
 }
@@ -34,13 +34,13 @@ func (d *directory) ListFolder(ctx context.Context, prefix string) iter.Seq2[sto
 		var children []store.Object
 		err := keys.CheckFolder(prefix)
 		if err == nil {
-			err = d.within(ctx, func(root *os.Root) (err error) {
+			err = d.withRoot(ctx, func(root *os.Root) (err error) {
 				children, err = readDir(root, prefix, prefix)
 				return err
 			})
 		}
 		if err != nil {
-			yield(store.Object{}, d.about("list", prefix, err))
+			yield(store.Object{}, d.wrapError("list", prefix, err))
 			return
 		}
 		for _, child := range children {
@@ -67,11 +67,11 @@ func list[T store.Object | store.Upload](
 		err := keys.CheckPrefix(prefix)
 		if err == nil {
 			dir, _ := path.Split(prefix)
-			err = d.within(ctx, func(root *os.Root) error { return walk(root, dir, prefix, visit) })
+			err = d.withRoot(ctx, func(root *os.Root) error { return walk(root, dir, prefix, visit) })
 		}
 		if err != nil && !stopped {
 			var none T
-			yield(none, d.about("list", prefix, err))
+			yield(none, d.wrapError("list", prefix, err))
 		}
 	}
 }

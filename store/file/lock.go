@@ -8,6 +8,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sys/unix"
 
 	"github.com/sediment-kafka/sediment/store"
@@ -28,26 +29,23 @@ var errLockHeld = fmt.Errorf("another process has held the file's lock for %s", 
 func lock(ctx context.Context, root *os.Root, key string) (*os.File, error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, lockTimeout, errLockHeld)
 	defer cancel()
-	for {
+	return backoff.Retry(ctx, func() (*os.File, error) {
 		f, err := root.OpenFile(key, os.O_RDWR, 0) // NFS locks only what is open for writing.
 		if missing(err) || errors.Is(err, syscall.EISDIR) {
-			return nil, store.ErrNotFound
-		} else if err != nil {
-			return nil, err
+			err = store.ErrNotFound
 		}
-		held, err := tryLock(root, key, f)
-		if held {
+		if err != nil {
+			return nil, backoff.Permanent(err)
+		}
+		locked, err := tryLock(root, key, f)
+		if locked {
 			return f, nil
 		}
-		if err = errors.Join(err, f.Close()); err != nil {
-			return nil, err
+		if err := errors.Join(err, f.Close()); err != nil {
+			return nil, backoff.Permanent(err)
 		}
-		select {
-		case <-time.After(lockPoll):
-		case <-ctx.Done():
-			return nil, context.Cause(ctx)
-		}
-	}
+		return nil, errLockHeld
+	}, backoff.WithBackOff(backoff.NewConstantBackOff(lockPoll)))
 }
 
 func tryLock(root *os.Root, key string, f *os.File) (bool, error) {

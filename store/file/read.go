@@ -36,7 +36,7 @@ func (d *directory) Get(ctx context.Context, key string) ([]byte, store.Version,
 
 func (d *directory) GetRange(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
 	if offset < 0 || length < 0 {
-		return nil, d.about("get", key, fmt.Errorf("invalid range of %d bytes at %d", length, offset))
+		return nil, d.wrapError("get", key, fmt.Errorf("invalid range of %d bytes at %d", length, offset))
 	}
 	r := &rangeReader{offset: offset, left: length}
 	err := d.withKey(ctx, "get", key, func(root *os.Root) error { return r.open(root, key) })
@@ -53,7 +53,8 @@ type rangeReader struct {
 }
 
 func (r *rangeReader) open(root *os.Root, key string) (err error) {
-	if r.file, err = root.Open(key); missing(err) {
+	r.file, err = root.Open(key)
+	if missing(err) {
 		return store.ErrNotFound
 	} else if err != nil {
 		return err

@@ -11,6 +11,7 @@ import (
 	"syscall"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"golang.org/x/sys/unix"
 
 	"github.com/sediment-kafka/sediment/store"
@@ -40,7 +41,7 @@ const (
 	lowBytes, lowInodes = 1 << 30, 10_000
 
 	// Pauses double, so a write waits about 2.5 seconds for others to give space back.
-	firstSpacePause, lastSpacePause = 10 * time.Millisecond, 1280 * time.Millisecond
+	firstSpacePause, spaceAttempts = 10 * time.Millisecond, 9
 )
 
 // reserve is that of one store, for the length of one request.
@@ -78,8 +79,8 @@ func (r reserve) hasSlice(i int) bool {
 	return err == nil && info.Size() >= r.sliceSize
 }
 
-// keepWhole fills the reserve, if the store has one or wants one.
-func (r reserve) keepWhole(ctx context.Context) error {
+// refill fills the reserve, if the store has one or wants one.
+func (r reserve) refill(ctx context.Context) error {
 	if _, err := r.root.Lstat(reserveDir); missing(err) && !r.wanted || r.hasSlice(reserveSlices-1) {
 		return nil
 	}
@@ -121,45 +122,44 @@ func (r reserve) writeSlice(i int) error {
 	return errors.Join(err, syncAndClose(f, nil))
 }
 
-// spare runs a write that must leave the reserve alone.
-func (r reserve) spare(ctx context.Context, write func() error) error {
-	err := r.keepWhole(ctx)
+// writeWithout runs a write that must leave the reserve alone.
+func (r reserve) writeWithout(ctx context.Context, write func() error) error {
+	err := r.refill(ctx)
 	if err == nil {
 		err = write()
 	}
 	if !outOfSpace(err) {
 		return err
 	}
-	// A user's quota gives no warning. The failed draft has just left some room.
+	// A user's quota gives no warning. The failed write has just left some room.
 	r.wanted = true
-	_ = r.keepWhole(ctx)
+	_ = r.refill(ctx)
 	return fmt.Errorf("%w: %w; add space, or make room with 'sediment trim' or a shorter retention", store.ErrFull, err)
 }
 
-// spend runs a write that may use the reserve, as often as it takes.
-func (r reserve) spend(ctx context.Context, write func() error) error {
+// writeWith runs a write that may use the reserve, as often as it takes.
+func (r reserve) writeWith(ctx context.Context, write func() error) error {
 	err := write()
 	if !outOfSpace(err) {
 		return err
 	}
 	// What is released and not used goes back at once, before another program takes it.
-	defer func() { _ = r.keepWhole(ctx) }()
-	for pause := firstSpacePause; ; pause *= 2 {
-		if err = r.releaseFor(ctx, write); !outOfSpace(err) {
-			return err
+	defer func() { _ = r.refill(ctx) }()
+	// An upload under way may take what is released. It fails as soon as it has the lock.
+	pauses := &backoff.ExponentialBackOff{InitialInterval: firstSpacePause, Multiplier: 2, MaxInterval: time.Minute}
+	_, err = backoff.Retry(ctx, func() (none struct{}, _ error) {
+		err := r.releaseFor(ctx, write)
+		if !outOfSpace(err) {
+			return none, backoff.Permanent(err)
 		}
-		if pause > lastSpacePause {
-			return fmt.Errorf("%w: %w; deleting needs a small write first, and no reserved space is left for it: "+
-				"free %d KiB and %d inodes on this file system, by growing it or its quota or by moving other files away, "+
-				"and run this again", store.ErrFull, err, reserveSlices*r.sliceSize>>10, reserveSlices)
-		}
-		// An upload under way may have taken what was released. It fails as soon as it has the lock.
-		select {
-		case <-time.After(pause):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
+		return none, err
+	}, backoff.WithBackOff(pauses), backoff.WithMaxTries(spaceAttempts))
+	if outOfSpace(err) {
+		return fmt.Errorf("%w: %w; deleting needs a small write first, and no reserved space is left for it: "+
+			"free %d KiB and %d inodes on this file system, by growing it or its quota or by moving other files away, "+
+			"and run this again", store.ErrFull, err, reserveSlices*r.sliceSize>>10, reserveSlices)
 	}
+	return err
 }
 
 // releaseFor removes slices until write fits, or none is left.

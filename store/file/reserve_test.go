@@ -29,14 +29,14 @@ func (r reserve) slices() (n int) {
 
 func TestAQuotaThatRefusesAWriteCreatesTheReserve(t *testing.T) {
 	r := unwantedReserve(t)
-	require.NoError(t, r.spare(t.Context(), func() error { return nil }))
+	require.NoError(t, r.writeWithout(t.Context(), func() error { return nil }))
 	requireNoFiles(t, r.root.Name())
 
-	require.ErrorIs(t, r.spare(t.Context(), func() error { return syscall.EDQUOT }), store.ErrFull)
+	require.ErrorIs(t, r.writeWithout(t.Context(), func() error { return syscall.EDQUOT }), store.ErrFull)
 	require.Equal(t, reserveSlices, r.slices())
 
 	least := reserveSlices
-	require.NoError(t, r.spend(t.Context(), func() error {
+	require.NoError(t, r.writeWith(t.Context(), func() error {
 		if least = min(least, r.slices()); least > reserveSlices-3 {
 			return syscall.EDQUOT
 		}
@@ -49,7 +49,7 @@ func TestAQuotaThatRefusesAWriteCreatesTheReserve(t *testing.T) {
 func TestOnlyALackOfSpaceSpendsTheReserve(t *testing.T) {
 	r, writes := unwantedReserve(t), 0
 	require.NoError(t, r.fill(t.Context()))
-	err := r.spend(t.Context(), func() error { writes++; return syscall.EIO })
+	err := r.writeWith(t.Context(), func() error { writes++; return syscall.EIO })
 	require.ErrorIs(t, err, syscall.EIO)
 	require.NotErrorIs(t, err, store.ErrFull)
 	require.Equal(t, 1, writes)
@@ -61,7 +61,7 @@ func TestAWriteOutlastsAnUploadThatTakesTheWholeReserve(t *testing.T) {
 		r := unwantedReserve(t)
 		require.NoError(t, r.fill(t.Context()))
 		for refusals, want := range map[int]error{reserveSlices + 5: nil, 1000: store.ErrFull} {
-			err := r.spend(t.Context(), func() error {
+			err := r.writeWith(t.Context(), func() error {
 				if refusals--; refusals >= 0 {
 					return syscall.ENOSPC
 				}

@@ -17,42 +17,42 @@ import (
 func (d *directory) Put(ctx context.Context, key string, body io.Reader, limit int64) error {
 	return d.withKey(ctx, "put", key, func(root *os.Root) error {
 		space, stream := reserveOf(root), d.pool.Stream(key, body, limit)
-		publish := func(draft string) error { return overwrite(ctx, root, draft, key) }
+		publish := func(temp string) error { return overwrite(ctx, root, temp, key) }
 		if !store.MayUseReserve(ctx) {
-			fill := func(w io.Writer) error { return drain(ctx, sparingWriter{ctx, w, space}, stream) }
-			return space.spare(ctx, func() error { return write(root, key, fill, publish) })
+			fill := func(w io.Writer) error { return copyStream(ctx, refillingWriter{ctx, w, space}, stream) }
+			return space.writeWithout(ctx, func() error { return write(root, key, fill, publish) })
 		}
 		var data bytes.Buffer // It may have to be written more than once.
-		if err := drain(ctx, &data, stream); err != nil {
+		if err := copyStream(ctx, &data, stream); err != nil {
 			return err
 		}
-		return space.spend(ctx, func() error { return write(root, key, filler(data.Bytes()), publish) })
+		return space.writeWith(ctx, func() error { return write(root, key, writeBytes(data.Bytes()), publish) })
 	})
 }
 
-// sparingWriter fails a write that has taken space which the reserve released.
-type sparingWriter struct {
+// refillingWriter fails a write that has taken space which the reserve released.
+type refillingWriter struct {
 	ctx   context.Context
-	draft io.Writer
+	temp  io.Writer
 	space reserve
 }
 
-func (w sparingWriter) Write(p []byte) (int, error) {
-	n, err := w.draft.Write(p)
+func (w refillingWriter) Write(p []byte) (int, error) {
+	n, err := w.temp.Write(p)
 	if err != nil {
 		return n, err
 	}
-	return n, w.space.keepWhole(w.ctx)
+	return n, w.space.refill(w.ctx)
 }
 
-func filler(data []byte) func(io.Writer) error {
+func writeBytes(data []byte) func(io.Writer) error {
 	return func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
 	}
 }
 
-func drain(ctx context.Context, w io.Writer, stream *parts.Stream) error {
+func copyStream(ctx context.Context, w io.Writer, stream *parts.Stream) error {
 	for !stream.Done() {
 		part, err := stream.Next(ctx)
 		if err != nil {
@@ -67,14 +67,14 @@ func drain(ctx context.Context, w io.Writer, stream *parts.Stream) error {
 	return nil
 }
 
-func overwrite(ctx context.Context, root *os.Root, draft, key string) error {
+func overwrite(ctx context.Context, root *os.Root, temp, key string) error {
 	for {
-		if err := root.Link(draft, key); !errors.Is(err, fs.ErrExist) {
+		if err := root.Link(temp, key); !errors.Is(err, fs.ErrExist) {
 			return err
 		}
 		old, err := lock(ctx, root, key)
 		if err == nil {
-			return errors.Join(root.Rename(draft, key), old.Close())
+			return errors.Join(root.Rename(temp, key), old.Close())
 		}
 		if !errors.Is(err, store.ErrNotFound) {
 			return err
@@ -89,13 +89,13 @@ func overwrite(ctx context.Context, root *os.Root, draft, key string) error {
 func (d *directory) PutIf(ctx context.Context, key string, data []byte, expected store.Version) (store.Version, error) {
 	err := d.withKey(ctx, "put", key, func(root *os.Root) error {
 		put := func() error {
-			return write(root, key, filler(data), func(draft string) error { return swap(ctx, root, draft, key, expected) })
+			return write(root, key, writeBytes(data), func(temp string) error { return compareAndSwap(ctx, root, temp, key, expected) })
 		}
 		// A replacement gives back about as much as it takes.
 		if expected != store.Absent || store.MayUseReserve(ctx) {
-			return reserveOf(root).spend(ctx, put)
+			return reserveOf(root).writeWith(ctx, put)
 		}
-		return reserveOf(root).spare(ctx, put)
+		return reserveOf(root).writeWithout(ctx, put)
 	})
 	if err != nil {
 		return store.Absent, err
@@ -103,9 +103,9 @@ func (d *directory) PutIf(ctx context.Context, key string, data []byte, expected
 	return versionOf(data), nil
 }
 
-func swap(ctx context.Context, root *os.Root, draft, key string, expected store.Version) error {
+func compareAndSwap(ctx context.Context, root *os.Root, temp, key string, expected store.Version) error {
 	if expected == store.Absent {
-		err := root.Link(draft, key) // Unlike a rename, it fails if the name is taken.
+		err := root.Link(temp, key) // Unlike a rename, it fails if the name is taken.
 		if errors.Is(err, fs.ErrExist) {
 			return store.ErrConflict
 		}
@@ -125,13 +125,13 @@ func swap(ctx context.Context, root *os.Root, draft, key string, expected store.
 	if versionOf(data) != expected {
 		return store.ErrConflict
 	}
-	return root.Rename(draft, key)
+	return root.Rename(temp, key)
 }
 
 func (d *directory) Delete(ctx context.Context, keys ...string) error {
 	for _, key := range keys {
 		if err := checkKey(key); err != nil {
-			return d.about("delete", key, err)
+			return d.wrapError("delete", key, err)
 		}
 	}
 	for i, key := range keys {
@@ -148,10 +148,10 @@ func (d *directory) Delete(ctx context.Context, keys ...string) error {
 		}
 	}
 	// The reserve has the first claim on what was freed. If this fails, the next upload reports why.
-	_ = d.within(ctx, func(root *os.Root) error {
+	_ = d.withRoot(ctx, func(root *os.Root) error {
 		space := reserveOf(root)
 		space.wanted = space.wanted && store.MayUseReserve(ctx) // A mere probe leaves nothing behind.
-		return space.keepWhole(ctx)
+		return space.refill(ctx)
 	})
 	return nil
 }
@@ -169,14 +169,14 @@ func remove(ctx context.Context, root *os.Root, key string) error {
 
 func (d *directory) Abort(ctx context.Context, upload store.Upload) error {
 	return d.withKey(ctx, "abort the upload of", upload.Key, func(root *os.Root) error {
-		draft := draftName(upload)
-		if parsed, ok := parseDraft(draft); !ok || parsed != upload {
+		temp := tempName(upload)
+		if parsed, ok := parseTempName(temp); !ok || parsed != upload {
 			return nil // No upload ever had this id.
 		}
-		if err := root.Remove(draft); err != nil && !missing(err) {
+		if err := root.Remove(temp); err != nil && !missing(err) {
 			return err
 		}
-		prune(root, draft)
+		prune(root, temp)
 		return nil
 	})
 }

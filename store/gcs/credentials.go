@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"encoding/pem"
 	"errors"
 	"net/http"
 	"os"
@@ -17,7 +18,7 @@ import (
 	"github.com/sediment-kafka/sediment/store/internal/remote"
 )
 
-const credentialsAdvice = "credentials_file, GOOGLE_APPLICATION_CREDENTIALS or the workload's service account, and its role on the bucket"
+const credentialsHint = "credentials_file, GOOGLE_APPLICATION_CREDENTIALS or the workload's service account, and its role on the bucket"
 
 // identity sends requests under one set of credentials.
 type identity struct {
@@ -32,10 +33,14 @@ func (s signer) RoundTrip(request *http.Request) (*http.Response, error) {
 	return s.Get().RoundTrip(request)
 }
 
-func (s *service) signIn(ctx context.Context, file string) error {
+func (s *service) authenticate(ctx context.Context, file string) error {
 	// The credentials keep this context, and refresh their token with it. They
 	// trust the system's authorities, whichever the store's endpoint has.
-	ctx = context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, remote.NewClient(remote.NewTransport(s.patience)))
+	tokens, err := remote.NewTransport(ctx, "")
+	if err != nil {
+		return err
+	}
+	ctx = context.WithValue(context.WithoutCancel(ctx), oauth2.HTTPClient, remote.NewClient(tokens))
 	identities, err := findIdentity(ctx, s.client.Transport, cmp.Or(file, os.Getenv("GOOGLE_APPLICATION_CREDENTIALS")))
 	if err != nil {
 		return err
@@ -56,10 +61,17 @@ func findIdentity(ctx context.Context, base http.RoundTripper, file string) (*re
 		found, err := use(google.FindDefaultCredentials(ctx, storage.ScopeReadWrite))
 		return remote.Fixed(found), err
 	}
-	return remote.Rotate(file, func(content []byte) (identity, error) {
-		var head struct{ Type google.CredentialsType }
+	return remote.NewRotating(ctx, file, func(content []byte) (identity, error) {
+		var head struct {
+			Type       google.CredentialsType
+			PrivateKey string `json:"private_key"`
+		}
 		if json.Unmarshal(content, &head) != nil || head.Type == "" {
 			return identity{}, errors.New(`it is not JSON with a "type"`)
+		}
+		// The SDK parses the key only for the first token, when the last good file would be gone.
+		if block, _ := pem.Decode([]byte(head.PrivateKey)); head.Type == google.ServiceAccount && block == nil {
+			return identity{}, errors.New(`its "private_key" is not PEM`)
 		}
 		return use(google.CredentialsFromJSONWithType(ctx, content, head.Type, storage.ScopeReadWrite))
 	})

@@ -52,23 +52,23 @@ type service struct {
 	project  string
 	class    remote.Class
 	kmsKey   string
-	patience remote.Patience
+	retries  remote.RetryPolicy
 }
 
 // Open returns the store, after checking that its bucket can be listed.
 func Open(ctx context.Context, c Config) (store.Store, error) {
 	name := "gs://" + c.Bucket
 	endpoint := strings.TrimSuffix(strings.TrimRight(cmp.Or(c.Endpoint, defaultEndpoint), "/"), "/storage/v1")
-	s := &service{endpoint: endpoint, project: os.Getenv("GOOGLE_CLOUD_PROJECT"), patience: remote.PatienceOf(ctx)}
+	s := &service{endpoint: endpoint, project: os.Getenv("GOOGLE_CLOUD_PROJECT"), retries: remote.RetryPolicyOf(ctx)}
 	s.class, s.kmsKey = remote.Class{Name: c.StorageClass, Suffix: c.ClassSuffix}, c.KMSKey
-	transport, err := remote.Trusting(s.patience, c.CAFile)
+	transport, err := remote.NewTransport(ctx, c.CAFile)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", name, err)
 	}
 	s.client = remote.NewClient(transport)
 	if !strings.HasPrefix(endpoint, "http://") {
-		if err := s.signIn(ctx, c.CredentialsFile); err != nil {
-			return nil, fmt.Errorf("open %s: %w: %w; check %s", name, store.ErrDenied, err, credentialsAdvice)
+		if err := s.authenticate(ctx, c.CredentialsFile); err != nil {
+			return nil, fmt.Errorf("open %s: %w: %w; check %s", name, store.ErrDenied, err, credentialsHint)
 		}
 	}
 	// The HTTP client signs requests, so the SDK need not look for credentials.
@@ -81,7 +81,7 @@ func Open(ctx context.Context, c Config) (store.Store, error) {
 	s.bucket = client.Bucket(c.Bucket)
 	return remote.Open(ctx, s, remote.Config{
 		Name: name, Prefix: c.Prefix, CreateBucket: c.CreateBucket, MaxMemory: c.MaxMemory,
-		DeleteBatch: 1, Credentials: credentialsAdvice,
+		DeleteBatch: 1, Credentials: credentialsHint,
 	})
 }
 
@@ -93,17 +93,17 @@ func (s *service) CreateBucket(ctx context.Context) error {
 	return err
 }
 
-// translate turns an answer into a refusal, and drops the request's URL from
+// translate turns an answer into a [remote.StatusError], and drops the request's URL from
 // other errors, since that of an upload session is a credential.
 func translate(err error) error {
-	if answer, ok := errors.AsType[*googleapi.Error](err); ok {
-		refusal := remote.Refuse(answer.Code, answer.Message)
+	if reply, ok := errors.AsType[*googleapi.Error](err); ok {
+		failure := remote.NewStatusError(reply.Code, reply.Message)
 		// A checksum mismatch has no code of its own.
-		refusal.Transient = answer.Code == http.StatusBadRequest && strings.Contains(answer.Message, "CRC32C")
-		return refusal
+		failure.Transient = reply.Code == http.StatusBadRequest && strings.Contains(reply.Message, "CRC32C")
+		return failure
 	}
 	if login, ok := errors.AsType[*oauth2.RetrieveError](err); ok && login.Response.StatusCode < http.StatusTooManyRequests {
-		return remote.Refuse(http.StatusUnauthorized, "the credentials got no token", login.ErrorCode)
+		return remote.NewStatusError(http.StatusUnauthorized, "the credentials got no token", login.ErrorCode)
 	}
 	if request, ok := errors.AsType[*url.Error](err); ok {
 		return request.Err

@@ -21,8 +21,10 @@ func (s *service) Lifecycle(ctx context.Context, prefix, _ string) (store.Lifecy
 	}
 	for i, rule := range bucket.Lifecycle.Rules {
 		c := rule.Condition
-		all, some := reach(c, prefix)
-		switch noncurrent := c.Liveness == storage.Archived || c.DaysSinceNoncurrentTime > 0 || c.NumNewerVersions > 0 || !c.NoncurrentTimeBefore.IsZero(); {
+		all, some := ruleCovers(c, prefix)
+		noncurrent := c.Liveness == storage.Archived || c.DaysSinceNoncurrentTime > 0 ||
+			c.NumNewerVersions > 0 || !c.NoncurrentTimeBefore.IsZero()
+		switch {
 		case rule.Action.Type != storage.DeleteAction || !some:
 		case !noncurrent:
 			l.Removing = append(l.Removing, fmt.Sprint("number ", i+1))
@@ -33,14 +35,14 @@ func (s *service) Lifecycle(ctx context.Context, prefix, _ string) (store.Lifecy
 	return l, nil
 }
 
-// reach takes a rule for custom times to reach nothing, since objects get none.
-func reach(c storage.LifecycleCondition, prefix string) (all, some bool) {
+// ruleCovers takes a rule for custom times to reach nothing, since objects get none.
+func ruleCovers(c storage.LifecycleCondition, prefix string) (all, some bool) {
 	if c.DaysSinceCustomTime > 0 || !c.CustomTimeBefore.IsZero() {
 		return false, false
 	}
 	all = len(c.MatchesPrefix) == 0
 	for _, rule := range c.MatchesPrefix {
-		a, s := remote.Reach(rule, prefix)
+		a, s := remote.RuleCovers(rule, prefix)
 		all, some = all || a, some || s
 	}
 	return all && len(c.MatchesSuffix)+len(c.MatchesStorageClasses) == 0, all || some

@@ -19,8 +19,8 @@ func (s *service) Read(ctx context.Context, key string, span remote.Span) (remot
 	if span.Length == 0 {
 		span.Length = -1
 	}
-	// The SDK would reopen a cut body at once and for ever.
-	reading, stop := remote.EndWhenCut(ctx)
+	// The SDK would reopen a truncated body at once and for ever.
+	reading, stop := remote.CancelOnBodyError(ctx)
 	reader, err := s.bucket.Object(key).NewRangeReader(reading, span.Offset, span.Length)
 	if err != nil {
 		stop()
@@ -68,14 +68,14 @@ func (s *service) translateObject(ctx context.Context, key string, err error) er
 	if _, err := s.List(ctx, remote.Query{Prefix: key, Limit: 1}); err != nil {
 		return err
 	}
-	return &remote.Refusal{Status: http.StatusNotFound, Kind: store.ErrNotFound}
+	return &remote.StatusError{Status: http.StatusNotFound, Kind: store.ErrNotFound}
 }
 
 // translateBucket is for requests in which only the bucket can be missing.
 func translateBucket(err error) error {
-	refusal, ok := errors.AsType[*remote.Refusal](translate(err))
-	if errors.Is(err, storage.ErrBucketNotExist) || ok && refusal.Status == http.StatusNotFound {
-		return &remote.Refusal{Status: http.StatusNotFound, Kind: store.ErrNoBucket}
+	failure, ok := errors.AsType[*remote.StatusError](translate(err))
+	if errors.Is(err, storage.ErrBucketNotExist) || ok && failure.Status == http.StatusNotFound {
+		return &remote.StatusError{Status: http.StatusNotFound, Kind: store.ErrNoBucket}
 	}
 	return translate(err)
 }
@@ -87,10 +87,11 @@ func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[sto
 		return page, err
 	}
 	var objects []*storage.ObjectAttrs
-	var err error
-	if page.Next, err = iterator.NewPager(s.bucket.Objects(ctx, ask), int(query.Limit), query.Token).NextPage(&objects); err != nil {
+	next, err := iterator.NewPager(s.bucket.Objects(ctx, ask), int(query.Limit), query.Token).NextPage(&objects)
+	if err != nil {
 		return page, translateBucket(err)
 	}
+	page.Next = next
 	for _, object := range objects {
 		// The SDK gives a folder as an object with only a prefix.
 		page.Items = append(page.Items, store.Object{Key: cmp.Or(object.Prefix, object.Name), Size: object.Size})

@@ -10,19 +10,19 @@ import (
 	"github.com/sediment-kafka/sediment/store/internal/parts"
 )
 
-const maxAnswer = 1 << 20
+const maxReply = 1 << 20
 
-type answer struct {
+type reply struct {
 	status int
 	header http.Header
 	body   []byte
 }
 
 // request takes 308 for success: in a session it means "send more".
-func (s *service) request(ctx context.Context, method, address string, header http.Header, data *parts.Part) (answer, error) {
+func (s *service) request(ctx context.Context, method, address string, header http.Header, data *parts.Part) (reply, error) {
 	request, err := http.NewRequestWithContext(ctx, method, address, http.NoBody)
 	if err != nil {
-		return answer{}, translate(err)
+		return reply{}, translate(err)
 	}
 	request.Header = header.Clone()
 	if data.Len() > 0 {
@@ -30,14 +30,14 @@ func (s *service) request(ctx context.Context, method, address string, header ht
 	}
 	response, err := s.client.Do(request)
 	if err != nil {
-		return answer{}, translate(err)
+		return reply{}, translate(err)
 	}
 	defer response.Body.Close()
 	if response.StatusCode != http.StatusPermanentRedirect {
 		if err := googleapi.CheckResponse(response); err != nil {
-			return answer{}, translate(err)
+			return reply{}, translate(err)
 		}
 	}
-	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
-	return answer{status: response.StatusCode, header: response.Header, body: body}, err
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxReply))
+	return reply{status: response.StatusCode, header: response.Header, body: body}, err
 }

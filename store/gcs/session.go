@@ -32,8 +32,8 @@ type session struct {
 	crc  hash.Hash
 }
 
-// stored is what GCS says of a finished upload.
-type stored struct {
+// uploadResult is what GCS says of a finished upload.
+type uploadResult struct {
 	CRC32C     string `json:"crc32c"`
 	Size       int64  `json:"size,string"`
 	Generation int64  `json:"generation,string"`
@@ -41,12 +41,12 @@ type stored struct {
 
 func (s *service) WriteParts(ctx context.Context, key string, first *parts.Part, rest *parts.Stream) error {
 	u := &session{service: s, key: key, crc: newCRC32C()}
-	if err := s.patience.Retry(ctx, func() error { return u.begin(ctx) }); err != nil {
+	if err := s.retries.Do(ctx, func() error { return u.begin(ctx) }); err != nil {
 		return err
 	}
 	err := u.sendAll(ctx, first, rest)
 	if err != nil {
-		s.patience.CleanUp(ctx, u.cancel)
+		s.retries.CleanUp(ctx, u.cancel)
 	}
 	return err
 }
@@ -64,11 +64,12 @@ func (u *session) begin(ctx context.Context) error {
 	}
 	address := fmt.Sprintf("%s/upload/storage/v1/b/%s/o?%s", u.endpoint, url.PathEscape(u.bucket.BucketName()), query.Encode())
 	header := http.Header{"Content-Type": {"application/json"}, "X-Upload-Content-Type": {contentType}}
-	answer, err := u.request(ctx, http.MethodPost, address, header, parts.Of(metadata))
+	reply, err := u.request(ctx, http.MethodPost, address, header, parts.Of(metadata))
 	if err != nil {
 		return translateBucket(err)
 	}
-	if u.url = answer.header.Get("Location"); u.url == "" {
+	u.url = reply.header.Get("Location")
+	if u.url == "" {
 		return errNoSession
 	}
 	return nil
@@ -81,7 +82,8 @@ func (u *session) sendAll(ctx context.Context, part *parts.Part, rest *parts.Str
 		if err != nil {
 			return err
 		}
-		if part, err = rest.Next(ctx); err != nil {
+		part, err = rest.Next(ctx)
+		if err != nil {
 			return err
 		}
 	}
@@ -95,12 +97,12 @@ func (u *session) send(ctx context.Context, part *parts.Part) error {
 	first, last := u.sent, u.sent+part.Len()-1
 	u.sent += part.Len()
 	header := http.Header{"Content-Range": {fmt.Sprintf("bytes %d-%d/*", first, last)}}
-	return u.patience.Retry(ctx, func() error {
-		answer, err := u.put(ctx, header, part)
+	return u.retries.Do(ctx, func() error {
+		reply, err := u.put(ctx, header, part)
 		if err != nil {
 			return err
 		}
-		if kept := answer.header.Get("Range"); kept != fmt.Sprintf("bytes=0-%d", last) {
+		if kept := reply.header.Get("Range"); kept != fmt.Sprintf("bytes=0-%d", last) {
 			return fmt.Errorf("sent %d bytes, and the store kept %q", u.sent, kept)
 		}
 		return nil
@@ -108,21 +110,21 @@ func (u *session) send(ctx context.Context, part *parts.Part) error {
 }
 
 func (u *session) finish(ctx context.Context, part *parts.Part) error {
-	want := stored{CRC32C: base64.StdEncoding.EncodeToString(part.Sum(u.crc)), Size: u.sent + part.Len()}
+	want := uploadResult{CRC32C: base64.StdEncoding.EncodeToString(part.Sum(u.crc)), Size: u.sent + part.Len()}
 	span := "*"
 	if part.Len() > 0 {
 		span = fmt.Sprintf("%d-%d", u.sent, want.Size-1)
 	}
 	header := http.Header{"Content-Range": {fmt.Sprintf("bytes %s/%d", span, want.Size)}, "X-Goog-Hash": {"crc32c=" + want.CRC32C}}
-	got, err := remote.Fetch(ctx, u.patience, func() (got stored, err error) {
-		answer, err := u.put(ctx, header, part)
+	got, err := remote.Retry(ctx, u.retries, func() (got uploadResult, err error) {
+		reply, err := u.put(ctx, header, part)
 		switch {
 		case err != nil:
 			return got, err
-		case answer.status == http.StatusPermanentRedirect:
+		case reply.status == http.StatusPermanentRedirect:
 			return got, errors.New("the store kept only some of the last part")
 		}
-		return got, json.Unmarshal(answer.body, &got)
+		return got, json.Unmarshal(reply.body, &got)
 	})
 	if err != nil {
 		return err
@@ -131,23 +133,23 @@ func (u *session) finish(ctx context.Context, part *parts.Part) error {
 }
 
 // put sends a part. A session that has expired answers 404 or 410, and one that was cancelled 499.
-func (u *session) put(ctx context.Context, header http.Header, part *parts.Part) (answer, error) {
-	answer, err := u.request(ctx, http.MethodPut, u.url, header, part)
-	if refusal, ok := errors.AsType[*remote.Refusal](err); ok {
-		switch refusal.Status {
+func (u *session) put(ctx context.Context, header http.Header, part *parts.Part) (reply, error) {
+	reply, err := u.request(ctx, http.MethodPut, u.url, header, part)
+	if failure, ok := errors.AsType[*remote.StatusError](err); ok {
+		switch failure.Status {
 		case http.StatusNotFound, http.StatusGone, statusCancelled:
-			refusal.Kind = store.ErrAborted
+			failure.Kind = store.ErrAborted
 		}
 	}
-	return answer, err
+	return reply, err
 }
 
 // verify catches a service that does not check the hash itself.
-func (u *session) verify(ctx context.Context, want, got stored) error {
+func (u *session) verify(ctx context.Context, want, got uploadResult) error {
 	if got.CRC32C == want.CRC32C && got.Size == want.Size {
 		return nil
 	}
-	u.patience.CleanUp(ctx, func(ctx context.Context) error {
+	u.retries.CleanUp(ctx, func(ctx context.Context) error {
 		return translate(u.bucket.Object(u.key).If(storage.Conditions{GenerationMatch: got.Generation}).Delete(ctx))
 	})
 	return fmt.Errorf("sent %d bytes with CRC32C %q, and the store kept %d with %q", want.Size, want.CRC32C, got.Size, got.CRC32C)

@@ -28,7 +28,7 @@ func (s *service) WriteIf(ctx context.Context, key string, data *parts.Part, exp
 	if expected != store.Absent {
 		generation, err := strconv.ParseInt(string(expected), 10, 64)
 		if err != nil || generation <= 0 {
-			return store.Absent, remote.Refuse(http.StatusPreconditionFailed, "the expected version is no generation")
+			return store.Absent, remote.NewStatusError(http.StatusPreconditionFailed, "the expected version is no generation")
 		}
 		condition = storage.Conditions{GenerationMatch: generation}
 	}

@@ -19,7 +19,7 @@ import (
 const (
 	defaultProfile     = "default"
 	credentialsTimeout = 10 * time.Second
-	credentialsAdvice  = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or credentials_file, the profile or the role, and its permissions on the bucket"
+	credentialsHint    = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or credentials_file, the profile or the role, and its permissions on the bucket"
 )
 
 // loadSettings asks the SDK, and adds to c the files that the SDK has read, so
@@ -45,7 +45,7 @@ func loadSettings(ctx context.Context, c *Config) (aws.Config, error) {
 	defer cancel()
 	found, err := settings.Credentials.Retrieve(ctx)
 	if err != nil {
-		return settings, fmt.Errorf("%w: found no credentials (%w); check %s", store.ErrDenied, err, credentialsAdvice)
+		return settings, fmt.Errorf("%w: found no credentials (%w); check %s", store.ErrDenied, err, credentialsHint)
 	}
 	c.CredentialsFile = fileOf(found)
 	return settings, nil

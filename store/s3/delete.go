@@ -25,7 +25,8 @@ func (s *service) Delete(ctx context.Context, keys []string) error {
 	}
 	for _, failure := range output.Errors {
 		if code := aws.ToString(failure.Code); code != "NoSuchKey" {
-			return fmt.Errorf("key %s: %w", aws.ToString(failure.Key), refuse(http.StatusOK, code, aws.ToString(failure.Message)))
+			err := statusError(http.StatusOK, code, aws.ToString(failure.Message))
+			return fmt.Errorf("key %s: %w", aws.ToString(failure.Key), err)
 		}
 	}
 	return nil

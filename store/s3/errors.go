@@ -12,53 +12,53 @@ import (
 	"github.com/sediment-kafka/sediment/store/internal/remote"
 )
 
-// wrongRegionError is a refusal that names the bucket's region.
+// wrongRegionError is an answer that names the bucket's region.
 type wrongRegionError struct {
 	region  string
-	refusal *remote.Refusal
+	failure *remote.StatusError
 }
 
 func (e *wrongRegionError) Error() string {
-	return fmt.Sprintf("%v; the bucket needs region=%s", e.refusal, e.region)
+	return fmt.Sprintf("%v; the bucket needs region=%s", e.failure, e.region)
 }
 
-func (e *wrongRegionError) Unwrap() error { return e.refusal }
+func (e *wrongRegionError) Unwrap() error { return e.failure }
 
-// translate turns an answer of the service into a refusal.
+// translate turns an answer of the service into a [remote.StatusError].
 func translate(err error) error {
-	answer, answered := errors.AsType[*smithyhttp.ResponseError](err)
-	api, explained := errors.AsType[smithy.APIError](err)
-	if !answered || !explained {
+	answer, isResponse := errors.AsType[*smithyhttp.ResponseError](err)
+	api, isAPIError := errors.AsType[smithy.APIError](err)
+	if !isResponse || !isAPIError {
 		return err
 	}
-	refusal := refuse(answer.HTTPStatusCode(), api.ErrorCode(), api.ErrorMessage())
+	failure := statusError(answer.HTTPStatusCode(), api.ErrorCode(), api.ErrorMessage())
 	region := answer.Response.Header.Get("X-Amz-Bucket-Region")
-	if region != "" && (refusal.Status == http.StatusMovedPermanently || api.ErrorCode() == "AuthorizationHeaderMalformed") {
-		return &wrongRegionError{region: region, refusal: refusal}
+	if region != "" && (failure.Status == http.StatusMovedPermanently || api.ErrorCode() == "AuthorizationHeaderMalformed") {
+		return &wrongRegionError{region: region, failure: failure}
 	}
-	return refusal
+	return failure
 }
 
-// refuse goes by the code, because a bare 404 could come from any web server.
-func refuse(status int, code, message string) *remote.Refusal {
-	refusal := remote.Refuse(status, code, message)
+// statusError goes by the code, because a bare 404 could come from any web server.
+func statusError(status int, code, message string) *remote.StatusError {
+	failure := remote.NewStatusError(status, code, message)
 	switch code {
 	case "NoSuchKey":
-		refusal.Kind = store.ErrNotFound
+		failure.Kind = store.ErrNotFound
 	case "NoSuchBucket":
-		refusal.Kind = store.ErrNoBucket
+		failure.Kind = store.ErrNoBucket
 	case "NoSuchUpload":
-		refusal.Kind = store.ErrAborted
+		failure.Kind = store.ErrAborted
 	case "QuotaExceeded", "XMinioAdminBucketQuotaExceeded":
-		refusal.Kind = store.ErrFull
+		failure.Kind = store.ErrFull
 	case "AccessDenied", "ExpiredToken", "InvalidToken":
-		refusal.Kind = store.ErrDenied
+		failure.Kind = store.ErrDenied
 	case "RequestTimeTooSkewed":
 		// The SDK signs the next attempt by the clock of this answer.
-		refusal.Kind, refusal.Transient = nil, true
+		failure.Kind, failure.Transient = nil, true
 	case "ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "InternalError", "SlowDown",
 		"BadDigest", "XAmzContentChecksumMismatch", "IncompleteBody":
-		refusal.Transient = true
+		failure.Transient = true
 	}
-	return refusal
+	return failure
 }

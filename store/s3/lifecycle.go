@@ -28,7 +28,7 @@ func (s *service) Lifecycle(ctx context.Context, prefix, _ string) (store.Lifecy
 		return l, translate(err)
 	}
 	for _, rule := range settings.Rules {
-		all, some := reach(rule, prefix)
+		all, some := ruleCovers(rule, prefix)
 		l.VersionsExpire = l.VersionsExpire || all && expiresVersions(rule)
 		if some && removes(rule) {
 			l.Removing = append(l.Removing, cmp.Or(aws.ToString(rule.ID), "with no id"))
@@ -37,14 +37,14 @@ func (s *service) Lifecycle(ctx context.Context, prefix, _ string) (store.Lifecy
 	return l, nil
 }
 
-// reach takes a rule for tags to reach nothing, since objects get none.
-func reach(rule types.LifecycleRule, prefix string) (all, some bool) {
+// ruleCovers takes a rule for tags to reach nothing, since objects get none.
+func ruleCovers(rule types.LifecycleRule, prefix string) (all, some bool) {
 	filter := cmp.Or(rule.Filter, &types.LifecycleRuleFilter{})
 	and := cmp.Or(filter.And, &types.LifecycleRuleAndOperator{})
 	if rule.Status != types.ExpirationStatusEnabled || filter.Tag != nil || len(and.Tags) > 0 {
 		return false, false
 	}
-	all, some = remote.Reach(aws.ToString(cmp.Or(filter.Prefix, and.Prefix, rule.Prefix)), prefix) //nolint:staticcheck // old rules have only this prefix
+	all, some = remote.RuleCovers(aws.ToString(cmp.Or(filter.Prefix, and.Prefix, rule.Prefix)), prefix) //nolint:staticcheck // old rules have only this prefix
 	size := cmp.Or(filter.ObjectSizeGreaterThan, filter.ObjectSizeLessThan, and.ObjectSizeGreaterThan, and.ObjectSizeLessThan)
 	return all && size == nil, some
 }

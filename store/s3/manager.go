@@ -12,31 +12,31 @@ import (
 	"github.com/sediment-kafka/sediment/store/internal/parts"
 )
 
-// WriteParts lets the SDK's manager run the upload, but not buffer it: given a
-// stream, the manager allocates outside any bound. So it gets a blank as long
-// as the body can be, and asks the upload, its buffer provider, for each part
-// of that in turn.
+// WriteParts lets the SDK's manager run the upload, but not buffer it. Given the
+// stream, the manager allocates outside any bound, and costs over a fifth more CPU
+// (docs/performance.md has the figures). So it gets a placeholder as long as the
+// body can be, and asks its buffer provider for the real bytes of each part.
 func (s *service) WriteParts(ctx context.Context, key string, first *parts.Part, rest *parts.Stream) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	upload := &multipart{service: s, Client: s.client.Get(), useMD5: s.needsMD5.Load(), rest: rest, fail: fail}
-	provider := provider(func() *slot { return upload.fill(ctx, first) })
+	buffers := bufferProvider(func() *managerPart { return upload.nextPart(ctx, first) })
 	uploader := manager.NewUploader(upload, func(u *manager.Uploader) {
-		u.PartSize, u.Concurrency, u.BufferProvider = parts.Size, rest.Window(), provider
+		u.PartSize, u.Concurrency, u.BufferProvider = parts.Size, rest.Window(), buffers
 		u.RequestChecksumCalculation = aws.RequestChecksumCalculationWhenRequired
 	})
-	slots := min(2+rest.Left()/parts.Size, int64(manager.MaxUploadParts)-1)
-	blank := io.NewSectionReader(parts.Of(nil), 0, slots*parts.Size)
-	_, err := uploader.Upload(ctx, &s3.PutObjectInput{Bucket: s.bucket, Key: &key, Body: blank})
+	maxParts := min(2+rest.Left()/parts.Size, int64(manager.MaxUploadParts)-1)
+	placeholder := io.NewSectionReader(parts.Of(nil), 0, maxParts*parts.Size)
+	_, err := uploader.Upload(ctx, &s3.PutObjectInput{Bucket: s.bucket, Key: &key, Body: placeholder})
 	if err != nil && ctx.Err() != nil {
-		return context.Cause(ctx) // The first failure, not one of its echoes.
+		return context.Cause(ctx) // The first failure, not one that it caused.
 	}
 	return err
 }
 
-type provider func() *slot
+type bufferProvider func() *managerPart
 
-func (next provider) GetWriteTo(io.ReadSeeker) (manager.ReadSeekerWriteTo, func()) {
+func (next bufferProvider) GetWriteTo(io.ReadSeeker) (manager.ReadSeekerWriteTo, func()) {
 	s := next()
 	return s, s.Release
 }

@@ -20,7 +20,7 @@ var (
 )
 
 // multipart is the client that the manager drives for one object. It adds
-// checksums and retries, and leaves out the slots past the body's end.
+// checksums and retries, and leaves out the placeholder's parts past the body's end.
 type multipart struct {
 	*s3.Client
 	service *service
@@ -30,15 +30,15 @@ type multipart struct {
 	fail    context.CancelCauseFunc
 }
 
-// slot is a part as the manager carries it. It is empty past the body's end.
-type slot struct {
+// managerPart is a part as the manager carries it. It is empty past the body's end.
+type managerPart struct {
 	io.ReadSeeker
 	*parts.Part
 }
 
-// fill returns the next slot. A failure cancels the upload, since the manager
+// nextPart returns the next part. A failure cancels the upload, since the manager
 // takes no error from here.
-func (m *multipart) fill(ctx context.Context, first *parts.Part) *slot {
+func (m *multipart) nextPart(ctx context.Context, first *parts.Part) *managerPart {
 	part := parts.Of(nil)
 	if m.filled == 0 {
 		part = first
@@ -52,7 +52,7 @@ func (m *multipart) fill(ctx context.Context, first *parts.Part) *slot {
 	if part.Len() > 0 {
 		m.filled++
 	}
-	return &slot{ReadSeeker: part.Open(), Part: part}
+	return &managerPart{ReadSeeker: part.Open(), Part: part}
 }
 
 func (m *multipart) CreateMultipartUpload(
@@ -63,7 +63,7 @@ func (m *multipart) CreateMultipartUpload(
 	if !m.useMD5 {
 		input.ChecksumAlgorithm = types.ChecksumAlgorithmCrc32c
 	}
-	return remote.Fetch(ctx, m.service.patience, func() (*s3.CreateMultipartUploadOutput, error) {
+	return remote.Retry(ctx, m.service.retries, func() (*s3.CreateMultipartUploadOutput, error) {
 		output, err := m.service.client.Get().CreateMultipartUpload(ctx, input, options...)
 		if err == nil && output.UploadId == nil {
 			err = errUnconfirmed
@@ -75,7 +75,7 @@ func (m *multipart) CreateMultipartUpload(
 func (m *multipart) UploadPart(
 	ctx context.Context, input *s3.UploadPartInput, options ...func(*s3.Options),
 ) (*s3.UploadPartOutput, error) {
-	data, ok := input.Body.(*slot)
+	data, ok := input.Body.(*managerPart)
 	if !ok {
 		return nil, errForeignPart
 	}
@@ -84,8 +84,8 @@ func (m *multipart) UploadPart(
 	}
 	input.ContentLength = new(data.Len())
 	input.ChecksumCRC32C, input.ContentMD5 = checksums(data.Part, m.useMD5)
-	options = append([]func(*s3.Options){sending(data.Part)}, options...)
-	output, err := remote.Fetch(ctx, m.service.patience, func() (*s3.UploadPartOutput, error) {
+	options = append([]func(*s3.Options){unsignedPayload}, options...)
+	output, err := remote.Retry(ctx, m.service.retries, func() (*s3.UploadPartOutput, error) {
 		input.Body = data.Open()
 		output, err := m.service.client.Get().UploadPart(ctx, input, options...)
 		return output, translate(err)
@@ -105,7 +105,7 @@ func (m *multipart) CompleteMultipartUpload(
 		return nil, errTooManyParts
 	}
 	input.MultipartUpload.Parts = input.MultipartUpload.Parts[:m.filled]
-	return remote.Fetch(ctx, m.service.patience, func() (*s3.CompleteMultipartUploadOutput, error) {
+	return remote.Retry(ctx, m.service.retries, func() (*s3.CompleteMultipartUploadOutput, error) {
 		output, err := m.service.client.Get().CompleteMultipartUpload(ctx, input, options...)
 		if err == nil && output.ETag == nil {
 			err = errUnconfirmed // S3 sends its 200 before it knows the outcome.
@@ -117,7 +117,7 @@ func (m *multipart) CompleteMultipartUpload(
 func (m *multipart) AbortMultipartUpload(
 	ctx context.Context, input *s3.AbortMultipartUploadInput, _ ...func(*s3.Options),
 ) (*s3.AbortMultipartUploadOutput, error) {
-	m.service.patience.CleanUp(ctx, func(ctx context.Context) error {
+	m.service.retries.CleanUp(ctx, func(ctx context.Context) error {
 		return m.service.Abort(ctx, store.Upload{Key: *input.Key, ID: *input.UploadId})
 	})
 	return &s3.AbortMultipartUploadOutput{}, nil

@@ -34,8 +34,8 @@ func (s *service) Read(ctx context.Context, key string, span remote.Span) (remot
 func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[store.Object], error) {
 	var page remote.Page[store.Object]
 	output, err := s.client.Get().ListObjectsV2(ctx, &s3.ListObjectsV2Input{
-		Bucket: s.bucket, Prefix: &query.Prefix, MaxKeys: &query.Limit, ContinuationToken: optional(query.Token),
-		Delimiter: optional(query.Delimiter),
+		Bucket: s.bucket, Prefix: &query.Prefix, MaxKeys: &query.Limit, ContinuationToken: remote.Optional(query.Token),
+		Delimiter: remote.Optional(query.Delimiter),
 	})
 	if err != nil {
 		return page, translate(err)
@@ -43,7 +43,7 @@ func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[sto
 	page.Next = aws.ToString(output.NextContinuationToken)
 	// The SDK reads any web page as an empty listing.
 	if output.IsTruncated == nil || *output.IsTruncated && page.Next == "" {
-		return page, remote.Refuse(http.StatusOK, "with something other than an S3 listing")
+		return page, remote.NewStatusError(http.StatusOK, "with something other than an S3 listing")
 	}
 	if answer, ok := awsmiddleware.GetRawResponse(output.ResultMetadata).(*smithyhttp.Response); ok {
 		s.isMinIO.Store(strings.HasPrefix(answer.Header.Get("Server"), "MinIO"))
@@ -55,11 +55,4 @@ func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[sto
 		page.Items = append(page.Items, store.Object{Key: aws.ToString(folder.Prefix)})
 	}
 	return page, nil
-}
-
-func optional(s string) *string {
-	if s == "" {
-		return nil
-	}
-	return &s
 }

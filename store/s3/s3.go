@@ -45,11 +45,11 @@ type Config struct {
 }
 
 type service struct {
-	client   *remote.Rotating[*s3.Client]
-	class    remote.Class
-	kmsKey   *string
-	bucket   *string
-	patience remote.Patience
+	client  *remote.Rotating[*s3.Client]
+	class   remote.Class
+	kmsKey  *string
+	bucket  *string
+	retries remote.RetryPolicy
 	// needsMD5 is set once the service has ignored a CRC32C.
 	needsMD5 atomic.Bool
 	// isMinIO is set once the service has said so.
@@ -73,30 +73,31 @@ func Open(ctx context.Context, c Config) (store.Store, error) {
 func open(ctx context.Context, c Config, settings aws.Config) (store.Store, error) {
 	name := "s3://" + c.Bucket
 	s := &service{
-		bucket: &c.Bucket, patience: remote.PatienceOf(ctx),
+		bucket: &c.Bucket, retries: remote.RetryPolicyOf(ctx),
 		class: remote.Class{Name: c.StorageClass, Suffix: c.ClassSuffix}, kmsKey: remote.Optional(c.KMSKey),
 	}
-	transport, err := remote.Trusting(s.patience, c.CAFile)
+	transport, err := remote.NewTransport(ctx, c.CAFile)
 	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", name, err)
 	}
 	settings.HTTPClient = remote.NewClient(transport)
-	if s.client, err = newClients(c, settings); err != nil {
+	s.client, err = newClients(ctx, c, settings)
+	if err != nil {
 		return nil, fmt.Errorf("open %s: %w: read the credentials file: %w", name, store.ErrDenied, err)
 	}
 	return remote.Open(ctx, s, remote.Config{
 		Name: name, Prefix: c.Prefix, CreateBucket: c.CreateBucket, MaxMemory: c.MaxMemory,
-		DeleteBatch: deleteBatch, Credentials: credentialsAdvice,
+		DeleteBatch: deleteBatch, Credentials: credentialsHint,
 	})
 }
 
 // newClients makes a whole new client for new keys, because the SDK's signer
 // goes on using an old secret for as long as the key's id stays the same.
-func newClients(c Config, settings aws.Config) (*remote.Rotating[*s3.Client], error) {
+func newClients(ctx context.Context, c Config, settings aws.Config) (*remote.Rotating[*s3.Client], error) {
 	if c.CredentialsFile == "" {
 		return remote.Fixed(newClient(c, settings)), nil
 	}
-	return remote.Rotate(c.CredentialsFile, func(content []byte) (*s3.Client, error) {
+	return remote.NewRotating(ctx, c.CredentialsFile, func(content []byte) (*s3.Client, error) {
 		keys, err := parseKeys(string(content), profile())
 		if err != nil {
 			return nil, err

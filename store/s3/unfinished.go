@@ -50,7 +50,8 @@ func (s *service) listUploads(ctx context.Context, prefix, token string) (remote
 	var page remote.Page[store.Upload]
 	key, id, _ := strings.Cut(token, markerSeparator)
 	input := &s3.ListMultipartUploadsInput{
-		Bucket: s.bucket, Prefix: optional(prefix), KeyMarker: optional(key), UploadIdMarker: optional(id),
+		Bucket: s.bucket, Prefix: remote.Optional(prefix),
+		KeyMarker: remote.Optional(key), UploadIdMarker: remote.Optional(id),
 	}
 	output, err := s.client.Get().ListMultipartUploads(ctx, input)
 	if err != nil {
@@ -66,8 +67,10 @@ func (s *service) listUploads(ctx context.Context, prefix, token string) (remote
 }
 
 func (s *service) Abort(ctx context.Context, upload store.Upload) error {
-	_, err := s.client.Get().AbortMultipartUpload(ctx, &s3.AbortMultipartUploadInput{Bucket: s.bucket, Key: &upload.Key, UploadId: &upload.ID})
-	if err = translate(err); errors.Is(err, store.ErrAborted) {
+	input := &s3.AbortMultipartUploadInput{Bucket: s.bucket, Key: &upload.Key, UploadId: &upload.ID}
+	_, err := s.client.Get().AbortMultipartUpload(ctx, input)
+	err = translate(err)
+	if errors.Is(err, store.ErrAborted) {
 		return nil
 	}
 	return err

@@ -13,7 +13,6 @@ import (
 
 	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/store/internal/parts"
-	"github.com/sediment-kafka/sediment/store/internal/remote"
 )
 
 func (s *service) Write(ctx context.Context, key string, data *parts.Part) error {
@@ -35,7 +34,7 @@ func (s *service) put(ctx context.Context, input *s3.PutObjectInput, data *parts
 	input.Bucket, input.Body, input.ContentLength = s.bucket, data.Open(), new(data.Len())
 	input.ChecksumCRC32C, input.ContentMD5 = checksums(data, s.needsMD5.Load())
 	input.ServerSideEncryption, input.SSEKMSKeyId = s.encryption()
-	output, err := s.client.Get().PutObject(ctx, input, sending(data))
+	output, err := s.client.Get().PutObject(ctx, input, unsignedPayload)
 	if err != nil {
 		return store.Absent, translate(err)
 	}
@@ -64,10 +63,7 @@ func checksums(data *parts.Part, needsMD5 bool) (crc32c, contentMD5 *string) {
 	return encode(binary.BigEndian.AppendUint32(nil, data.CRC32C())), nil
 }
 
-// sending saves a copy of data, and a pass of SHA-256. The signature covers the checksum.
-func sending(data *parts.Part) func(*s3.Options) {
-	return func(o *s3.Options) {
-		o.HTTPClient = remote.Sending(data, o.HTTPClient)
-		o.APIOptions = append(o.APIOptions, v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware)
-	}
+// unsignedPayload saves a pass of SHA-256. The signature covers the checksum.
+func unsignedPayload(o *s3.Options) {
+	o.APIOptions = append(o.APIOptions, v4.SwapComputePayloadSHA256ForUnsignedPayloadMiddleware)
 }

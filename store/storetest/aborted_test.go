@@ -37,7 +37,7 @@ func TestAPutThatIsAbortedSaysSo(t *testing.T) {
 	for _, name := range []string{"s3", "azure"} {
 		for when, match := range map[string]func(testenv.Request) bool{"midway": carriesLastPart, "at the end": completesUpload} {
 			t.Run(name+" "+when, func(t *testing.T) {
-				onServer(t, name, func(r *rig) {
+				onServer(t, name, func(r *fixture) {
 					r.reopen(time.Minute, storeurl.Options{MaxMemory: parts.Size}) // one part at a time
 					r.Inject(testenv.Rule{Times: 1, Match: match, Fault: func(e *testenv.Exchange) {
 						abortAll(t, r.direct)
@@ -56,7 +56,7 @@ func TestAPutThatIsAbortedSaysSo(t *testing.T) {
 
 // No sweep can find a session, but GCS ends one by itself.
 func TestAPutWhoseGCSSessionHasEndedSaysSo(t *testing.T) {
-	onServer(t, "gcs", func(r *rig) {
+	onServer(t, "gcs", func(r *fixture) {
 		for _, status := range []int{http.StatusNotFound, http.StatusGone, 499} {
 			for _, part := range []func(testenv.Request) bool{carriesFullPart, carriesLastPart} {
 				r.Inject(testenv.Rule{Times: 1, Match: part, Fault: testenv.Answer(status, "")})

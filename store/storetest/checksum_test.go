@@ -13,7 +13,7 @@ import (
 )
 
 func TestBytesThatChangeInTransitAreNeverStored(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		r.Inject(testenv.Rule{Match: carriesData, Fault: testenv.Corrupt})
 		require.Error(r, r.put("small", random(small)))
 		_, err := r.store.PutIf(r.Context(), "conditional", random(small), store.Absent)
@@ -26,7 +26,7 @@ func TestBytesThatChangeInTransitAreNeverStored(t *testing.T) {
 }
 
 func TestBytesThatChangedOnceAreSentAgain(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		hits := r.Inject(testenv.Rule{Times: 1, Match: carriesData, Fault: testenv.Corrupt})
 		data := random(small)
 		require.NoError(r, r.put("key", data))
@@ -37,7 +37,7 @@ func TestBytesThatChangedOnceAreSentAgain(t *testing.T) {
 
 // The emulator ignores this header, by which the real service refuses the upload.
 func TestTheLastPartCarriesTheWholeObjectsChecksumToGCS(t *testing.T) {
-	onServer(t, "gcs", func(r *rig) {
+	onServer(t, "gcs", func(r *fixture) {
 		data := random(large)
 		require.NoError(r, r.put("key", data))
 		sum := crc32.New(crc32.MakeTable(crc32.Castagnoli))
@@ -48,7 +48,7 @@ func TestTheLastPartCarriesTheWholeObjectsChecksumToGCS(t *testing.T) {
 }
 
 func TestAPartThatGCSDidNotKeepIsSentAgain(t *testing.T) {
-	onServer(t, "gcs", func(r *rig) {
+	onServer(t, "gcs", func(r *fixture) {
 		for _, part := range []func(testenv.Request) bool{carriesFullPart, carriesLastPart} {
 			r.Inject(testenv.Rule{Times: 1, Match: part, Fault: testenv.Answer(http.StatusPermanentRedirect, "")})
 		}

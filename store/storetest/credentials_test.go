@@ -22,7 +22,7 @@ func TestAWrongCredentialIsNamedAndNotShown(t *testing.T) {
 	wrong := base64.StdEncoding.EncodeToString([]byte("the wrong secret"))
 	for name, variable := range map[string]string{"s3": "AWS_SECRET_ACCESS_KEY", "azure": "AZURE_STORAGE_KEY"} {
 		t.Run(name, func(t *testing.T) {
-			r := newRig(t, name)
+			r := newFixture(t, name)
 			t.Setenv(variable, wrong)
 			err := r.openError(r.Bucket.URL)
 			require.ErrorIs(t, err, store.ErrDenied)
@@ -33,7 +33,7 @@ func TestAWrongCredentialIsNamedAndNotShown(t *testing.T) {
 }
 
 func TestUnreadableGoogleCredentialsAreNamed(t *testing.T) {
-	r := newRig(t, "gcs")
+	r := newFixture(t, "gcs")
 	require.Equal(t, os.DevNull, os.Getenv("GOOGLE_APPLICATION_CREDENTIALS"))
 	err := r.openError(strings.Replace(r.Bucket.URL, "http://", "https://", 1))
 	require.ErrorIs(t, err, store.ErrDenied)
@@ -41,7 +41,7 @@ func TestUnreadableGoogleCredentialsAreNamed(t *testing.T) {
 }
 
 func TestAConnectionStringGivesTheEndpointAndKey(t *testing.T) {
-	r := newRig(t, "azure")
+	r := newFixture(t, "azure")
 	container, endpoint := r.address()
 	t.Setenv("AZURE_STORAGE_CONNECTION_STRING", fmt.Sprintf("AccountName=%s;AccountKey=%s;BlobEndpoint=%s;",
 		os.Getenv("AZURE_STORAGE_ACCOUNT"), os.Getenv("AZURE_STORAGE_KEY"), endpoint))
@@ -50,7 +50,7 @@ func TestAConnectionStringGivesTheEndpointAndKey(t *testing.T) {
 }
 
 func TestAReadOnlySASReadsAndIsNeverShown(t *testing.T) {
-	r := newRig(t, "azure")
+	r := newFixture(t, "azure")
 	r.seed("key", []byte("x"))
 	container, _ := r.address()
 	key, err := azblob.NewSharedKeyCredential(os.Getenv("AZURE_STORAGE_ACCOUNT"), os.Getenv("AZURE_STORAGE_KEY"))

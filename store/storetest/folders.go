@@ -39,11 +39,11 @@ func listFolder(t *testing.T, s store.Store) {
 		require.NoError(t, err)
 		break // The runtime panics if the listing goes on.
 	}
-	var refusal error
-	for _, refusal = range lister.ListFolder(t.Context(), "a") {
-		require.Error(t, refusal)
+	var failure error
+	for _, failure = range lister.ListFolder(t.Context(), "a") {
+		require.Error(t, failure)
 	}
-	require.Error(t, refusal, "a prefix without its slash is no folder")
+	require.Error(t, failure, "a prefix without its slash is no folder")
 }
 
 // manyFolders takes more than one page, with objects on both sides of the folders.

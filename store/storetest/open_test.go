@@ -21,19 +21,19 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-func (r *rig) openError(rawURL string) error {
+func (r *fixture) openError(rawURL string) error {
 	_, err := storeurl.Open(r.Context(), rawURL, storeurl.Options{Write: true})
 	return err
 }
 
-func (r *rig) address() (bucket, endpoint string) {
+func (r *fixture) address() (bucket, endpoint string) {
 	u, err := url.Parse(r.Bucket.URL)
 	require.NoError(r, err)
 	return u.Host, u.Query().Get("endpoint")
 }
 
 func TestOpeningAMissingBucketSaysHowToCreateIt(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		err := r.openError(strings.Replace(r.Bucket.URL, "://test-", "://missing-", 1))
 		require.ErrorIs(r, err, store.ErrNoBucket)
 		require.ErrorContains(r, err, "--create-bucket")
@@ -41,7 +41,7 @@ func TestOpeningAMissingBucketSaysHowToCreateIt(t *testing.T) {
 }
 
 func TestABucketThatVanishesIsNeverAMissingKey(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		r.Inject(testenv.Rule{Fault: map[string]testenv.Fault{
 			"s3":    testenv.Answer(http.StatusNotFound, "<Error><Code>NoSuchBucket</Code></Error>"),
 			"azure": testenv.Answer(http.StatusNotFound, "<Error><Code>ContainerNotFound</Code></Error>"),
@@ -63,7 +63,7 @@ func TestABucketThatVanishesIsNeverAMissingKey(t *testing.T) {
 }
 
 func TestOpeningOnlyReads(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		r.reopen(time.Minute, storeurl.Options{CreateBucket: true, Write: true})
 		require.NotEmpty(r, r.Requests())
 		for _, request := range r.Requests() {
@@ -73,7 +73,7 @@ func TestOpeningOnlyReads(t *testing.T) {
 }
 
 func TestAWrongEndpointIsNamed(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		for _, fault := range []testenv.Fault{
 			testenv.Outage,
 			testenv.Answer(http.StatusOK, "<html><body>It works</body></html>"),
@@ -87,7 +87,7 @@ func TestAWrongEndpointIsNamed(t *testing.T) {
 }
 
 func TestAnUntrustedCertificateIsNamedAndABundleMendsIt(t *testing.T) {
-	r := newRig(t, "s3")
+	r := newFixture(t, "s3")
 	_, endpoint := r.address()
 	target, err := url.Parse(endpoint)
 	require.NoError(t, err)

@@ -17,13 +17,13 @@ import (
 )
 
 // with opens the store again, with more in its URL's query.
-func (r *rig) with(query string) {
+func (r *fixture) with(query string) {
 	r.Bucket.URL += "&" + query
 	r.reopen(time.Minute, storeurl.Options{})
 }
 
 // writes returns the writing requests that f makes.
-func (r *rig) writes(f func() error) (requests []testenv.Request) {
+func (r *fixture) writes(f func() error) (requests []testenv.Request) {
 	r.Helper()
 	seen := make(chan testenv.Request, 100)
 	r.Inject(testenv.Rule{Match: isWrite, Fault: func(e *testenv.Exchange) {
@@ -40,7 +40,7 @@ func (r *rig) writes(f func() error) (requests []testenv.Request) {
 }
 
 // eachWrite makes each kind of write, and says whether it was of records.
-func (r *rig) eachWrite(check func(key string, records bool, requests []testenv.Request)) {
+func (r *fixture) eachWrite(check func(key string, records bool, requests []testenv.Request)) {
 	for key, size := range map[string]int{"small.log": small, "large.log": large, "a.index": small} {
 		check(key, key != "a.index", r.writes(func() error { return r.put(key, make([]byte, size)) }))
 	}
@@ -51,7 +51,7 @@ func (r *rig) eachWrite(check func(key string, records bool, requests []testenv.
 }
 
 // answered returns the headers with which the server answers a read of key.
-func (r *rig) answered(key string) http.Header {
+func (r *fixture) answered(key string) http.Header {
 	headers := make(chan http.Header, 1)
 	r.Inject(testenv.Rule{Times: 1, Fault: func(e *testenv.Exchange) {
 		response := e.Forward()
@@ -75,7 +75,7 @@ func says(text string) func(testenv.Request) bool {
 }
 
 func TestOnlyRecordsGetTheStorageClass(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		choice := map[string][2]string{
 			"s3": {"storage_class", "REDUCED_REDUNDANCY"}, "azure": {"access_tier", "Cool"}, "gcs": {"storage_class", "NEARLINE"},
 		}[r.name]
@@ -90,7 +90,7 @@ func TestOnlyRecordsGetTheStorageClass(t *testing.T) {
 }
 
 func TestMinIOEncryptsEveryObjectWithTheKMSKey(t *testing.T) {
-	onServer(t, "s3", func(r *rig) {
+	onServer(t, "s3", func(r *fixture) {
 		r.with("kms_key=test-key")
 		r.eachWrite(func(key string, _ bool, _ []testenv.Request) {
 			require.Contains(r, r.answered(key).Get("X-Amz-Server-Side-Encryption-Aws-Kms-Key-Id"), "test-key", key)
@@ -107,7 +107,7 @@ func TestMinIOEncryptsEveryObjectWithTheKMSKey(t *testing.T) {
 
 // The emulators do not encrypt, so these show only what is asked for.
 func TestAzureIsToldTheScopeInEveryWrite(t *testing.T) {
-	onServer(t, "azure", func(r *rig) {
+	onServer(t, "azure", func(r *fixture) {
 		r.with("encryption_scope=own-scope")
 		r.eachWrite(func(key string, _ bool, requests []testenv.Request) {
 			for _, request := range requests {
@@ -118,7 +118,7 @@ func TestAzureIsToldTheScopeInEveryWrite(t *testing.T) {
 }
 
 func TestGCSIsToldTheKMSKeyOfEveryObject(t *testing.T) {
-	onServer(t, "gcs", func(r *rig) {
+	onServer(t, "gcs", func(r *fixture) {
 		const name = "projects/p/locations/l/keyRings/r/cryptoKeys/k"
 		r.with("kms_key=" + name)
 		r.eachWrite(func(key string, _ bool, requests []testenv.Request) {

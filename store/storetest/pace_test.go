@@ -26,7 +26,7 @@ func (p *paced) Pace() func(int) (int, error) {
 }
 
 func TestEveryByteThatIsSentPassesThePace(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		for _, size := range []int{small, large} {
 			r.Inject(testenv.Rule{Times: 1, Fault: testenv.Answer(http.StatusServiceUnavailable, ""), Match: func(r testenv.Request) bool {
 				return carriesData(r) && !carriesFullPart(r)

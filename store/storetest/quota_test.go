@@ -11,7 +11,7 @@ import (
 )
 
 func TestAFullBucketSaysWhatToDo(t *testing.T) {
-	onServer(t, "s3", func(r *rig) {
+	onServer(t, "s3", func(r *fixture) {
 		for code, status := range map[string]int{
 			"XMinioAdminBucketQuotaExceeded": http.StatusBadRequest,
 			"QuotaExceeded":                  http.StatusForbidden,

@@ -14,7 +14,7 @@ import (
 )
 
 func TestABodyThatKeepsBreakingOffIsResumed(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		data := random(small)
 		r.seed("key", data)
 		hits := r.Inject(testenv.Rule{Fault: testenv.CutBody(1000)})
@@ -26,7 +26,7 @@ func TestABodyThatKeepsBreakingOffIsResumed(t *testing.T) {
 }
 
 func TestAStalledOrCutBodyIsFetchedAgain(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		data := random(small)
 		r.seed("key", data)
 		r.reopen(time.Second, storeurl.Options{})
@@ -47,7 +47,7 @@ func TestAStalledOrCutBodyIsFetchedAgain(t *testing.T) {
 }
 
 func TestABodyThatNeverComesIsNotAShortObject(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		r.seed("key", random(small))
 		hits := r.Inject(testenv.Rule{Fault: testenv.CutBody(0)})
 		_, _, errGet := r.store.Get(r.Context(), "key")
@@ -61,7 +61,7 @@ func TestABodyThatNeverComesIsNotAShortObject(t *testing.T) {
 }
 
 func TestAResumedReadDoesNotMixTwoObjects(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		r.seed("key", random(small))
 		r.Inject(testenv.Rule{Times: 1, Fault: testenv.CutBody(1000)})
 		body, err := r.store.GetRange(r.Context(), "key", 0, small)
@@ -74,7 +74,7 @@ func TestAResumedReadDoesNotMixTwoObjects(t *testing.T) {
 }
 
 func TestAServerThatIgnoresTheRangeIsAnError(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		r.Inject(testenv.Rule{Fault: testenv.Answer(http.StatusOK, "the whole object")})
 		_, err := r.readRange("key", 4, 5)
 		require.Error(r, err)
@@ -82,7 +82,7 @@ func TestAServerThatIgnoresTheRangeIsAnError(t *testing.T) {
 }
 
 func TestAnEmptyPageDoesNotEndAListing(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		pages := map[string][2]string{
 			"s3": {
 				`<ListBucketResult><IsTruncated>true</IsTruncated><NextContinuationToken>more</NextContinuationToken></ListBucketResult>`,

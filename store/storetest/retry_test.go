@@ -43,7 +43,7 @@ func operations(ctx context.Context, s store.Store) map[string]func() error {
 }
 
 func TestThrottledRequestsAreRetried(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		r.seed("key", []byte("x"))
 		for name, operation := range operations(r.Context(), r.store) {
 			r.Inject(testenv.Rule{Times: 1, Fault: testenv.Answer(http.StatusServiceUnavailable, "<Error><Code>SlowDown</Code></Error>")})
@@ -56,7 +56,7 @@ func TestThrottledRequestsAreRetried(t *testing.T) {
 }
 
 func TestEveryStepOfALargeUploadIsRetried(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		busy := testenv.Answer(http.StatusServiceUnavailable, "")
 		seen := map[string]bool{}
 		hits := r.Inject(testenv.Rule{Fault: busy, Match: func(request testenv.Request) bool {
@@ -72,7 +72,7 @@ func TestEveryStepOfALargeUploadIsRetried(t *testing.T) {
 }
 
 func TestARacingConditionalWriteIsRetried(t *testing.T) {
-	onServer(t, "s3", func(r *rig) {
+	onServer(t, "s3", func(r *fixture) {
 		r.Inject(testenv.Rule{Times: 2, Fault: testenv.Answer(http.StatusConflict, "<Error><Code>ConditionalRequestConflict</Code></Error>")})
 		_, err := r.store.PutIf(r.Context(), "key", []byte("x"), store.Absent)
 		require.NoError(r, err)
@@ -81,7 +81,7 @@ func TestARacingConditionalWriteIsRetried(t *testing.T) {
 }
 
 func TestAnOutageIsAnErrorOfNoKnownKind(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		r.seed("key", []byte("x"))
 		for _, fault := range []testenv.Fault{testenv.Outage, testenv.Answer(http.StatusBadGateway, "<html>")} {
 			r.Heal()
@@ -99,7 +99,7 @@ func TestAnOutageIsAnErrorOfNoKnownKind(t *testing.T) {
 }
 
 func TestADenialIsNotRetried(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		hits := r.Inject(testenv.Rule{Fault: testenv.Answer(http.StatusForbidden, "")})
 		require.ErrorIs(r, r.put("key", nil), store.ErrDenied)
 		require.Equal(r, 1, hits())
@@ -107,7 +107,7 @@ func TestADenialIsNotRetried(t *testing.T) {
 }
 
 func TestASilentServerTimesOut(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		r.reopen(time.Second, storeurl.Options{})
 		hits := r.Inject(testenv.Rule{Times: 1, Fault: testenv.Silence})
 		require.NoError(r, r.put("key", []byte("x")))
@@ -117,7 +117,7 @@ func TestASilentServerTimesOut(t *testing.T) {
 }
 
 func TestNowIsTheServersTime(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		want := time.Date(2001, 2, 3, 4, 5, 6, 0, time.UTC)
 		r.Inject(testenv.Rule{Times: 1, Fault: func(e *testenv.Exchange) {
 			answer := e.Forward()

@@ -25,7 +25,7 @@ import (
 )
 
 // replace points path at new content, as Kubernetes does with a Secret.
-func (r *rig) replace(path, content string) {
+func (r *fixture) replace(path, content string) {
 	target := filepath.Join(r.TempDir(), "content")
 	require.NoError(r, os.WriteFile(target, []byte(content), 0o600))
 	require.NoError(r, os.Symlink(target, path+".new"))
@@ -33,7 +33,7 @@ func (r *rig) replace(path, content string) {
 }
 
 // credentials returns a file with the server's secret, or with a wrong one under the same name.
-func (r *rig) credentials(right bool) string {
+func (r *fixture) credentials(right bool) string {
 	format, name, secret := "[default]\r\naws_access_key_id = %s\r\naws_secret_access_key = %s\r\n", "AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY"
 	if r.name == "azure" {
 		format, name, secret = "\ufeffAccountName=%s; accountkey=%s\r\n", "AZURE_STORAGE_ACCOUNT", "AZURE_STORAGE_KEY"
@@ -44,7 +44,17 @@ func (r *rig) credentials(right bool) string {
 	return fmt.Sprintf(format, os.Getenv(name), os.Getenv(secret))
 }
 
-func onS3AndAzure(t *testing.T, test func(*rig)) {
+func (r *fixture) requireBrokenFileIsLogged(file string) {
+	r.Helper()
+	require.Empty(r, r.log.String())
+	r.replace(file, "a stray secret")
+	require.NoError(r, r.put("key", nil), "the last good file stays in use")
+	require.Contains(r, r.log.String(), `"level":"warn"`)
+	require.Contains(r, r.log.String(), file)
+	require.NotContains(r, r.log.String(), "stray")
+}
+
+func onS3AndAzure(t *testing.T, test func(*fixture)) {
 	t.Parallel()
 	for _, name := range []string{"s3", "azure"} {
 		t.Run(name, func(t *testing.T) { onServer(t, name, test) })
@@ -52,7 +62,7 @@ func onS3AndAzure(t *testing.T, test func(*rig)) {
 }
 
 func TestCredentialsRotateWithoutReopening(t *testing.T) {
-	onS3AndAzure(t, func(r *rig) {
+	onS3AndAzure(t, func(r *fixture) {
 		file := filepath.Join(r.TempDir(), "credentials")
 		require.ErrorContains(r, r.openError(r.Bucket.URL+"&credentials_file="+file), file)
 		r.replace(file, "a stray secret")
@@ -62,8 +72,7 @@ func TestCredentialsRotateWithoutReopening(t *testing.T) {
 
 		r.replace(file, r.credentials(true))
 		r.with("credentials_file=" + file)
-		r.replace(file, "")
-		require.NoError(r, r.put("key", nil), "a broken file leaves the last good one in use")
+		r.requireBrokenFileIsLogged(file)
 		r.replace(file, r.credentials(false))
 		require.ErrorIs(r, r.put("key", nil), store.ErrDenied)
 		r.replace(file, r.credentials(true))
@@ -72,20 +81,21 @@ func TestCredentialsRotateWithoutReopening(t *testing.T) {
 }
 
 func TestTheSharedCredentialsFileOfAWSRotatesToo(t *testing.T) {
-	r := newRig(t, "s3")
+	r := newFixture(t, "s3")
 	file, wrong := filepath.Join(t.TempDir(), "credentials"), r.credentials(false)
 	r.replace(file, r.credentials(true))
 	t.Setenv("AWS_SHARED_CREDENTIALS_FILE", file)
 	t.Setenv("AWS_ACCESS_KEY_ID", "")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "")
 	r.reopen(time.Minute, storeurl.Options{})
+	r.requireBrokenFileIsLogged(file)
 	r.replace(file, wrong)
 	require.ErrorIs(t, r.put("key", nil), store.ErrDenied)
 }
 
 // secured puts TLS in front of the store. Requests for a key named "stalled"
 // are never read. renew gives it a certificate of a new authority, which is returned as PEM.
-func (r *rig) secured() (renew func() string) {
+func (r *fixture) secured() (renew func() string) {
 	_, endpoint := r.address()
 	target, err := url.Parse(endpoint)
 	require.NoError(r, err)
@@ -115,7 +125,7 @@ func (r *rig) secured() (renew func() string) {
 }
 
 func TestAPrivateAuthorityIsTrustedAndRotates(t *testing.T) {
-	onS3AndAzure(t, func(r *rig) {
+	onS3AndAzure(t, func(r *fixture) {
 		renew, file := r.secured(), filepath.Join(r.TempDir(), "ca.pem")
 		first := renew()
 		require.ErrorContains(r, r.openError(r.Bucket.URL), "ca_file")
@@ -124,6 +134,7 @@ func TestAPrivateAuthorityIsTrustedAndRotates(t *testing.T) {
 		r.replace(file, first)
 		require.ErrorContains(r, r.openError(strings.Replace(r.Bucket.URL, "127.0.0.1", "localhost", 1)+"&ca_file="+file), "localhost")
 		r.with("ca_file=" + file)
+		r.requireBrokenFileIsLogged(file)
 
 		second := renew()
 		require.ErrorContains(r, r.put("key", nil), "unknown authority")
@@ -135,7 +146,7 @@ func TestAPrivateAuthorityIsTrustedAndRotates(t *testing.T) {
 }
 
 func TestABodyThatTLSCannotSendTimesOut(t *testing.T) {
-	onServer(t, "s3", func(r *rig) {
+	onServer(t, "s3", func(r *fixture) {
 		file := filepath.Join(r.TempDir(), "ca.pem")
 		r.replace(file, r.secured()())
 		r.with("ca_file=" + file)

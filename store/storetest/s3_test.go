@@ -19,7 +19,7 @@ func isCompletion(r testenv.Request) bool {
 }
 
 func TestAnErrorInsideA200FailsACompletion(t *testing.T) {
-	onServer(t, "s3", func(r *rig) {
+	onServer(t, "s3", func(r *fixture) {
 		for _, body := range []string{"  <Error><Code>InternalError</Code></Error>", "", "<CompleteMultipartUploadResult/>"} {
 			r.Heal()
 			r.Inject(testenv.Rule{Match: isCompletion, Fault: testenv.Answer(http.StatusOK, body)})
@@ -30,7 +30,7 @@ func TestAnErrorInsideA200FailsACompletion(t *testing.T) {
 }
 
 func TestAnErrorInsideA200FailsADelete(t *testing.T) {
-	onServer(t, "s3", func(r *rig) {
+	onServer(t, "s3", func(r *fixture) {
 		failure := func(code string) testenv.Fault {
 			return testenv.Answer(http.StatusOK, "<DeleteResult><Error><Key>archive/b</Key><Code>"+code+"</Code></Error></DeleteResult>")
 		}
@@ -47,7 +47,7 @@ func TestAnErrorInsideA200FailsADelete(t *testing.T) {
 }
 
 func TestS3GetsChecksumsInHeadersAndNoSignedPayload(t *testing.T) {
-	onServer(t, "s3", func(r *rig) {
+	onServer(t, "s3", func(r *fixture) {
 		require.NoError(r, r.put("small", random(small)))
 		require.NoError(r, r.put("large", random(large)))
 		var puts int
@@ -64,7 +64,7 @@ func TestS3GetsChecksumsInHeadersAndNoSignedPayload(t *testing.T) {
 }
 
 func TestABatchDeleteIsSmallEnoughAndHasOnlyContentMD5(t *testing.T) {
-	onServer(t, "s3", func(r *rig) {
+	onServer(t, "s3", func(r *fixture) {
 		r.Inject(testenv.Rule{Fault: testenv.Answer(http.StatusBadRequest, ""), Match: func(r testenv.Request) bool {
 			return r.Header.Get("Content-Md5") == "" || r.Header.Get("X-Amz-Checksum-Crc32") != "" ||
 				strings.Count(string(r.Body), "<Key>") > 1000
@@ -78,7 +78,7 @@ func TestABatchDeleteIsSmallEnoughAndHasOnlyContentMD5(t *testing.T) {
 }
 
 func TestAServerThatIgnoresCRC32CGetsMD5(t *testing.T) {
-	onServer(t, "s3", func(r *rig) {
+	onServer(t, "s3", func(r *fixture) {
 		r.Inject(testenv.Rule{Times: 1, Fault: func(e *testenv.Exchange) {
 			answer := e.Forward()
 			answer.Header.Del("X-Amz-Checksum-Crc32c")
@@ -98,7 +98,7 @@ func TestAServerThatIgnoresCRC32CGetsMD5(t *testing.T) {
 }
 
 func TestAVersionOfAMissingKeyIsAConflictOnS3(t *testing.T) {
-	onServer(t, "s3", func(r *rig) {
+	onServer(t, "s3", func(r *fixture) {
 		r.Inject(testenv.Rule{Fault: testenv.Answer(http.StatusNotFound, "<Error><Code>NoSuchKey</Code></Error>")})
 		_, err := r.store.PutIf(r.Context(), "key", nil, `"1"`)
 		require.ErrorIs(r, err, store.ErrConflict)
@@ -106,7 +106,7 @@ func TestAVersionOfAMissingKeyIsAConflictOnS3(t *testing.T) {
 }
 
 func TestTheBucketsRegionIsFollowedUnlessOneIsGiven(t *testing.T) {
-	onServer(t, "s3", func(r *rig) {
+	onServer(t, "s3", func(r *fixture) {
 		elsewhere := func(r testenv.Request) bool { return !strings.Contains(r.Header.Get("Authorization"), "/eu-west-3/") }
 		r.Inject(testenv.Rule{Match: elsewhere, Fault: func(e *testenv.Exchange) {
 			e.Reply(testenv.Response{Status: http.StatusMovedPermanently, Header: http.Header{"X-Amz-Bucket-Region": {"eu-west-3"}}})
@@ -119,7 +119,7 @@ func TestTheBucketsRegionIsFollowedUnlessOneIsGiven(t *testing.T) {
 }
 
 func TestUnfinishedUploadsArePagedByBothMarkers(t *testing.T) {
-	onServer(t, "s3", func(r *rig) {
+	onServer(t, "s3", func(r *fixture) {
 		r.Inject(testenv.Rule{Times: 1, Fault: func(e *testenv.Exchange) {
 			answer := e.Forward()
 			answer.Header.Set("Server", "AmazonS3")

@@ -12,7 +12,7 @@ import (
 )
 
 func TestAWriteWhoseAnswerIsLostConflictsWithItself(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		version := store.Absent
 		for _, data := range []string{"created", "replaced"} {
 			r.Inject(testenv.Rule{Times: 1, Fault: testenv.LoseAnswer})
@@ -26,7 +26,7 @@ func TestAWriteWhoseAnswerIsLostConflictsWithItself(t *testing.T) {
 }
 
 func TestCleaningUpAfterALostCompletionKeepsTheObject(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		hits := r.Inject(testenv.Rule{Fault: testenv.LoseAnswer, Match: func(request testenv.Request) bool {
 			query := request.URL.Query()
 			return request.Method == http.MethodPost && query.Has("uploadId") ||
@@ -41,7 +41,7 @@ func TestCleaningUpAfterALostCompletionKeepsTheObject(t *testing.T) {
 }
 
 func TestAWriteThatLandsLateCannotUndoANewerOne(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		first, err := r.store.PutIf(r.Context(), "key", []byte("first"), store.Absent)
 		require.NoError(r, err)
 		for _, expected := range []store.Version{store.Absent, first} {
@@ -69,7 +69,7 @@ func TestAWriteThatLandsLateCannotUndoANewerOne(t *testing.T) {
 }
 
 func TestTheProbeRefusesAServerThatAcceptsEveryWrite(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		// The conditions are signed, so the proxy cannot remove them. It hides the refusal.
 		accepted := map[string]testenv.Response{
 			"s3":    {Status: http.StatusOK, Header: http.Header{"Etag": {`"1"`}}},
@@ -89,7 +89,7 @@ func TestTheProbeRefusesAServerThatAcceptsEveryWrite(t *testing.T) {
 }
 
 func TestTheProbePassesWhenEveryWinnersAnswerIsLost(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		r.Inject(testenv.Rule{Match: func(r testenv.Request) bool { return isWrite(r) && !r.URL.Query().Has("delete") }, Fault: func(e *testenv.Exchange) {
 			answer := e.Forward()
 			if answer.Status < http.StatusMultipleChoices {

@@ -20,7 +20,7 @@ import (
 )
 
 func TestASmallObjectTakesOneRequestWhateverItsLimit(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		before := len(r.Requests())
 		require.NoError(r, r.store.Put(r.Context(), "key", bytes.NewReader(random(small)), 1<<30))
 		require.Len(r, r.Requests(), before+1)
@@ -31,7 +31,7 @@ func TestPartsGoInParallel(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"s3", "azure"} {
 		t.Run(name, func(t *testing.T) {
-			onServer(t, name, func(r *rig) {
+			onServer(t, name, func(r *fixture) {
 				// The first part is held until the second has arrived.
 				arrived := make(chan struct{})
 				r.Inject(testenv.Rule{Times: 1, Match: carriesLastPart, Fault: func(e *testenv.Exchange) {
@@ -54,7 +54,7 @@ func TestPartsGoInParallel(t *testing.T) {
 }
 
 func TestManyUploadsShareMemoryForOnePart(t *testing.T) {
-	onEachServer(t, func(r *rig) {
+	onEachServer(t, func(r *fixture) {
 		r.reopen(time.Minute, storeurl.Options{MaxMemory: parts.Size})
 		// Each of these must give its memory back, or the rest wait for ever.
 		for _, part := range []func(testenv.Request) bool{isWrite, carriesFullPart, carriesLastPart} {
@@ -87,7 +87,7 @@ func (g gated) Read(p []byte) (int, error) {
 }
 
 // abandon leaves an upload as a crash would: with one part, and not cleaned up.
-func (r *rig) abandon(key string) {
+func (r *fixture) abandon(key string) {
 	sent := make(chan struct{})
 	done := sync.OnceFunc(func() { close(sent) })
 	r.Inject(testenv.Rule{Match: carriesFullPart, Fault: func(e *testenv.Exchange) {
@@ -104,7 +104,7 @@ func TestAnAbandonedUploadIsListedAndAborted(t *testing.T) {
 	t.Parallel()
 	for _, name := range []string{"s3", "azure"} {
 		t.Run(name, func(t *testing.T) {
-			onServer(t, name, func(r *rig) {
+			onServer(t, name, func(r *fixture) {
 				r.seed("a/empty", nil)
 				r.abandon("a/b/key")
 				require.Equal(r, []string{"a/empty"}, r.keys(r.direct))
@@ -113,7 +113,7 @@ func TestAnAbandonedUploadIsListedAndAborted(t *testing.T) {
 				require.Equal(r, "a/b/key", uploads[0].Key)
 				require.Equal(r, uploads, r.unfinished("a/b/"))
 				require.Empty(r, r.unfinished("a/c/"))
-				require.Empty(r, newRig(t, name).unfinished(""), "another bucket")
+				require.Empty(r, newFixture(t, name).unfinished(""), "another bucket")
 
 				for range 2 {
 					require.NoError(r, r.store.Abort(r.Context(), uploads[0]))
@@ -129,7 +129,7 @@ func TestAnAbandonedUploadIsListedAndAborted(t *testing.T) {
 }
 
 func TestAnAbortThatBreaksOffOnAzureLeavesNoObject(t *testing.T) {
-	onServer(t, "azure", func(r *rig) {
+	onServer(t, "azure", func(r *fixture) {
 		r.abandon("key")
 		r.Inject(testenv.Rule{Fault: testenv.Outage, Match: func(r testenv.Request) bool { return r.Method == http.MethodDelete }})
 		require.Error(r, r.store.Abort(r.Context(), r.unfinished("")[0]))
@@ -141,7 +141,7 @@ func TestAnAbortThatBreaksOffOnAzureLeavesNoObject(t *testing.T) {
 }
 
 func TestAFailedUploadCancelsItsGCSSession(t *testing.T) {
-	onServer(t, "gcs", func(r *rig) {
+	onServer(t, "gcs", func(r *fixture) {
 		body := io.MultiReader(bytes.NewReader(make([]byte, parts.Size)), iotest.ErrReader(iotest.ErrTimeout))
 		require.ErrorIs(r, r.store.Put(r.Context(), "key", body, large), iotest.ErrTimeout)
 		require.True(r, slices.ContainsFunc(r.Requests(), func(r testenv.Request) bool {

@@ -1,29 +1,35 @@
 package parts
 
 import (
+	"runtime"
 	"sync"
 	"time"
 )
 
-// restAfter is how long an arena stands unused before it gives its pages back.
-const restAfter = 30 * time.Second
+// idleTimeout is how long an arena stands unused before it gives its pages back.
+const idleTimeout = 30 * time.Second
 
-// arena hands out chunks, the most recently used first. Where it can, it keeps
-// them outside the heap, which the collector lets grow to twice what is live.
+// arena hands out chunks, the most recently used first. Where it can, it keeps them outside
+// the heap, which the collector lets grow to twice what is live. BenchmarkArena shows the saving.
 type arena struct {
-	size      int64
-	reserving sync.Once
-	memory    []byte
+	memory []byte // nil if the chunks are in the heap
 
-	mu      sync.Mutex
-	free    []*chunk
-	carved  int // how many chunks have been cut from memory
-	usedAt  time.Time
-	resting bool // a timer is on its way
+	mu        sync.Mutex
+	free      []*chunk
+	allocated int // counts the chunks that are free or in use
+	idle      *time.Timer
 }
 
-// take never runs out, since the pool's budget is the arena's size.
-func (a *arena) take() *chunk {
+func newArena(size int64) *arena {
+	a := &arena{memory: mmap(size)}
+	if a.memory != nil {
+		runtime.AddCleanup(a, munmap, a.memory)
+	}
+	return a
+}
+
+// get never runs out, since the pool's budget is the arena's size.
+func (a *arena) get() *chunk {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if last := len(a.free) - 1; last >= 0 {
@@ -31,41 +37,30 @@ func (a *arena) take() *chunk {
 		a.free = a.free[:last]
 		return c
 	}
-	if a.carved++; !a.mapped() {
+	a.allocated++
+	if a.memory == nil {
 		return new(chunk)
 	}
-	c := (*chunk)(a.memory[(a.carved-1)*chunkSize:])
-	populate(c[:])
-	return c
+	return (*chunk)(a.memory[(a.allocated-1)*chunkSize:])
 }
 
-// mapped reports whether the chunks are outside the heap. The first call decides.
-func (a *arena) mapped() bool {
-	a.reserving.Do(func() { a.memory = a.reserve() })
-	return a.memory != nil
-}
-
-func (a *arena) give(chunks [][]byte) {
+func (a *arena) put(chunks [][]byte) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	for _, c := range chunks {
 		a.free = append(a.free, (*chunk)(c[:chunkSize]))
 	}
-	if a.usedAt = time.Now(); !a.resting {
-		a.resting = true
-		time.AfterFunc(restAfter, a.rest)
+	if a.idle != nil {
+		a.idle.Stop()
 	}
+	a.idle = time.AfterFunc(idleTimeout, a.releaseIfUnused)
 }
 
-func (a *arena) rest() {
+func (a *arena) releaseIfUnused() {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	if wait := restAfter - time.Since(a.usedAt); wait > 0 {
-		time.AfterFunc(wait, a.rest)
-		return
-	}
-	if a.resting = false; len(a.free) == a.carved {
+	if len(a.free) == a.allocated {
 		discard(a.memory)
-		a.free, a.carved = nil, 0
+		a.free, a.allocated = nil, 0
 	}
 }

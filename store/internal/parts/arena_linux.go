@@ -1,23 +1,15 @@
 package parts
 
-import (
-	"runtime"
+import "golang.org/x/sys/unix"
 
-	"golang.org/x/sys/unix"
-)
-
-// reserve maps the arena's memory, for as long as the arena lives, or returns nil.
-// It asks for no huge pages: finding those can make the kernel reclaim the broker's cache.
-func (a *arena) reserve() []byte {
-	memory, err := unix.Mmap(-1, 0, int(a.size), unix.PROT_READ|unix.PROT_WRITE, unix.MAP_PRIVATE|unix.MAP_ANON|unix.MAP_NORESERVE)
-	if err != nil {
-		return nil
-	}
-	runtime.AddCleanup(a, func(memory []byte) { _ = unix.Munmap(memory) }, memory)
+// mmap returns memory that takes no pages until it is written, or nil. It asks
+// for no huge pages: finding those can make the kernel reclaim the broker's cache.
+func mmap(size int64) []byte {
+	const flags = unix.MAP_PRIVATE | unix.MAP_ANON | unix.MAP_NORESERVE
+	memory, _ := unix.Mmap(-1, 0, int(size), unix.PROT_READ|unix.PROT_WRITE, flags) // The heap serves instead.
 	return memory
 }
 
-func discard(memory []byte) { _ = unix.Madvise(memory, unix.MADV_DONTNEED) }
+func munmap(memory []byte) { _ = unix.Munmap(memory) }
 
-// populate saves a fault for each page, from Linux 5.14 on.
-func populate(memory []byte) { _ = unix.Madvise(memory, unix.MADV_POPULATE_WRITE) }
+func discard(memory []byte) { _ = unix.Madvise(memory, unix.MADV_DONTNEED) }

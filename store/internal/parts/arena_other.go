@@ -2,8 +2,8 @@
 
 package parts
 
-func (*arena) reserve() []byte { return nil }
+func mmap(int64) []byte { return nil }
+
+func munmap([]byte) {}
 
 func discard([]byte) {}
-
-func populate([]byte) {}

@@ -6,8 +6,8 @@ import (
 	"hash"
 	"hash/crc32"
 	"io"
+	"slices"
 	"sync"
-	"sync/atomic"
 )
 
 var (
@@ -27,20 +27,14 @@ type Part struct {
 	mu       sync.RWMutex
 	chunks   [][]byte
 	released bool
-
-	// mapped means that the chunks are whole pages outside the heap.
-	mapped  bool
-	pledges atomic.Int32
 }
 
 // Of returns data as a part, without copying it.
 func Of(data []byte) *Part {
-	p := &Part{size: int64(len(data)), free: func() {}, pace: unpaced, crc: crc32.Checksum(data, castagnoli)}
-	for len(data) > 0 {
-		n := min(len(data), chunkSize)
-		p.chunks, data = append(p.chunks, data[:n]), data[n:]
+	return &Part{
+		size: int64(len(data)), chunks: slices.Collect(slices.Chunk(data, chunkSize)),
+		free: func() {}, pace: unpaced, crc: crc32.Checksum(data, castagnoli),
 	}
-	return p
 }
 
 // Len returns the number of bytes.
@@ -98,25 +92,32 @@ func (p *Part) Sum(h hash.Hash) []byte {
 	return h.Sum(nil)
 }
 
-// Pledge lets a socket refer to the part's pages in place of a copy, or reports
-// false. Call redeem once the peer has all the bytes. Without that, the pages
-// are left to the kernel and never filled again, since it may yet send them.
-func (p *Part) Pledge() (redeem func(), ok bool) {
-	p.pledges.Add(1)
-	return func() { p.pledges.Add(-1) }, p.mapped
-}
-
 // Release gives the memory back. Later calls do nothing.
 func (p *Part) Release() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.released {
-		return
+	if !p.released {
+		p.released = true
+		p.free()
 	}
-	if p.released = true; p.mapped && p.pledges.Load() > 0 {
-		for _, c := range p.chunks {
-			discard(c[:chunkSize])
+}
+
+// Open returns a reader of its own, which reads the part from its start and at its pace.
+func (p *Part) Open() io.ReadSeeker { return &reader{io.NewSectionReader(p, 0, p.size), p} }
+
+type reader struct {
+	io.ReadSeeker
+	part *Part
+}
+
+func (r *reader) Read(p []byte) (int, error) {
+	at, _ := r.Seek(0, io.SeekCurrent) // It cannot fail.
+	if want := min(int64(len(p)), r.part.size-at); want > 0 {
+		allowed, err := r.part.pace(int(want))
+		if err != nil {
+			return 0, err
 		}
+		p = p[:allowed]
 	}
-	p.free()
+	return r.ReadSeeker.Read(p)
 }

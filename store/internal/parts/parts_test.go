@@ -138,7 +138,7 @@ func TestDirectoriesTakeTurnsForMemory(t *testing.T) {
 		held.Release()
 		require.Equal(t, []string{"busy/1", "quiet/1", "busy/2", "busy/3"}, []string{<-served, <-served, <-served, <-served})
 		synctest.Wait()
-		require.Empty(t, pool.turns.groups)
+		require.Empty(t, pool.queue.groups)
 	})
 }
 
@@ -148,12 +148,12 @@ func TestAnIdlePoolGivesBackItsPagesButNeverThoseInUse(t *testing.T) {
 		read := func(text string) *Part { return next(t, pool.Stream("key", strings.NewReader(text), 2*chunkSize)) }
 		held := read("held")
 		read("released").Release()
-		time.Sleep(2 * restAfter)
+		time.Sleep(2 * idleTimeout)
 		require.NoError(t, iotest.TestReader(held.Open(), []byte("held")))
 		held.Release()
-		time.Sleep(2 * restAfter)
+		time.Sleep(2 * idleTimeout)
 		synctest.Wait()
-		require.Zero(t, pool.arena.carved)
+		require.Zero(t, pool.arena.allocated)
 		require.NoError(t, iotest.TestReader(read("again").Open(), []byte("again")))
 	})
 }

@@ -35,7 +35,7 @@ type Pool struct {
 	budget *semaphore.Weighted // in chunks
 	small  *semaphore.Weighted // in bytes
 	arena  *arena
-	turns  turns
+	queue  fairQueue
 	window int64
 }
 
@@ -47,19 +47,20 @@ func NewPool(maxMemory int64) (*Pool, error) {
 		maxMemory = defaultMemory
 	}
 	if maxMemory < Size {
-		return nil, fmt.Errorf("a memory limit of %d bytes is too small for one upload: allow at least %d MiB", maxMemory, Size>>20)
+		return nil, fmt.Errorf("a memory limit of %d bytes is too small for one upload: allow at least %d MiB",
+			maxMemory, Size>>20)
 	}
 	size := max(maxMemory/2, Size)
 	return &Pool{
-		budget: semaphore.NewWeighted(size / chunkSize), arena: &arena{size: size},
-		turns: turns{groups: map[string]*turn{}}, small: semaphore.NewWeighted(smallMemory),
+		budget: semaphore.NewWeighted(size / chunkSize), arena: newArena(size),
+		queue: fairQueue{groups: map[string]*group{}}, small: semaphore.NewWeighted(smallMemory),
 		// One stream that hangs leaves a part to the others.
 		window: min(max(size/Size-1, minWindow), maxWindow),
 	}, nil
 }
 
 func (p *Pool) reserve(ctx context.Context, group string, chunks int64) error {
-	return p.turns.with(ctx, group, func() error { return p.budget.Acquire(ctx, chunks) })
+	return p.queue.do(ctx, group, func() error { return p.budget.Acquire(ctx, chunks) })
 }
 
 func chunksFor(bytes int64) int64 { return (bytes + chunkSize - 1) / chunkSize }

@@ -14,9 +14,9 @@ import (
 // ErrOverLimit means that a body yielded more than its caller said it could.
 var ErrOverLimit = errors.New("the body is longer than its limit")
 
-// summer is a body that takes a CRC32C anyway. It returns that of the bytes it
+// checksummer is a body that takes a CRC32C anyway. It returns that of the bytes it
 // has yielded since the last call.
-type summer interface{ CutCRC32C() uint32 }
+type checksummer interface{ CutCRC32C() uint32 }
 
 // Stream cuts a body into parts. One goroutine reads it; any may release.
 type Stream struct {
@@ -52,15 +52,15 @@ func (s *Stream) Left() int64 { return s.left }
 // that makes [Stream.Done] true may be short or empty.
 func (s *Stream) Next(ctx context.Context) (*Part, error) {
 	if s.small {
-		return s.whole(ctx)
+		return s.readSmall(ctx)
 	}
 	want := min(s.left, Size)
 	reserved := chunksFor(want)
 	if err := s.reserve(ctx, reserved); err != nil {
 		return nil, fmt.Errorf("wait for memory: %w", err)
 	}
-	part := &Part{pace: s.pace, mapped: s.pool.arena.mapped()}
-	err := s.fill(ctx, part, want, func() []byte { return s.pool.arena.take()[:] })
+	part := &Part{pace: s.pace}
+	err := s.fill(ctx, part, want, func() []byte { return s.pool.arena.get()[:] })
 	s.pool.budget.Release(reserved - int64(len(part.chunks)))
 	part.free = func() { s.free(part.chunks) }
 	if err != nil {
@@ -70,8 +70,8 @@ func (s *Stream) Next(ctx context.Context) (*Part, error) {
 	return part, nil
 }
 
-// whole reads a small body into a buffer of its own size.
-func (s *Stream) whole(ctx context.Context) (*Part, error) {
+// readSmall reads a small body into a buffer of its own size.
+func (s *Stream) readSmall(ctx context.Context) (*Part, error) {
 	size := s.left
 	if s.pool.small.Acquire(ctx, size) != nil {
 		return nil, fmt.Errorf("wait for memory: %w", context.Cause(ctx))
@@ -96,13 +96,13 @@ func (s *Stream) reserve(ctx context.Context, chunks int64) error {
 }
 
 func (s *Stream) free(chunks [][]byte) {
-	s.pool.arena.give(chunks)
+	s.pool.arena.put(chunks)
 	s.pool.budget.Release(int64(len(chunks)))
 	s.window.Release(1)
 }
 
 func (s *Stream) fill(ctx context.Context, part *Part, want int64, take func() []byte) error {
-	body, sums := s.body.(summer)
+	body, sums := s.body.(checksummer)
 	for part.size < want && !s.done {
 		buffer := take()[:min(want-part.size, chunkSize)]
 		n, err := s.read(ctx, buffer)
@@ -125,8 +125,8 @@ func (s *Stream) fill(ctx context.Context, part *Part, want int64, take func() [
 	return nil
 }
 
-// expectEnd reads past the limit, because a body that checks itself may give
-// its verdict only after its last byte.
+// expectEnd reads past the limit, because a body that checks itself may report
+// damage only after its last byte.
 func (s *Stream) expectEnd(ctx context.Context) error {
 	n, err := s.read(ctx, make([]byte, 1))
 	if err == nil && n > 0 {

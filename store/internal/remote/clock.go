@@ -14,7 +14,7 @@ type dateKey struct{}
 // that no cache answers.
 func (s *bucket) Now(ctx context.Context) (time.Time, error) {
 	var date time.Time
-	err := s.ping(context.WithValue(ctx, dateKey{}, &date), s.patience)
+	err := s.ping(context.WithValue(ctx, dateKey{}, &date), s.retries)
 	if err == nil && date.IsZero() {
 		err = errors.New("its answer has no Date header")
 	}
@@ -24,7 +24,7 @@ func (s *bucket) Now(ctx context.Context) (time.Time, error) {
 	return date, nil
 }
 
-func noteDate(ctx context.Context, response *http.Response) {
+func recordDate(ctx context.Context, response *http.Response) {
 	if date, ok := ctx.Value(dateKey{}).(*time.Time); ok {
 		*date, _ = http.ParseTime(response.Header.Get("Date")) // Zero if there is none.
 	}

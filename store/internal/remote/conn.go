@@ -45,7 +45,7 @@ func (d *dialer) secure(ctx context.Context, network, address string) (net.Conn,
 	}
 	config := d.tls.Clone()
 	config.ServerName = host
-	under := &gatherer{Conn: raw}
+	under := &coalescingConn{Conn: raw}
 	conn := tls.Client(under, config)
 	ctx, cancel := context.WithTimeout(ctx, d.Timeout)
 	defer cancel()
@@ -53,7 +53,7 @@ func (d *dialer) secure(ctx context.Context, network, address string) (net.Conn,
 		_ = raw.Close()
 		return nil, err
 	}
-	return &bulkConn{Conn: conn, raw: raw, write: func(p []byte) (int, error) { return under.gather(conn, p) }}, nil
+	return &bulkConn{Conn: conn, raw: raw, write: func(p []byte) (int, error) { return under.writeCoalesced(conn, p) }}, nil
 }
 
 // bulkConn sends a request's body in large writes.
@@ -72,17 +72,12 @@ func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 func (c *bulkConn) ReadFrom(body io.Reader) (int64, error) {
 	c.sending.Store(true)
 	defer c.sending.Store(false)
-	if l, ok := asLoan(body); ok && l.part.pledged && c.Conn == c.raw {
-		return sendByReference(l, c.raw)
-	} else if ok {
-		return l.send(c.write)
-	}
 	buffer := writeBuffers.Get().(*writeBuffer)
 	defer writeBuffers.Put(buffer)
 	return io.CopyBuffer(c.write, body, buffer[:writeSize])
 }
 
-// Close breaks a body off at once. TLS would first queue its farewell behind it.
+// Close breaks a body off at once. TLS would first queue its close_notify behind it.
 func (c *bulkConn) Close() error {
 	if c.sending.Load() {
 		return c.raw.Close()
@@ -90,37 +85,38 @@ func (c *bulkConn) Close() error {
 	return c.Conn.Close()
 }
 
-// gatherer lies under a TLS connection, and joins the records of one write.
-type gatherer struct {
+// coalescingConn lies under a TLS connection, and joins the records of one write.
+type coalescingConn struct {
 	net.Conn
 	mu      sync.Mutex
-	pending []byte // nil outside gather
+	pending []byte // nil outside writeCoalesced
 }
 
-func (g *gatherer) Write(p []byte) (int, error) {
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	if g.pending == nil {
-		return g.Conn.Write(p)
+func (c *coalescingConn) Write(p []byte) (int, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.pending == nil {
+		return c.Conn.Write(p)
 	}
-	g.pending = append(g.pending, p...)
+	c.pending = append(c.pending, p...)
 	return len(p), nil
 }
 
-func (g *gatherer) gather(over *tls.Conn, p []byte) (int, error) {
+func (c *coalescingConn) writeCoalesced(over *tls.Conn, p []byte) (int, error) {
 	buffer := writeBuffers.Get().(*writeBuffer)
 	defer writeBuffers.Put(buffer)
-	g.mu.Lock()
-	g.pending = buffer[:0]
-	g.mu.Unlock()
+	c.mu.Lock()
+	c.pending = buffer[:0]
+	c.mu.Unlock()
 
 	_, err := over.Write(p)
 
-	g.mu.Lock()
-	defer g.mu.Unlock()
-	records := g.pending
-	if g.pending = nil; err == nil {
-		_, err = g.Conn.Write(records)
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	records := c.pending
+	c.pending = nil
+	if err == nil {
+		_, err = c.Conn.Write(records)
 	}
 	if err != nil {
 		return 0, err

@@ -12,9 +12,9 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// Refusal is an error that the service answered with. It stands in for the
+// StatusError is an error that the service answered with. It stands in for the
 // SDK's own error, which may quote a signed URL.
-type Refusal struct {
+type StatusError struct {
 	Status int
 	// Reason is the service's code and message.
 	Reason string
@@ -24,75 +24,75 @@ type Refusal struct {
 	Transient bool
 }
 
-// Refuse returns a refusal with the kind that status has in every service.
-func Refuse(status int, reason ...string) *Refusal {
-	r := &Refusal{Status: status, Reason: strings.Trim(strings.Join(reason, ": "), ": ")}
+// NewStatusError returns an error with the kind that status has in every service.
+func NewStatusError(status int, reason ...string) *StatusError {
+	e := &StatusError{Status: status, Reason: strings.Trim(strings.Join(reason, ": "), ": ")}
 	switch status {
 	case http.StatusUnauthorized, http.StatusForbidden:
-		r.Kind = store.ErrDenied
+		e.Kind = store.ErrDenied
 	case http.StatusPreconditionFailed:
-		r.Kind = store.ErrConflict
+		e.Kind = store.ErrConflict
 	case http.StatusInsufficientStorage:
-		r.Kind = store.ErrFull
+		e.Kind = store.ErrFull
 	case http.StatusRequestedRangeNotSatisfiable:
-		r.Kind = io.ErrUnexpectedEOF
+		e.Kind = io.ErrUnexpectedEOF
 	}
-	return r
+	return e
 }
 
-func (r *Refusal) Error() string {
-	answer := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", r.Status, r.Reason))
-	if r.Kind == nil {
+func (e *StatusError) Error() string {
+	answer := strings.TrimSpace(fmt.Sprintf("HTTP %d %s", e.Status, e.Reason))
+	if e.Kind == nil {
 		return "the store answered " + answer
 	}
-	return fmt.Sprintf("%v (%s)", r.Kind, answer)
+	return fmt.Sprintf("%v (%s)", e.Kind, answer)
 }
 
-func (r *Refusal) Unwrap() error { return r.Kind }
+func (e *StatusError) Unwrap() error { return e.Kind }
 
-func (r *Refusal) retryable() bool {
-	switch r.Status {
+func (e *StatusError) retryable() bool {
+	switch e.Status {
 	case http.StatusRequestTimeout, http.StatusTooManyRequests:
 		return true
 	case http.StatusNotImplemented, http.StatusInsufficientStorage:
 		return false
 	}
-	return r.Transient || r.Status >= http.StatusInternalServerError
+	return e.Transient || e.Status >= http.StatusInternalServerError
 }
 
-// wireError is a failure of the connection. It has no Unwrap, so that a cut
+// connectionError is a failure of the connection. It has no Unwrap, so that a truncated
 // body cannot pass for io.ErrUnexpectedEOF, which means a short object.
-type wireError struct {
+type connectionError struct {
 	host  string
 	cause error
 }
 
-func (e *wireError) Error() string { return fmt.Sprintf("connection to %s: %v", e.host, e.cause) }
+func (e *connectionError) Error() string { return fmt.Sprintf("connection to %s: %v", e.host, e.cause) }
 
-func (e *wireError) retryable() bool {
+func (e *connectionError) retryable() bool {
 	if dns, ok := errors.AsType[*net.DNSError](e.cause); ok {
 		return !dns.IsNotFound
 	}
 	_, notTLS := errors.AsType[tls.RecordHeaderError](e.cause)
-	return !untrusted(e) && !notTLS
+	return !isUntrusted(e) && !notTLS
 }
 
-func untrusted(err error) bool {
-	wire, ok := errors.AsType[*wireError](err)
+func isUntrusted(err error) bool {
+	connection, ok := errors.AsType[*connectionError](err)
 	if ok {
-		_, ok = errors.AsType[*tls.CertificateVerificationError](wire.cause)
+		_, ok = errors.AsType[*tls.CertificateVerificationError](connection.cause)
 	}
 	return ok
 }
 
-// judge strips the SDK's wrapping from err, and says whether another attempt
+// classify strips the SDK's wrapping from err, and says whether another attempt
 // could succeed. Unknown errors, such as a garbled answer, get one.
-func judge(err error) (retryable bool, cause error) {
-	if refusal, ok := errors.AsType[*Refusal](err); ok {
-		return refusal.retryable(), err
+func classify(err error) (retryable bool, cause error) {
+	if failure, ok := errors.AsType[*StatusError](err); ok {
+		return failure.retryable(), err
 	}
-	if wire, ok := errors.AsType[*wireError](err); ok {
-		return wire.retryable(), wire
+	if connection, ok := errors.AsType[*connectionError](err); ok {
+		return connection.retryable(), connection
 	}
 	return true, err
 }

@@ -20,15 +20,18 @@ func (s *bucket) Lifecycle(ctx context.Context, deleted string) (store.Lifecycle
 	if !ok {
 		return store.Lifecycle{}, errors.ErrUnsupported
 	}
-	l, err := Fetch(ctx, s.patience, func() (store.Lifecycle, error) { return service.Lifecycle(ctx, s.prefix, s.prefix+deleted) })
+	l, err := Retry(ctx, s.retries, func() (store.Lifecycle, error) {
+		return service.Lifecycle(ctx, s.prefix, s.prefix+deleted)
+	})
 	if err != nil {
 		return l, fmt.Errorf("read the settings of %s: %w", s.name, err)
 	}
 	return l, nil
 }
 
-// Reach says whether a rule for the keys that start with rule applies to all, or to some, of those that start with prefix.
-func Reach(rule, prefix string) (all, some bool) {
+// RuleCovers says whether a rule for the keys that start with rule applies to all, or
+// to some, of those that start with prefix.
+func RuleCovers(rule, prefix string) (all, some bool) {
 	all = strings.HasPrefix(prefix, rule)
 	return all, all || strings.HasPrefix(rule, prefix)
 }

@@ -12,7 +12,7 @@ import (
 
 const pageSize = 1000
 
-var errStuck = errors.New("the store gave the same page twice")
+var errRepeatedPage = errors.New("the store gave the same page twice")
 
 func (s *bucket) List(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
 	return list(ctx, s, prefix, s.service.List, func(o *store.Object) bool {
@@ -27,17 +27,17 @@ func (s *bucket) Unfinished(ctx context.Context, prefix string) iter.Seq2[store.
 }
 
 func (s *bucket) ListFolder(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
-	ask := func(ctx context.Context, query Query) (Page[store.Object], error) {
+	fetchPage := func(ctx context.Context, query Query) (Page[store.Object], error) {
 		query.Delimiter = "/"
 		return s.service.List(ctx, query)
 	}
 	return func(yield func(store.Object, error) bool) {
 		if err := keys.CheckFolder(prefix); err != nil {
-			yield(store.Object{}, s.about("list", prefix, err))
+			yield(store.Object{}, s.wrapError("list", prefix, err))
 			return
 		}
 		seen := map[string]bool{} // A service may name a folder again on its next page.
-		list(ctx, s, prefix, ask, func(o *store.Object) bool {
+		list(ctx, s, prefix, fetchPage, func(o *store.Object) bool {
 			if !s.makeRelative(&o.Key, prefix) || o.Key == prefix || seen[o.Key] {
 				return false
 			}
@@ -54,14 +54,15 @@ func (s *bucket) ListFolder(ctx context.Context, prefix string) iter.Seq2[store.
 // the store could not have written, such as the folder markers of web consoles.
 func list[T store.Object | store.Upload](
 	ctx context.Context, s *bucket, prefix string,
-	ask func(context.Context, Query) (Page[T], error), keep func(*T) bool,
+	fetchPage func(context.Context, Query) (Page[T], error), keep func(*T) bool,
 ) iter.Seq2[T, error] {
 	return func(yield func(T, error) bool) {
 		query := Query{Prefix: s.prefix + prefix, Limit: pageSize}
 		err := keys.CheckPrefix(prefix)
 		for err == nil {
 			var page Page[T]
-			if page, err = Fetch(ctx, s.patience, func() (Page[T], error) { return ask(ctx, query) }); err != nil {
+			page, err = Retry(ctx, s.retries, func() (Page[T], error) { return fetchPage(ctx, query) })
+			if err != nil {
 				break
 			}
 			for _, item := range page.Items {
@@ -73,12 +74,12 @@ func list[T store.Object | store.Upload](
 				return
 			}
 			if page.Next == query.Token {
-				err = errStuck
+				err = errRepeatedPage
 			}
 			query.Token = page.Next
 		}
 		var none T
-		yield(none, s.about("list", prefix, err))
+		yield(none, s.wrapError("list", prefix, err))
 	}
 }
 

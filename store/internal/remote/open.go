@@ -12,7 +12,7 @@ import (
 	"github.com/sediment-kafka/sediment/store/internal/parts"
 )
 
-// A mistake in the settings should show at once, so opening has little patience.
+// A mistake in the settings should show at once, so opening retries little.
 const (
 	openAttempts = 4
 	openTimeout  = 10 * time.Second
@@ -38,39 +38,40 @@ type bucket struct {
 	name        string
 	prefix      string // empty, or ends in a slash
 	deleteBatch int
-	patience    Patience
+	retries     RetryPolicy
 	pool        *parts.Pool
 }
 
 // Open returns the store, once the service has shown that it lists the bucket.
 func Open(ctx context.Context, service Service, c Config) (store.Store, error) {
-	s := &bucket{service: service, name: c.Name, deleteBatch: c.DeleteBatch, patience: PatienceOf(ctx)}
+	s := &bucket{service: service, name: c.Name, deleteBatch: c.DeleteBatch, retries: RetryPolicyOf(ctx)}
 	if prefix := strings.Trim(c.Prefix, "/"); prefix != "" {
 		s.prefix = prefix + "/"
 	}
 	if err := keys.CheckPrefix(s.prefix); err != nil {
 		return nil, fmt.Errorf("open %s: prefix %q: %w", c.Name, c.Prefix, err)
 	}
-	var err error
-	if s.pool, err = parts.NewPool(c.MaxMemory); err != nil {
+	pool, err := parts.NewPool(c.MaxMemory)
+	if err != nil {
 		return nil, fmt.Errorf("open %s: %w", c.Name, err)
 	}
-	if err := s.reach(ctx, c.CreateBucket); err != nil {
-		return nil, fmt.Errorf("open %s: %w%s", c.Name, err, advice(ctx, err, c))
+	s.pool = pool
+	if err := s.connect(ctx, c.CreateBucket); err != nil {
+		return nil, fmt.Errorf("open %s: %w%s", c.Name, err, hint(ctx, err, c))
 	}
 	return s, nil
 }
 
-func (s *bucket) reach(ctx context.Context, create bool) error {
+func (s *bucket) connect(ctx context.Context, create bool) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, openTimeout, errNoAnswer)
 	defer cancel()
-	brief := s.patience
-	brief.Attempts = openAttempts
+	brief := s.retries
+	brief.MaxAttempts = openAttempts
 	err := s.ping(ctx, brief)
 	if !create || !errors.Is(err, store.ErrNoBucket) {
 		return err
 	}
-	err = brief.Retry(ctx, func() error { return s.service.CreateBucket(ctx) })
+	err = brief.Do(ctx, func() error { return s.service.CreateBucket(ctx) })
 	// Agents start together, so another may have won the race to create it.
 	if listErr := s.ping(ctx, brief); listErr == nil || err == nil {
 		return listErr
@@ -78,14 +79,14 @@ func (s *bucket) reach(ctx context.Context, create bool) error {
 	return fmt.Errorf("create the bucket: %w", err)
 }
 
-func (s *bucket) ping(ctx context.Context, p Patience) error {
-	return p.Retry(ctx, func() error {
+func (s *bucket) ping(ctx context.Context, p RetryPolicy) error {
+	return p.Do(ctx, func() error {
 		_, err := s.service.List(ctx, Query{Prefix: s.prefix, Limit: 1})
 		return err
 	})
 }
 
-func advice(ctx context.Context, err error, c Config) string {
+func hint(ctx context.Context, err error, c Config) string {
 	switch {
 	case ctx.Err() != nil:
 		return ""
@@ -93,15 +94,15 @@ func advice(ctx context.Context, err error, c Config) string {
 		return "; check its name and the endpoint, or create it with --create-bucket"
 	case errors.Is(err, store.ErrDenied):
 		return "; check " + c.Credentials
-	case untrusted(err):
+	case isUntrusted(err):
 		return "; name the authority that signed its certificate with ca_file, and check the endpoint's host"
 	default:
 		return "; check the endpoint's scheme, host and port, and that the service is up"
 	}
 }
 
-// about adds what was being done, and to which key, to a failure.
-func (s *bucket) about(verb, key string, err error) error {
+// wrapError adds what was being done, and to which key, to a failure.
+func (s *bucket) wrapError(verb, key string, err error) error {
 	if err == nil {
 		return nil
 	}

@@ -16,16 +16,17 @@ import (
 // Room for a whole object is set aside only up to this, whatever the answer claims.
 const maxPresize = 16 << 20
 
-var errCut = errors.New("the answer ended early")
+var errTruncated = errors.New("the answer ended early")
 
 func (s *bucket) Get(ctx context.Context, key string) (data []byte, version store.Version, err error) {
-	if err = keys.Check(key); err == nil {
-		err = s.patience.Retry(ctx, func() (err error) {
+	err = keys.Check(key)
+	if err == nil {
+		err = s.retries.Do(ctx, func() (err error) {
 			data, version, err = s.readAll(ctx, key)
 			return err
 		})
 	}
-	return data, version, s.about("get", key, err)
+	return data, version, s.wrapError("get", key, err)
 }
 
 func (s *bucket) readAll(ctx context.Context, key string) ([]byte, store.Version, error) {
@@ -41,7 +42,7 @@ func (s *bucket) readAll(ctx context.Context, key string) ([]byte, store.Version
 	case err != nil:
 		return nil, store.Absent, err
 	case n < content.Span.Length:
-		return nil, store.Absent, errCut
+		return nil, store.Absent, errTruncated
 	case content.Version == store.Absent:
 		return nil, store.Absent, errNoVersion
 	}
@@ -50,23 +51,23 @@ func (s *bucket) readAll(ctx context.Context, key string) ([]byte, store.Version
 
 func (s *bucket) GetRange(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
 	if err := keys.Check(key); err != nil {
-		return nil, s.about("get", key, err)
+		return nil, s.wrapError("get", key, err)
 	}
 	if offset < 0 || length < 0 || length > math.MaxInt64-offset {
-		return nil, s.about("get", key, fmt.Errorf("invalid range of %d bytes at %d", length, offset))
+		return nil, s.wrapError("get", key, fmt.Errorf("invalid range of %d bytes at %d", length, offset))
 	}
 	if length == 0 {
 		return http.NoBody, nil
 	}
 	r := &rangeReader{ctx: ctx, bucket: s, key: key, left: Span{Offset: offset, Length: length}}
-	if err := s.patience.Retry(ctx, r.connect); err != nil {
-		return nil, s.about("get", key, err)
+	if err := s.retries.Do(ctx, r.connect); err != nil {
+		return nil, s.wrapError("get", key, err)
 	}
 	return r, nil
 }
 
-// rangeReader asks again for the rest when a body is cut. Every byte that
-// arrives renews its patience.
+// rangeReader asks again for the rest when a body breaks off. Every byte that
+// arrives resets the retries.
 type rangeReader struct {
 	ctx     context.Context
 	bucket  *bucket
@@ -91,19 +92,19 @@ func (r *rangeReader) connect() error {
 }
 
 func (r *rangeReader) check(content Content) error {
-	refusal := Refuse(http.StatusPartialContent)
+	failure := NewStatusError(http.StatusPartialContent)
 	switch {
 	case r.version != store.Absent && content.Version != r.version:
-		refusal.Reason = "from an object that was replaced during the read"
+		failure.Reason = "from an object that was replaced during the read"
 	case content.Span.Offset != r.left.Offset:
-		refusal.Reason = fmt.Sprintf("from byte %d instead of %d", content.Span.Offset, r.left.Offset)
+		failure.Reason = fmt.Sprintf("from byte %d instead of %d", content.Span.Offset, r.left.Offset)
 	case content.Span.Length >= 0 && content.Span.Length < r.left.Length:
-		refusal.Kind = io.ErrUnexpectedEOF
-		refusal.Reason = fmt.Sprintf("with %d of %d bytes", content.Span.Length, r.left.Length)
+		failure.Kind = io.ErrUnexpectedEOF
+		failure.Reason = fmt.Sprintf("with %d of %d bytes", content.Span.Length, r.left.Length)
 	default:
 		return nil
 	}
-	return refusal
+	return failure
 }
 
 func (r *rangeReader) Read(p []byte) (int, error) {
@@ -116,8 +117,8 @@ func (r *rangeReader) Read(p []byte) (int, error) {
 		return 0, nil
 	}
 	p = p[:min(int64(len(p)), r.left.Length)]
-	n, err := Fetch(r.ctx, r.bucket.patience, func() (int, error) { return r.readSome(p) })
-	r.err = r.bucket.about("get", r.key, err)
+	n, err := Retry(r.ctx, r.bucket.retries, func() (int, error) { return r.readSome(p) })
+	r.err = r.bucket.wrapError("get", r.key, err)
 	return n, r.err
 }
 
@@ -136,7 +137,7 @@ func (r *rangeReader) readSome(p []byte) (int, error) {
 	case n > 0:
 		return n, nil
 	case errors.Is(err, io.EOF):
-		return 0, errCut
+		return 0, errTruncated
 	}
 	return 0, err
 }

@@ -10,84 +10,84 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// Patience says how long a store waits. The default turns a silent network
+// RetryPolicy says how long a store waits. The default turns a silent network
 // into an error in about 30 seconds, and a refusing one in about 10.
-type Patience struct {
-	// Stall is how long a request may go without moving a byte.
-	Stall time.Duration
-	// Backoff is the mean of the first pause. Later ones double, up to 32 times it.
-	Backoff time.Duration
-	// Attempts is the most that a request gets.
-	Attempts int
-	// Budget is how long after the first failure an attempt may still start.
-	Budget time.Duration
+type RetryPolicy struct {
+	// StallTimeout is how long a request may go without moving a byte.
+	StallTimeout time.Duration
+	// InitialBackoff is the mean of the first pause. Later ones double, up to 32 times it.
+	InitialBackoff time.Duration
+	MaxAttempts    int
+	// MaxElapsed is how long after the first failure an attempt may still start.
+	MaxElapsed time.Duration
 }
 
 const cleanupTimeout = 5 * time.Second
 
-type patienceKey struct{}
+type retryPolicyKey struct{}
 
-// WithPatience changes the patience of stores that are opened with the returned
+// WithRetryPolicy sets the policy of stores that are opened with the returned
 // context. It lets tests wait less without a setting in the public API.
-func WithPatience(ctx context.Context, p Patience) context.Context {
-	return context.WithValue(ctx, patienceKey{}, p)
+func WithRetryPolicy(ctx context.Context, p RetryPolicy) context.Context {
+	return context.WithValue(ctx, retryPolicyKey{}, p)
 }
 
-// PatienceOf returns the patience of a store that is opened with ctx.
-func PatienceOf(ctx context.Context) Patience {
-	if p, ok := ctx.Value(patienceKey{}).(Patience); ok {
+// RetryPolicyOf returns the policy of a store that is opened with ctx.
+func RetryPolicyOf(ctx context.Context) RetryPolicy {
+	if p, ok := ctx.Value(retryPolicyKey{}).(RetryPolicy); ok {
 		return p
 	}
-	return Patience{Stall: 15 * time.Second, Backoff: 75 * time.Millisecond, Attempts: 10, Budget: 15 * time.Second}
+	return RetryPolicy{
+		StallTimeout: 15 * time.Second, InitialBackoff: 75 * time.Millisecond, MaxAttempts: 10, MaxElapsed: 15 * time.Second,
+	}
 }
 
-// Retry calls attempt until it succeeds, fails for good, or patience runs out.
-func (p Patience) Retry(ctx context.Context, attempt func() error) error {
-	pauses := backoff.ExponentialBackOff{
-		InitialInterval: p.Backoff, MaxInterval: 32 * p.Backoff, Multiplier: 2, RandomizationFactor: 0.5,
-	}
-	var deadline time.Time
-	for n := 1; ; n++ {
-		err := attempt()
+// Retry calls attempt until it succeeds, fails for good, or the policy gives up.
+func Retry[T any](ctx context.Context, p RetryPolicy, attempt func() (T, error)) (T, error) {
+	var failures int
+	var deadline time.Time // The library's own counts from the start, and a rate-limited attempt can take minutes.
+	var retrying error     // is set during a pause
+	result, err := backoff.Retry(ctx, func() (T, error) {
+		retrying = nil
+		result, err := attempt()
 		if err == nil {
-			return nil
+			return result, nil
 		}
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
+		failures++
+		if failures == 1 {
+			deadline = time.Now().Add(p.MaxElapsed)
 		}
-		retryable, err := judge(err)
-		if !retryable {
-			return err
+		retryable, err := classify(err)
+		switch {
+		case ctx.Err() != nil:
+			err = context.Cause(ctx)
+		case retryable && (failures >= p.MaxAttempts || time.Now().After(deadline)):
+			err = fmt.Errorf("%w: gave up after %d attempts: %w", store.ErrUnavailable, failures, err)
+		case retryable:
+			retrying = err
+			return result, err
 		}
-		if n == 1 {
-			deadline = time.Now().Add(p.Budget)
-		}
-		if n >= p.Attempts || time.Now().After(deadline) {
-			return fmt.Errorf("%w: gave up after %d attempts: %w", store.ErrUnavailable, n, err)
-		}
-		select {
-		case <-time.After(pauses.NextBackOff()):
-		case <-ctx.Done():
-			return fmt.Errorf("%w after: %w", context.Cause(ctx), err)
-		}
+		return result, backoff.Permanent(err)
+	}, backoff.WithMaxElapsedTime(0), backoff.WithBackOff(&backoff.ExponentialBackOff{
+		InitialInterval: p.InitialBackoff, MaxInterval: 32 * p.InitialBackoff, Multiplier: 2, RandomizationFactor: 0.5,
+	}))
+	if retrying != nil {
+		err = fmt.Errorf("%w after: %w", err, retrying)
 	}
+	return result, err
 }
 
-// Fetch is [Patience.Retry] for an attempt that returns a value.
-func Fetch[T any](ctx context.Context, p Patience, attempt func() (T, error)) (T, error) {
-	var result T
-	err := p.Retry(ctx, func() (err error) {
-		result, err = attempt()
-		return err
-	})
-	return result, err
+// Do is [Retry] for an attempt that returns no value.
+func (p RetryPolicy) Do(ctx context.Context, attempt func() error) error {
+	_, err := Retry(ctx, p, func() (struct{}, error) { return struct{}{}, attempt() })
+	return err
 }
 
 // CleanUp tries briefly to undo a failed upload, even if ctx has ended. What it
 // misses stays listed as unfinished, so its own failure is not reported.
-func (p Patience) CleanUp(ctx context.Context, undo func(context.Context) error) {
+func (p RetryPolicy) CleanUp(ctx context.Context, undo func(context.Context) error) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), cleanupTimeout)
 	defer cancel()
-	p.Attempts = 3
-	_ = p.Retry(ctx, func() error { return undo(ctx) })
+	p.MaxAttempts = 3
+	_ = p.Do(ctx, func() error { return undo(ctx) })
 }

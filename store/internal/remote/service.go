@@ -13,7 +13,7 @@ import (
 
 // Service is one bucket. Keys include the store's prefix. Except for
 // WriteParts, a method makes one attempt, through a [Transport], and reports
-// what the service answered as a [*Refusal].
+// what the service answered as a [*StatusError].
 type Service interface {
 	CreateBucket(ctx context.Context) error
 	Write(ctx context.Context, key string, data *parts.Part) error

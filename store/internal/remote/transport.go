@@ -25,31 +25,27 @@ type Transport struct {
 	stall time.Duration
 }
 
-// NewTransport returns a transport that trusts the system's authorities.
-func NewTransport(p Patience) *Transport {
-	return &Transport{stall: p.Stall, base: Fixed(newBase(p, nil))}
-}
-
-// Trusting returns a transport that trusts only the authorities in a PEM file,
+// NewTransport returns a transport that trusts only the authorities in a PEM file,
 // as it is at each request. Without a file it trusts the system's.
-func Trusting(p Patience, caFile string) (*Transport, error) {
+func NewTransport(ctx context.Context, caFile string) (*Transport, error) {
+	stall := RetryPolicyOf(ctx).StallTimeout
 	if caFile == "" {
-		return NewTransport(p), nil
+		return &Transport{stall: stall, base: Fixed(newBase(stall, nil))}, nil
 	}
-	base, err := Rotate(caFile, func(content []byte) (http.RoundTripper, error) {
+	base, err := NewRotating(ctx, caFile, func(content []byte) (http.RoundTripper, error) {
 		roots := x509.NewCertPool()
 		if !roots.AppendCertsFromPEM(content) {
 			return nil, errors.New("it holds no PEM certificate")
 		}
-		return newBase(p, roots), nil
+		return newBase(stall, roots), nil
 	})
 	if err != nil {
 		return nil, fmt.Errorf("read the CA file: %w", err)
 	}
-	return &Transport{stall: p.Stall, base: base}, nil
+	return &Transport{stall: stall, base: base}, nil
 }
 
-func newBase(p Patience, roots *x509.CertPool) http.RoundTripper {
+func newBase(timeout time.Duration, roots *x509.CertPool) http.RoundTripper {
 	// HTTP/2 would put all parts on one connection, and costs more CPU.
 	var protocols http.Protocols
 	protocols.SetHTTP1(true)
@@ -57,13 +53,13 @@ func newBase(p Patience, roots *x509.CertPool) http.RoundTripper {
 		RootCAs: roots, MinVersion: tls.VersionTLS12,
 		DynamicRecordSizingDisabled: true, ClientSessionCache: tls.NewLRUClientSessionCache(0),
 	}
-	dial := &dialer{Dialer: net.Dialer{Timeout: p.Stall}, tls: config}
+	dial := &dialer{Dialer: net.Dialer{Timeout: timeout}, tls: config}
 	return &http.Transport{
 		Proxy:               http.ProxyFromEnvironment,
 		DialContext:         dial.plain,
 		DialTLSContext:      dial.secure,
 		TLSClientConfig:     config, // for a tunnel through a proxy
-		TLSHandshakeTimeout: p.Stall,
+		TLSHandshakeTimeout: timeout,
 		Protocols:           &protocols,
 		MaxIdleConnsPerHost: idleConnections,
 		IdleConnTimeout:     idleTimeout,
@@ -93,21 +89,21 @@ func (t *Transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	sending.Stop()
 	if err != nil {
 		cancel(nil)
-		return nil, &wireError{host: w.host, cause: err}
+		return nil, &connectionError{host: w.host, cause: err}
 	}
-	noteDate(ctx, response)
-	onCut, _ := ctx.Value(cutKey{}).(context.CancelCauseFunc)
-	response.Body = &responseBody{body: response.Body, watchdog: w, onCut: onCut}
+	recordDate(ctx, response)
+	onError, _ := ctx.Value(bodyErrorKey{}).(context.CancelCauseFunc)
+	response.Body = &responseBody{body: response.Body, watchdog: w, onError: onError}
 	return response, nil
 }
 
-type cutKey struct{}
+type bodyErrorKey struct{}
 
-// EndWhenCut returns a context that ends, with the failure as its cause, when
+// CancelOnBodyError returns a context that ends, with the failure as its cause, when
 // the body of an answer breaks off. It stops an SDK that would retry by itself.
-func EndWhenCut(ctx context.Context) (_ context.Context, stop func()) {
+func CancelOnBodyError(ctx context.Context) (_ context.Context, stop func()) {
 	ctx, cancel := context.WithCancelCause(ctx)
-	return context.WithValue(ctx, cutKey{}, cancel), func() { cancel(nil) }
+	return context.WithValue(ctx, bodyErrorKey{}, cancel), func() { cancel(nil) }
 }
 
 // watchdog cancels one request.
@@ -138,9 +134,9 @@ func (b *requestBody) Read(p []byte) (int, error) {
 // responseBody is timed only during a read, so a slow caller is no stall.
 type responseBody struct {
 	*watchdog
-	body  io.ReadCloser
-	timer *time.Timer
-	onCut context.CancelCauseFunc // may be nil
+	body    io.ReadCloser
+	timer   *time.Timer
+	onError context.CancelCauseFunc // may be nil
 }
 
 func (b *responseBody) Read(p []byte) (int, error) {
@@ -152,9 +148,9 @@ func (b *responseBody) Read(p []byte) (int, error) {
 	n, err := b.body.Read(p)
 	b.timer.Stop()
 	if err != nil && err != io.EOF { // Only a bare EOF is the end.
-		err = &wireError{host: b.host, cause: err}
-		if b.onCut != nil {
-			b.onCut(err)
+		err = &connectionError{host: b.host, cause: err}
+		if b.onError != nil {
+			b.onError(err)
 		}
 	}
 	return n, err

@@ -20,8 +20,7 @@ const parallelDeletes = 8
 var errNoVersion = errors.New("the store's answer names no version")
 
 func (s *bucket) Put(ctx context.Context, key string, body io.Reader, limit int64) error {
-	growStack(len(key))
-	return s.about("put", key, s.put(ctx, key, s.pool.Stream(key, body, limit)))
+	return s.wrapError("put", key, s.put(ctx, key, s.pool.Stream(key, body, limit)))
 }
 
 func (s *bucket) put(ctx context.Context, key string, stream *parts.Stream) error {
@@ -36,16 +35,16 @@ func (s *bucket) put(ctx context.Context, key string, stream *parts.Stream) erro
 	if !stream.Done() {
 		return s.service.WriteParts(ctx, s.prefix+key, first, stream)
 	}
-	return s.patience.Retry(ctx, func() error { return s.service.Write(ctx, s.prefix+key, first) })
+	return s.retries.Do(ctx, func() error { return s.service.Write(ctx, s.prefix+key, first) })
 }
 
 func (s *bucket) PutIf(ctx context.Context, key string, data []byte, expected store.Version) (store.Version, error) {
 	if err := keys.Check(key); err != nil {
-		return store.Absent, s.about("put", key, err)
+		return store.Absent, s.wrapError("put", key, err)
 	}
 	part := parts.Of(data)
 	defer part.Release()
-	version, err := Fetch(ctx, s.patience, func() (store.Version, error) {
+	version, err := Retry(ctx, s.retries, func() (store.Version, error) {
 		return s.service.WriteIf(ctx, s.prefix+key, part, expected)
 	})
 	switch {
@@ -54,14 +53,14 @@ func (s *bucket) PutIf(ctx context.Context, key string, data []byte, expected st
 	case err == nil && version == store.Absent:
 		err = errNoVersion
 	}
-	return version, s.about("put", key, err)
+	return version, s.wrapError("put", key, err)
 }
 
 func (s *bucket) Delete(ctx context.Context, names ...string) error {
 	full := make([]string, len(names))
 	for i, key := range names {
 		if err := keys.Check(key); err != nil {
-			return s.about("delete", key, err)
+			return s.wrapError("delete", key, err)
 		}
 		full[i] = s.prefix + key
 	}
@@ -74,7 +73,7 @@ func (s *bucket) Delete(ctx context.Context, names ...string) error {
 }
 
 func (s *bucket) delete(ctx context.Context, batch []string) error {
-	err := s.patience.Retry(ctx, func() error { return s.service.Delete(ctx, batch) })
+	err := s.retries.Do(ctx, func() error { return s.service.Delete(ctx, batch) })
 	if errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
@@ -82,14 +81,14 @@ func (s *bucket) delete(ctx context.Context, batch []string) error {
 	if len(batch) > 1 {
 		what += fmt.Sprintf(" and %d more", len(batch)-1)
 	}
-	return s.about("delete", what, err)
+	return s.wrapError("delete", what, err)
 }
 
 func (s *bucket) Abort(ctx context.Context, upload store.Upload) error {
 	err := keys.Check(upload.Key)
 	if err == nil {
 		full := store.Upload{Key: s.prefix + upload.Key, ID: upload.ID}
-		err = s.patience.Retry(ctx, func() error { return s.service.Abort(ctx, full) })
+		err = s.retries.Do(ctx, func() error { return s.service.Abort(ctx, full) })
 	}
-	return s.about("abort the upload of", upload.Key, err)
+	return s.wrapError("abort the upload of", upload.Key, err)
 }

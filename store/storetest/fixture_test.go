@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
@@ -25,39 +26,43 @@ const (
 
 var servers = map[string]func(testing.TB) testenv.Bucket{"s3": testenv.MinIO, "azure": testenv.Azurite, "gcs": testenv.GCS}
 
-// rig is one bucket, reached both through a proxy and directly.
-type rig struct {
+// fixture is one bucket, reached both through a proxy and directly.
+type fixture struct {
 	*testing.T
 	*testenv.Proxy
 	name          string
 	store, direct store.Store
+	log           bytes.Buffer // of store
 }
 
-func newRig(t *testing.T, name string) *rig {
+func newFixture(t *testing.T, name string) *fixture {
 	t.Helper()
 	bucket := servers[name](t)
-	r := &rig{T: t, Proxy: testenv.NewProxy(t, bucket), name: name, direct: bucket.Open(t)}
+	r := &fixture{T: t, Proxy: testenv.NewProxy(t, bucket), name: name, direct: bucket.Open(t)}
 	r.reopen(time.Minute, storeurl.Options{})
 	return r
 }
 
-func (r *rig) reopen(stall time.Duration, options storeurl.Options) {
-	patience := remote.Patience{Stall: stall, Backoff: time.Millisecond, Attempts: attempts, Budget: time.Hour}
+func (r *fixture) reopen(stall time.Duration, options storeurl.Options) {
+	policy := remote.RetryPolicy{
+		StallTimeout: stall, InitialBackoff: time.Millisecond, MaxAttempts: attempts, MaxElapsed: time.Hour,
+	}
+	ctx := zerolog.New(zerolog.SyncWriter(&r.log)).WithContext(r.Context())
 	var err error
-	r.store, err = storeurl.Open(remote.WithPatience(r.Context(), patience), r.Bucket.URL, options)
+	r.store, err = storeurl.Open(remote.WithRetryPolicy(ctx, policy), r.Bucket.URL, options)
 	require.NoError(r, err)
 }
 
-func onEachServer(t *testing.T, test func(*rig)) {
+func onEachServer(t *testing.T, test func(*fixture)) {
 	t.Parallel()
 	for name := range servers {
 		t.Run(name, func(t *testing.T) { onServer(t, name, test) })
 	}
 }
 
-func onServer(t *testing.T, name string, test func(*rig)) {
+func onServer(t *testing.T, name string, test func(*fixture)) {
 	t.Parallel()
-	test(newRig(t, name))
+	test(newFixture(t, name))
 }
 
 func random(n int) []byte {
@@ -66,15 +71,15 @@ func random(n int) []byte {
 	return data
 }
 
-func (r *rig) put(key string, data []byte) error {
+func (r *fixture) put(key string, data []byte) error {
 	return r.store.Put(r.Context(), key, bytes.NewReader(data), int64(len(data)))
 }
 
-func (r *rig) seed(key string, data []byte) {
+func (r *fixture) seed(key string, data []byte) {
 	require.NoError(r, r.direct.Put(r.Context(), key, bytes.NewReader(data), int64(len(data))))
 }
 
-func (r *rig) readRange(key string, offset, length int64) ([]byte, error) {
+func (r *fixture) readRange(key string, offset, length int64) ([]byte, error) {
 	body, err := r.store.GetRange(r.Context(), key, offset, length)
 	if err != nil {
 		return nil, err
@@ -83,20 +88,20 @@ func (r *rig) readRange(key string, offset, length int64) ([]byte, error) {
 	return io.ReadAll(body)
 }
 
-func (r *rig) requireStored(key string, want []byte) {
+func (r *fixture) requireStored(key string, want []byte) {
 	r.Helper()
 	got, _, err := r.direct.Get(r.Context(), key)
 	require.NoError(r, err)
 	require.True(r, bytes.Equal(want, got), "%s holds other bytes", key)
 }
 
-func (r *rig) requireEmpty() {
+func (r *fixture) requireEmpty() {
 	r.Helper()
 	require.Empty(r, r.keys(r.direct))
 	require.Empty(r, r.unfinished(""))
 }
 
-func (r *rig) keys(s store.Store) (keys []string) {
+func (r *fixture) keys(s store.Store) (keys []string) {
 	for object, err := range s.List(r.Context(), "") {
 		require.NoError(r, err)
 		keys = append(keys, object.Key)
@@ -104,7 +109,7 @@ func (r *rig) keys(s store.Store) (keys []string) {
 	return keys
 }
 
-func (r *rig) unfinished(prefix string) (uploads []store.Upload) {
+func (r *fixture) unfinished(prefix string) (uploads []store.Upload) {
 	for upload, err := range r.direct.Unfinished(r.Context(), prefix) {
 		require.NoError(r, err)
 		uploads = append(uploads, upload)

@@ -55,7 +55,7 @@ func echo(in, out time.Duration) network {
 func call(t *testing.T, n network, rest time.Duration) error {
 	request, err := http.NewRequestWithContext(t.Context(), http.MethodPut, "http://127.0.0.1", strings.NewReader("0123456789"))
 	require.NoError(t, err)
-	response, err := (&Transport{base: Fixed[http.RoundTripper](n), stall: PatienceOf(t.Context()).Stall}).RoundTrip(request)
+	response, err := (&Transport{base: Fixed[http.RoundTripper](n), stall: RetryPolicyOf(t.Context()).StallTimeout}).RoundTrip(request)
 	if err != nil {
 		return err
 	}
@@ -77,10 +77,10 @@ func TestAnOutageShowsInWellUnderAMinute(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		for _, attempt := range []func() error{
 			func() error { return call(t, silent, 0) },
-			func() error { return Refuse(http.StatusServiceUnavailable) },
+			func() error { return NewStatusError(http.StatusServiceUnavailable) },
 		} {
 			start := time.Now()
-			require.ErrorContains(t, PatienceOf(t.Context()).Retry(t.Context(), attempt), "gave up")
+			require.ErrorContains(t, RetryPolicyOf(t.Context()).Do(t.Context(), attempt), "gave up")
 			require.Greater(t, time.Since(start), 5*time.Second, "long enough to outwait one write a second")
 			require.Less(t, time.Since(start), 35*time.Second)
 		}
@@ -91,14 +91,38 @@ func TestPausesGrowAndDiffer(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		pauses := func() (pauses []time.Duration) {
 			last := time.Now()
-			_ = PatienceOf(t.Context()).Retry(t.Context(), func() error {
+			_ = RetryPolicyOf(t.Context()).Do(t.Context(), func() error {
 				pauses, last = append(pauses, time.Since(last)), time.Now()
-				return Refuse(http.StatusTooManyRequests)
+				return NewStatusError(http.StatusTooManyRequests)
 			})
 			return pauses[1:]
 		}
 		first := pauses()
 		require.Greater(t, first[5], 8*first[0])
 		require.NotEqual(t, first, pauses())
+	})
+}
+
+func TestTheTimeToRetryCountsFromTheFirstFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		attempts := 0
+		require.NoError(t, RetryPolicyOf(t.Context()).Do(t.Context(), func() error {
+			attempts++
+			if attempts > 1 {
+				return nil
+			}
+			time.Sleep(time.Hour)
+			return NewStatusError(http.StatusServiceUnavailable)
+		}))
+	})
+}
+
+func TestADeadlineDuringAPauseNamesTheLastFailure(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Millisecond)
+		defer cancel()
+		err := RetryPolicyOf(ctx).Do(ctx, func() error { return NewStatusError(http.StatusServiceUnavailable) })
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		require.ErrorContains(t, err, "HTTP 503")
 	})
 }

@@ -12,47 +12,47 @@ type request struct {
 	granted      chan struct{}
 }
 
-// queue is start-time fair queueing. Each key lays its requests end to end on a
+// fairQueue is start-time fair queueing. Each key lays its requests end to end on a
 // line of bytes, and the one that starts first goes first. A key that was idle
-// joins at the present, so it has saved nothing up.
-type queue struct {
-	waiting []*request // by start
-	ends    map[string]int64
-	present int64
-	pruneAt int
+// joins at the virtual time, so it has saved nothing up.
+type fairQueue struct {
+	waiting     []*request // by start
+	ends        map[string]int64
+	virtualTime int64
+	pruneAt     int
 }
 
-func (q *queue) first() *request {
+func (q *fairQueue) first() *request {
 	if len(q.waiting) == 0 {
 		return nil
 	}
 	return q.waiting[0]
 }
 
-func (q *queue) add(key string, bytes int64) *request {
+func (q *fairQueue) add(key string, bytes int64) *request {
 	if len(q.ends) >= q.pruneAt {
 		q.prune()
 	}
-	r := &request{key: key, start: max(q.present, q.ends[key]), bytes: bytes, granted: make(chan struct{})}
+	r := &request{key: key, start: max(q.virtualTime, q.ends[key]), bytes: bytes, granted: make(chan struct{})}
 	q.ends[key] = r.start + bytes
 	q.insert(r)
 	return r
 }
 
-func (q *queue) insert(r *request) {
+func (q *fairQueue) insert(r *request) {
 	at := sort.Search(len(q.waiting), func(i int) bool { return q.waiting[i].start > r.start })
 	q.waiting = slices.Insert(q.waiting, at, r)
 }
 
-func (q *queue) grant() {
+func (q *fairQueue) grant() {
 	r := q.waiting[0]
 	q.waiting = slices.Delete(q.waiting, 0, 1)
-	q.present = max(q.present, r.start)
+	q.virtualTime = max(q.virtualTime, r.start)
 	close(r.granted)
 }
 
 // withdraw removes a request that still waits, and does not charge its key.
-func (q *queue) withdraw(r *request) {
+func (q *fairQueue) withdraw(r *request) {
 	at := slices.Index(q.waiting, r)
 	if at < 0 {
 		return
@@ -69,10 +69,10 @@ func (q *queue) withdraw(r *request) {
 }
 
 // prune forgets the keys that owe nothing, and all when none competes.
-func (q *queue) prune() {
+func (q *fairQueue) prune() {
 	if len(q.waiting) == 0 {
 		q.ends = map[string]int64{}
 	}
-	maps.DeleteFunc(q.ends, func(_ string, end int64) bool { return end <= q.present })
+	maps.DeleteFunc(q.ends, func(_ string, end int64) bool { return end <= q.virtualTime })
 	q.pruneAt = 2*len(q.ends) + 64
 }

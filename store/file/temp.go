@@ -14,21 +14,21 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// A draft is the file <key>.<id>.unfinished, which becomes the object once it
+// A temporary file is the file <key>.<id>.unfinished, which becomes the object once it
 // is whole and on disk.
 const (
-	draftSuffix   = ".unfinished"
-	draftIDLength = 16
+	tempSuffix   = ".unfinished"
+	tempIDLength = 16
 	// Each lost race means that a Delete pruned the directory just then, so
 	// this many in a row means that something else is wrong.
 	createAttempts = 100
 )
 
-func draftName(upload store.Upload) string { return upload.Key + "." + upload.ID + draftSuffix }
+func tempName(upload store.Upload) string { return upload.Key + "." + upload.ID + tempSuffix }
 
-func parseDraft(name string) (store.Upload, bool) {
-	stem, ok := strings.CutSuffix(name, draftSuffix)
-	dot := len(stem) - draftIDLength - 1
+func parseTempName(name string) (store.Upload, bool) {
+	stem, ok := strings.CutSuffix(name, tempSuffix)
+	dot := len(stem) - tempIDLength - 1
 	if !ok || dot < 1 || stem[dot] != '.' {
 		return store.Upload{}, false
 	}
@@ -36,23 +36,25 @@ func parseDraft(name string) (store.Upload, bool) {
 	return upload, !strings.Contains(upload.ID, "/") && checkKey(upload.Key) == nil
 }
 
-// write has fill write a draft, and publish give it the key's name.
-func write(root *os.Root, key string, fill func(io.Writer) error, publish func(draft string) error) error {
-	draft := draftName(store.Upload{Key: key, ID: rand.Text()[:draftIDLength]})
-	f, err := create(root, draft)
+// write has fill write a temporary file, and publish give it the key's name.
+func write(root *os.Root, key string, fill func(io.Writer) error, publish func(temp string) error) error {
+	temp := tempName(store.Upload{Key: key, ID: rand.Text()[:tempIDLength]})
+	f, err := create(root, temp)
 	if err != nil {
 		return err
 	}
-	if err = fill(f); err == nil {
+	err = fill(f)
+	if err == nil {
 		err = f.Sync()
 	}
-	if err = errors.Join(err, f.Close()); err == nil {
-		err = publish(draft)
+	err = errors.Join(err, f.Close())
+	if err == nil {
+		err = publish(temp)
 	}
 	if _, unnamed := errors.AsType[*os.LinkError](err); unnamed && errors.Is(err, fs.ErrNotExist) {
-		err = store.ErrAborted // Only Abort removes another's draft.
+		err = store.ErrAborted // Only Abort removes another's temporary file.
 	}
-	_ = root.Remove(draft) // If it stays, it is listed as unfinished.
+	_ = root.Remove(temp) // If it stays, it is listed as unfinished.
 	if err != nil {
 		prune(root, key)
 		return err
