@@ -7,7 +7,8 @@ import (
 	"sync/atomic"
 )
 
-var errTLSHello = errors.New("consumer: the Kafka client speaks TLS, which hides its requests from the tier; turn TLS off in the client, and set Options.TLS")
+var errTLSHello = errors.New("consumer: the Kafka client speaks TLS, which hides its requests from the tier; " +
+	"turn TLS off in the client, and set Options.TLS")
 
 // clientConn is the client's end of a connection.
 type clientConn struct {

@@ -39,9 +39,9 @@ type Tier struct {
 	backend backend
 	onError func(error)
 
-	// life ends at Close. The lock keeps a connection from starting after that.
-	life        context.Context
-	end         context.CancelFunc
+	// ctx ends at Close. The lock keeps a connection from starting after that.
+	ctx         context.Context
+	cancel      context.CancelFunc
 	mu          sync.Mutex
 	connections sync.WaitGroup
 }
@@ -59,14 +59,14 @@ func Open(ctx context.Context, url string, options Options) (_ *Tier, err error)
 	}
 	t := &Tier{onError: options.OnError}
 	if options.Mode == "" {
-		t.backend, err = openAlone(ctx, url, options)
+		t.backend, err = openArchiveBackend(ctx, url, options)
 	} else {
-		t.backend, err = openJoined(ctx, url, options)
+		t.backend, err = openRelayBackend(ctx, url, options)
 	}
 	if err != nil {
 		return nil, err
 	}
-	t.life, t.end = context.WithCancel(context.WithoutCancel(ctx))
+	t.ctx, t.cancel = context.WithCancel(context.WithoutCancel(ctx))
 	return t, nil
 }
 
@@ -81,7 +81,7 @@ func openStore(ctx context.Context, url string, given store.Store) (store.Store,
 // [Options.TLS]. With a Mode it leads to the broker at address, and SASL passes
 // through. Without one, any address leads to the archive, which takes no SASL.
 func (t *Tier) Dial(ctx context.Context, network, address string) (net.Conn, error) {
-	if !t.admit() {
+	if !t.addConnection() {
 		return nil, fmt.Errorf("dial the archive: %w", net.ErrClosed)
 	}
 	serve, err := t.connect(ctx, network, address)
@@ -93,17 +93,17 @@ func (t *Tier) Dial(ctx context.Context, network, address string) (net.Conn, err
 	go func() {
 		defer t.connections.Done()
 		// As with a socket, the caller's context is for the dialling alone.
-		if err := serve(t.life, server); err != nil && t.life.Err() == nil {
+		if err := serve(t.ctx, server); err != nil && t.ctx.Err() == nil {
 			t.onError(fmt.Errorf("closed a client's connection: %w", err))
 		}
 	}()
 	return &clientConn{Conn: client, address: brokerAddress(address), onError: t.onError}, nil
 }
 
-func (t *Tier) admit() bool {
+func (t *Tier) addConnection() bool {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.life.Err() != nil {
+	if t.ctx.Err() != nil {
 		return false
 	}
 	t.connections.Add(1)
@@ -116,7 +116,7 @@ func (t *Tier) connect(ctx context.Context, network, address string) (serveFunc,
 	}
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	defer context.AfterFunc(t.life, cancel)()
+	defer context.AfterFunc(t.ctx, cancel)()
 	return t.backend.connect(ctx, network, address)
 }
 
@@ -124,8 +124,8 @@ func (t *Tier) connect(ctx context.Context, network, address string) (serveFunc,
 // clients first, so that they can commit their offsets.
 func (t *Tier) Close() error {
 	t.mu.Lock()
-	again := t.life.Err() != nil
-	t.end()
+	again := t.ctx.Err() != nil
+	t.cancel()
 	t.mu.Unlock()
 	if again {
 		return nil

@@ -85,7 +85,8 @@ func (o Options) check(url string) error {
 		}
 	case KafkaPreferred, ArchivePreferred, ArchiveOnly, KafkaOnly:
 		if o.TopicID != "" || o.Diverged != 0 || o.StateDir != "" {
-			return errors.New("TopicID, Diverged and StateDir cannot go with a Mode, where the brokers know the topics and keep the groups")
+			return errors.New("TopicID, Diverged and StateDir cannot go with a Mode, " +
+				"where the brokers know the topics and keep the groups")
 		}
 	default:
 		return fmt.Errorf("%q is not a Mode", o.Mode)
@@ -99,8 +100,9 @@ func (o Options) check(url string) error {
 	return nil
 }
 
-func (o Options) reading() archive.ReaderOptions {
+func (o Options) readerOptions() archive.ReaderOptions {
 	return archive.ReaderOptions{
-		CacheBytes: o.CacheBytes, ReadOnce: o.ReadOnce, ReadRate: o.ReadRate, SkipGaps: o.SkipGaps, TopicID: o.TopicID, Diverged: o.Diverged,
+		CacheBytes: o.CacheBytes, ReadOnce: o.ReadOnce, ReadRate: o.ReadRate, SkipGaps: o.SkipGaps, TopicID: o.TopicID,
+		Diverged: o.Diverged,
 	}
 }

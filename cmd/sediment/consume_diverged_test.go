@@ -25,10 +25,10 @@ func archiveAndCut(t *testing.T, store string, epoch int32, end int64) {
 	require.NoError(t, err)
 	a, err := manifest.Open(t.Context(), bucket, "")
 	require.NoError(t, err)
-	place := a.Partition(layout.Partition{Topic: "orders", TopicID: st.TopicID})
-	m, err := place.Load(t.Context())
+	partition := a.Partition(layout.Partition{Topic: "orders", TopicID: st.TopicID})
+	m, err := partition.Load(t.Context())
 	require.NoError(t, err)
-	_, err = place.Update(t.Context(), m, func(e *manifest.Edit) error { return e.Cut(t.Context(), 5, time.Now()) })
+	_, err = partition.Update(t.Context(), m, func(e *manifest.Edit) error { return e.Cut(t.Context(), 5, time.Now()) })
 	require.NoError(t, err)
 }
 

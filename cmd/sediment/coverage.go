@@ -16,11 +16,11 @@ import (
 )
 
 type coverageCommand struct {
-	binding     *config.Binding
-	topics      topicChoice
-	cut         string
-	accept      []string
-	all, asJSON bool
+	binding        *config.Binding
+	topics         topicChoice
+	localRetention string
+	accept         []string
+	all, asJSON    bool
 }
 
 func newCoverage() *cobra.Command {
@@ -39,9 +39,11 @@ records wait. It runs anywhere that reaches the brokers and the store, and only 
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
-	c.binding = bind(cmd, config.KeyBrokers, config.KeyBrokerConfig, config.KeyClientConfig, config.KeyMaxUploadInterval).Require(config.KeyBrokers)
+	c.binding = bind(cmd, config.KeyBrokers, config.KeyBrokerConfig, config.KeyClientConfig, config.KeyMaxUploadInterval).
+		Require(config.KeyBrokers)
 	c.topics.bind(cmd)
-	cmd.Flags().Var((*nonEmpty)(&c.cut), "local-retention", "judge as if Kafka kept no topic for longer than this `DURATION`")
+	cmd.Flags().Var((*nonEmpty)(&c.localRetention), "local-retention",
+		"judge as if Kafka kept no topic for longer than this `DURATION`")
 	cmd.Flags().StringSliceVar(&c.accept, "accept", nil, "pass partitions in this `STATE`, lost or left-out; may be repeated")
 	cmd.Flags().BoolVar(&c.all, "all", false, "list every partition, and not only the worst")
 	cmd.Flags().BoolVar(&c.asJSON, "json", false, "print one JSON object for each partition")
@@ -53,7 +55,7 @@ func (c *coverageCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	options, err := c.question(settings)
+	options, err := c.options(settings)
 	if err != nil {
 		return usageError{err}
 	}
@@ -61,27 +63,29 @@ func (c *coverageCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	words := cmd.OutOrStdout()
+	text := cmd.OutOrStdout()
 	if c.asJSON {
-		words, err = cmd.ErrOrStderr(), printCoverageJSON(cmd.OutOrStdout(), report)
+		text, err = cmd.ErrOrStderr(), printCoverageJSON(cmd.OutOrStdout(), report)
 	} else {
-		printCoverageTable(words, report, c.all)
+		printCoverageTable(text, report, c.all)
 	}
-	return errors.Join(err, concludeCoverage(words, report, strings.TrimSpace(c.cut)))
+	return errors.Join(err, printCoverageVerdict(text, report, strings.TrimSpace(c.localRetention)))
 }
 
 func checkCoverage(ctx context.Context, settings *config.Settings, o coverage.Options) (_ coverage.Report, err error) {
-	if o.Store, err = storeurl.Open(ctx, settings.Store, storeurl.Options{}); err != nil {
+	o.Store, err = storeurl.Open(ctx, settings.Store, storeurl.Options{})
+	if err != nil {
 		return coverage.Report{}, err
 	}
-	if o.Brokers, err = cluster.New(settings.Brokers, settings.Client.Options()...); err != nil {
+	o.Brokers, err = cluster.New(settings.Brokers, settings.Client.Options()...)
+	if err != nil {
 		return coverage.Report{}, err
 	}
 	defer o.Brokers.Close()
 	return coverage.Check(ctx, o)
 }
 
-func (c *coverageCommand) question(settings *config.Settings) (o coverage.Options, err error) {
+func (c *coverageCommand) options(settings *config.Settings) (o coverage.Options, err error) {
 	o.Cluster, o.Now = settings.Cluster, time.Now
 	o.Rule = func(name string) coverage.Rule {
 		topic := settings.Topic(name)
@@ -95,7 +99,8 @@ func (c *coverageCommand) question(settings *config.Settings) (o coverage.Option
 		o.Patterns = append(o.Patterns, string(glob))
 	}
 	o.Match = func(name, id string) bool {
-		return globs.Match(name) && (c.topics.id == "" || c.topics.id == id) && (!cluster.IsInternalTopic(name) || o.Rule(name).Upload)
+		return globs.Match(name) && (c.topics.id == "" || c.topics.id == id) &&
+			(!cluster.IsInternalTopic(name) || o.Rule(name).Upload)
 	}
 	for _, state := range c.accept {
 		switch coverage.State(strings.ReplaceAll(strings.ToLower(strings.TrimSpace(state)), "_", "-")) {
@@ -107,10 +112,11 @@ func (c *coverageCommand) question(settings *config.Settings) (o coverage.Option
 			return o, fmt.Errorf("--accept: %q is neither lost nor left-out", state)
 		}
 	}
-	if c.cut == "" {
+	if c.localRetention == "" {
 		return o, nil
 	}
-	if o.Cut, err = config.ParseDuration(c.cut); err != nil {
+	o.Cut, err = config.ParseDuration(c.localRetention)
+	if err != nil {
 		return o, fmt.Errorf("--local-retention: %w", err)
 	}
 	if o.Cut == 0 {

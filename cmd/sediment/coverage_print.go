@@ -12,14 +12,16 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-func roughly(d time.Duration) string { return status.Seconds(d.Seconds()) }
+func formatDuration(d time.Duration) string { return status.Seconds(d.Seconds()) }
 
 func printCoverageTable(w io.Writer, r coverage.Report, all bool) {
 	t := newTable(w, "TOPIC", "PARTITION", "LEADER", "STATE", "ON THE BROKER", "ARCHIVED", "LAG", "OLDEST", "MARGIN", "MISSING")
 	rows := firstRows(r.Partitions, all)
 	for _, p := range rows {
-		t.add(p.Topic, number(int64(p.Index)), number(int64(p.Leader)), string(p.State), orDash(p.Broker, span), orDash(p.Archive, span),
-			orDash(p.LagOffsets, number), orDash(p.LagAge, roughly), orDash(p.Margin, roughly), spans(p.Missing)+caveats(p.Stable, p.MissingDeletions))
+		t.add(p.Topic, number(int64(p.Index)), number(int64(p.Leader)), string(p.State),
+			orDash(p.Broker, span), orDash(p.Archive, span), orDash(p.LagOffsets, number),
+			orDash(p.LagAge, formatDuration), orDash(p.Margin, formatDuration),
+			spans(p.Missing)+caveats(p.Stable, p.MissingDeletions))
 	}
 	t.flush()
 	noteHiddenRows(w, len(r.Partitions)-len(rows))
@@ -94,8 +96,8 @@ func printReasons(w io.Writer, partitions []coverage.Partition) {
 	}
 }
 
-// concludeCoverage prints the reasons and a yes, or returns the no.
-func concludeCoverage(w io.Writer, r coverage.Report, cut string) error {
+// printCoverageVerdict prints the reasons and a yes, or returns the no.
+func printCoverageVerdict(w io.Writer, r coverage.Report, cut string) error {
 	printReasons(w, r.Partitions)
 	for _, doubt := range r.Doubts {
 		fmt.Fprintln(w, doubt)
@@ -108,13 +110,13 @@ func concludeCoverage(w io.Writer, r coverage.Report, cut string) error {
 		question = "to cut retention to " + cut
 	}
 	if !r.Safe() {
-		return fmt.Errorf("not known to be safe %s: %s", question, tallyCoverage(r))
+		return fmt.Errorf("not known to be safe %s: %s", question, formatStateCounts(r))
 	}
-	fmt.Fprintf(w, "Safe %s: %s.%s\n", question, tallyCoverage(r), leastMargin(r))
+	fmt.Fprintf(w, "Safe %s: %s.%s\n", question, formatStateCounts(r), formatLeastMargin(r))
 	return nil
 }
 
-func tallyCoverage(r coverage.Report) string {
+func formatStateCounts(r coverage.Report) string {
 	totals := map[coverage.State]int{}
 	for _, p := range r.Partitions {
 		totals[p.State]++
@@ -131,7 +133,7 @@ func tallyCoverage(r coverage.Report) string {
 	return strings.Join(parts, ", ")
 }
 
-func leastMargin(r coverage.Report) string {
+func formatLeastMargin(r coverage.Report) string {
 	var least *coverage.Partition
 	for i, p := range r.Partitions {
 		if p.Margin != nil && (least == nil || *p.Margin < *least.Margin) {
@@ -141,5 +143,6 @@ func leastMargin(r coverage.Report) string {
 	if least == nil {
 		return ""
 	}
-	return fmt.Sprintf(" Uploads could stop for %s before %s-%d lost a record.", roughly(*least.Margin), least.Topic, least.Index)
+	return fmt.Sprintf(" Uploads could stop for %s before %s-%d lost a record.", formatDuration(*least.Margin),
+		least.Topic, least.Index)
 }

@@ -30,7 +30,7 @@ func (d *deletions) print(stdout io.Writer, dryRun bool) {
 	var bytes int64
 	rows := newTable(stdout, "PARTITION", "WHAT", "SIZE", "WHY")
 	for _, deletion := range d.all {
-		rows.add(deletion.String(), what(deletion), size(deletion.Bytes), deletion.Why)
+		rows.add(deletion.String(), describeDeletion(deletion), size(deletion.Bytes), deletion.Why)
 		bytes += deletion.Bytes
 	}
 	rows.flush()
@@ -48,7 +48,7 @@ func comparePartitions(a, b layout.Partition) int {
 	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.TopicID, b.TopicID), cmp.Compare(a.Index, b.Index))
 }
 
-func what(d retention.Deletion) string {
+func describeDeletion(d retention.Deletion) string {
 	switch {
 	case d.Objects > 0:
 		return count(d.Objects, "object")

@@ -40,7 +40,8 @@ deleted topics. Agents do all this by themselves; gc does it now.`,
 	gc.binding = bind(cmd, config.KeyBrokers, config.KeyBrokerConfig, config.KeyClientConfig)
 	gc.topics.bind(cmd)
 	cmd.Flags().BoolVar(&gc.dryRun, "dry-run", false, "show what would be deleted, and write nothing")
-	cmd.Flags().BoolVar(&gc.confirm, "confirm", false, "apply a shortened retention or grace now, and allow the purge of many deleted topics")
+	cmd.Flags().BoolVar(&gc.confirm, "confirm", false,
+		"apply a shortened retention or grace now, and allow the purge of many deleted topics")
 	return cmd
 }
 
@@ -108,7 +109,8 @@ func printFindings(stdout io.Writer, all []retention.Findings) (err error) {
 // printOutcome says what was not deleted, and why.
 func printOutcome(stdout io.Writer, outcome retention.Outcome, hasBrokers bool) {
 	for _, d := range outcome.Waiting {
-		fmt.Fprintf(stdout, "%s: %s (%s) would go under %s, and wait until %s or --confirm\n", d.Partition, what(d), size(d.Bytes), d.Why, date(d.Due))
+		fmt.Fprintf(stdout, "%s: %s (%s) would go under %s, and wait until %s or --confirm\n", d.Partition,
+			describeDeletion(d), size(d.Bytes), d.Why, date(d.Due))
 	}
 	for _, topic := range outcome.Topics {
 		for _, pending := range retention.PendingFor(topic, outcome.Braked, time.Now()) {

@@ -29,9 +29,9 @@ func finishHelp(root *cobra.Command) {
 // returns nil to let the shell offer files.
 func completionOf(flag *pflag.Flag) cobra.CompletionFunc {
 	arg, _ := pflag.UnquoteUsage(flag)
-	switch words := config.Words(flag.Name); {
-	case words != nil:
-		return cobra.FixedCompletions(words, cobra.ShellCompDirectiveNoFileComp)
+	switch text := config.Words(flag.Name); {
+	case text != nil:
+		return cobra.FixedCompletions(text, cobra.ShellCompDirectiveNoFileComp)
 	case strings.Contains(arg, "|"):
 		return cobra.FixedCompletions(strings.Split(arg, "|"), cobra.ShellCompDirectiveNoFileComp)
 	case arg == "DIR":

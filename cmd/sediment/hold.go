@@ -54,11 +54,11 @@ func (h *holdCommand) run(ctx context.Context, stdout io.Writer) error {
 	if h.topics.given() {
 		return h.holdTopics(ctx, stdout, a, match)
 	}
-	_, err = a.Update(ctx, func(r *manifest.ArchiveRecord) error { r.Hold = h.next(r.Hold); return nil })
+	_, err = a.Update(ctx, func(r *manifest.ArchiveRecord) error { r.Hold = h.newHold(r.Hold); return nil })
 	if err != nil {
 		return err
 	}
-	h.say(stdout, "archive "+a.Cluster())
+	h.printResult(stdout, "archive "+a.Cluster())
 	if !h.release {
 		return nil
 	}
@@ -71,7 +71,9 @@ func (h *holdCommand) run(ctx context.Context, stdout io.Writer) error {
 	return err
 }
 
-func (h *holdCommand) holdTopics(ctx context.Context, stdout io.Writer, a *manifest.Archive, match func(name, id string) bool) error {
+func (h *holdCommand) holdTopics(
+	ctx context.Context, stdout io.Writer, a *manifest.Archive, match func(name, id string) bool,
+) error {
 	topics, failures, err := a.Topics(ctx, match)
 	if err != nil {
 		return err
@@ -80,9 +82,11 @@ func (h *holdCommand) holdTopics(ctx context.Context, stdout io.Writer, a *manif
 		return h.topics.noMatch(a)
 	}
 	for _, topic := range topics {
-		_, err := a.UpdateTopic(ctx, topic.Name, topic.ID, func(t *manifest.Topic) error { t.Hold = h.next(t.Hold); return nil })
-		if failures = append(failures, err); err == nil {
-			h.say(stdout, fmt.Sprintf("topic %s (id %s, %s)", topic.Name, topic.ID, topic.State))
+		_, err := a.UpdateTopic(ctx, topic.Name, topic.ID,
+			func(t *manifest.Topic) error { t.Hold = h.newHold(t.Hold); return nil })
+		failures = append(failures, err)
+		if err == nil {
+			h.printResult(stdout, fmt.Sprintf("topic %s (id %s, %s)", topic.Name, topic.ID, topic.State))
 		}
 	}
 	record, err := a.Record(ctx)
@@ -92,14 +96,14 @@ func (h *holdCommand) holdTopics(ctx context.Context, stdout io.Writer, a *manif
 	return errors.Join(append(failures, err)...)
 }
 
-func (h *holdCommand) next(held bool) bool {
+func (h *holdCommand) newHold(held bool) bool {
 	if h.dryRun {
 		return held
 	}
 	return !h.release
 }
 
-func (h *holdCommand) say(stdout io.Writer, subject string) {
+func (h *holdCommand) printResult(stdout io.Writer, subject string) {
 	switch {
 	case h.dryRun && h.release:
 		fmt.Fprintf(stdout, "Would allow deletion in %s.\n", subject)

@@ -56,11 +56,12 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 		fmt.Fprintf(stderr, "Archive %s has no such topics yet.\n", s.archive.Cluster())
 	}
 	out := lsOutput{cluster: s.archive.Cluster(), table: newTable(stdout, partitionColumns...)}
-	if out.standing, err = readStanding(ctx, s); err != nil {
+	out.deletion, err = readDeletionState(ctx, s)
+	if err != nil {
 		return err
 	}
-	if out.standing.rewound != nil {
-		fmt.Fprintf(stderr, "Warning: %v.\n", out.standing.rewound)
+	if out.deletion.rewound != nil {
+		fmt.Fprintf(stderr, "Warning: %v.\n", out.deletion.rewound)
 	}
 	switch {
 	case ls.asJSON:
@@ -68,7 +69,7 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 	case ls.entries:
 		out.table = newTable(stdout, entryColumns...)
 	default:
-		out.standing.printTopics(stdout, s.topics)
+		out.deletion.printTopics(stdout, s.topics)
 	}
 	defer out.table.flush()
 	failures := s.unread
@@ -93,7 +94,7 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 
 type lsOutput struct {
 	cluster  string
-	standing standing
+	deletion deletionState
 	table    *table
 	json     *json.Encoder // nil for the table
 }
@@ -102,7 +103,9 @@ func (o lsOutput) identify(p layout.Partition) partitionJSON {
 	return partitionJSON{o.cluster, p.Topic, p.TopicID, p.Index}
 }
 
-var partitionColumns = []string{"TOPIC", "TOPIC ID", "PARTITION", "START", "END", "RECORDS", "SIZE", "ENTRIES", "NEWEST", "GAPS"}
+var partitionColumns = []string{
+	"TOPIC", "TOPIC ID", "PARTITION", "START", "END", "RECORDS", "SIZE", "ENTRIES", "NEWEST", "GAPS",
+}
 
 type lsPartitionJSON struct {
 	partitionJSON
@@ -131,7 +134,7 @@ func (o lsOutput) partition(l archive.Listing) error {
 		return o.json.Encode(lsPartitionJSON{
 			o.identify(p), m.Start(), m.End, totals.Bytes, totals.Entries, pairs(l.Gaps), totals.Records, pairs(diverged),
 			caveatsJSON{stable, pairs(l.MissingDeletions)},
-			o.standing.json(*l.Topic),
+			o.deletion.json(*l.Topic),
 		})
 	}
 	gaps := spans(l.Gaps)

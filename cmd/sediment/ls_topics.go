@@ -13,16 +13,18 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-// standing is what, outside a topic's own record, bears on its deletion.
-type standing struct {
+// deletionState is what, outside a topic's own record, bears on its deletion.
+type deletionState struct {
 	held, braked bool
 	rewound      error
 	now          time.Time
 }
 
-func readStanding(ctx context.Context, s selection) (standing, error) {
+func readDeletionState(ctx context.Context, s selection) (deletionState, error) {
 	record, err := s.archive.Record(ctx)
-	st := standing{held: record.Hold || record.Rewound != "", rewound: record.CheckRewound(s.archive.Cluster()), now: time.Now()}
+	st := deletionState{
+		held: record.Hold || record.Rewound != "", rewound: record.CheckRewound(s.archive.Cluster()), now: time.Now(),
+	}
 	if err != nil || !slices.ContainsFunc(s.topics, func(t manifest.Topic) bool { return t.State == manifest.Deleted }) {
 		return st, err
 	}
@@ -47,7 +49,7 @@ type pendingJSON struct {
 	NeedsConfirmation bool             `json:"needs_confirmation,omitzero"`
 }
 
-func (s standing) json(topic manifest.Topic) topicJSON {
+func (s deletionState) json(topic manifest.Topic) topicJSON {
 	byAge := topic.Policy
 	byAge.MaxBytes = 0
 	out := topicJSON{topic.State, retention.DescribeRetention(byAge), topic.Policy.MaxBytes, "keep", s.held || topic.Hold, nil}
@@ -61,7 +63,7 @@ func (s standing) json(topic manifest.Topic) topicJSON {
 }
 
 // printTopics prints each topic's policy and state, ahead of the partitions.
-func (s standing) printTopics(stdout io.Writer, topics []manifest.Topic) {
+func (s deletionState) printTopics(stdout io.Writer, topics []manifest.Topic) {
 	rows := newTable(stdout, "TOPIC", "TOPIC ID", "STATE", "RETENTION", "ON DELETE", "PENDING")
 	for _, topic := range topics {
 		state, kept, onDelete := string(topic.State), retention.DescribeRetention(topic.Policy), "keep"

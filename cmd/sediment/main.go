@@ -78,5 +78,6 @@ func (e usageError) Unwrap() error { return e.error }
 
 func isUsage(err error) bool {
 	_, marked := errors.AsType[usageError](err)
-	return marked || errors.Is(err, storeurl.ErrURL) || errors.Is(err, uploader.ErrOptions) || errors.Is(err, manifest.ErrWhichArchive)
+	return marked || errors.Is(err, storeurl.ErrURL) || errors.Is(err, uploader.ErrOptions) ||
+		errors.Is(err, manifest.ErrWhichArchive)
 }

@@ -121,7 +121,8 @@ func caveats(stable *int64, missingDeletions []manifest.Range) (text string) {
 
 // printable keeps a text on its line, and from steering the terminal.
 func printable(text string) string {
-	if text = strings.ReplaceAll(text, "\n", "; "); strings.ContainsFunc(text, unicode.IsControl) {
+	text = strings.ReplaceAll(text, "\n", "; ")
+	if strings.ContainsFunc(text, unicode.IsControl) {
 		return strconv.Quote(text)
 	}
 	return text

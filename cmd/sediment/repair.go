@@ -58,14 +58,17 @@ func (r *repairCommand) run(ctx context.Context, stdout, stderr io.Writer) error
 	}
 	o := r.options
 	o.Cluster, o.TopicID, o.DryRun = settings.Cluster, r.topics.id, !r.yes
-	if o.MatchName, err = r.topics.nameMatcher(); err != nil {
+	o.MatchName, err = r.topics.nameMatcher()
+	if err != nil {
 		return err
 	}
-	if o.Store, err = storeurl.Open(ctx, settings.Store, storeurl.Options{MaxMemory: repairMemory}); err != nil {
+	o.Store, err = storeurl.Open(ctx, settings.Store, storeurl.Options{MaxMemory: repairMemory})
+	if err != nil {
 		return err
 	}
 	if len(settings.Brokers) > 0 {
-		if o.Brokers, err = cluster.New(settings.Brokers, settings.Client.Options()...); err != nil {
+		o.Brokers, err = cluster.New(settings.Brokers, settings.Client.Options()...)
+		if err != nil {
 			return err
 		}
 		defer o.Brokers.Close()

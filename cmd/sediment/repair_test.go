@@ -110,9 +110,9 @@ func TestEntriesThatAnOlderManifestLacksAreKeptAndRepaired(t *testing.T) {
 		require.Equal(t, 7, strings.Count(s.run("gc").ok(t), ": kept "))
 	}
 	require.Equal(t, before, filesOf(t, s.store))
-	verdict := jsonLines[verdictJSON](t, s.run("verify", "--json").stdout)[0]
-	require.False(t, verdict.OK)
-	require.Len(t, verdict.Kept, 7)
+	result := jsonLines[verifyResultJSON](t, s.run("verify", "--json").stdout)[0]
+	require.False(t, result.OK)
+	require.Len(t, result.Kept, 7)
 	s.repair()
 }
 

@@ -62,7 +62,8 @@ func (r *restoreCommand) run(ctx context.Context, stdout, stderr io.Writer) erro
 	}
 	progress := newProgress(stderr, newLogger(stderr, settings))
 	r.options.Progress, r.options.Reader = progress.update, archive.ReaderOptions{
-		CacheBytes: settings.ReadCache, ReadRate: settings.ReadRate, SkipGaps: settings.OnGap == config.GapSkip, Diverged: r.diverged,
+		CacheBytes: settings.ReadCache, ReadRate: settings.ReadRate, SkipGaps: settings.OnGap == config.GapSkip,
+		Diverged: r.diverged,
 	}
 	var topics []*restore.Topic
 	if len(r.logDirs) > 0 {

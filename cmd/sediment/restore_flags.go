@@ -30,12 +30,15 @@ func (f *restoreFlags) bind(cmd *cobra.Command) {
 	f.cluster.MapDir = "offset-maps"
 	flags.StringArrayVar(&f.logDirs, "to-log-dir", nil, "write into `DIR`, a log directory of a stopped broker; repeatable")
 	flags.StringSliceVar(&f.brokers, "to-brokers", nil, "produce to the cluster at `HOST:PORT,...`")
-	flags.Var((*nonEmpty)(&f.options.From.Text), "from-time", "start at the first record at or after `TIME`: RFC 3339, a date, epoch milliseconds, or 2h for that long ago")
+	flags.Var((*nonEmpty)(&f.options.From.Text), "from-time",
+		"start at the first record at or after `TIME`: RFC 3339, a date, epoch milliseconds, or 2h for that long ago")
 	flags.Var((*nonEmpty)(&f.options.Until.Text), "until-time", "end before the first record at or after `TIME`")
 	flags.StringArrayVar(&f.renames, "rename", nil, "restore a topic under another name, as `OLD=NEW`; repeatable")
 	flags.BoolVar(&f.cluster.Groups, "groups", false, "with --to-brokers, also commit the saved offsets of consumer groups")
-	flags.Int16Var(&f.cluster.ReplicationFactor, "replication-factor", 0, "give new topics `N` replicas (default the cluster's)")
-	flags.Var((*nonEmpty)(&f.cluster.MapDir), "map-dir", "with --to-brokers, write the maps from old offsets to new under `DIR`")
+	flags.Int16Var(&f.cluster.ReplicationFactor, "replication-factor", 0,
+		"give new topics `N` replicas (default the cluster's)")
+	flags.Var((*nonEmpty)(&f.cluster.MapDir), "map-dir",
+		"with --to-brokers, write the maps from old offsets to new under `DIR`")
 	flags.BoolVar(&f.options.DryRun, "dry-run", false, "show what would be restored, and write nothing")
 	cmd.MarkFlagsOneRequired("topic", "topic-id")
 	cmd.MarkFlagsOneRequired("to-log-dir", "to-brokers")
@@ -51,15 +54,18 @@ func (f *restoreFlags) check(cmd *cobra.Command) (err error) {
 	}
 	switch {
 	case from.Text != "" && until.Text != "" && from.Timestamp >= until.Timestamp:
-		return fmt.Errorf("--from-time (%s) must be before --until-time (%s)", recordTime(from.Timestamp), recordTime(until.Timestamp))
+		return fmt.Errorf("--from-time (%s) must be before --until-time (%s)", recordTime(from.Timestamp),
+			recordTime(until.Timestamp))
 	case slices.Contains(f.logDirs, ""):
 		return errors.New("--to-log-dir is empty")
 	case f.cluster.Groups && len(f.logDirs) > 0:
-		return errors.New("--groups needs running brokers: restore the files without it, start the brokers, and run it again with --to-brokers and --groups")
+		return errors.New("--groups needs running brokers: restore the files without it, start the brokers, " +
+			"and run it again with --to-brokers and --groups")
 	case cmd.Flags().Changed("replication-factor") && f.cluster.ReplicationFactor < 1:
 		return errors.New("--replication-factor must be at least 1")
 	}
-	if f.options.Rename, err = parseRenames(f.renames); err != nil {
+	f.options.Rename, err = parseRenames(f.renames)
+	if err != nil {
 		return err
 	}
 	f.options.Match, err = f.topics.matcher()
@@ -97,7 +103,8 @@ func parseRenames(pairs []string) (map[string]string, error) {
 	for _, pair := range pairs {
 		old, name, _ := strings.Cut(pair, "=")
 		old, name = strings.TrimSpace(old), strings.TrimSpace(name)
-		if err := errors.Join(layout.CheckTopic(old, layout.ZeroTopicID), layout.CheckTopic(name, layout.ZeroTopicID)); err != nil {
+		err := errors.Join(layout.CheckTopic(old, layout.ZeroTopicID), layout.CheckTopic(name, layout.ZeroTopicID))
+		if err != nil {
 			return nil, fmt.Errorf("--rename %q is not OLD=NEW: %w", pair, err)
 		}
 		if _, twice := renames[old]; twice {

@@ -18,7 +18,8 @@ func (f *restoreFlags) printResult(stdout io.Writer, topics []*restore.Topic) er
 	rows := newTable(stdout, "PARTITION", "SOURCE", "TOPIC ID", "OFFSETS", "SIZE", "LEFT OUT")
 	for _, t := range topics {
 		for _, p := range t.Partitions {
-			rows.add(fmt.Sprint(t.Name, "-", p.Index), t.Source.Name, t.Source.ID, span(p.Offsets), size(p.Bytes), spans(p.Skipped))
+			rows.add(fmt.Sprint(t.Name, "-", p.Index), t.Source.Name, t.Source.ID, span(p.Offsets), size(p.Bytes),
+				spans(p.Skipped))
 			if p.Earlier {
 				earlier++
 			} else {
@@ -50,19 +51,22 @@ func (f *restoreFlags) printResult(stdout io.Writer, topics []*restore.Topic) er
 
 func (f *restoreFlags) nextStep() string {
 	if len(f.logDirs) > 0 {
-		return "Restore every other replica before any broker starts. The topics need retention.ms=-1 and retention.bytes=-1, or old records expire at once."
+		return "Restore every other replica before any broker starts. " +
+			"The topics need retention.ms=-1 and retention.bytes=-1, or old records expire at once."
 	}
 	return "The topics keep every record until you set their retention.ms."
 }
 
 func (f *restoreFlags) printCreation(stdout io.Writer, topics []*restore.Topic) {
-	intro := "This broker has no partition of these topics. Unless they exist on other brokers, create them, stop the brokers, and restore again:\n"
+	intro := "This broker has no partition of these topics. Unless they exist on other brokers, create them, " +
+		"stop the brokers, and restore again:\n"
 	for _, t := range topics {
 		if !t.Absent {
 			continue
 		}
 		fmt.Fprintf(stdout, "%s  # %s, from topic id %s\n", intro, size(t.Bytes()), t.Source.ID)
-		fmt.Fprintf(stdout, `  kafka-topics.sh --bootstrap-server "$BROKERS" --create --topic %s --partitions %d`, t.Name, t.Source.Partitions)
+		fmt.Fprintf(stdout, `  kafka-topics.sh --bootstrap-server "$BROKERS" --create --topic %s --partitions %d`,
+			t.Name, t.Source.Partitions)
 		intro = ""
 		if f.cluster.ReplicationFactor > 0 {
 			fmt.Fprint(stdout, " --replication-factor ", f.cluster.ReplicationFactor)
@@ -81,7 +85,8 @@ func printNotes(stdout io.Writer, topics []*restore.Topic) {
 			fmt.Fprintf(stdout, "%s: %s\n", t.Name, note)
 		}
 		if t.Source.Hold {
-			fmt.Fprintf(stdout, "%s: its source has a hold; when all is well, end it with 'sediment hold --release --topic %s --topic-id %s'\n",
+			fmt.Fprintf(stdout, "%s: its source has a hold; when all is well, "+
+				"end it with 'sediment hold --release --topic %s --topic-id %s'\n",
 				t.Name, t.Source.Name, t.Source.ID)
 		}
 	}

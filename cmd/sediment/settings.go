@@ -37,7 +37,8 @@ func bindUploader(cmd *cobra.Command, more ...config.Key) *config.Binding {
 func load(binding *config.Binding) (*config.Settings, error) {
 	settings, err := binding.Load()
 	if err == nil && settings.Cluster != "" {
-		if err = layout.CheckCluster(settings.Cluster); err != nil {
+		err = layout.CheckCluster(settings.Cluster)
+		if err != nil {
 			err = fmt.Errorf("%s: %w", settings.Origin(config.KeyCluster), err)
 		}
 	}

@@ -50,12 +50,12 @@ shows the same at /status of that address.`,
 			printAgent(cmd.OutOrStdout(), report)
 			printAgentPartitions(cmd.OutOrStdout(), report, all)
 		}
-		return errors.Join(err, agentTrouble(report))
+		return errors.Join(err, agentError(report))
 	}
 	return cmd
 }
 
-func agentTrouble(r status.Report) error {
+func agentError(r status.Report) error {
 	switch {
 	case len(r.Problems) > 0:
 		return fmt.Errorf("the agent has %s", count(int64(len(r.Problems)), "problem"))
@@ -97,7 +97,8 @@ func printAgentPartitions(w io.Writer, r status.Report, all bool) {
 		if p.ArchiveStart >= 0 {
 			archived = span(manifest.Range{First: p.ArchiveStart, End: p.ArchiveEnd})
 		}
-		t.add(printable(p.Topic), number(int64(p.Partition)), string(p.State()), span(manifest.Range{First: p.LogStart, End: p.HighWatermark}),
+		t.add(printable(p.Topic), number(int64(p.Partition)), string(p.State()),
+			span(manifest.Range{First: p.LogStart, End: p.HighWatermark}),
 			archived, number(p.GapOffsets), p.Lag(), p.Margin())
 	}
 	t.flush()

@@ -64,7 +64,8 @@ func (c *topicChoice) read(ctx context.Context, binding *config.Binding) (s sele
 	if err != nil {
 		return s, err
 	}
-	if s.archive, err = openArchive(ctx, settings); err != nil {
+	s.archive, err = openArchive(ctx, settings)
+	if err != nil {
 		return s, err
 	}
 	s.topics, s.unread, err = s.archive.Topics(ctx, match)

@@ -44,8 +44,10 @@ Without --yes, trim shows what would go.`,
 	flags.Var((*nonEmpty)(&t.topicID), "topic-id", "the incarnation with this `ID`, instead of the newest")
 	flags.Int32Var(&t.partition, "partition", 0, "only partition `P` (default all)")
 	flags.Int64Var(&t.job.Trim.BeforeOffset, "before-offset", 0, "remove the offsets below `N`")
-	flags.Var((*nonEmpty)(&t.beforeTime), "before-time", "remove the records up to the first that is stamped at or after `TIME`")
-	flags.BoolVar(&t.job.SearchAll, "search-all", false, "with --before-time, read all that stays, to name every older record in it")
+	flags.Var((*nonEmpty)(&t.beforeTime), "before-time",
+		"remove the records up to the first that is stamped at or after `TIME`")
+	flags.BoolVar(&t.job.SearchAll, "search-all", false,
+		"with --before-time, read all that stays, to name every older record in it")
 	flags.BoolVar(&t.job.Trim.All, "all", false, "remove all that is archived")
 	flags.BoolVar(&t.job.Trim.OnlyDiverged, "diverged", false, "remove only diverged entries")
 	flags.BoolVar(&t.yes, "yes", false, "really remove it")

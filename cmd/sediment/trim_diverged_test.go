@@ -17,10 +17,10 @@ func divergedArchive(t *testing.T) string {
 	dir := agedArchive(t)
 	a, err := manifest.Open(t.Context(), testenv.Bucket{URL: dir}.Open(t), "")
 	require.NoError(t, err)
-	place := a.Partition(layout.Partition{Topic: "orders", TopicID: segmenttest.TopicID})
-	m, err := place.Load(t.Context())
+	partition := a.Partition(layout.Partition{Topic: "orders", TopicID: segmenttest.TopicID})
+	m, err := partition.Load(t.Context())
 	require.NoError(t, err)
-	_, err = place.Update(t.Context(), m, func(edit *manifest.Edit) error { return edit.Cut(t.Context(), 20, time.Now()) })
+	_, err = partition.Update(t.Context(), m, func(edit *manifest.Edit) error { return edit.Cut(t.Context(), 20, time.Now()) })
 	require.NoError(t, err)
 	return dir
 }

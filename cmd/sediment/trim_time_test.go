@@ -111,10 +111,10 @@ func TestTrimNamesOlderRecordsInDivergedEntries(t *testing.T) {
 	dir := archiveOf(t, []st.Batch{st.Records(0, 10)}, []st.Batch{st.Records(10, 20)})
 	a, err := manifest.Open(t.Context(), testenv.Bucket{URL: dir}.Open(t), "")
 	require.NoError(t, err)
-	place := a.Partition(layout.Partition{Topic: "orders", TopicID: st.TopicID})
-	m, err := place.Load(t.Context())
+	partition := a.Partition(layout.Partition{Topic: "orders", TopicID: st.TopicID})
+	m, err := partition.Load(t.Context())
 	require.NoError(t, err)
-	_, err = place.Update(t.Context(), m, func(edit *manifest.Edit) error { return edit.Cut(t.Context(), 10, time.Now()) })
+	_, err = partition.Update(t.Context(), m, func(edit *manifest.Edit) error { return edit.Cut(t.Context(), 10, time.Now()) })
 	require.NoError(t, err)
 
 	require.Contains(t, trimOrders(t, dir, fmt.Sprint("--yes --before-time ", second(13))).ok(t),

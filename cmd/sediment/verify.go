@@ -47,7 +47,7 @@ missing or damaged. Recorded gaps are shown, and are no damage.`,
 	return cmd
 }
 
-type verdictJSON struct {
+type verifyResultJSON struct {
 	partitionJSON
 	OK       bool       `json:"ok"`
 	Entries  int64      `json:"entries"`
@@ -90,31 +90,31 @@ func (v *verifyCommand) run(ctx context.Context, stdout, stderr io.Writer) error
 	}
 	total := verifyTotal{problems: int64(len(s.unread))}
 	options := archive.VerifyOptions{Deep: v.deep, Sample: sample, Shard: v.shard}
-	for verdict := range archive.Verify(ctx, s.archive, s.topics, options) {
+	for result := range archive.Verify(ctx, s.archive, s.topics, options) {
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if !verdict.Archived {
+		if !result.Archived {
 			continue
 		}
-		total.add(verdict)
-		if err := v.print(stdout, s.archive.Cluster(), verdict); err != nil {
+		total.add(result)
+		if err := v.print(stdout, s.archive.Cluster(), result); err != nil {
 			return err
 		}
 	}
 	return v.summarize(stdout, total)
 }
 
-// verifyTotal is the sum of the verdicts.
+// verifyTotal is the sum of the partitions' results.
 type verifyTotal struct{ partitions, entries, bytes, readEntries, readBytes, problems int64 }
 
-func (t *verifyTotal) add(verdict archive.Verdict) {
+func (t *verifyTotal) add(result archive.Verdict) {
 	t.partitions++
-	t.entries += verdict.Entries
-	t.bytes += verdict.Bytes
-	t.readEntries += verdict.ReadEntries
-	t.readBytes += verdict.ReadBytes
-	t.problems += int64(len(verdict.Problems))
+	t.entries += result.Entries
+	t.bytes += result.Bytes
+	t.readEntries += result.ReadEntries
+	t.readBytes += result.ReadBytes
+	t.problems += int64(len(result.Problems))
 }
 
 func (v *verifyCommand) summarize(stdout io.Writer, t verifyTotal) error {
@@ -141,34 +141,34 @@ func (v *verifyCommand) summarize(stdout io.Writer, t verifyTotal) error {
 	return nil
 }
 
-func (v *verifyCommand) print(stdout io.Writer, cluster string, verdict archive.Verdict) error {
-	line := verdictJSON{
-		partitionJSON{cluster, verdict.Topic, verdict.TopicID, verdict.Index},
-		len(verdict.Problems) == 0, verdict.Entries, verdict.Bytes, pairs(verdict.Gaps),
+func (v *verifyCommand) print(stdout io.Writer, cluster string, result archive.Verdict) error {
+	line := verifyResultJSON{
+		partitionJSON{cluster, result.Topic, result.TopicID, result.Index},
+		len(result.Problems) == 0, result.Entries, result.Bytes, pairs(result.Gaps),
 		[]string{},
-		verdict.ReadEntries, verdict.ReadBytes,
+		result.ReadEntries, result.ReadBytes,
 		[]keptJSON{},
 	}
-	for _, kept := range verdict.Kept {
+	for _, kept := range result.Kept {
 		line.Kept = append(line.Kept, keptJSON{kept.Key, kept.Size, kept.Why})
 	}
-	for _, problem := range verdict.Problems {
+	for _, problem := range result.Problems {
 		line.Problems = append(line.Problems, problem.Error())
 	}
 	if v.asJSON {
 		return json.NewEncoder(stdout).Encode(line)
 	}
-	if len(verdict.Gaps) > 0 {
-		fmt.Fprintf(stdout, "%s: has gaps at offsets %s\n", verdict.Partition, spans(verdict.Gaps))
+	if len(result.Gaps) > 0 {
+		fmt.Fprintf(stdout, "%s: has gaps at offsets %s\n", result.Partition, spans(result.Gaps))
 	}
-	for _, kept := range verdict.Kept {
+	for _, kept := range result.Kept {
 		if !kept.Stranded {
 			fmt.Fprintf(stdout, "%s: no manifest names %s, which may be an upload that did not commit; it is kept because %s\n",
-				verdict.Partition, kept.Key, kept.Why)
+				result.Partition, kept.Key, kept.Why)
 		}
 	}
 	for _, problem := range line.Problems {
-		fmt.Fprintf(stdout, "%s: %s\n", verdict.Partition, problem)
+		fmt.Fprintf(stdout, "%s: %s\n", result.Partition, problem)
 	}
 	return nil
 }

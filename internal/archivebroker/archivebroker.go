@@ -83,68 +83,68 @@ func New(reader *archive.Reader, options Options) (*Broker, error) {
 
 // ServeConn answers a client until it hangs up, ctx ends or the broker is
 // closed, and then closes socket. An error says why the client was turned away.
-func (r *Broker) ServeConn(ctx context.Context, socket net.Conn) error {
+func (b *Broker) ServeConn(ctx context.Context, socket net.Conn) error {
 	defer socket.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c := newConn(r, socket)
-	err := r.admit(c, cancel)
+	c := newConn(b, socket)
+	err := b.admit(c, cancel)
 	if err == nil {
-		defer r.release(c)
+		defer b.release(c)
 		err = c.serve(ctx)
 	}
 	if err == nil || ctx.Err() != nil || errors.Is(err, errIdle) || wire.HungUp(err) {
 		return nil
 	}
-	r.metrics.refused.Inc()
+	b.metrics.refused.Inc()
 	return err
 }
 
-func (r *Broker) admit(c *conn, cancel context.CancelFunc) error {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.closed {
+func (b *Broker) admit(c *conn, cancel context.CancelFunc) error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if b.closed {
 		return net.ErrClosed
 	}
-	if len(r.conns) >= r.options.MaxConnections {
-		return fmt.Errorf("%w: %d connections are open", ErrLimit, len(r.conns))
+	if len(b.conns) >= b.options.MaxConnections {
+		return fmt.Errorf("%w: %d connections are open", ErrLimit, len(b.conns))
 	}
-	r.conns[c] = cancel
-	r.serving.Add(1)
-	r.metrics.connections.Inc()
+	b.conns[c] = cancel
+	b.serving.Add(1)
+	b.metrics.connections.Inc()
 	return nil
 }
 
-func (r *Broker) release(c *conn) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	delete(r.conns, c)
-	r.metrics.connections.Dec()
-	r.serving.Done()
+func (b *Broker) release(c *conn) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	delete(b.conns, c)
+	b.metrics.connections.Dec()
+	b.serving.Done()
 }
 
 // Close ends all connections, waits for them, and releases the state directory.
-func (r *Broker) Close() error {
-	r.mu.Lock()
-	again := r.closed
-	r.closed = true
-	for _, cancel := range r.conns {
+func (b *Broker) Close() error {
+	b.mu.Lock()
+	again := b.closed
+	b.closed = true
+	for _, cancel := range b.conns {
 		cancel()
 	}
-	r.mu.Unlock()
-	r.serving.Wait()
+	b.mu.Unlock()
+	b.serving.Wait()
 	if again {
 		return nil
 	}
-	return r.groups.Close()
+	return b.groups.Close()
 }
 
 // Serve serves a listener's connections until ctx ends, and closes it. It tells
 // refused of each client that was turned away.
-func (r *Broker) Serve(ctx context.Context, listener net.Listener, refused func(client net.Addr, err error)) {
+func (b *Broker) Serve(ctx context.Context, listener net.Listener, refused func(client net.Addr, err error)) {
 	wire.Accept(ctx, listener, func(socket net.Conn) {
-		if err := r.ServeConn(ctx, socket); err != nil {
+		if err := b.ServeConn(ctx, socket); err != nil {
 			refused(socket.RemoteAddr(), err)
 		}
-	}, r.options.OnError)
+	}, b.options.OnError)
 }

@@ -19,7 +19,7 @@ type client struct {
 	ended chan error
 }
 
-func (r *rig) connect() *client {
+func (r *fixture) connect() *client {
 	near, far := net.Pipe()
 	c := &client{Conn: near, t: r.t, ended: make(chan error, 1)}
 	broker := r.Broker

@@ -29,28 +29,28 @@ type conn struct {
 	host string
 	port int32
 
-	signedIn atomic.Bool
-	exchange sasl.Exchange
-	// bare means that SASL messages come without a request around them.
-	bare bool
+	authenticated atomic.Bool
+	exchange      sasl.Exchange
+	// rawSASL means that SASL messages come without a request around them.
+	rawSASL bool
 
-	cold *coldread.Poller[want, outcome]
-	// served holds the turn at which each partition last got records.
-	served map[topicPartition]int64
-	turn   int64
-	// held is this connection's part of Broker.unsent.
-	held int64
+	cold *coldread.Poller[readKey, readResult]
+	// lastServed has the serveCount at which each partition last got records.
+	lastServed map[topicPartition]int64
+	serveCount int64
+	// ownUnsent is this connection's part of Broker.unsent.
+	ownUnsent int64
 }
 
-func newConn(r *Broker, socket net.Conn) *conn {
-	c := &conn{Broker: r, socket: socket, cold: coldread.New(r.read), served: map[topicPartition]int64{}}
+func newConn(b *Broker, socket net.Conn) *conn {
+	c := &conn{Broker: b, socket: socket, cold: coldread.New(b.read), lastServed: map[topicPartition]int64{}}
 	c.client.Host, _, _ = net.SplitHostPort(socket.RemoteAddr().String()) // a pipe has none
 	c.host, c.port = "localhost", 9092
 	if reached, ok := socket.LocalAddr().(*net.TCPAddr); ok {
 		c.host, c.port = reached.IP.String(), int32(reached.Port)
 	}
-	c.host, c.port = cmp.Or(r.options.Host, c.host), cmp.Or(r.options.Port, c.port)
-	c.signedIn.Store(r.options.Users == nil)
+	c.host, c.port = cmp.Or(b.options.Host, c.host), cmp.Or(b.options.Port, c.port)
+	c.authenticated.Store(b.options.Users == nil)
 	return c
 }
 
@@ -58,16 +58,16 @@ func newConn(r *Broker, socket net.Conn) *conn {
 func (c *conn) serve(ctx context.Context) error {
 	ctx, end := context.WithCancelCause(ctx)
 	context.AfterFunc(ctx, func() { _ = c.socket.Close() })
-	signIn := time.AfterFunc(stallTimeout, func() {
-		if !c.signedIn.Load() {
+	authTimer := time.AfterFunc(stallTimeout, func() {
+		if !c.authenticated.Load() {
 			end(fmt.Errorf("%w: not signed in after %s", ErrLimit, stallTimeout))
 		}
 	})
-	defer signIn.Stop()
+	defer authTimer.Stop()
 
 	var reading sync.WaitGroup
 	frames := make(chan []byte)
-	if err := c.shakeHands(ctx); err != nil {
+	if err := c.handshakeTLS(ctx); err != nil {
 		end(err)
 	} else {
 		reading.Go(func() { end(c.readFrames(ctx, frames)) })
@@ -78,7 +78,7 @@ func (c *conn) serve(ctx context.Context) error {
 	return context.Cause(ctx)
 }
 
-func (c *conn) shakeHands(ctx context.Context) error {
+func (c *conn) handshakeTLS(ctx context.Context) error {
 	secure, ok := c.socket.(*tls.Conn)
 	if !ok {
 		return nil
@@ -109,14 +109,14 @@ func (c *conn) answerFrames(ctx context.Context, frames <-chan []byte) error {
 func (c *conn) answer(ctx context.Context, frame []byte) (err error) {
 	defer func() {
 		c.releaseRequest(len(frame))
-		c.unsent.Add(-c.held)
-		c.held = 0
+		c.unsent.Add(-c.ownUnsent)
+		c.ownUnsent = 0
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: %v\n%s", errPanic, cause, debug.Stack())
 		}
 	}()
-	if c.bare {
-		return c.authenticateBare(frame)
+	if c.rawSASL {
+		return c.authenticateRaw(frame)
 	}
 	return c.answerRequest(ctx, frame)
 }
@@ -132,7 +132,7 @@ func (c *conn) answerRequest(ctx context.Context, frame []byte) error {
 	if resp == nil {
 		return err
 	}
-	sendErr := stalled(wire.WriteResponse(c.socket, head, resp), "taking a response")
+	sendErr := wrapStall(wire.WriteResponse(c.socket, head, resp), "taking a response")
 	if err != nil {
 		return err
 	}

@@ -16,7 +16,7 @@ import (
 )
 
 func TestColdReadOutlivesItsFetchAndHoldsUpNoOther(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		batch := segmenttest.Records(0, 10)
 		r.slow(r.add(0, 0, batch), 3*time.Second, nil)
 		r.add(1, 0, batch)
@@ -41,7 +41,7 @@ func TestColdReadOutlivesItsFetchAndHoldsUpNoOther(t *testing.T) {
 }
 
 func TestFailureIsToldBesideABusyPartition(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.slow(r.add(0, 0, segmenttest.Records(0, 10)), time.Second, errStore)
 		r.add(1, 0, segmenttest.Records(0, 10))
 		c := r.connect()
@@ -52,7 +52,7 @@ func TestFailureIsToldBesideABusyPartition(t *testing.T) {
 }
 
 func TestStaleOutOfRangeIsNotServed(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Records(0, 10))
 		r.slow("manifest.json", time.Second, nil)
 		c := r.connect()
@@ -68,7 +68,7 @@ func TestManyColdPartitionsAllAdvanceWithinTheLimit(t *testing.T) {
 	const partitions, limit = 3 * coldread.MaxReads, 25_000
 	for name, cacheBytes := range map[string]int64{"ample cache": 0, "cache too small for all": 256 << 10} {
 		t.Run(name, func(t *testing.T) {
-			bubble(t, Options{}, func(t *testing.T, r *rig) {
+			bubble(t, Options{}, func(t *testing.T, r *fixture) {
 				r.start(Options{}, archive.ReaderOptions{CacheBytes: cacheBytes})
 				for index := range int32(partitions) {
 					r.add(index, 0, sized(0, 10_000))
@@ -93,7 +93,7 @@ func TestManyColdPartitionsAllAdvanceWithinTheLimit(t *testing.T) {
 }
 
 func TestPartitionNamedTwiceIsReadOnce(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Records(0, 10))
 		c, req := r.connect(), fetchOf(0, 0)
 		req.Topics[0].Partitions[1].Partition = 0
@@ -106,7 +106,7 @@ func TestPartitionNamedTwiceIsReadOnce(t *testing.T) {
 }
 
 func TestSeekingAwayFreesColdReads(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.slow(r.add(0, 0, segmenttest.Records(0, 100)), time.Minute, errStore)
 		c := r.connect()
 		for offset := range int64(coldread.MaxReads + 1) {
@@ -118,7 +118,7 @@ func TestSeekingAwayFreesColdReads(t *testing.T) {
 }
 
 func TestOffsetBelowTheStartIsToldBesideABusyPartition(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.add(0, 100, segmenttest.Records(100, 110))
 		r.add(1, 0, segmenttest.Records(0, 10))
 		r.slow("/0/manifest.json", time.Second, nil)
@@ -130,9 +130,9 @@ func TestOffsetBelowTheStartIsToldBesideABusyPartition(t *testing.T) {
 }
 
 func TestColdReadKeepsNoBlockAlive(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.slow(r.add(0, 0, segmenttest.Records(0, 10)), time.Second, nil)
-		w, cold := want{topicPartition: topicPartition{"orders", 0}}, coldread.New(r.read)
+		w, cold := readKey{topicPartition: topicPartition{"orders", 0}}, coldread.New(r.read)
 		_, ok := cold.Poll(t.Context(), w, 1)
 		require.False(t, ok)
 		cold.Wait()

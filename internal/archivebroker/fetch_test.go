@@ -22,7 +22,7 @@ func TestFetchReturnsTheBrokersBytesInEveryVersion(t *testing.T) {
 	// Every codec, null keys and headers, as a real broker wrote them.
 	first, err := os.ReadFile(filepath.Join(testenv.RecordedLogDir(t), "orders-0", "00000000000000000000.log"))
 	require.NoError(t, err)
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Raw(first))
 		c, req := r.connect(), fetchOf(0)
 		for req.Version = 4; req.Version <= 12; req.Version++ {
@@ -34,7 +34,7 @@ func TestFetchReturnsTheBrokersBytesInEveryVersion(t *testing.T) {
 }
 
 func TestFetchReturnsOneBatchOverItsLimits(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.add(0, 0, sized(0, 3<<20), sized(1, 10))
 		req := fetchOf(0)
 		req.MaxBytes, req.Topics[0].Partitions[0].PartitionMaxBytes = 0, 0
@@ -43,7 +43,7 @@ func TestFetchReturnsOneBatchOverItsLimits(t *testing.T) {
 }
 
 func TestCommittedFetchStopsAtTheStableOffsetAndListsAborts(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Txn(7, 0, 5))
 		r.add(0, 5, segmenttest.Marker(7, 5, segmenttest.Abort), segmenttest.Txn(8, 6, 9))
 		c, req := r.connect(), fetchOf(0)
@@ -59,7 +59,7 @@ func TestCommittedFetchStopsAtTheStableOffsetAndListsAborts(t *testing.T) {
 }
 
 func TestFetchWaitsForTheArchiveToGrow(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Records(0, 10))
 		c, req, began := r.connect(), fetchOf(10), time.Now()
 		require.Empty(t, c.fetch(req)[0].RecordBatches)
@@ -76,7 +76,7 @@ func TestFetchWaitsForTheArchiveToGrow(t *testing.T) {
 }
 
 func TestFetchWaitsForMinBytesOnlyAtTheEnd(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Records(0, 10))
 		r.add(0, 10, segmenttest.Records(10, 20))
 		c := r.connect()
@@ -90,7 +90,7 @@ func TestFetchWaitsForMinBytesOnlyAtTheEnd(t *testing.T) {
 }
 
 func TestFetchErrors(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.add(0, 10, segmenttest.Records(10, 20))
 		damaged := r.add(0, 30, segmenttest.Records(30, 40))
 		r.store.Write(damaged, segmenttest.Flip(segmenttest.Records(30, 40)))
@@ -122,7 +122,7 @@ func TestFetchErrors(t *testing.T) {
 }
 
 func TestIncrementalFetchIsToldThereIsNoSession(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		req := fetchOf(0)
 		req.SessionID, req.SessionEpoch = 5, 1
 		require.Equal(t, kerr.FetchSessionIDNotFound.Code, r.connect().ask(req).(*kmsg.FetchResponse).ErrorCode)

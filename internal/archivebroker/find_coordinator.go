@@ -17,7 +17,8 @@ func (c *conn) findCoordinator(_ context.Context, req *kmsg.FindCoordinatorReque
 	}
 	for _, key := range distinct(req.CoordinatorKeys) {
 		resp.Coordinators = append(resp.Coordinators, kmsg.FindCoordinatorResponseCoordinator{
-			Key: key, NodeID: resp.NodeID, Host: resp.Host, Port: resp.Port, ErrorCode: resp.ErrorCode, ErrorMessage: resp.ErrorMessage,
+			Key: key, NodeID: resp.NodeID, Host: resp.Host, Port: resp.Port, ErrorCode: resp.ErrorCode,
+			ErrorMessage: resp.ErrorMessage,
 		})
 	}
 	return resp, nil

@@ -16,7 +16,7 @@ func (c *conn) readFrames(ctx context.Context, frames chan<- []byte) error {
 	for {
 		frame, err := c.readFrame()
 		if err != nil {
-			return stalled(err, "sending a request")
+			return wrapStall(err, "sending a request")
 		}
 		select {
 		case frames <- frame:
@@ -52,7 +52,7 @@ func (c *conn) reserveRequest(size uint32) error {
 		return errors.New("the client speaks TLS, and this connection does not; turn TLS off in the client")
 	case size > maxRequest:
 		return fmt.Errorf("%w: a request of %d bytes is over %d", ErrLimit, size, maxRequest)
-	case !c.signedIn.Load():
+	case !c.authenticated.Load():
 		return fmt.Errorf("%w: a request of %d bytes before signing in", ErrLimit, size)
 	case !c.largeRequests.TryAcquire(int64(size)):
 		return fmt.Errorf("%w: large requests already take %d MiB", ErrLimit, largeRequestBudget>>20)
@@ -68,10 +68,10 @@ func (c *conn) releaseRequest(size int) {
 
 // writeFrame puts the size into the first four bytes of frame.
 func (c *conn) writeFrame(frame []byte) error {
-	return stalled(wire.WriteFrame(c.socket, frame), "taking a response")
+	return wrapStall(wire.WriteFrame(c.socket, frame), "taking a response")
 }
 
-func stalled(err error, doing string) error {
+func wrapStall(err error, doing string) error {
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		return fmt.Errorf("%w: the client stalled for %s while %s", ErrLimit, stallTimeout, doing)
 	}

@@ -30,7 +30,7 @@ func FuzzRequests(f *testing.F) {
 	guarded := withUsers(f)
 
 	f.Fuzz(func(t *testing.T, withSASL bool, first, second []byte) {
-		bubble(t, map[bool]Options{true: guarded}[withSASL], func(t *testing.T, r *rig) {
+		bubble(t, map[bool]Options{true: guarded}[withSASL], func(t *testing.T, r *fixture) {
 			r.add(0, 0, segmenttest.Records(0, 10), segmenttest.Txn(7, 10, 15), segmenttest.Marker(7, 15, segmenttest.Abort))
 			c := r.connect()
 			go func() {

@@ -19,8 +19,8 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-// rig is a broker of an archive in memory.
-type rig struct {
+// fixture is a broker of an archive in memory.
+type fixture struct {
 	*Broker
 	t       testing.TB
 	store   *memstoretest.Store
@@ -33,12 +33,12 @@ type rig struct {
 }
 
 // bubble runs a test on a clock that moves only when everything waits.
-func bubble(t *testing.T, options Options, test func(*testing.T, *rig)) {
+func bubble(t *testing.T, options Options, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) { test(t, newRig(t, options)) })
 }
 
-func newRig(t testing.TB, options Options) *rig {
-	r := &rig{t: t, store: memstoretest.New(), topicID: segmenttest.TopicID}
+func newRig(t testing.TB, options Options) *fixture {
+	r := &fixture{t: t, store: memstoretest.New(), topicID: segmenttest.TopicID}
 	var err error
 	r.archive, err = manifest.Claim{ClusterID: segmenttest.ClusterID}.Open(t.Context(), r.store)
 	require.NoError(t, err)
@@ -47,7 +47,7 @@ func newRig(t testing.TB, options Options) *rig {
 }
 
 // start replaces the broker, as a restart would.
-func (r *rig) start(options Options, reading archive.ReaderOptions) {
+func (r *fixture) start(options Options, reading archive.ReaderOptions) {
 	if r.Broker != nil {
 		require.NoError(r.t, r.Close())
 	}
@@ -66,19 +66,19 @@ func (r *rig) start(options Options, reading archive.ReaderOptions) {
 	})
 }
 
-func (r *rig) reported() error {
+func (r *fixture) reported() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return errors.Join(r.causes...)
 }
 
 // add archives an entry of the topic "orders", and returns the key of its log.
-func (r *rig) add(index int32, first int64, pieces ...segmenttest.Piece) string {
+func (r *fixture) add(index int32, first int64, pieces ...segmenttest.Piece) string {
 	return archivetest.Add(r.t, r.archive, layout.Partition{Topic: "orders", TopicID: r.topicID, Index: index}, first, pieces...)
 }
 
 // slow delays the reads of keys that end in suffix, and then fails them with err, if any.
-func (r *rig) slow(suffix string, delay time.Duration, err error) {
+func (r *fixture) slow(suffix string, delay time.Duration, err error) {
 	r.store.Before(func(ctx context.Context, _ memstoretest.Op, key string) error {
 		if !strings.HasSuffix(key, suffix) {
 			return nil

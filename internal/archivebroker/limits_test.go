@@ -25,7 +25,7 @@ func (c *client) requireEnd(after time.Duration, reason string) {
 }
 
 func TestBadRequestsEndOnlyTheirConnection(t *testing.T) {
-	bubble(t, Options{}, func(_ *testing.T, r *rig) {
+	bubble(t, Options{}, func(_ *testing.T, r *fixture) {
 		bystander := r.connect()
 		cut := frameOf(fetchOf(0), 1)[:30]
 		copy(cut, claim(26))
@@ -50,7 +50,7 @@ func TestBadRequestsEndOnlyTheirConnection(t *testing.T) {
 }
 
 func TestStalledAndIdleClientsAreDropped(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		sender := r.connect()
 		sender.write(append(claim(100), 0))
 		sender.requireEnd(stallTimeout, "sending a request")
@@ -69,7 +69,7 @@ func TestStalledAndIdleClientsAreDropped(t *testing.T) {
 }
 
 func TestConnectionLimit(t *testing.T) {
-	bubble(t, Options{MaxConnections: 1}, func(t *testing.T, r *rig) {
+	bubble(t, Options{MaxConnections: 1}, func(t *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Records(0, 10))
 		first := r.connect()
 		first.metadata()
@@ -86,7 +86,7 @@ func TestConnectionLimit(t *testing.T) {
 }
 
 func TestLargeRequestsShareABudget(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		for range largeRequestBudget / maxRequest {
 			r.connect().write(claim(maxRequest))
 		}
@@ -105,7 +105,7 @@ func TestLargeRequestsShareABudget(t *testing.T) {
 }
 
 func TestFetchesShrinkWhileResponsesLieUntaken(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		var log []segmenttest.Piece
 		for offset := range int64(40) {
 			log = append(log, sized(offset, 30_000))
@@ -129,7 +129,7 @@ func TestFetchesShrinkWhileResponsesLieUntaken(t *testing.T) {
 }
 
 func TestCloseEndsConnectionsAndTakesNoMore(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.slow(r.add(0, 0, segmenttest.Records(0, 10)), time.Hour, nil)
 		c, began := r.connect(), time.Now()
 		c.send(fetchOf(0))

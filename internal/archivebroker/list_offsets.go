@@ -40,30 +40,35 @@ func (c *conn) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest) (k
 	return resp, lookups.Wait()
 }
 
-func (r *Broker) listOffset(ctx context.Context, topic string, p kmsg.ListOffsetsRequestTopicPartition, committed bool) kmsg.ListOffsetsResponseTopicPartition {
+func (b *Broker) listOffset(
+	ctx context.Context, topic string, p kmsg.ListOffsetsRequestTopicPartition, committed bool,
+) kmsg.ListOffsetsResponseTopicPartition {
 	answer := kmsg.ListOffsetsResponseTopicPartition{Partition: p.Partition, Offset: -1, Timestamp: -1, LeaderEpoch: noEpoch}
 	if p.Timestamp < maxTimestamp { // these belong to Kafka's own tiered storage
 		answer.ErrorCode = kerr.UnsupportedVersion.Code
 		return answer
 	}
-	found, err := r.lookUp(ctx, topic, p, committed)
-	if answer.ErrorCode = r.report(err); err == nil {
+	found, err := b.lookUp(ctx, topic, p, committed)
+	answer.ErrorCode = b.report(err)
+	if err == nil {
 		answer.Offset, answer.Timestamp = found.Offset, found.Timestamp
 	}
 	return answer
 }
 
-func (r *Broker) lookUp(ctx context.Context, topic string, p kmsg.ListOffsetsRequestTopicPartition, committed bool) (archive.Found, error) {
-	partition, err := r.locate(ctx, topic, p.Partition)
+func (b *Broker) lookUp(
+	ctx context.Context, topic string, p kmsg.ListOffsetsRequestTopicPartition, committed bool,
+) (archive.Found, error) {
+	partition, err := b.locate(ctx, topic, p.Partition)
 	switch {
 	case err != nil:
 		return archive.Found{}, err
 	case p.Timestamp == maxTimestamp:
-		return r.reader.MaxTimestamp(ctx, partition, committed)
+		return b.reader.MaxTimestamp(ctx, partition, committed)
 	case p.Timestamp >= 0:
-		return r.reader.OffsetAt(ctx, partition, p.Timestamp, committed)
+		return b.reader.OffsetAt(ctx, partition, p.Timestamp, committed)
 	}
-	bounds, err := r.reader.Bounds(ctx, partition)
+	bounds, err := b.reader.Bounds(ctx, partition)
 	if p.Timestamp == earliest {
 		return archive.Found{Offset: bounds.Start, Timestamp: -1}, err
 	}

@@ -74,8 +74,8 @@ func (c *conn) describeByName(ctx context.Context, name string) kmsg.MetadataRes
 
 func (c *conn) describeByID(ctx context.Context, id [16]byte) kmsg.MetadataResponseTopic {
 	topics, err := c.reader.Topics(ctx)
-	spelt := base64.RawURLEncoding.EncodeToString(id[:])
-	if i := slices.IndexFunc(topics, func(t archive.Topic) bool { return t.ID == spelt }); i >= 0 {
+	encoded := base64.RawURLEncoding.EncodeToString(id[:])
+	if i := slices.IndexFunc(topics, func(t archive.Topic) bool { return t.ID == encoded }); i >= 0 {
 		return describe(topics[i], 0)
 	}
 	unknown := describe(archive.Topic{}, cmp.Or(c.report(err), kerr.UnknownTopicID.Code))

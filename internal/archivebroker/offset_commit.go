@@ -22,8 +22,9 @@ func (c *conn) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest) 
 	for _, topic := range req.Topics {
 		t := kmsg.OffsetCommitResponseTopic{Topic: topic.Topic}
 		for _, p := range topic.Partitions {
-			code := c.notePosition(ctx, positions, topic.Topic, p)
-			t.Partitions = append(t.Partitions, kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code})
+			code := c.addPosition(ctx, positions, topic.Topic, p)
+			t.Partitions = append(t.Partitions,
+				kmsg.OffsetCommitResponseTopicPartition{Partition: p.Partition, ErrorCode: code})
 		}
 		resp.Topics = append(resp.Topics, t)
 	}
@@ -36,7 +37,9 @@ func (c *conn) offsetCommit(ctx context.Context, req *kmsg.OffsetCommitRequest) 
 	return resp, nil
 }
 
-func (c *conn) notePosition(ctx context.Context, positions map[group.Partition]group.Position, topic string, p kmsg.OffsetCommitRequestTopicPartition) int16 {
+func (c *conn) addPosition(
+	ctx context.Context, positions map[group.Partition]group.Position, topic string, p kmsg.OffsetCommitRequestTopicPartition,
+) int16 {
 	metadata := *cmp.Or(p.Metadata, new(""))
 	if len(metadata) > group.MaxMetadata {
 		return kerr.OffsetMetadataTooLarge.Code

@@ -59,7 +59,7 @@ func (c *conn) committed(ctx context.Context, asked kmsg.OffsetFetchRequestGroup
 	for _, name := range names {
 		topic, err := c.topic(ctx, name)
 		var code int16
-		if failed(err) {
+		if isArchiveError(err) {
 			code = c.reportToGroup(err)
 		}
 		t := kmsg.OffsetFetchResponseGroupTopic{Topic: name}
@@ -70,11 +70,13 @@ func (c *conn) committed(ctx context.Context, asked kmsg.OffsetFetchRequestGroup
 			}
 			if ok || asked.Topics != nil {
 				t.Partitions = append(t.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
-					Partition: index, Offset: position.Offset, LeaderEpoch: noEpoch, Metadata: &position.Metadata, ErrorCode: code,
+					Partition: index, Offset: position.Offset, LeaderEpoch: noEpoch, Metadata: &position.Metadata,
+					ErrorCode: code,
 				})
 			}
 		}
-		if answer.ErrorCode = cmp.Or(answer.ErrorCode, code); t.Partitions != nil {
+		answer.ErrorCode = cmp.Or(answer.ErrorCode, code)
+		if t.Partitions != nil {
 			answer.Topics = append(answer.Topics, t)
 		}
 	}

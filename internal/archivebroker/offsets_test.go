@@ -45,7 +45,7 @@ func (c *client) allPositions() []kmsg.OffsetFetchResponseGroupTopic {
 
 func TestOffsetsSurviveARestartButNotTheirTopic(t *testing.T) {
 	options := Options{StateDir: t.TempDir()}
-	bubble(t, options, func(t *testing.T, r *rig) {
+	bubble(t, options, func(t *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Records(0, 10))
 		c := r.connect()
 		require.EqualValues(t, -1, c.position().Offset)
@@ -68,7 +68,7 @@ func TestOffsetsSurviveARestartButNotTheirTopic(t *testing.T) {
 }
 
 func TestCommitRefusals(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		c := r.connect()
 		require.Equal(t, kerr.UnknownTopicOrPartition.Code, c.commit(7, ""))
 		r.add(0, 0, segmenttest.Records(0, 10))

@@ -18,17 +18,17 @@ func (c *conn) produce(_ context.Context, req *kmsg.ProduceRequest) (kmsg.Respon
 	for _, topic := range req.Topics {
 		t := kmsg.ProduceResponseTopic{Topic: topic.Topic}
 		for _, p := range topic.Partitions {
-			refusal := kmsg.NewProduceResponseTopicPartition()
-			refusal.Partition, refusal.BaseOffset = p.Partition, -1
-			refusal.ErrorCode, refusal.ErrorMessage = kerr.PolicyViolation.Code, message
-			t.Partitions = append(t.Partitions, refusal)
+			rejection := kmsg.NewProduceResponseTopicPartition()
+			rejection.Partition, rejection.BaseOffset = p.Partition, -1
+			rejection.ErrorCode, rejection.ErrorMessage = kerr.PolicyViolation.Code, message
+			t.Partitions = append(t.Partitions, rejection)
 		}
 		resp.Topics = append(resp.Topics, t)
 	}
 	return resp, nil
 }
 
-// initProducerID lets an idempotent producer get as far as Produce, whose refusal has room for a reason.
+// initProducerID lets an idempotent producer get as far as Produce, whose error has room for a reason.
 func (c *conn) initProducerID(_ context.Context, req *kmsg.InitProducerIDRequest) (kmsg.Response, error) {
 	if req.TransactionalID != nil {
 		return &kmsg.InitProducerIDResponse{ErrorCode: kerr.TransactionalIDAuthorizationFailed.Code, ProducerID: -1}, nil

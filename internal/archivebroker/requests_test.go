@@ -18,11 +18,11 @@ func produceOf(records []byte) *kmsg.ProduceRequest {
 }
 
 func TestProducersAreRefusedWithAReason(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		c := r.connect()
-		refusal := c.ask(produceOf(nil)).(*kmsg.ProduceResponse).Topics[0].Partitions[0]
-		require.Equal(t, kerr.PolicyViolation.Code, refusal.ErrorCode)
-		require.Contains(t, *refusal.ErrorMessage, "read-only")
+		rejection := c.ask(produceOf(nil)).(*kmsg.ProduceResponse).Topics[0].Partitions[0]
+		require.Equal(t, kerr.PolicyViolation.Code, rejection.ErrorCode)
+		require.Contains(t, *rejection.ErrorMessage, "read-only")
 
 		found := c.ask(&kmsg.FindCoordinatorRequest{Version: 4, CoordinatorType: 1, CoordinatorKeys: []string{"txn"}})
 		require.Contains(t, *found.(*kmsg.FindCoordinatorResponse).Coordinators[0].ErrorMessage, "read-only")
@@ -30,7 +30,7 @@ func TestProducersAreRefusedWithAReason(t *testing.T) {
 }
 
 func TestNewerClientLearnsTheVersions(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		c := r.connect()
 		c.send(&kmsg.ApiVersionsRequest{Version: 99})
 		resp := c.receive(&kmsg.ApiVersionsResponse{}).(*kmsg.ApiVersionsResponse)
@@ -41,7 +41,7 @@ func TestNewerClientLearnsTheVersions(t *testing.T) {
 }
 
 func TestResponsesKeepTheOrderOfRequests(t *testing.T) {
-	bubble(t, Options{}, func(_ *testing.T, r *rig) {
+	bubble(t, Options{}, func(_ *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Records(0, 10))
 		c, waiting, quick := r.connect(), fetchOf(10), &kmsg.ApiVersionsRequest{}
 		c.send(waiting)
@@ -52,7 +52,7 @@ func TestResponsesKeepTheOrderOfRequests(t *testing.T) {
 }
 
 func TestMetadata(t *testing.T) {
-	bubble(t, Options{Host: "archive.test", Port: 1234}, func(t *testing.T, r *rig) {
+	bubble(t, Options{Host: "archive.test", Port: 1234}, func(t *testing.T, r *fixture) {
 		r.add(1, 0, segmenttest.Records(0, 10))
 		c := r.connect()
 		all := c.metadata()
@@ -80,7 +80,7 @@ func TestMetadata(t *testing.T) {
 }
 
 func TestStoreFailureNeverLooksLikeAnAnswer(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Records(0, 10))
 		r.slow("", 0, errStore)
 		c := r.connect()
@@ -94,7 +94,7 @@ func TestStoreFailureNeverLooksLikeAnAnswer(t *testing.T) {
 }
 
 func TestListOffsets(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		r.add(0, 10, segmenttest.Records(10, 20), segmenttest.Txn(7, 20, 25))
 		c := r.connect()
 		const at12, at22 = segmenttest.BaseTime + 12_000, segmenttest.BaseTime + 22_000

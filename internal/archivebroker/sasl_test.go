@@ -30,7 +30,7 @@ func (c *client) signIn(password string) int16 {
 }
 
 func TestSigningIn(t *testing.T) {
-	bubble(t, withUsers(t), func(t *testing.T, r *rig) {
+	bubble(t, withUsers(t), func(t *testing.T, r *fixture) {
 		c := r.connect()
 		require.Zero(t, c.handshake(1, "PLAIN"))
 		require.Zero(t, c.signIn("secret"))
@@ -46,7 +46,7 @@ func TestSigningIn(t *testing.T) {
 }
 
 func TestNothingIsServedBeforeSigningIn(t *testing.T) {
-	bubble(t, withUsers(t), func(t *testing.T, r *rig) {
+	bubble(t, withUsers(t), func(t *testing.T, r *fixture) {
 		c := r.connect()
 		require.Zero(t, c.handshake(1, "SCRAM-SHA-256"))
 		c.ask(&kmsg.SASLAuthenticateRequest{SASLAuthBytes: []byte("n,,n=ann,r=nonce")})
@@ -75,7 +75,7 @@ func TestNothingIsServedBeforeSigningIn(t *testing.T) {
 }
 
 func TestSASLWithoutUsersIsRefused(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		require.Equal(t, kerr.IllegalSaslState.Code, r.connect().handshake(1, "PLAIN"))
 	})
 }

@@ -59,7 +59,7 @@ func (c *conn) dispatch(ctx context.Context, h wire.Header, body *kbin.Reader) (
 		return &kmsg.ApiVersionsResponse{ErrorCode: kerr.UnsupportedVersion.Code, ApiKeys: c.versions()}, nil
 	case !known || h.Version < api.oldest || h.Version > api.newest:
 		return nil, fmt.Errorf("version %d of request %d (%s) is not supported", h.Version, h.Key, h.Key.Name())
-	case !c.signedIn.Load() && h.Key != kmsg.ApiVersions && h.Key != kmsg.SASLHandshake && h.Key != kmsg.SASLAuthenticate:
+	case !c.authenticated.Load() && h.Key != kmsg.ApiVersions && h.Key != kmsg.SASLHandshake && h.Key != kmsg.SASLAuthenticate:
 		return nil, fmt.Errorf("the client sent %s before signing in; set up SASL in it", h.Key.Name())
 	}
 	req, err := wire.ParseRequest(h, body)
@@ -80,9 +80,12 @@ func (c *conn) apiVersions(context.Context, *kmsg.ApiVersionsRequest) (kmsg.Resp
 	return resp, nil
 }
 
-func (r *Broker) versions() (keys []kmsg.ApiVersionsResponseApiKey) {
-	for _, key := range slices.Sorted(maps.Keys(r.apis)) {
-		keys = append(keys, kmsg.ApiVersionsResponseApiKey{ApiKey: key.Int16(), MinVersion: r.apis[key].oldest, MaxVersion: r.apis[key].newest})
+func (b *Broker) versions() (keys []kmsg.ApiVersionsResponseApiKey) {
+	for _, key := range slices.Sorted(maps.Keys(b.apis)) {
+		keys = append(keys, kmsg.ApiVersionsResponseApiKey{
+			ApiKey: key.Int16(), MinVersion: b.apis[key].oldest,
+			MaxVersion: b.apis[key].newest,
+		})
 	}
 	return keys
 }

@@ -36,10 +36,12 @@ func parseJAAS(text string) (login, error) {
 	end := slices.Index(tokens, token{";", true})
 	switch {
 	case end < 0:
-		return login{}, errors.New("does not end with a semicolon; if it goes on over several lines, end each but the last with a backslash")
+		return login{}, errors.New("does not end with a semicolon; if it goes on over several lines, " +
+			"end each but the last with a backslash")
 	case end < len(tokens)-1:
 		return login{}, errors.New("goes on after its semicolon; give one login module")
-	case end < 2 || tokens[0].sign || !slices.Contains([]string{"required", "requisite", "sufficient", "optional"}, strings.ToLower(tokens[1].text)):
+	case end < 2 || tokens[0].sign ||
+		!slices.Contains([]string{"required", "requisite", "sufficient", "optional"}, strings.ToLower(tokens[1].text)):
 		return login{}, errors.New(`does not start with a login module and "required"`)
 	}
 	l := login{module: tokens[0].text, options: map[string]string{}}

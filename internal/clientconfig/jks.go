@@ -11,16 +11,16 @@ import (
 	"github.com/pavlo-v-chernykh/keystore-go/v4"
 )
 
-func decodeJKS(data []byte, with unlock) (found contents, _ error) {
-	if with.password == "" && !with.wantKey {
+func decodeJKS(data []byte, options openOptions) (found storeContents, _ error) {
+	if options.password == "" && !options.wantKey {
 		data = withEmptyPassword(data)
 	}
 	store := keystore.New(keystore.WithOrderedAliases())
-	if err := store.Load(bytes.NewReader(data), latin1(with.password)); err != nil {
-		return found, with.wrongPassword()
+	if err := store.Load(bytes.NewReader(data), latin1(options.password)); err != nil {
+		return found, options.wrongPassword()
 	}
-	if with.wantKey {
-		return keyOfJKS(store, with.keyPassword)
+	if options.wantKey {
+		return keyOfJKS(store, options.keyPassword)
 	}
 	for _, alias := range store.Aliases() {
 		entry, err := store.GetTrustedCertificateEntry(alias)
@@ -35,7 +35,7 @@ func decodeJKS(data []byte, with unlock) (found contents, _ error) {
 	return found, nil
 }
 
-func keyOfJKS(store keystore.KeyStore, password string) (found contents, _ error) {
+func keyOfJKS(store keystore.KeyStore, password string) (found storeContents, _ error) {
 	aliases := slices.DeleteFunc(store.Aliases(), store.IsTrustedCertificateEntry)
 	switch {
 	case len(aliases) == 0:

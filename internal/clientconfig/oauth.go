@@ -43,24 +43,29 @@ func (p properties) oauth() (sasl.Mechanism, error) {
 	}
 	endpoint, err := url.Parse(p[keyTokenURL])
 	if err != nil || endpoint.Host == "" || endpoint.Scheme != "https" && endpoint.Scheme != "http" {
-		return nil, fmt.Errorf("%s must be an https or http URL; tokens from a file and unsecured tokens are not supported", keyTokenURL)
+		return nil, fmt.Errorf("%s must be an https or http URL; "+
+			"tokens from a file and unsecured tokens are not supported", keyTokenURL)
 	}
-	source := &tokenSource{host: endpoint.Host, extensions: withPrefixCut(options, "extension_"), grant: clientcredentials.Config{
-		TokenURL:     p[keyTokenURL],
-		ClientID:     cmp.Or(p[keyClientID], options["clientId"]),
-		ClientSecret: cmp.Or(p[keyClientSecret], options["clientSecret"]),
-		Scopes:       strings.Fields(cmp.Or(p[keyScope], options["scope"])),
-	}}
+	source := &tokenSource{
+		host: endpoint.Host, extensions: trimKeyPrefix(options, "extension_"),
+		grant: clientcredentials.Config{
+			TokenURL:     p[keyTokenURL],
+			ClientID:     cmp.Or(p[keyClientID], options["clientId"]),
+			ClientSecret: cmp.Or(p[keyClientSecret], options["clientSecret"]),
+			Scopes:       strings.Fields(cmp.Or(p[keyScope], options["scope"])),
+		},
+	}
 	if source.grant.ClientID == "" || source.grant.ClientSecret == "" {
 		return nil, fmt.Errorf(`%s needs clientId="..." and clientSecret="..." for %s`, keyJAAS, mechanismOAuth)
 	}
-	if source.client, err = endpointClient(options); err != nil {
+	source.client, err = endpointClient(options)
+	if err != nil {
 		return nil, fmt.Errorf("%s: %w", keyJAAS, err)
 	}
 	return oauth.Oauth(source.auth), nil
 }
 
-func withPrefixCut(options map[string]string, prefix string) map[string]string {
+func trimKeyPrefix(options map[string]string, prefix string) map[string]string {
 	found := map[string]string{}
 	for name, value := range options {
 		if rest, ok := strings.CutPrefix(name, prefix); ok {

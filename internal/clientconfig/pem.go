@@ -18,21 +18,22 @@ var pemBlock = regexp.MustCompile(`(?s)-----BEGIN ([A-Z0-9 ]+)-----(.*?)-----END
 
 const reencrypt = "convert it with openssl pkcs8 -topk8 -v2 aes256"
 
-func decodePEM(text []byte, with unlock) (found contents, _ error) {
+func decodePEM(text []byte, options openOptions) (found storeContents, _ error) {
 	blocks := pemBlock.FindAllStringSubmatch(string(text), -1)
 	if len(blocks) == 0 {
-		return found, errors.New("has no whole PEM block; in a properties file, each line of one but the last ends with a backslash")
+		return found, errors.New("has no whole PEM block; in a properties file, " +
+			"each line of one but the last ends with a backslash")
 	}
 	for _, block := range blocks {
-		if err := found.addPEM(block[1], block[2], with); err != nil {
-			return contents{}, err
+		if err := found.addPEM(block[1], block[2], options); err != nil {
+			return storeContents{}, err
 		}
 	}
 	return found, nil
 }
 
-func (c *contents) addPEM(kind, body string, with unlock) error {
-	isKey := with.wantKey && strings.HasSuffix(kind, "PRIVATE KEY")
+func (c *storeContents) addPEM(kind, body string, options openOptions) error {
+	isKey := options.wantKey && strings.HasSuffix(kind, "PRIVATE KEY")
 	if !isKey && kind != "CERTIFICATE" {
 		return nil
 	}
@@ -48,11 +49,11 @@ func (c *contents) addPEM(kind, body string, with unlock) error {
 	case c.key != nil:
 		return errors.New("holds several private keys; leave the client's alone in it")
 	}
-	c.key, err = parseKey(kind, der, with.keyPassword)
+	c.key, err = parseKey(kind, der, options.keyPassword)
 	return err
 }
 
-func (c *contents) addCertificate(der []byte) error {
+func (c *storeContents) addCertificate(der []byte) error {
 	certificate, err := x509.ParseCertificate(der)
 	if err == nil {
 		c.certificates = append(c.certificates, certificate)

@@ -71,7 +71,8 @@ func (p properties) check(hasProviders bool) error {
 		case p[key] != "" && !isSupported(key):
 			errs = append(errs, fmt.Errorf("%s is not supported; check its spelling, or remove it", key))
 		case hasProviders && placeholder.MatchString(p[key]):
-			errs = append(errs, fmt.Errorf("%s has a placeholder, and config.providers is not supported; write the value itself", key))
+			errs = append(errs,
+				fmt.Errorf("%s has a placeholder, and config.providers is not supported; write the value itself", key))
 		}
 	}
 	return errors.Join(errs...)
@@ -95,7 +96,8 @@ func isSupported(key string) bool {
 func (p properties) protocol() (string, error) {
 	if p[keyProtocol] == "" && len(p) > 0 {
 		// Kafka would fall back on PLAINTEXT, which nobody who sets these keys wants.
-		return "", fmt.Errorf("%s is not set, so the ssl and sasl keys would do nothing; set it to SSL, SASL_SSL, SASL_PLAINTEXT or PLAINTEXT", keyProtocol)
+		return "", fmt.Errorf("%s is not set, so the ssl and sasl keys would do nothing; set it to SSL, SASL_SSL, "+
+			"SASL_PLAINTEXT or PLAINTEXT", keyProtocol)
 	}
 	return p.choice(keyProtocol, plaintext, ssl, saslPlaintext, saslSSL)
 }
@@ -107,14 +109,15 @@ func (p properties) choice(key string, words ...string) (string, error) {
 			return word, nil
 		}
 	}
-	return "", fmt.Errorf("%s%s is not supported; write one of %s, with no quotes or comment", key, shown(p[key]), strings.Join(words, ", "))
+	return "", fmt.Errorf("%s%s is not supported; write one of %s, with no quotes or comment", key, safeToQuote(p[key]),
+		strings.Join(words, ", "))
 }
 
 var oneWord = regexp.MustCompile(`^[A-Za-z0-9._-]{1,120}$`)
 
-// shown gives a value for an error only if it is one word. A stray backslash
+// safeToQuote gives a value for an error only if it is one word. A stray backslash
 // joins it with the next line, which may hold a secret.
-func shown(value string) string {
+func safeToQuote(value string) string {
 	if oneWord.MatchString(value) {
 		return "=" + value
 	}

@@ -21,7 +21,8 @@ const (
 
 func (p properties) mechanism() (sasl.Mechanism, error) {
 	if p[keyMechanism] == "" {
-		return nil, fmt.Errorf("%s is not set, and Kafka's default, GSSAPI (Kerberos), is not supported; write one of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER", keyMechanism)
+		return nil, fmt.Errorf("%s is not set, and Kafka's default, GSSAPI (Kerberos), is not supported; "+
+			"write one of PLAIN, SCRAM-SHA-256, SCRAM-SHA-512, OAUTHBEARER", keyMechanism)
 	}
 	name, err := p.choice(keyMechanism, mechanismPlain, mechanismSCRAM256, mechanismSCRAM512, mechanismOAuth)
 	if err != nil {
@@ -67,7 +68,7 @@ func (p properties) loginOptions(modules ...string) (map[string]string, error) {
 	}
 	if module, ours := strings.CutPrefix(l.module, securityPackage); !ours || !slices.Contains(modules, module) {
 		return nil, fmt.Errorf("%s: module%s is not supported with this mechanism; use %s%s",
-			keyJAAS, shown(l.module), securityPackage, strings.Join(modules, " or "))
+			keyJAAS, safeToQuote(l.module), securityPackage, strings.Join(modules, " or "))
 	}
 	return l.options, nil
 }

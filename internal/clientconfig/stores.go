@@ -20,14 +20,14 @@ import (
 // maxStoreSize stops a path that names a segment or a device by mistake.
 const maxStoreSize = 16 << 20
 
-// contents are what a key store or a trust store holds.
-type contents struct {
+// storeContents are what a key store or a trust store holds.
+type storeContents struct {
 	key          crypto.PrivateKey
 	certificates []*x509.Certificate
 }
 
-// unlock says how to open a store.
-type unlock struct {
+// openOptions says how to open a store.
+type openOptions struct {
 	password string
 	// wantKey asks for the private key and its chain, and not for what is trusted.
 	wantKey     bool
@@ -39,7 +39,7 @@ func (p properties) authorities() (*x509.CertPool, error) {
 	if _, err := p.choice(keyTrustType, "JKS", "PKCS12", "PEM"); err != nil {
 		return nil, err
 	}
-	source, found, err := p.open(keyTrustLocation, unlock{password: p[keyTrustPassword]}, keyTrustCertificates)
+	source, found, err := p.open(keyTrustLocation, openOptions{password: p[keyTrustPassword]}, keyTrustCertificates)
 	if source == "" {
 		return nil, nil
 	}
@@ -57,8 +57,11 @@ func (p properties) identity() (identity *tls.Certificate, _ error) {
 	if _, err := p.choice(keyStoreType, "JKS", "PKCS12", "PEM"); err != nil {
 		return nil, err
 	}
-	with := unlock{password: p[keyStorePassword], wantKey: true, keyPassword: cmp.Or(p[keyKeyPassword], p[keyStorePassword])}
-	source, found, err := p.open(keyStoreLocation, with, keyStoreKey, keyStoreChain)
+	options := openOptions{
+		password: p[keyStorePassword], wantKey: true,
+		keyPassword: cmp.Or(p[keyKeyPassword], p[keyStorePassword]),
+	}
+	source, found, err := p.open(keyStoreLocation, options, keyStoreKey, keyStoreChain)
 	if source == "" {
 		return nil, nil
 	}
@@ -72,7 +75,9 @@ func (p properties) identity() (identity *tls.Certificate, _ error) {
 }
 
 // open reads a store from a file or from inline PEM. The source names it, and is "" if there is neither.
-func (p properties) open(locationKey string, with unlock, inlineKeys ...string) (source string, found contents, err error) {
+func (p properties) open(
+	locationKey string, options openOptions, inlineKeys ...string,
+) (source string, found storeContents, err error) {
 	var inline string
 	for _, key := range inlineKeys {
 		inline += p[key]
@@ -82,19 +87,19 @@ func (p properties) open(locationKey string, with unlock, inlineKeys ...string) 
 	case path == "" && inline == "":
 		return "", found, nil
 	case path == "":
-		found, err = decodePEM([]byte(inline), with)
+		found, err = decodePEM([]byte(inline), options)
 		return source, found, err
 	case inline != "":
 		return locationKey, found, fmt.Errorf("cannot be given together with %s; remove one", source)
 	default:
-		found, err = readStore(path, with)
+		found, err = readStore(path, options)
 		// As in shown, the path may have swallowed the next line.
 		before, _, _ := strings.Cut(path, "=")
 		return locationKey + " " + before, found, err
 	}
 }
 
-func readStore(path string, with unlock) (contents, error) {
+func readStore(path string, options openOptions) (storeContents, error) {
 	var data []byte
 	file, err := os.Open(path)
 	if err == nil {
@@ -102,38 +107,38 @@ func readStore(path string, with unlock) (contents, error) {
 		data, err = io.ReadAll(io.LimitReader(file, maxStoreSize))
 	}
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
-		return contents{}, failure.Err
+		return storeContents{}, failure.Err
 	}
 	// The content decides, since Java opens JKS and PKCS12 under either type.
 	switch {
 	case bytes.HasPrefix(data, []byte{0xfe, 0xed, 0xfe, 0xed}):
-		return decodeJKS(data, with)
+		return decodeJKS(data, options)
 	case bytes.HasPrefix(data, []byte{0xce, 0xce, 0xce, 0xce}):
-		return contents{}, errors.New("JCEKS is not supported; convert it to PKCS12 with keytool -importkeystore")
+		return storeContents{}, errors.New("JCEKS is not supported; convert it to PKCS12 with keytool -importkeystore")
 	case bytes.Contains(data, []byte("-----BEGIN ")):
-		return decodePEM(data, with)
+		return decodePEM(data, options)
 	}
-	return decodePKCS12(data, with)
+	return decodePKCS12(data, options)
 }
 
-func decodePKCS12(data []byte, with unlock) (contents, error) {
-	if !with.wantKey {
-		if trusted, err := pkcs12.DecodeTrustStore(data, with.password); err == nil {
-			return contents{certificates: trusted}, nil
+func decodePKCS12(data []byte, options openOptions) (storeContents, error) {
+	if !options.wantKey {
+		if trusted, err := pkcs12.DecodeTrustStore(data, options.password); err == nil {
+			return storeContents{certificates: trusted}, nil
 		}
 	}
 	// A key store can serve as a trust store too.
-	key, first, rest, err := pkcs12.DecodeChain(data, with.password)
+	key, first, rest, err := pkcs12.DecodeChain(data, options.password)
 	if errors.Is(err, pkcs12.ErrIncorrectPassword) {
-		return contents{}, with.wrongPassword()
+		return storeContents{}, options.wrongPassword()
 	}
 	if err != nil {
-		return contents{}, fmt.Errorf("is not PEM, JKS, or PKCS12 with one password and at most one key: %w", err)
+		return storeContents{}, fmt.Errorf("is not PEM, JKS, or PKCS12 with one password and at most one key: %w", err)
 	}
-	return contents{key, append([]*x509.Certificate{first}, rest...)}, nil
+	return storeContents{key, append([]*x509.Certificate{first}, rest...)}, nil
 }
 
-func (u unlock) wrongPassword() error {
+func (u openOptions) wrongPassword() error {
 	key := keyTrustPassword
 	if u.wantKey {
 		key = keyStorePassword
@@ -142,7 +147,7 @@ func (u unlock) wrongPassword() error {
 }
 
 // identity puts the key's own certificate first, wherever the store had it.
-func (c contents) identity() (*tls.Certificate, error) {
+func (c storeContents) identity() (*tls.Certificate, error) {
 	signer, ok := c.key.(crypto.Signer)
 	if !ok {
 		return nil, errors.New("holds no RSA, ECDSA or Ed25519 private key")

@@ -11,10 +11,12 @@ import (
 
 func (p properties) tlsConfig() (config *tls.Config, err error) {
 	config = &tls.Config{}
-	if config.MinVersion, config.MaxVersion, err = p.versions(); err != nil {
+	config.MinVersion, config.MaxVersion, err = p.versions()
+	if err != nil {
 		return nil, err
 	}
-	if config.RootCAs, err = p.authorities(); err != nil {
+	config.RootCAs, err = p.authorities()
+	if err != nil {
 		return nil, err
 	}
 	identity, err := p.identity()
@@ -22,13 +24,14 @@ func (p properties) tlsConfig() (config *tls.Config, err error) {
 		return nil, err
 	}
 	if identity != nil {
-		config.GetClientCertificate = p.renewing(identity)
+		config.GetClientCertificate = p.reloadingCertificate(identity)
 	}
 	if value, given := p[keyIdentification]; given && value == "" {
 		// Go can only turn off both checks, so the chain's is put back.
 		config.InsecureSkipVerify, config.VerifyConnection = true, verifyChain(config.RootCAs)
 	} else if !strings.EqualFold(value, "https") && given {
-		return nil, fmt.Errorf("%s%s is not supported; write https, or nothing after the = to accept any host name", keyIdentification, shown(value))
+		return nil, fmt.Errorf("%s%s is not supported; write https, or nothing after the = to accept any host name",
+			keyIdentification, safeToQuote(value))
 	}
 	return config, nil
 }
@@ -51,9 +54,9 @@ func (p properties) versions() (lowest, highest uint16, _ error) {
 	return lowest, highest, nil
 }
 
-// renewing reads the key store again for each handshake, since an agent outlives
+// reloadingCertificate reads the key store again for each handshake, since an agent outlives
 // its certificates. While the file is half written, the last good one serves.
-func (p properties) renewing(first *tls.Certificate) func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+func (p properties) reloadingCertificate(first *tls.Certificate) func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 	var last atomic.Pointer[tls.Certificate]
 	last.Store(first)
 	return func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
@@ -69,7 +72,10 @@ func verifyChain(roots *x509.CertPool) func(tls.ConnectionState) error {
 		if len(state.PeerCertificates) == 0 {
 			return errors.New("the broker sent no certificate")
 		}
-		_, err := state.PeerCertificates[0].Verify(x509.VerifyOptions{Roots: roots, Intermediates: poolOf(state.PeerCertificates[1:])})
+		_, err := state.PeerCertificates[0].Verify(x509.VerifyOptions{
+			Roots:         roots,
+			Intermediates: poolOf(state.PeerCertificates[1:]),
+		})
 		return err
 	}
 }

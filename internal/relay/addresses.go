@@ -4,14 +4,15 @@ import "github.com/twmb/franz-go/pkg/kmsg"
 
 func hasAddresses(key kmsg.Key) bool {
 	switch key {
-	case kmsg.Metadata, kmsg.FindCoordinator, kmsg.DescribeCluster, kmsg.Produce, kmsg.Fetch, kmsg.ShareFetch, kmsg.ShareAcknowledge:
+	case kmsg.Metadata, kmsg.FindCoordinator, kmsg.DescribeCluster, kmsg.Produce, kmsg.Fetch, kmsg.ShareFetch,
+		kmsg.ShareAcknowledge:
 		return true
 	}
 	return false
 }
 
-// readdress keeps a client from learning a way around the relay.
-func (c *conn) readdress(resp kmsg.Response) {
+// rewriteAddresses keeps a client from learning a way around the relay.
+func (c *conn) rewriteAddresses(resp kmsg.Response) {
 	if c.options.Advertise == nil {
 		return
 	}

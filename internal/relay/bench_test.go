@@ -31,7 +31,7 @@ func BenchmarkLive(b *testing.B) {
 	for req, resp := range map[kmsg.Request]kmsg.Response{fetch: fetched, produce: produce.ResponseKind()} {
 		for _, way := range []string{"direct", "relayed"} {
 			b.Run(kmsg.NameForKey(req.Key())+"/"+way, func(b *testing.B) {
-				client := connectToEcho(b, wire.AppendResponse(make([]byte, prefix), wire.Header{}, resp), way == "relayed")
+				client := connectToEcho(b, wire.AppendResponse(make([]byte, prefixLen), wire.Header{}, resp), way == "relayed")
 				frame, buffer, began := frameOf(req, 0), make([]byte, each), cpuTime(b)
 				b.SetBytes(partitions * each)
 				for b.Loop() {

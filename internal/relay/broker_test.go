@@ -44,7 +44,7 @@ func readFrame(from net.Conn) ([]byte, error) {
 		return nil, err
 	}
 	frame := newFrame(size, size)
-	_, err = io.ReadFull(from, frame[prefix:])
+	_, err = io.ReadFull(from, frame[prefixLen:])
 	return frame, err
 }
 
@@ -60,7 +60,7 @@ func (b *fakeBroker) serve(socket net.Conn) {
 			_, _ = socket.Write(frame)
 			continue
 		}
-		h, body, err := wire.ParseHeader(frame[prefix:])
+		h, body, err := wire.ParseHeader(frame[prefixLen:])
 		if err != nil || h.Key.Request() == nil {
 			return
 		}
@@ -73,7 +73,7 @@ func (b *fakeBroker) serve(socket net.Conn) {
 		}
 		if resp := b.answer(req); resp != nil {
 			resp.SetVersion(h.Version)
-			_ = wire.WriteFrame(socket, wire.AppendResponse(make([]byte, prefix), h, resp)) // the next read fails too
+			_ = wire.WriteFrame(socket, wire.AppendResponse(make([]byte, prefixLen), h, resp)) // the next read fails too
 		}
 	}
 }
@@ -167,9 +167,9 @@ func (b *fakeBroker) list(req *kmsg.ListOffsetsRequest) kmsg.Response {
 			switch {
 			case b.denied:
 				p.ErrorCode, p.Offset = kerr.TopicAuthorizationFailed.Code, -1
-			case b.follower && req.ReplicaID != asDebugger:
+			case b.follower && req.ReplicaID != debuggingReplicaID:
 				p.ErrorCode = kerr.NotLeaderForPartition.Code
-			case q.Timestamp == latest && req.ReplicaID == asDebugger: // whatever the isolation level
+			case q.Timestamp == latest && req.ReplicaID == debuggingReplicaID: // whatever the isolation level
 				p.Offset = b.end + b.uncommitted
 			case q.Timestamp == latest && req.IsolationLevel == readCommitted && b.stable > 0:
 				p.Offset = b.stable

@@ -18,7 +18,7 @@ import (
 
 var errPanic = errors.New("a bug in Sediment")
 
-// conn handles one request at a time, but for [produces]. That keeps responses in
+// conn handles one request at a time, but for [inflightProduces]. That keeps responses in
 // order, and lets the relay put its own questions under the client's identity.
 type conn struct {
 	*Relay
@@ -27,35 +27,35 @@ type conn struct {
 	// responses is closed, and brokerErr set, when the broker has no more.
 	responses chan *message
 	brokerErr error
-	produces  produces
+	produces  inflightProduces
 
-	// current is the header of the request in hand.
+	// current is the header of the current request.
 	current wire.Header
-	// bare counts the SASL messages still to come without a request around them.
-	bare int
+	// rawSASLMessages counts the SASL messages still to come without a request around them.
+	rawSASLMessages int
 	// versions has the newest version that the broker speaks, once it was asked.
 	versions map[kmsg.Key]int16
 
-	logs map[layout.Partition]brokerLog
-	cold *coldread.Poller[want, outcome]
+	bounds map[layout.Partition]brokerBounds
+	cold   *coldread.Poller[readKey, readResult]
 	// neededArchive is when a fetch last had a partition that the broker refused.
 	neededArchive time.Time
-	// owed means that a response put such a partition off, and no fetch has had one since.
-	owed bool
-	// served holds the turn at which each partition last got archived records.
-	served map[layout.Partition]int64
-	turn   int64
-	// crowdedOut means that the last response had no room for the tier that its
+	// archiveDeferred means that a response put such a partition off, and no fetch has had one since.
+	archiveDeferred bool
+	// lastServed has the serveCount at which each partition last got archived records.
+	lastServed map[layout.Partition]int64
+	serveCount int64
+	// secondTierStarved means that the last response had no room for the tier that its
 	// mode asks second. That tier has the next one to itself.
-	crowdedOut bool
+	secondTierStarved bool
 }
 
 func newConn(r *Relay, client, broker net.Conn) *conn {
 	cold := coldread.New(r.read)
 	cold.MaxAge, cold.Clock = coldMaxAge, r.source.clock
 	return &conn{
-		Relay: r, client: client, broker: broker, responses: make(chan *message), produces: newProduces(),
-		logs: map[layout.Partition]brokerLog{}, cold: cold, served: map[layout.Partition]int64{},
+		Relay: r, client: client, broker: broker, responses: make(chan *message), produces: newInflightProduces(),
+		bounds: map[layout.Partition]brokerBounds{}, cold: cold, lastServed: map[layout.Partition]int64{},
 	}
 }
 
@@ -85,13 +85,13 @@ func (c *conn) serve(outer context.Context) error {
 }
 
 func (c *conn) answerRequests(ctx context.Context, requests <-chan *message) (err error) {
-	defer survive(&err)
+	defer recoverPanic(&err)
 	for err == nil {
 		select {
 		case <-ctx.Done():
 			err = ctx.Err()
 		case _, open := <-c.responses:
-			err = c.unasked(open)
+			err = c.unexpectedResponse(open)
 		case r := <-requests:
 			err = c.answer(ctx, r)
 		}
@@ -99,24 +99,24 @@ func (c *conn) answerRequests(ctx context.Context, requests <-chan *message) (er
 	return err
 }
 
-// survive, when deferred, makes a bug end only its own connection.
-func survive(err *error) {
+// recoverPanic, when deferred, makes a bug end only its own connection.
+func recoverPanic(err *error) {
 	if cause := recover(); cause != nil {
 		*err = fmt.Errorf("%w: %v\n%s", errPanic, cause, debug.Stack())
 	}
 }
 
-// unasked returns the error for an answer, or their end, that came while none was awaited.
-func (c *conn) unasked(answered bool) error {
+// unexpectedResponse returns the error for an answer, or their end, that came while none was awaited.
+func (c *conn) unexpectedResponse(answered bool) error {
 	if answered {
 		return errors.New("the broker answered when nothing was asked")
 	}
 	return c.brokerErr
 }
 
-// begin sends a request, and waits for the start of the response.
-func (c *conn) begin(ctx context.Context, r *message) (*message, error) {
-	if err := r.passTo(c.broker); err != nil {
+// startRoundTrip sends a request, and waits for the start of the response.
+func (c *conn) startRoundTrip(ctx context.Context, r *message) (*message, error) {
+	if err := r.forwardTo(c.broker); err != nil {
 		return nil, err
 	}
 	select {
@@ -130,13 +130,13 @@ func (c *conn) begin(ctx context.Context, r *message) (*message, error) {
 	}
 }
 
-// exchange sends a request, and returns the whole response.
-func (c *conn) exchange(ctx context.Context, r *message) ([]byte, error) {
-	m, err := c.begin(ctx, r)
+// roundTrip sends a request, and returns the whole response.
+func (c *conn) roundTrip(ctx context.Context, r *message) ([]byte, error) {
+	m, err := c.startRoundTrip(ctx, r)
 	if err != nil {
 		return nil, err
 	}
-	err = m.complete(maxResponse)
+	err = m.readRest(maxResponse)
 	return m.frame, err
 }
 

@@ -23,12 +23,13 @@ func (c *conn) decodes(key kmsg.Key) bool {
 }
 
 func (c *conn) answer(ctx context.Context, r *message) error {
-	if c.bare > 0 {
-		c.bare--
-		return c.pass(ctx, r)
+	if c.rawSASLMessages > 0 {
+		c.rawSASLMessages--
+		return c.forward(ctx, r)
 	}
-	h, body, err := wire.ParseHeader(r.frame[prefix:])
-	if c.current = h; err != nil {
+	h, body, err := wire.ParseHeader(r.frame[prefixLen:])
+	c.current = h
+	if err != nil {
 		return err
 	}
 	known := c.decodes(h.Key) && h.Version >= 0 && h.Version <= h.Key.Request().MaxVersion()
@@ -39,21 +40,21 @@ func (c *conn) answer(ctx context.Context, r *message) error {
 	case err != nil:
 		return err
 	case !c.decodes(h.Key):
-		return c.pass(ctx, r)
+		return c.forward(ctx, r)
 	case h.Key == kmsg.ApiVersions:
 		return c.apiVersions(ctx, r)
 	case !known:
 		return fmt.Errorf("version %d of %s is not supported", h.Version, h.Key.Name())
 	case h.Key == kmsg.SASLHandshake && h.Version == 0:
-		return c.bareHandshake(ctx, r)
+		return c.saslHandshakeV0(ctx, r)
 	case (h.Key == kmsg.Fetch || h.Key == kmsg.ListOffsets) && c.options.Mode != KafkaOnly:
-		return c.tier(ctx, r)
+		return c.answerFromTiers(ctx, r)
 	}
-	return c.pass(ctx, r)
+	return c.forward(ctx, r)
 }
 
-// tier answers a consumer's Fetch or ListOffsets from both tiers.
-func (c *conn) tier(ctx context.Context, r *message) error {
+// answerFromTiers answers a consumer's Fetch or ListOffsets from both tiers.
+func (c *conn) answerFromTiers(ctx context.Context, r *message) error {
 	req, err := c.decode(r)
 	if err != nil {
 		return err
@@ -68,14 +69,14 @@ func (c *conn) tier(ctx context.Context, r *message) error {
 			return c.listOffsets(ctx, req)
 		}
 	}
-	return c.pass(ctx, r)
+	return c.forward(ctx, r)
 }
 
 func (c *conn) decode(r *message) (kmsg.Request, error) {
-	if err := c.complete(r); err != nil {
+	if err := c.readWholeRequest(r); err != nil {
 		return nil, err
 	}
-	h, body, _ := wire.ParseHeader(r.frame[prefix:]) // it has been parsed before
+	h, body, _ := wire.ParseHeader(r.frame[prefixLen:]) // it has been parsed before
 	req, err := wire.ParseRequest(h, body)
 	if err != nil {
 		return nil, fmt.Errorf("a malformed %s request: %w", h.Key.Name(), err)
@@ -83,39 +84,39 @@ func (c *conn) decode(r *message) (kmsg.Request, error) {
 	return req, nil
 }
 
-// pass changes nothing but brokers' addresses.
-func (c *conn) pass(ctx context.Context, r *message) error {
-	m, err := c.begin(ctx, r)
+// forward changes nothing but brokers' addresses.
+func (c *conn) forward(ctx context.Context, r *message) error {
+	m, err := c.startRoundTrip(ctx, r)
 	switch {
 	case err != nil:
 		return err
 	case c.options.Advertise != nil && streamable(c.current, m):
 		return c.streamFetch(m, false)
 	}
-	return c.deliver(c.current, m)
+	return c.forwardResponse(c.current, m)
 }
 
-func (c *conn) deliver(h wire.Header, m *message) error {
+func (c *conn) forwardResponse(h wire.Header, m *message) error {
 	if c.options.Advertise == nil || !hasAddresses(h.Key) {
-		return m.passTo(c.client)
+		return m.forwardTo(c.client)
 	}
 	resp, err := parseWhole(h, m)
 	if err != nil {
 		return err
 	}
-	c.readdress(resp)
+	c.rewriteAddresses(resp)
 	return wire.WriteResponse(c.client, h, resp)
 }
 
 func parseWhole(h wire.Header, m *message) (kmsg.Response, error) {
-	if err := m.complete(maxResponse); err != nil {
+	if err := m.readRest(maxResponse); err != nil {
 		return nil, err
 	}
 	return parse(h, m.frame)
 }
 
 func parse(h wire.Header, frame []byte) (kmsg.Response, error) {
-	resp, err := wire.ParseResponse(h, frame[prefix:])
+	resp, err := wire.ParseResponse(h, frame[prefixLen:])
 	if err != nil {
 		return nil, fmt.Errorf("the broker's %s response is malformed: %w", h.Key.Name(), err)
 	}
@@ -124,7 +125,7 @@ func parse(h wire.Header, frame []byte) (kmsg.Response, error) {
 
 func (c *conn) apiVersions(ctx context.Context, r *message) error {
 	if newest := kmsg.ApiVersions.Request().MaxVersion(); c.current.Version > newest {
-		if err := c.complete(r); err != nil {
+		if err := c.readWholeRequest(r); err != nil {
 			return err
 		}
 		return c.reply(&kmsg.ApiVersionsResponse{ // every client can read version 0
@@ -132,11 +133,11 @@ func (c *conn) apiVersions(ctx context.Context, r *message) error {
 			ApiKeys:   []kmsg.ApiVersionsResponseApiKey{{ApiKey: kmsg.ApiVersions.Int16(), MaxVersion: newest}},
 		})
 	}
-	frame, err := c.exchange(ctx, r)
+	frame, err := c.roundTrip(ctx, r)
 	if err != nil {
 		return err
 	}
-	if refused(frame) { // and so perhaps in version 0
+	if hasErrorCode(frame) { // and so perhaps in version 0
 		return wire.Write(c.client, frame)
 	}
 	resp, err := parse(c.current, frame)
@@ -159,29 +160,29 @@ func (c *conn) capVersions(resp *kmsg.ApiVersionsResponse) {
 	})
 }
 
-// refused reads the error code with which ApiVersions and SaslHandshake responses begin.
-func refused(frame []byte) bool {
-	body := kbin.Reader{Src: frame[prefix:]}
+// hasErrorCode reads the error code with which ApiVersions and SaslHandshake responses begin.
+func hasErrorCode(frame []byte) bool {
+	body := kbin.Reader{Src: frame[prefixLen:]}
 	body.Int32()
 	return body.Int16() != 0
 }
 
-// bareHandshake begins the old form of SASL, in which only the mechanism says when requests resume.
-func (c *conn) bareHandshake(ctx context.Context, r *message) error {
+// saslHandshakeV0 begins the old form of SASL, in which only the mechanism says when requests resume.
+func (c *conn) saslHandshakeV0(ctx context.Context, r *message) error {
 	req, err := c.decode(r)
 	if err != nil {
 		return err
 	}
-	frame, err := c.exchange(ctx, r)
+	frame, err := c.roundTrip(ctx, r)
 	if err != nil {
 		return err
 	}
-	if !refused(frame) {
+	if !hasErrorCode(frame) {
 		switch mechanism := req.(*kmsg.SASLHandshakeRequest).Mechanism; mechanism {
 		case "PLAIN", "OAUTHBEARER":
-			c.bare = 1
+			c.rawSASLMessages = 1
 		case "SCRAM-SHA-256", "SCRAM-SHA-512":
-			c.bare = 2
+			c.rawSASLMessages = 2
 		default:
 			return fmt.Errorf("the SASL mechanism %q cannot pass through the relay", mechanism)
 		}

@@ -15,7 +15,7 @@ import (
 )
 
 func TestWhatTheBrokerHasNeedsNoStore(t *testing.T) {
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		r.touched.Store(0)
 		require.Equal(t, live(60), r.fetch(60).RecordBatches)
 		require.Equal(t, kerr.OffsetOutOfRange.Code, r.fetch(101).ErrorCode)
@@ -25,7 +25,7 @@ func TestWhatTheBrokerHasNeedsNoStore(t *testing.T) {
 }
 
 func TestAnOutageResetsNobody(t *testing.T) {
-	inModes(t, func(t *testing.T, r *rig) {
+	inModes(t, func(t *testing.T, r *fixture) {
 		r.addRange(0, 70)
 		r.down.Store(true)
 		require.Equal(t, kerr.KafkaStorageError.Code, r.fetch(0).ErrorCode)
@@ -43,7 +43,7 @@ func TestAnOutageResetsNobody(t *testing.T) {
 }
 
 func TestDamageIsReportedAfterTheWait(t *testing.T) {
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		r.store.Write(r.addRange(0, 10), segmenttest.Flip(segmenttest.Records(0, 10)))
 		began := time.Now()
 		require.Equal(t, kerr.PolicyViolation.Code, r.fetch(0).ErrorCode)
@@ -53,7 +53,7 @@ func TestDamageIsReportedAfterTheWait(t *testing.T) {
 }
 
 func TestAHoleIsAwaitedAndThenAGap(t *testing.T) {
-	inModes(t, func(t *testing.T, r *rig) {
+	inModes(t, func(t *testing.T, r *fixture) {
 		r.addRange(0, 20)
 		requireEmpty(t, r.fetch(20))
 		require.Equal(t, kerr.KafkaStorageError.Code, r.list(timeOf(30)).ErrorCode)
@@ -74,21 +74,21 @@ func TestAHoleIsAwaitedAndThenAGap(t *testing.T) {
 }
 
 func TestASkippedHoleLeadsToTheBroker(t *testing.T) {
-	inModes(t, func(t *testing.T, r *rig) {
-		r.source.Reading.SkipGaps = true
+	inModes(t, func(t *testing.T, r *fixture) {
+		r.source.ReaderOptions.SkipGaps = true
 		r.addRange(0, 20)
 		requireEmpty(t, r.fetch(20))
 		time.Sleep(5 * time.Minute)
 		require.Equal(t, live(50), r.fetch(20).RecordBatches)
 		require.EqualValues(t, 50, r.list(timeOf(30)).Offset)
 		r.broker.start = 100
-		time.Sleep(logAge)
+		time.Sleep(boundsMaxAge)
 		require.Equal(t, segment.EmptyBatch(20, 100).Bytes, r.fetch(20).RecordBatches)
 	}, KafkaPreferred, ArchivePreferred)
 }
 
 func TestATopicThatWasNeverArchivedIsTheBrokers(t *testing.T) {
-	inModes(t, func(t *testing.T, r *rig) {
+	inModes(t, func(t *testing.T, r *fixture) {
 		require.Equal(t, kerr.OffsetOutOfRange.Code, r.fetch(0).ErrorCode)
 		require.EqualValues(t, 50, r.list(earliest).Offset)
 		require.EqualValues(t, 50, r.list(timeOf(0)).Offset)
@@ -96,7 +96,7 @@ func TestATopicThatWasNeverArchivedIsTheBrokers(t *testing.T) {
 }
 
 func TestAnOpenTransactionGoesToTheBrokerOrWaits(t *testing.T) {
-	bubble(t, ArchivePreferred, func(t *testing.T, r *rig) {
+	bubble(t, ArchivePreferred, func(t *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Txn(7, 0, 49), segmenttest.Marker(7, 49, segmenttest.Abort), segmenttest.Txn(8, 50, 60))
 		committed := func(offset int64) kmsg.FetchResponseTopicPartition {
 			req := r.fetchOf(offset)
@@ -106,7 +106,7 @@ func TestAnOpenTransactionGoesToTheBrokerOrWaits(t *testing.T) {
 		require.Equal(t, []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 7}}, committed(0).AbortedTransactions)
 		require.Equal(t, live(50), committed(50).RecordBatches)
 		r.broker.start = 60
-		time.Sleep(logAge)
+		time.Sleep(boundsMaxAge)
 		requireEmpty(t, committed(50))
 		require.ErrorIs(t, r.reported(), ErrWaiting)
 		require.Equal(t, segmenttest.Txn(8, 50, 60).Bytes(), r.fetch(50).RecordBatches)
@@ -114,7 +114,7 @@ func TestAnOpenTransactionGoesToTheBrokerOrWaits(t *testing.T) {
 }
 
 func TestNothingIsServedPastAnUncleanElection(t *testing.T) {
-	bubble(t, ArchivePreferred, func(t *testing.T, r *rig) {
+	bubble(t, ArchivePreferred, func(t *testing.T, r *fixture) {
 		r.addRange(0, 90)
 		r.broker.epoch, r.broker.epochEnd = 1, 60
 		req := r.fetchOf(50)
@@ -131,14 +131,14 @@ func TestNothingIsServedPastAnUncleanElection(t *testing.T) {
 }
 
 func TestLookupsSpanBothTiers(t *testing.T) {
-	inModes(t, func(t *testing.T, r *rig) {
+	inModes(t, func(t *testing.T, r *fixture) {
 		r.addRange(10, 70)
 		for timestamp, want := range map[int64]int64{earliest: 10, latest: 100, -4: 50, 0: 10, timeOf(25): 25, timeOf(65): 65, timeOf(85): 85} {
 			require.Equal(t, want, r.list(timestamp).Offset, "at %d", timestamp)
 		}
 	}, KafkaPreferred, ArchivePreferred, ArchiveOnly)
 	for mode, want := range map[Mode]int64{KafkaPreferred: 50, ArchiveOnly: 60} {
-		bubble(t, mode, func(t *testing.T, r *rig) {
+		bubble(t, mode, func(t *testing.T, r *fixture) {
 			r.addRange(60, 70)
 			require.Equal(t, want, r.list(earliest).Offset)
 		})
@@ -146,7 +146,7 @@ func TestLookupsSpanBothTiers(t *testing.T) {
 }
 
 func TestAnOpenTransactionHidesLaterTimes(t *testing.T) {
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		r.addRange(0, 70)
 		r.broker.stable = 60
 		for offset, want := range map[int64]int64{25: 25, 65: -1} {
@@ -158,7 +158,7 @@ func TestAnOpenTransactionHidesLaterTimes(t *testing.T) {
 }
 
 func TestARewoundClusterIsNotMixedWithItsOldArchive(t *testing.T) {
-	bubble(t, ArchivePreferred, func(t *testing.T, r *rig) {
+	bubble(t, ArchivePreferred, func(t *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Run(0, 90, 10).InEpoch(3))
 		require.Equal(t, live(60), r.fetch(60).RecordBatches)
 		require.Equal(t, kerr.KafkaStorageError.Code, r.fetch(0).ErrorCode)
@@ -167,7 +167,7 @@ func TestARewoundClusterIsNotMixedWithItsOldArchive(t *testing.T) {
 }
 
 func TestNothingIsServedOfAnEpochThatTheLeaderNeverHad(t *testing.T) {
-	bubble(t, ArchivePreferred, func(t *testing.T, r *rig) {
+	bubble(t, ArchivePreferred, func(t *testing.T, r *fixture) {
 		r.add(0, 0, segmenttest.Run(0, 60, 10), segmenttest.Run(60, 90, 10).InEpoch(1))
 		// The leader's own epoch 0 went on to 80.
 		r.broker.epoch, r.broker.epochEnd = 2, 80
@@ -180,7 +180,7 @@ func TestNothingIsServedOfAnEpochThatTheLeaderNeverHad(t *testing.T) {
 }
 
 func TestAnEpochThatWasCompactedAwayIsStillHistory(t *testing.T) {
-	bubble(t, ArchivePreferred, func(t *testing.T, r *rig) {
+	bubble(t, ArchivePreferred, func(t *testing.T, r *fixture) {
 		r.options.Read = func(string) *bool { return new(true) }
 		r.add(0, 0, segmenttest.Run(0, 60, 10), segmenttest.Run(60, 70, 10).InEpoch(1))
 		_, err := r.archive.UpdateTopic(t.Context(), r.broker.topic, r.broker.topicID, func(t *manifest.Topic) error { t.CleanupPolicy = "compact"; return nil })

@@ -13,35 +13,35 @@ import (
 const (
 	// maxFetch bounds a response, and with it a connection's memory.
 	maxFetch = 8 << 20
-	// An empty response is held for between minHold, or clients that ask for no
-	// wait would spin, and maxHold, or live partitions beside it would lag.
-	minHold, maxHold = 20 * time.Millisecond, 100 * time.Millisecond
-	maxWait          = time.Minute
+	// An empty response is delayed for between minEmptyDelay, or clients that ask for no
+	// wait would spin, and maxEmptyDelay, or live partitions beside it would lag.
+	minEmptyDelay, maxEmptyDelay = 20 * time.Millisecond, 100 * time.Millisecond
+	maxWait                      = time.Minute
 )
 
-// fetching is one fetch that the broker could not answer alone.
-type fetching struct {
+// tieredFetch is one fetch that the broker could not answer alone.
+type tieredFetch struct {
 	*conn
-	req   *kmsg.FetchRequest
-	resp  *kmsg.FetchResponse
-	slots []*slot
+	req        *kmsg.FetchRequest
+	resp       *kmsg.FetchResponse
+	partitions []*fetchPartition
 	// bytes is the records in resp so far.
 	bytes int
 	began time.Time
-	// yielding means that the tier that is asked first leaves this response to the other.
-	yielding bool
+	// secondTierOnly means that the tier that is asked first leaves this response to the other.
+	secondTierOnly bool
 	// full means that the archive had records for which there was no room.
 	full bool
 }
 
-// slot is a partition that the broker answered with OFFSET_OUT_OF_RANGE. It
+// fetchPartition is a partition that the broker answered with OFFSET_OUT_OF_RANGE. It
 // checks authorisation first, so that is the proof that the client may read it.
-type slot struct {
-	subject
-	asked   kmsg.FetchRequestTopicPartition
-	answer  *kmsg.FetchResponseTopicPartition
-	route   route
-	outcome outcome
+type fetchPartition struct {
+	partitionState
+	asked  kmsg.FetchRequestTopicPartition
+	answer *kmsg.FetchResponseTopicPartition
+	route  route
+	result readResult
 }
 
 func (c *conn) fetch(ctx context.Context, req *kmsg.FetchRequest) error {
@@ -49,13 +49,14 @@ func (c *conn) fetch(ctx context.Context, req *kmsg.FetchRequest) error {
 		return c.reply(&kmsg.FetchResponse{Version: req.Version, ErrorCode: kerr.FetchSessionIDNotFound.Code})
 	}
 	req.SessionID, req.SessionEpoch, req.ForgottenTopics, req.MaxBytes = 0, -1, nil, min(req.MaxBytes, maxFetch)
-	f := &fetching{conn: c, req: req, began: time.Now(), yielding: c.crowdedOut}
-	c.crowdedOut = false
-	m, err := c.begin(ctx, c.encode(f.opening()))
+	f := &tieredFetch{conn: c, req: req, began: time.Now(), secondTierOnly: c.secondTierStarved}
+	c.secondTierStarved = false
+	m, err := c.startRoundTrip(ctx, c.encode(f.firstRequest()))
 	if err != nil {
 		return err
 	}
-	live := c.options.Mode == KafkaPreferred && !c.owed && !f.yielding && time.Since(c.neededArchive) >= liveAfter
+	live := c.options.Mode == KafkaPreferred && !c.archiveDeferred && !f.secondTierOnly &&
+		time.Since(c.neededArchive) >= liveAfter
 	if live && streamable(c.current, m) {
 		return c.streamFetch(m, true)
 	}
@@ -64,22 +65,23 @@ func (c *conn) fetch(ctx context.Context, req *kmsg.FetchRequest) error {
 		return err
 	}
 	f.resp = resp.(*kmsg.FetchResponse)
-	if f.findSlots(); len(f.slots) > 0 {
-		c.neededArchive, c.owed = time.Now(), false
+	f.findOutOfRange()
+	if len(f.partitions) > 0 {
+		c.neededArchive, c.archiveDeferred = time.Now(), false
 		if err := f.fill(ctx); err != nil {
 			return err
 		}
 	}
-	c.readdress(f.resp)
+	c.rewriteAddresses(f.resp)
 	return c.reply(f.resp)
 }
 
-// opening returns what the broker is asked first.
-func (f *fetching) opening() *kmsg.FetchRequest {
+// firstRequest returns what the broker is asked first.
+func (f *tieredFetch) firstRequest() *kmsg.FetchRequest {
 	switch {
 	case f.options.Mode != KafkaPreferred:
 		return probe(f.req)
-	case f.yielding:
+	case f.secondTierOnly:
 		least := *f.req
 		least.MaxBytes = 1
 		return &least
@@ -101,19 +103,20 @@ func probe(req *kmsg.FetchRequest) *kmsg.FetchRequest {
 	return &out
 }
 
-func (f *fetching) findSlots() {
-	asked := map[address]kmsg.FetchRequestTopicPartition{}
+func (f *tieredFetch) findOutOfRange() {
+	asked := map[partitionRef]kmsg.FetchRequestTopicPartition{}
 	for _, t := range f.req.Topics {
 		for _, p := range t.Partitions {
-			asked[address{t.Topic, t.TopicID, p.Partition}] = p
+			asked[partitionRef{t.Topic, t.TopicID, p.Partition}] = p
 		}
 	}
 	for _, t := range f.resp.Topics {
 		for i, p := range t.Partitions {
 			f.bytes += len(p.RecordBatches)
-			a := address{t.Topic, t.TopicID, p.Partition}
+			a := partitionRef{t.Topic, t.TopicID, p.Partition}
 			if question, ok := asked[a]; ok && p.ErrorCode == kerr.OffsetOutOfRange.Code {
-				f.slots = append(f.slots, &slot{subject: subject{address: a}, asked: question, answer: &t.Partitions[i]})
+				f.partitions = append(f.partitions,
+					&fetchPartition{partitionState: partitionState{ref: a}, asked: question, answer: &t.Partitions[i]})
 				delete(asked, a)
 			}
 		}
@@ -121,8 +124,8 @@ func (f *fetching) findSlots() {
 	f.metrics.brokerBytes.Add(float64(f.bytes))
 }
 
-// withdraw takes the broker's records out of the response. The client asks for them again.
-func (f *fetching) withdraw() {
+// dropBrokerRecords takes the broker's records out of the response. The client asks for them again.
+func (f *tieredFetch) dropBrokerRecords() {
 	for _, t := range f.resp.Topics {
 		for i, p := range t.Partitions {
 			if len(p.RecordBatches) > 0 {
@@ -133,48 +136,50 @@ func (f *fetching) withdraw() {
 	f.bytes = 0
 }
 
-func (f *fetching) fill(ctx context.Context) error {
-	kafkaFirst, turn := f.options.Mode == KafkaPreferred, f.turn
-	if kafkaFirst && f.yielding {
-		f.withdraw()
+func (f *tieredFetch) fill(ctx context.Context) error {
+	kafkaFirst, servedBefore := f.options.Mode == KafkaPreferred, f.serveCount
+	if kafkaFirst && f.secondTierOnly {
+		f.dropBrokerRecords()
 	}
-	if err := f.identify(ctx, where(f.slots, all)); err != nil {
+	if err := f.resolveTopics(ctx, statesWhere(f.partitions, all)); err != nil {
 		return err
 	}
-	if err := f.measure(ctx, where(f.slots, f.needsBounds)); err != nil {
+	if err := f.fetchBounds(ctx, statesWhere(f.partitions, f.needsBounds)); err != nil {
 		return err
 	}
-	if err := f.consult(ctx); err != nil {
+	if err := f.readArchive(ctx); err != nil {
 		return err
 	}
-	f.crowdedOut = kafkaFirst && f.full && f.turn == turn
-	if err := f.refetch(ctx); err != nil {
+	f.secondTierStarved = kafkaFirst && f.full && f.serveCount == servedBefore
+	if err := f.readBroker(ctx); err != nil {
 		return err
 	}
-	for _, s := range f.slots {
-		f.settle(s)
+	for _, s := range f.partitions {
+		f.writeAnswer(s)
 	}
-	return f.hold(ctx)
+	return f.delayIfEmpty(ctx)
 }
 
 // needsBounds takes recent bounds where it can. A broker's start only rises, so
 // old ones can at worst send a fetch to a broker that refuses it.
-func (f *fetching) needsBounds(s *slot) bool {
-	s.log = f.logs[s.partition]
-	if f.options.Mode == KafkaPreferred && s.asked.FetchOffset >= s.log.start {
+func (f *tieredFetch) needsBounds(s *fetchPartition) bool {
+	s.bounds = f.bounds[s.partition]
+	if f.options.Mode == KafkaPreferred && s.asked.FetchOffset >= s.bounds.start {
 		return true // the broker has just refused what these bounds allow
 	}
-	return time.Since(s.log.at) >= logAge
+	return time.Since(s.bounds.at) >= boundsMaxAge
 }
 
-// hold delays an empty response. The broker answers errors at once, so it has not.
-func (f *fetching) hold(ctx context.Context) error {
+// delayIfEmpty delays an empty response. The broker answers errors at once, so it has not.
+func (f *tieredFetch) delayIfEmpty(ctx context.Context) error {
 	if f.bytes > 0 || f.has(outOfRange) {
 		return nil
 	}
-	until := f.deadline(maxHold)
-	stuck := func(s *slot) bool { return s.route == atEnd || s.answer.ErrorCode == kerr.PolicyViolation.Code }
-	if slices.ContainsFunc(f.slots, stuck) && !f.has(undecided) {
+	until := f.deadline(maxEmptyDelay)
+	stuck := func(s *fetchPartition) bool {
+		return s.route == atEnd || s.answer.ErrorCode == kerr.PolicyViolation.Code
+	}
+	if slices.ContainsFunc(f.partitions, stuck) && !f.has(undecided) {
 		until = f.deadline(maxWait)
 	}
 	select {
@@ -185,19 +190,19 @@ func (f *fetching) hold(ctx context.Context) error {
 	}
 }
 
-func (f *fetching) deadline(limit time.Duration) time.Time {
-	return f.began.Add(min(max(time.Duration(f.req.MaxWaitMillis)*time.Millisecond, minHold), limit))
+func (f *tieredFetch) deadline(limit time.Duration) time.Time {
+	return f.began.Add(min(max(time.Duration(f.req.MaxWaitMillis)*time.Millisecond, minEmptyDelay), limit))
 }
 
-func (f *fetching) has(r route) bool {
-	return slices.ContainsFunc(f.slots, func(s *slot) bool { return s.err == nil && s.route == r })
+func (f *tieredFetch) has(r route) bool {
+	return slices.ContainsFunc(f.partitions, func(s *fetchPartition) bool { return s.err == nil && s.route == r })
 }
 
-func (f *fetching) room() int { return int(f.req.MaxBytes) - f.bytes }
+func (f *tieredFetch) bytesLeft() int { return int(f.req.MaxBytes) - f.bytes }
 
-// take counts records if they fit. Only a response's first may break the limit.
-func (f *fetching) take(batches []byte) bool {
-	if f.bytes > 0 && len(batches) > f.room() {
+// reserve counts records if they fit. Only a response's first may break the limit.
+func (f *tieredFetch) reserve(batches []byte) bool {
+	if f.bytes > 0 && len(batches) > f.bytesLeft() {
 		return false
 	}
 	f.bytes += len(batches)

@@ -41,7 +41,10 @@ func streamable(h wire.Header, m *message) bool {
 
 func (c *conn) streamFetch(m *message, tiered bool) error {
 	version := c.current.Version
-	s := fetchStream{stream: stream{message: m, to: c.client, at: prefix, flexible: version >= 12}, version: version, tiered: tiered}
+	s := fetchStream{
+		stream: stream{message: m, to: c.client, at: prefixLen, flexible: version >= 12}, version: version,
+		tiered: tiered,
+	}
 	if int32(binary.BigEndian.Uint32(s.field(4))) != c.current.Correlation {
 		return fmt.Errorf("%w: it answers another request", errMalformed)
 	}
@@ -54,7 +57,7 @@ func (c *conn) streamFetch(m *message, tiered bool) error {
 	if tiered {
 		c.metrics.brokerBytes.Add(float64(s.records))
 	}
-	c.owed = s.deferred
+	c.archiveDeferred = s.deferred
 	return s.finish()
 }
 

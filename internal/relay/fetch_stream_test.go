@@ -22,7 +22,7 @@ func largeResponse(version int16) *kmsg.FetchResponse {
 		p := kmsg.NewFetchResponseTopicPartition()
 		p.Partition, p.HighWatermark, p.RecordBatches = i+1, 100, bytes.Repeat([]byte{byte(i)}, int(i))
 		if i%200 == 1 {
-			p.RecordBatches, p.CurrentLeader.LeaderID = bytes.Repeat([]byte("ab"), piece), 2
+			p.RecordBatches, p.CurrentLeader.LeaderID = bytes.Repeat([]byte("ab"), chunkSize), 2
 			p.AbortedTransactions = []kmsg.FetchResponseTopicPartitionAbortedTransaction{{ProducerID: 7, FirstOffset: 1}}
 		}
 		topic.Partitions = append(topic.Partitions, p)
@@ -40,7 +40,7 @@ func TestALargeResponseIsStreamedInEveryVersion(t *testing.T) {
 	require.EqualValues(t, lastStreamed, kmsg.Fetch.Request().MaxVersion(), "newer versions would take the slow way")
 	for version := int16(firstStreamed); version <= lastStreamed; version++ {
 		t.Run(fmt.Sprint(version), func(t *testing.T) {
-			inModes(t, func(t *testing.T, r *rig) {
+			inModes(t, func(t *testing.T, r *fixture) {
 				r.options.Advertise = func(_ net.Addr, b Broker) Broker { return b }
 				r.broker.canned[kmsg.Fetch] = largeResponse(version)
 				req := r.fetchOf(0)
@@ -60,7 +60,7 @@ func TestALargeResponseIsStreamedInEveryVersion(t *testing.T) {
 }
 
 func TestAPartitionThatAStreamPutOffGetsTheNextFetch(t *testing.T) {
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		r.addRange(0, 50)
 		r.broker.canned[kmsg.Fetch] = largeResponse(12)
 		fetch := func(offset int64) kmsg.FetchResponseTopicPartition {
@@ -76,7 +76,7 @@ func TestAPartitionThatAStreamPutOffGetsTheNextFetch(t *testing.T) {
 }
 
 func TestAFetchWithoutAPartitionThatWasPutOffDoesNotUseUpItsTurn(t *testing.T) {
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		r.addRange(0, 50)
 		with, without := largeResponse(12), largeResponse(12)
 		without.Topics[1].Partitions = without.Topics[1].Partitions[:600]
@@ -103,11 +103,11 @@ func FuzzStreamedResponse(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, version int16, body []byte) {
 		sink := &bufferConn{}
-		m := &message{frame: newFrame(uint32(len(body)), 0), from: &bufferConn{data: *bytes.NewBuffer(body)}, left: int64(len(body)), taken: make(chan struct{})}
+		m := &message{frame: newFrame(uint32(len(body)), 0), from: &bufferConn{data: *bytes.NewBuffer(body)}, left: int64(len(body)), fullyRead: make(chan struct{})}
 		c := newConn(New(Source{}, Options{}), sink, nil)
 		c.current.Version = version
 		if err := c.streamFetch(m, true); err == nil {
-			require.Equal(t, prefix+len(body), sink.data.Len())
+			require.Equal(t, prefixLen+len(body), sink.data.Len())
 		} else {
 			require.ErrorIs(t, err, errMalformed)
 		}

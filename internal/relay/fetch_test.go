@@ -26,7 +26,7 @@ func TestEachModeTakesItsTier(t *testing.T) {
 		ArchiveOnly:      {refused, archived(20), archived(60), {}, {}},
 		KafkaOnly:        {refused, refused, live(60), live(80), refused},
 	} {
-		inModes(t, func(t *testing.T, r *rig) {
+		inModes(t, func(t *testing.T, r *fixture) {
 			r.addRange(10, 70)
 			for _, version := range []int16{4, 12, 18} {
 				for i, offset := range offsets {
@@ -46,12 +46,12 @@ func TestBoundsAreTheArchivesStartAndTheBrokersEnd(t *testing.T) {
 	bounds := func(p kmsg.FetchResponseTopicPartition) [3]int64 {
 		return [3]int64{p.LogStartOffset, p.LastStableOffset, p.HighWatermark}
 	}
-	inModes(t, func(t *testing.T, r *rig) {
+	inModes(t, func(t *testing.T, r *fixture) {
 		r.addRange(10, 70)
 		r.broker.follower = true
 		require.Equal(t, [3]int64{10, 100, 100}, bounds(r.fetch(20)))
 	}, KafkaPreferred, ArchivePreferred)
-	bubble(t, ArchiveOnly, func(t *testing.T, r *rig) {
+	bubble(t, ArchiveOnly, func(t *testing.T, r *fixture) {
 		r.addRange(10, 70)
 		require.Equal(t, [3]int64{10, 70, 70}, bounds(r.fetch(20)))
 		require.Equal(t, [3]int64{10, 80, 80}, bounds(r.fetch(80)))
@@ -59,7 +59,7 @@ func TestBoundsAreTheArchivesStartAndTheBrokersEnd(t *testing.T) {
 }
 
 func TestAFollowerReportsItsWatermarksAndNotItsLogEnd(t *testing.T) {
-	inModes(t, func(t *testing.T, r *rig) {
+	inModes(t, func(t *testing.T, r *fixture) {
 		r.addRange(0, 70)
 		r.broker.follower, r.broker.stable, r.broker.uncommitted = true, 90, 20
 		p := r.fetch(0)
@@ -70,7 +70,7 @@ func TestAFollowerReportsItsWatermarksAndNotItsLogEnd(t *testing.T) {
 }
 
 func TestOnlyTheBrokerGrantsARead(t *testing.T) {
-	inModes(t, func(t *testing.T, r *rig) {
+	inModes(t, func(t *testing.T, r *fixture) {
 		r.addRange(0, 70)
 		require.NotEmpty(t, r.fetch(0).RecordBatches)
 		r.broker.denied = true
@@ -82,7 +82,7 @@ func TestOnlyTheBrokerGrantsARead(t *testing.T) {
 }
 
 func TestARecreatedTopicNeverGetsItsPredecessor(t *testing.T) {
-	inModes(t, func(t *testing.T, r *rig) {
+	inModes(t, func(t *testing.T, r *fixture) {
 		r.addRange(0, 70)
 		require.NotEmpty(t, r.fetch(0).RecordBatches)
 		r.broker.topicID = segmenttest.OtherTopicID
@@ -92,7 +92,7 @@ func TestARecreatedTopicNeverGetsItsPredecessor(t *testing.T) {
 }
 
 func TestTheClusterIDChoosesTheArchive(t *testing.T) {
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		r.addRange(0, 70)
 		_, err := manifest.Claim{ClusterID: "another"}.Open(t.Context(), r.store)
 		require.NoError(t, err)
@@ -117,7 +117,7 @@ func TestTopicsThatAreLeftToTheBroker(t *testing.T) {
 		{"app-repartition", "delete", nil, false},
 		{"app-repartition", "delete", new(true), true},
 	} {
-		inModes(t, func(t *testing.T, r *rig) {
+		inModes(t, func(t *testing.T, r *fixture) {
 			r.broker.topic, r.options.Read = c.topic, func(string) *bool { return c.rule }
 			r.addRange(0, 100)
 			_, err := r.archive.UpdateTopic(t.Context(), c.topic, r.broker.topicID, func(t *manifest.Topic) error { t.CleanupPolicy = c.policy; return nil })
@@ -130,7 +130,7 @@ func TestTopicsThatAreLeftToTheBroker(t *testing.T) {
 }
 
 func TestFetchSessionsAreRefused(t *testing.T) {
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		req := r.fetchOf(60)
 		req.SessionEpoch = 0
 		r.fetchAll(req)
@@ -141,7 +141,7 @@ func TestFetchSessionsAreRefused(t *testing.T) {
 }
 
 func TestASlowStoreHoldsUpNoLivePartition(t *testing.T) {
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		r.addRange(0, 70)
 		r.store.Before(func(context.Context, memstoretest.Op, string) error { time.Sleep(time.Second); return nil })
 		began := time.Now()
@@ -151,7 +151,7 @@ func TestASlowStoreHoldsUpNoLivePartition(t *testing.T) {
 		require.Zero(t, time.Since(began))
 
 		requireEmpty(t, r.fetch(0))
-		require.Equal(t, maxHold, time.Since(began), "an empty response is held, or its client would spin")
+		require.Equal(t, maxEmptyDelay, time.Since(began), "an empty response is held, or its client would spin")
 		for len(r.fetch(0).RecordBatches) == 0 {
 			require.Less(t, time.Since(began), time.Minute)
 		}
@@ -160,7 +160,7 @@ func TestASlowStoreHoldsUpNoLivePartition(t *testing.T) {
 }
 
 func TestPartitionsTakeTurnsInASmallResponse(t *testing.T) {
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		r.addRange(0, 70)
 		r.add(1, 0, segmenttest.Run(0, 70, 10))
 		req := r.fetchOf(0, 0)
@@ -178,7 +178,7 @@ func TestPartitionsTakeTurnsInASmallResponse(t *testing.T) {
 }
 
 func TestTheTiersTakeTurnsInASmallResponse(t *testing.T) {
-	inModes(t, func(t *testing.T, r *rig) {
+	inModes(t, func(t *testing.T, r *fixture) {
 		r.addRange(0, 70)
 		r.add(1, 0, segmenttest.Run(0, 70, 10))
 		req := r.fetchOf(0, 80)
@@ -196,7 +196,7 @@ func TestTheTiersTakeTurnsInASmallResponse(t *testing.T) {
 }
 
 func TestTheBrokerDropsAnOffsetBetweenTwoQuestions(t *testing.T) {
-	bubble(t, ArchivePreferred, func(t *testing.T, r *rig) {
+	bubble(t, ArchivePreferred, func(t *testing.T, r *fixture) {
 		r.addRange(0, 50)
 		require.Equal(t, live(50), r.fetch(50).RecordBatches)
 		r.broker.start = 60
@@ -205,7 +205,7 @@ func TestTheBrokerDropsAnOffsetBetweenTwoQuestions(t *testing.T) {
 }
 
 func TestTheEarliestOffsetOfAnEmptiedArchiveCanBeFetched(t *testing.T) {
-	inModes(t, func(t *testing.T, r *rig) {
+	inModes(t, func(t *testing.T, r *fixture) {
 		r.addRange(0, 70)
 		p := r.archive.Partition(layout.Partition{Topic: r.broker.topic, TopicID: r.broker.topicID})
 		m, err := p.Load(t.Context())

@@ -23,8 +23,8 @@ import (
 
 var errOutage = errors.New("the store is down")
 
-// rig is a client with no retries, a relay, a broker that has offsets [50, 100), and an empty archive.
-type rig struct {
+// fixture is a client with no retries, a relay, a broker that has offsets [50, 100), and an empty archive.
+type fixture struct {
 	t       *testing.T
 	broker  *fakeBroker
 	store   *memstoretest.Store
@@ -46,9 +46,9 @@ type rig struct {
 }
 
 // bubble runs a test on a clock that moves only when everything waits.
-func bubble(t *testing.T, mode Mode, test func(*testing.T, *rig)) {
+func bubble(t *testing.T, mode Mode, test func(*testing.T, *fixture)) {
 	synctest.Test(t, func(t *testing.T) {
-		r := &rig{t: t, store: memstoretest.New(), broker: &fakeBroker{
+		r := &fixture{t: t, store: memstoretest.New(), broker: &fakeBroker{
 			topic: "orders", topicID: segmenttest.TopicID, clusterID: segmenttest.ClusterID, start: 50, end: 100, partitions: 2,
 			requests: map[kmsg.Key][]kmsg.Request{}, canned: map[kmsg.Key]kmsg.Response{},
 		}}
@@ -72,28 +72,28 @@ func bubble(t *testing.T, mode Mode, test func(*testing.T, *rig)) {
 }
 
 // inModes runs a test in each of the modes.
-func inModes(t *testing.T, test func(*testing.T, *rig), modes ...Mode) {
+func inModes(t *testing.T, test func(*testing.T, *fixture), modes ...Mode) {
 	for _, mode := range modes {
 		t.Run(string(mode), func(t *testing.T) { bubble(t, mode, test) })
 	}
 }
 
-func (r *rig) reported() error {
+func (r *fixture) reported() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	return errors.Join(r.causes...)
 }
 
-func (r *rig) add(index int32, first int64, pieces ...segmenttest.Piece) string {
+func (r *fixture) add(index int32, first int64, pieces ...segmenttest.Piece) string {
 	return archivetest.Add(r.t, r.archive, layout.Partition{Topic: r.broker.topic, TopicID: r.broker.topicID, Index: index}, first, pieces...)
 }
 
 // addRange archives batches of ten records.
-func (r *rig) addRange(first, end int64) string {
+func (r *fixture) addRange(first, end int64) string {
 	return r.add(0, first, segmenttest.Run(first, end, 10))
 }
 
-func (r *rig) conn() net.Conn {
+func (r *fixture) conn() net.Conn {
 	if r.client != nil {
 		return r.client
 	}
@@ -112,18 +112,18 @@ func frameOf(req kmsg.Request, correlation int32) []byte {
 	return kmsg.NewRequestFormatter(kmsg.FormatterClientID("test")).AppendRequest(nil, req, correlation)
 }
 
-func (r *rig) write(data []byte) {
+func (r *fixture) write(data []byte) {
 	_, err := r.conn().Write(data)
 	require.NoError(r.t, err)
 }
 
-func (r *rig) ask(req kmsg.Request) kmsg.Response {
+func (r *fixture) ask(req kmsg.Request) kmsg.Response {
 	r.sent++
 	r.write(frameOf(req, r.sent))
 	return r.receive(kmsg.Key(req.Key()), req.GetVersion())
 }
 
-func (r *rig) receive(key kmsg.Key, version int16) kmsg.Response {
+func (r *fixture) receive(key kmsg.Key, version int16) kmsg.Response {
 	frame, err := readFrame(r.client)
 	require.NoError(r.t, err)
 	resp, err := parse(wire.Header{Key: key, Version: version, Correlation: r.sent}, frame)
@@ -132,7 +132,7 @@ func (r *rig) receive(key kmsg.Key, version int16) kmsg.Response {
 }
 
 // fetchOf asks for the partitions from 0 up, each for one batch at its offset.
-func (r *rig) fetchOf(offsets ...int64) *kmsg.FetchRequest {
+func (r *fixture) fetchOf(offsets ...int64) *kmsg.FetchRequest {
 	req := kmsg.NewPtrFetchRequest()
 	req.Version, req.MaxWaitMillis, req.MinBytes = 12, 500, 1
 	req.Topics = []kmsg.FetchRequestTopic{{Topic: r.broker.topic, TopicID: r.broker.id()}}
@@ -144,13 +144,13 @@ func (r *rig) fetchOf(offsets ...int64) *kmsg.FetchRequest {
 	return req
 }
 
-func (r *rig) fetchAll(req *kmsg.FetchRequest) []kmsg.FetchResponseTopicPartition {
+func (r *fixture) fetchAll(req *kmsg.FetchRequest) []kmsg.FetchResponseTopicPartition {
 	partitions := r.ask(req).(*kmsg.FetchResponse).Topics[0].Partitions
 	require.Len(r.t, partitions, len(req.Topics[0].Partitions))
 	return partitions
 }
 
-func (r *rig) fetch(offset int64) kmsg.FetchResponseTopicPartition {
+func (r *fixture) fetch(offset int64) kmsg.FetchResponseTopicPartition {
 	return r.fetchAll(r.fetchOf(offset))[0]
 }
 
@@ -160,7 +160,7 @@ func listOf(topic string, timestamp int64) *kmsg.ListOffsetsRequest {
 	}}
 }
 
-func (r *rig) list(timestamp int64) kmsg.ListOffsetsResponseTopicPartition {
+func (r *fixture) list(timestamp int64) kmsg.ListOffsetsResponseTopicPartition {
 	return r.ask(listOf(r.broker.topic, timestamp)).(*kmsg.ListOffsetsResponse).Topics[0].Partitions[0]
 }
 

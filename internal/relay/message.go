@@ -12,12 +12,12 @@ import (
 )
 
 const (
-	// prefix is the size of a frame's size. Frames keep it, so that they pass without a copy.
-	prefix = 4
-	// piece is how much of a frame is held at once, unless the relay must decode it.
-	piece = 64 << 10
-	// stride is how much of a frame the peers must move within [wire.StallTimeout].
-	stride = 256 << 10
+	// prefixLen is the size of a frame's size. Frames keep it, so that they pass without a copy.
+	prefixLen = 4
+	// chunkSize is how much of a frame is held at once, unless the relay must decode it.
+	chunkSize = 64 << 10
+	// stallBytes is how much of a frame the peers must move within [wire.StallTimeout].
+	stallBytes = 256 << 10
 )
 
 // message is the start of a frame. The rest stays on the socket until it is
@@ -26,27 +26,28 @@ type message struct {
 	frame []byte
 	from  net.Conn
 	left  int64
-	// taken is closed when the socket stands at the next frame.
-	taken chan struct{}
+	// fullyRead is closed when the socket stands at the next frame.
+	fullyRead chan struct{}
 }
 
 func readMessage(from net.Conn, size uint32) (*message, error) {
-	m := &message{frame: newFrame(size, 0), from: from, left: int64(size), taken: make(chan struct{})}
+	m := &message{frame: newFrame(size, 0), from: from, left: int64(size), fullyRead: make(chan struct{})}
 	if size == 0 {
-		close(m.taken)
+		close(m.fullyRead)
 	}
-	return m, m.extend(piece)
+	return m, m.extend(chunkSize)
 }
 
 func newFrame(size, room uint32) []byte {
-	frame := make([]byte, prefix+room)
+	frame := make([]byte, prefixLen+room)
 	binary.BigEndian.PutUint32(frame, size)
 	return frame
 }
 
 // extend adds up to n more bytes to the frame.
 func (m *message) extend(n int64) error {
-	if n = min(n, m.left); n == 0 {
+	n = min(n, m.left)
+	if n == 0 {
 		return nil
 	}
 	had := len(m.frame)
@@ -60,31 +61,32 @@ func (m *message) extend(n int64) error {
 }
 
 func (m *message) consumed(n int64) {
-	if m.left -= n; m.left == 0 {
-		close(m.taken)
+	m.left -= n
+	if m.left == 0 {
+		close(m.fullyRead)
 	}
 }
 
-// complete reads the frame to its end, step bytes at a time.
-func (m *message) complete(step int64) (err error) {
+// readRest reads the frame to its end, step bytes at a time.
+func (m *message) readRest(step int64) (err error) {
 	for m.left > 0 && err == nil {
 		err = m.extend(step)
 	}
 	return err
 }
 
-// passTo sends the frame on as it came.
-func (m *message) passTo(to net.Conn) error {
+// forwardTo sends the frame on as it came.
+func (m *message) forwardTo(to net.Conn) error {
 	if err := wire.Write(to, m.frame); err != nil {
 		return err
 	}
-	return m.move(to, m.left)
+	return m.copyTo(to, m.left)
 }
 
-// move passes on the next n bytes that are still on the socket.
-func (m *message) move(to net.Conn, n int64) error {
+// copyTo passes on the next n bytes that are still on the socket.
+func (m *message) copyTo(to net.Conn, n int64) error {
 	for n > 0 {
-		step, deadline := min(n, stride), time.Now().Add(wire.StallTimeout)
+		step, deadline := min(n, stallBytes), time.Now().Add(wire.StallTimeout)
 		_, _ = m.from.SetReadDeadline(deadline), to.SetWriteDeadline(deadline) // if these fail, so does the copy
 		if err := copyN(to, m.from, step); err != nil {
 			return err
@@ -95,7 +97,7 @@ func (m *message) move(to net.Conn, n int64) error {
 	return nil
 }
 
-var pieces = sync.Pool{New: func() any { return new([piece]byte) }}
+var chunks = sync.Pool{New: func() any { return new([chunkSize]byte) }}
 
 // copyN leaves two plain sockets to Go, which on Linux splices them: the bytes never leave the kernel.
 func copyN(to, from net.Conn, n int64) error {
@@ -104,10 +106,10 @@ func copyN(to, from net.Conn, n int64) error {
 		_, err := io.CopyN(to, from, n)
 		return err
 	}
-	buffer := pieces.Get().(*[piece]byte)
-	defer pieces.Put(buffer)
-	for ; n > 0; n -= piece {
-		data := buffer[:min(n, piece)]
+	buffer := chunks.Get().(*[chunkSize]byte)
+	defer chunks.Put(buffer)
+	for ; n > 0; n -= chunkSize {
+		data := buffer[:min(n, chunkSize)]
 		if _, err := io.ReadFull(from, data); err != nil {
 			return err
 		}

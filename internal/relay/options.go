@@ -34,8 +34,8 @@ type Source struct {
 	Store func(ctx context.Context) (store.Store, error)
 	// Cluster names the archive. Without it, the brokers' cluster id finds it.
 	Cluster string
-	// Reading tunes the reader. Its TopicID is not used: the broker says what a name means.
-	Reading archive.ReaderOptions
+	// ReaderOptions tunes the reader. Its TopicID is not used: the broker says what a name means.
+	ReaderOptions archive.ReaderOptions
 }
 
 // Broker is a node and its address.

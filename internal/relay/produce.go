@@ -12,18 +12,18 @@ import (
 // maxProduces is more than an idempotent producer has in flight.
 const maxProduces = 8
 
-// produces are the Produce requests that the broker has yet to answer. They
+// inflightProduces are the Produce requests that the broker has yet to answer. They
 // follow each other without waiting, and the goroutine that reads responses
 // answers them. Any other request waits for them all, which keeps the order.
-type produces struct {
+type inflightProduces struct {
 	sent     chan wire.Header
 	answered chan struct{}
 	// open counts those whose answer has not been taken from answered.
 	open int
 }
 
-func newProduces() produces {
-	return produces{sent: make(chan wire.Header, maxProduces), answered: make(chan struct{}, maxProduces)}
+func newInflightProduces() inflightProduces {
+	return inflightProduces{sent: make(chan wire.Header, maxProduces), answered: make(chan struct{}, maxProduces)}
 }
 
 func (c *conn) produce(ctx context.Context, r *message, body *kbin.Reader) error {
@@ -34,7 +34,7 @@ func (c *conn) produce(ctx context.Context, r *message, body *kbin.Reader) error
 		c.produces.open++
 		c.produces.sent <- c.current
 	}
-	return r.passTo(c.broker)
+	return r.forwardTo(c.broker)
 }
 
 // awaitProduces returns when at most so many are unanswered.
@@ -43,7 +43,7 @@ func (c *conn) awaitProduces(ctx context.Context, most int) error {
 		select {
 		case <-c.produces.answered:
 		case _, open := <-c.responses:
-			return c.unasked(open)
+			return c.unexpectedResponse(open)
 		case <-ctx.Done():
 			return ctx.Err()
 		}

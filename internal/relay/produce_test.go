@@ -43,7 +43,7 @@ func TestProducesDoNotWaitForEachOtherAndAnswersKeepTheirOrder(t *testing.T) {
 		for i := range requests {
 			frame, err := readFrame(client)
 			require.NoError(t, err)
-			require.EqualValues(t, i, frame[prefix+3], "the correlation id")
+			require.EqualValues(t, i, frame[prefixLen+3], "the correlation id")
 		}
 	})
 }

@@ -20,7 +20,7 @@ var ErrWaiting = errors.New("waiting for the archive")
 type Relay struct {
 	options Options
 	source  *source
-	notes   notes
+	shared  sharedStates
 	metrics *metrics
 }
 

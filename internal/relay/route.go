@@ -22,44 +22,44 @@ const (
 	atEnd
 	// inTransaction waits for the outcome of a transaction that only the archive has.
 	inTransaction
-	// inHole is between the archive's end and the broker's start.
-	inHole
+	// betweenTiers is between the archive's end and the broker's start.
+	betweenTiers
 )
 
-// choose routes a fetch that the broker has authorised, and answered with OFFSET_OUT_OF_RANGE.
-func choose(mode Mode, offset, brokerStart int64, o outcome) route {
-	alone := mode == ArchiveOnly && !o.excluded
+// chooseRoute routes a fetch that the broker has authorised, and answered with OFFSET_OUT_OF_RANGE.
+func chooseRoute(mode Mode, offset, brokerStart int64, o readResult) route {
+	archiveOnly := mode == ArchiveOnly && !o.excluded
 	switch {
 	case len(o.batches) > 0:
 		return fromArchive
-	case !alone && offset >= brokerStart:
+	case !archiveOnly && offset >= brokerStart:
 		return fromBroker
 	case o.err != nil:
 		return failed
 	case offset < o.extent.Start:
 		return outOfRange
-	case alone:
+	case archiveOnly:
 		return atEnd
 	case !o.extent.Begun:
 		return outOfRange
 	case offset < o.extent.End:
 		return inTransaction
 	}
-	return inHole
+	return betweenTiers
 }
 
-// hole returns [ErrWaiting] while the offsets between the tiers may still arrive.
+// checkBetweenTiers returns [ErrWaiting] while the offsets between the tiers may still arrive.
 // After that it returns a gap, or nil if gaps are skipped.
-func (r *Relay) hole(s *subject, archiveEnd int64) error {
-	where := fmt.Sprintf("offsets [%d, %d) of %s", archiveEnd, s.log.start, s.partition)
+func (r *Relay) checkBetweenTiers(s *partitionState, archiveEnd int64) error {
+	where := fmt.Sprintf("offsets [%d, %d) of %s", archiveEnd, s.bounds.start, s.partition)
 	switch {
-	case r.notes.waited(s.partition, archiveEnd) < r.options.GapWait:
+	case r.shared.waited(s.partition, archiveEnd) < r.options.GapWait:
 		return fmt.Errorf("%w: the broker has dropped %s, and they are not archived yet", ErrWaiting, where)
-	case r.source.Reading.SkipGaps:
+	case r.source.ReaderOptions.SkipGaps:
 		return nil
 	}
-	return fmt.Errorf("a %w at %s, which the broker has dropped and no agent archived within %s; skipping gaps (--on-gap skip) reads on",
-		archive.ErrGap, where, r.options.GapWait)
+	return fmt.Errorf("a %w at %s, which the broker has dropped and no agent archived within %s; "+
+		"skipping gaps (--on-gap skip) reads on", archive.ErrGap, where, r.options.GapWait)
 }
 
 func (r *Relay) warn(err error) {

@@ -21,7 +21,7 @@ type source struct {
 }
 
 func newSource(from Source) *source {
-	from.Reading.TopicID = ""
+	from.ReaderOptions.TopicID = ""
 	return &source{Source: from, opening: semaphore.NewWeighted(1)}
 }
 
@@ -33,7 +33,7 @@ func (s *source) reader(ctx context.Context, clusterID string) (*archive.Reader,
 		}
 	}
 	reader := s.opened.Load()
-	return reader, belongs(reader.Archive(), clusterID)
+	return reader, checkClusterID(reader.Archive(), clusterID)
 }
 
 func (s *source) open(ctx context.Context, clusterID string) error {
@@ -55,19 +55,20 @@ func (s *source) open(ctx context.Context, clusterID string) error {
 		}
 	}
 	if err == nil {
-		err = belongs(a, clusterID)
+		err = checkClusterID(a, clusterID)
 	}
 	if err == nil {
-		s.opened.Store(archive.NewReader(a, s.Reading))
+		s.opened.Store(archive.NewReader(a, s.ReaderOptions))
 	}
 	return err
 }
 
-func belongs(a *manifest.Archive, clusterID string) error {
+func checkClusterID(a *manifest.Archive, clusterID string) error {
 	if clusterID == "" || a.ClusterID() == "" || a.ClusterID() == clusterID {
 		return nil
 	}
-	return fmt.Errorf("%w: %q is of cluster id %s, and the brokers are %s", manifest.ErrOtherCluster, a.Cluster(), a.ClusterID(), clusterID)
+	return fmt.Errorf("%w: %q is of cluster id %s, and the brokers are %s", manifest.ErrOtherCluster, a.Cluster(),
+		a.ClusterID(), clusterID)
 }
 
 // check goes through the reader's cache, so frequent probes cost few requests.

@@ -8,8 +8,8 @@ import (
 	"github.com/sediment-kafka/sediment/internal/wire"
 )
 
-// refill is how much is read for the fields between two partitions' records.
-const refill = 8 << 10
+// refillBytes is how much is read for the fields between two partitions' records.
+const refillBytes = 8 << 10
 
 var errMalformed = errors.New("the broker's response is malformed")
 
@@ -27,8 +27,9 @@ type stream struct {
 // field returns the next n bytes. They can be changed until the next call.
 func (s *stream) field(n int) []byte {
 	if s.err == nil && len(s.frame)-s.at < n {
-		if s.flush(); s.err == nil {
-			s.err = s.extend(refill)
+		s.flush()
+		if s.err == nil {
+			s.err = s.extend(refillBytes)
 		}
 	}
 	if s.err == nil && len(s.frame)-s.at < n {
@@ -56,8 +57,9 @@ func (s *stream) skip(n int64) {
 		s.err = errMalformed
 	default:
 		s.at = len(s.frame)
-		if s.flush(); s.err == nil {
-			s.err = s.move(s.to, n-held)
+		s.flush()
+		if s.err == nil {
+			s.err = s.copyTo(s.to, n-held)
 		}
 	}
 }
@@ -66,7 +68,8 @@ func (s *stream) skip(n int64) {
 func (s *stream) uvarint() (value int64, last []byte) {
 	for shift := 0; shift < 35; shift += 7 {
 		last = s.field(1)
-		if value |= int64(last[0]&0x7f) << shift; last[0] < 0x80 {
+		value |= int64(last[0]&0x7f) << shift
+		if last[0] < 0x80 {
 			return value, last
 		}
 	}
@@ -75,17 +78,17 @@ func (s *stream) uvarint() (value int64, last []byte) {
 }
 
 // length reads that of an array or of bytes, which is 0 for null. With denull, null becomes empty.
-func (s *stream) length(denull bool) int64 {
+func (s *stream) length(nullToEmpty bool) int64 {
 	if s.flexible {
 		n, last := s.uvarint()
-		if n == 0 && denull {
+		if n == 0 && nullToEmpty {
 			last[0] = 1
 		}
 		return max(n-1, 0)
 	}
 	field := s.field(4)
 	n := int64(int32(binary.BigEndian.Uint32(field)))
-	if n < 0 && denull {
+	if n < 0 && nullToEmpty {
 		clear(field)
 	}
 	return max(n, 0)

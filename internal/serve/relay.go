@@ -43,7 +43,7 @@ func (s *Server) runRelay(ctx context.Context, serveHealth ServeHealth) error {
 	open := func(ctx context.Context) (store.Store, error) {
 		return storeurl.Open(ctx, settings.Store, storeurl.Options{})
 	}
-	r := relay.New(relay.Source{Store: open, Cluster: settings.Cluster, Reading: s.readerOptions()}, relay.Options{
+	r := relay.New(relay.Source{Store: open, Cluster: settings.Cluster, ReaderOptions: s.readerOptions()}, relay.Options{
 		Mode: relay.Mode(settings.Mode), GapWait: max(settings.GapWait, time.Nanosecond), Advertise: ports.Advertise,
 		Read:    func(topic string) *bool { return s.reloaded.Load().Topic(topic).Read },
 		OnError: logReadErrors(log), Metrics: s.options.Metrics,

@@ -33,7 +33,8 @@ func ParseHeader(frame []byte) (h Header, rest *kbin.Reader, _ error) {
 // ParseRequest decodes what follows a header, whose key must be a known one.
 func ParseRequest(h Header, rest *kbin.Reader) (kmsg.Request, error) {
 	req := h.Key.Request()
-	if req.SetVersion(h.Version); req.IsFlexible() {
+	req.SetVersion(h.Version)
+	if req.IsFlexible() {
 		kmsg.SkipTags(rest)
 	}
 	if err := rest.Complete(); err != nil {
@@ -57,7 +58,8 @@ func ParseResponse(h Header, frame []byte) (kmsg.Response, error) {
 	if rest.Int32() != h.Correlation {
 		return nil, errors.New("it answers another request")
 	}
-	if resp.SetVersion(h.Version); hasTags(resp) {
+	resp.SetVersion(h.Version)
+	if hasTags(resp) {
 		kmsg.SkipTags(rest)
 	}
 	if err := rest.Complete(); err != nil {

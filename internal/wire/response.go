@@ -6,6 +6,8 @@ import (
 	"sync"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
+
+	"github.com/sediment-kafka/sediment/internal/archive"
 )
 
 // frames spares each response of records a large allocation.
@@ -38,4 +40,12 @@ func sizeOf(resp kmsg.Response) int {
 		}
 	}
 	return size
+}
+
+// AbortedTransactions converts the archive's aborted transactions for a Fetch response.
+func AbortedTransactions(aborted []archive.Aborted) (list []kmsg.FetchResponseTopicPartitionAbortedTransaction) {
+	for _, a := range aborted {
+		list = append(list, kmsg.FetchResponseTopicPartitionAbortedTransaction{ProducerID: a.Producer, FirstOffset: a.First})
+	}
+	return list
 }

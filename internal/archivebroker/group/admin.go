@@ -10,8 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// consumerKind is the protocol type of a group of which only offsets are left.
-const consumerKind = "consumer"
+// consumerProtocolType is the protocol type of a group of which only offsets are left.
+const consumerProtocolType = "consumer"
 
 // Describe answers DescribeGroups.
 func (c *Coordinator) Describe(req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGroupsResponse {
@@ -24,9 +24,10 @@ func (c *Coordinator) Describe(req *kmsg.DescribeGroupsRequest) *kmsg.DescribeGr
 }
 
 func (c *Coordinator) describe(id string) (d kmsg.DescribeGroupsResponseGroup) {
-	c.visit(id, func(g *group) { d = g.describe() })
+	c.view(id, func(g *group) { d = g.describe() })
 	if len(d.Members) == 0 {
-		if d.ProtocolType = consumerKind; !c.offsets.has(id) {
+		d.ProtocolType = consumerProtocolType
+		if !c.offsets.has(id) {
 			d.ProtocolType, d.State = "", string(dead)
 		}
 	}
@@ -35,7 +36,8 @@ func (c *Coordinator) describe(id string) (d kmsg.DescribeGroupsResponseGroup) {
 
 func (g *group) describe() kmsg.DescribeGroupsResponseGroup {
 	d := kmsg.DescribeGroupsResponseGroup{
-		Group: g.id, State: string(g.state), ProtocolType: g.kind, Protocol: g.protocol, AuthorizedOperations: math.MinInt32,
+		Group: g.id, State: string(g.state), ProtocolType: g.protocolType, Protocol: g.protocol,
+		AuthorizedOperations: math.MinInt32,
 	}
 	for _, m := range g.members {
 		metadata, _ := m.subscription(g.protocol)
@@ -52,7 +54,7 @@ func (c *Coordinator) List(req *kmsg.ListGroupsRequest) *kmsg.ListGroupsResponse
 	const classic = "classic"
 	resp := kmsg.NewPtrListGroupsResponse()
 	for _, id := range c.ids() {
-		if d := c.describe(id); passes(req.StatesFilter, d.State) && passes(req.TypesFilter, classic) {
+		if d := c.describe(id); matchesFilter(req.StatesFilter, d.State) && matchesFilter(req.TypesFilter, classic) {
 			resp.Groups = append(resp.Groups, kmsg.ListGroupsResponseGroup{
 				Group: id, ProtocolType: d.ProtocolType, GroupState: d.State, GroupType: classic,
 			})
@@ -68,7 +70,7 @@ func (c *Coordinator) ids() []string {
 	return slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(ids, maps.Keys(c.groups)))))
 }
 
-func passes(filter []string, value string) bool {
+func matchesFilter(filter []string, value string) bool {
 	return len(filter) == 0 || slices.ContainsFunc(filter, func(f string) bool { return strings.EqualFold(f, value) })
 }
 

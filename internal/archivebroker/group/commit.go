@@ -14,7 +14,7 @@ func (c *Coordinator) Commit(req *kmsg.OffsetCommitRequest, positions map[Partit
 	// The lock comes before the check, so that a partition's next owner sees this commit.
 	c.offsets.mu.Lock()
 	defer c.offsets.mu.Unlock()
-	c.visit(req.Group, func(g *group) { code = g.checkCommit(req) })
+	c.view(req.Group, func(g *group) { code = g.checkCommit(req) })
 	if code != 0 || len(positions) == 0 {
 		return code
 	}
@@ -28,7 +28,7 @@ func (g *group) checkCommit(req *kmsg.OffsetCommitRequest) int16 {
 	case g.state == empty && req.Generation < 0: // a tool, or a consumer that assigns itself
 		return 0
 	}
-	_, code := g.hear(req.MemberID, req.InstanceID, req.Generation)
+	_, code := g.checkAndTouch(req.MemberID, req.InstanceID, req.Generation)
 	if code == 0 && g.state == completing {
 		return kerr.RebalanceInProgress.Code
 	}

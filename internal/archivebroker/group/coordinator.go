@@ -94,22 +94,22 @@ func (c *Coordinator) expire() {
 	defer c.mu.Unlock()
 	for _, g := range c.groups {
 		if g.expire(time.Now()) {
-			c.account(g)
+			c.updateSize(g)
 		}
 	}
 }
 
-// change runs do on a group, which is empty if it does not exist.
-func (c *Coordinator) change(id string, do func(*group)) {
+// update runs do on a group, which is empty if it does not exist.
+func (c *Coordinator) update(id string, do func(*group)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	g := c.find(id)
 	do(g)
-	c.account(g)
+	c.updateSize(g)
 }
 
-// visit is change for a do that leaves the members and their sizes as they are.
-func (c *Coordinator) visit(id string, do func(*group)) {
+// view is update for a do that leaves the members and their sizes as they are.
+func (c *Coordinator) view(id string, do func(*group)) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	do(c.find(id))
@@ -122,21 +122,22 @@ func (c *Coordinator) find(id string) *group {
 	return &group{id: id, state: empty}
 }
 
-// account notes what a group weighs, and forgets one without members.
-func (c *Coordinator) account(g *group) {
+// updateSize counts a group's bytes, and forgets one without members.
+func (c *Coordinator) updateSize(g *group) {
 	c.bytes -= g.bytes
 	g.bytes = 0
 	for _, m := range g.members {
-		g.bytes += m.weight() + len(m.assignment)
+		g.bytes += m.size() + len(m.assignment)
 	}
 	c.bytes += g.bytes
-	if c.groups[g.id] = g; len(g.members) == 0 {
+	c.groups[g.id] = g
+	if len(g.members) == 0 {
 		delete(c.groups, g.id)
 	}
 }
 
 func (c *Coordinator) hasMembers(id string) (has bool) {
-	c.visit(id, func(g *group) { has = len(g.members) > 0 })
+	c.view(id, func(g *group) { has = len(g.members) > 0 })
 	return has
 }
 

@@ -27,21 +27,22 @@ type file struct {
 	archive []byte
 }
 
-type noteFunc func(group string, _ Partition, _ Position, committed time.Time)
+type applyFunc func(group string, _ Partition, _ Position, committed time.Time)
 
-// openFile passes every saved offset to note. Unlike a checkpoint, offsets
+// openFile passes every saved offset to apply. Unlike a checkpoint, offsets
 // cannot be rebuilt, so a damaged file is refused and left as it is.
-func openFile(dir, archive string, note noteFunc) (*file, error) {
+func openFile(dir, archive string, apply applyFunc) (*file, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("make the state directory: %w", err)
 	}
 	path := filepath.Join(dir, fileName)
 	f := &file{archive: []byte("archive/" + archive)}
-	err := guarded(func() (err error) {
-		if f.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait}); err != nil {
+	err := recoverPanic(func() (err error) {
+		f.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait})
+		if err != nil {
 			return err
 		}
-		return f.db.Update(func(tx *bolt.Tx) error { return f.load(tx, note) })
+		return f.db.Update(func(tx *bolt.Tx) error { return f.load(tx, apply) })
 	})
 	if err == nil {
 		return f, nil
@@ -55,8 +56,8 @@ func openFile(dir, archive string, note noteFunc) (*file, error) {
 	return nil, fmt.Errorf("read the groups' offsets in %s: %w; move the file away to start without them", path, err)
 }
 
-// guarded turns into errors the panics and faults with which bbolt meets damage.
-func guarded(do func() error) (err error) {
+// recoverPanic turns into errors the panics and faults with which bbolt meets damage.
+func recoverPanic(do func() error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
@@ -66,7 +67,7 @@ func guarded(do func() error) (err error) {
 	return do()
 }
 
-func (f *file) load(tx *bolt.Tx, note noteFunc) error {
+func (f *file) load(tx *bolt.Tx, apply applyFunc) error {
 	if err := claimFormat(tx); err != nil {
 		return err
 	}
@@ -78,7 +79,7 @@ func (f *file) load(tx *bolt.Tx, note noteFunc) error {
 		return groups.Bucket(id).ForEach(func(key, value []byte) error {
 			partition, position, committed, err := decode(key, value)
 			if err == nil {
-				note(string(id), partition, position, committed)
+				apply(string(id), partition, position, committed)
 			}
 			return err
 		})

@@ -8,7 +8,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// state is spelt as Kafka's tools print it.
+// state is spelled as Kafka's tools print it.
 type state string
 
 const (
@@ -24,17 +24,17 @@ type group struct {
 	id         string
 	state      state
 	generation int32
-	// kind is the protocol type, such as "consumer", and protocol the assignor.
-	kind, protocol string
-	leader         string
-	members        []*member
+	// protocolType is the protocol type, such as "consumer", and protocol the assignor.
+	protocolType, protocol string
+	leader                 string
+	members                []*member
 	// deadline ends the present step of a rebalance.
 	deadline time.Time
 	bytes    int
 }
 
-// identify finds a member by its instance, if it names one, and else by id.
-func (g *group) identify(id string, instance *string) (m *member, code int16) {
+// findMember finds a member by its instance, if it names one, and else by id.
+func (g *group) findMember(id string, instance *string) (m *member, code int16) {
 	i := slices.IndexFunc(g.members, func(m *member) bool {
 		if instance != nil {
 			return m.instance != nil && *m.instance == *instance
@@ -50,9 +50,10 @@ func (g *group) identify(id string, instance *string) (m *member, code int16) {
 	return g.members[i], 0
 }
 
-// hear checks that a member belongs to this generation, and extends its session.
-func (g *group) hear(id string, instance *string, generation int32) (m *member, code int16) {
-	if m, code = g.identify(id, instance); code != 0 {
+// checkAndTouch checks that a member belongs to this generation, and extends its session.
+func (g *group) checkAndTouch(id string, instance *string, generation int32) (m *member, code int16) {
+	m, code = g.findMember(id, instance)
+	if code != 0 {
 		return nil, code
 	}
 	if generation != g.generation {
@@ -90,44 +91,47 @@ func (g *group) startGeneration() {
 		return
 	}
 	g.generation++
-	g.leader, g.protocol = g.members[first].id, g.elect()
+	g.leader, g.protocol = g.members[first].id, g.selectProtocol()
 	g.enter(completing)
 	for _, m := range g.members {
 		m.assignment = nil
-		m.answerJoin(g.joined(m))
+		m.answerJoin(g.joinResponse(m))
 	}
 }
 
-func (g *group) joined(m *member) kmsg.JoinGroupResponse {
+func (g *group) joinResponse(m *member) kmsg.JoinGroupResponse {
 	resp := kmsg.JoinGroupResponse{
-		Generation: g.generation, ProtocolType: new(g.kind), Protocol: new(g.protocol), LeaderID: g.leader, MemberID: m.id,
+		Generation: g.generation, ProtocolType: new(g.protocolType), Protocol: new(g.protocol), LeaderID: g.leader,
+		MemberID: m.id,
 	}
 	if m.id != g.leader {
 		return resp
 	}
 	for _, m := range g.members {
 		metadata, _ := m.subscription(g.protocol)
-		resp.Members = append(resp.Members, kmsg.JoinGroupResponseMember{MemberID: m.id, InstanceID: m.instance, ProtocolMetadata: metadata})
+		resp.Members = append(resp.Members,
+			kmsg.JoinGroupResponseMember{MemberID: m.id, InstanceID: m.instance, ProtocolMetadata: metadata})
 	}
 	return resp
 }
 
-// elect returns the protocol that most members prefer, of those that all support.
-func (g *group) elect() (winner string) {
+// selectProtocol returns the protocol that most members prefer, of those that all support.
+func (g *group) selectProtocol() (winner string) {
 	votes, most := map[string]int{}, 0
-	shared := g.shared(nil)
+	shared := g.supportedByOthers(nil)
 	for _, m := range g.members {
 		i := slices.IndexFunc(m.protocols, func(p kmsg.JoinGroupRequestProtocol) bool { return shared(p.Name) })
 		name := m.protocols[i].Name // nobody is admitted without one
-		if votes[name]++; votes[name] > most {
+		votes[name]++
+		if votes[name] > most {
 			winner, most = name, votes[name]
 		}
 	}
 	return winner
 }
 
-// shared returns a test of whether all members but one support a protocol.
-func (g *group) shared(except *member) func(protocol string) bool {
+// supportedByOthers returns a test of whether all members but one support a protocol.
+func (g *group) supportedByOthers(except *member) func(protocol string) bool {
 	known := map[string]bool{}
 	return func(protocol string) bool {
 		if _, ok := known[protocol]; !ok {
@@ -146,7 +150,7 @@ func (g *group) remove(gone func(*member) bool) (removed bool) {
 		if !gone(m) {
 			return false
 		}
-		m.dismiss(kerr.UnknownMemberID.Code)
+		m.failWaiting(kerr.UnknownMemberID.Code)
 		removed = true
 		return true
 	})

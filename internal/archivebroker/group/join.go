@@ -16,13 +16,13 @@ func (c *Coordinator) Join(ctx context.Context, req *kmsg.JoinGroupRequest, clie
 	m := newMember(req, client)
 	answer := m.joining
 	var refusal error
-	c.change(req.Group, func(g *group) {
+	c.update(req.Group, func(g *group) {
 		old, code := g.check(req, m)
 		if code == 0 {
 			code, refusal = c.makeRoom(g, old, m)
 		}
 		if code != 0 {
-			m.dismiss(code)
+			m.failWaiting(code)
 			return
 		}
 		g.admit(req, old, m)
@@ -34,7 +34,7 @@ func (c *Coordinator) Join(ctx context.Context, req *kmsg.JoinGroupRequest, clie
 	case resp := <-answer:
 		return &resp
 	case <-ctx.Done():
-		c.change(req.Group, func(g *group) { g.abandonJoin(m, req.MemberID == "" && m.instance == nil) })
+		c.update(req.Group, func(g *group) { g.abandonJoin(m, req.MemberID == "" && m.instance == nil) })
 		return new(joinError(kerr.CoordinatorNotAvailable.Code))
 	}
 }
@@ -46,13 +46,15 @@ func (g *group) check(req *kmsg.JoinGroupRequest, m *member) (old *member, code 
 		return nil, kerr.InvalidGroupID.Code
 	case m.session < minSession || m.session > maxSession:
 		return nil, kerr.InvalidSessionTimeout.Code
-	case !validID(req.ProtocolType) || len(m.protocols) > maxProtocols || g.state != empty && req.ProtocolType != g.kind:
+	case !validID(req.ProtocolType) || len(m.protocols) > maxProtocols ||
+		g.state != empty && req.ProtocolType != g.protocolType:
 		return nil, kerr.InconsistentGroupProtocol.Code
 	}
-	if old, code = g.identify(req.MemberID, req.InstanceID); code != 0 && req.MemberID != "" {
+	old, code = g.findMember(req.MemberID, req.InstanceID)
+	if code != 0 && req.MemberID != "" {
 		return nil, code
 	}
-	shared := g.shared(old)
+	shared := g.supportedByOthers(old)
 	if !slices.ContainsFunc(m.protocols, func(p kmsg.JoinGroupRequestProtocol) bool { return shared(p.Name) }) {
 		return nil, kerr.InconsistentGroupProtocol.Code
 	}
@@ -60,9 +62,9 @@ func (g *group) check(req *kmsg.JoinGroupRequest, m *member) (old *member, code 
 }
 
 func (c *Coordinator) makeRoom(g *group, old, m *member) (code int16, _ error) {
-	growth := m.weight()
+	growth := m.size()
 	if old != nil {
-		growth -= old.weight()
+		growth -= old.size()
 	}
 	switch {
 	case g.state == empty && len(c.groups) >= c.options.MaxGroups:
@@ -81,32 +83,32 @@ func errMemberBytes() error {
 
 func (g *group) admit(req *kmsg.JoinGroupRequest, old, m *member) {
 	if old == nil {
-		g.kind, g.members = req.ProtocolType, append(g.members, m)
+		g.protocolType, g.members = req.ProtocolType, append(g.members, m)
 		g.rebalance()
 		return
 	}
 	g.members[slices.Index(g.members, old)], m.assignment = m, old.assignment
 	if m.id != old.id {
-		g.restart(old, m, req.Version)
+		g.replaceStaticMember(old, m, req.Version)
 		return
 	}
-	old.dismiss(kerr.RebalanceInProgress.Code)
+	old.failWaiting(kerr.RebalanceInProgress.Code)
 	// A leader joins a stable group again to assign afresh, say for new partitions.
 	if m.subscribesLike(old) && (g.state == completing || g.state == stable && m.id != g.leader) {
-		m.answerJoin(g.joined(m))
+		m.answerJoin(g.joinResponse(m))
 		return
 	}
 	g.rebalance()
 }
 
-// restart gives a static member's partitions to its next process, and leaves the others in peace.
-func (g *group) restart(old, m *member, version int16) {
-	old.dismiss(kerr.FencedInstanceID.Code)
-	if g.state != stable || g.elect() != g.protocol {
+// replaceStaticMember gives a static member's partitions to its next process, and causes no rebalance.
+func (g *group) replaceStaticMember(old, m *member, version int16) {
+	old.failWaiting(kerr.FencedInstanceID.Code)
+	if g.state != stable || g.selectProtocol() != g.protocol {
 		g.rebalance()
 		return
 	}
-	unaware := g.joined(m)
+	unaware := g.joinResponse(m)
 	if g.leader == old.id {
 		g.leader = m.id
 	}
@@ -114,13 +116,13 @@ func (g *group) restart(old, m *member, version int16) {
 		m.answerJoin(unaware)
 		return
 	}
-	resp := g.joined(m)
+	resp := g.joinResponse(m)
 	resp.SkipAssignment = g.leader == m.id
 	m.answerJoin(resp)
 }
 
 // abandonJoin is for a client that hung up. One that never learnt its id cannot come back.
-func (g *group) abandonJoin(m *member, nameless bool) {
-	m.dismiss(kerr.RebalanceInProgress.Code)
-	g.remove(func(other *member) bool { return nameless && other == m })
+func (g *group) abandonJoin(m *member, isNew bool) {
+	m.failWaiting(kerr.RebalanceInProgress.Code)
+	g.remove(func(other *member) bool { return isNew && other == m })
 }

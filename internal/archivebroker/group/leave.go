@@ -5,7 +5,7 @@ import "github.com/twmb/franz-go/pkg/kmsg"
 // Leave answers LeaveGroup.
 func (c *Coordinator) Leave(req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupResponse {
 	resp := kmsg.NewPtrLeaveGroupResponse()
-	c.change(req.Group, func(g *group) {
+	c.update(req.Group, func(g *group) {
 		if req.Version < 3 {
 			resp.ErrorCode = g.leave(req.MemberID, nil)
 		}
@@ -19,7 +19,7 @@ func (c *Coordinator) Leave(req *kmsg.LeaveGroupRequest) *kmsg.LeaveGroupRespons
 }
 
 func (g *group) leave(id string, instance *string) int16 {
-	m, code := g.identify(id, instance)
+	m, code := g.findMember(id, instance)
 	// An administrator removes a static member by its instance alone.
 	if m == nil || code != 0 && id != "" {
 		return code

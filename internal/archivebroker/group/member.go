@@ -53,7 +53,7 @@ func (m *member) touch() { m.expires = time.Now().Add(m.session) }
 
 func (m *member) waiting() bool { return m.joining != nil || m.syncing != nil }
 
-func (m *member) weight() int {
+func (m *member) size() int {
 	n := overhead + len(m.id) + len(m.client.ID)
 	if m.instance != nil {
 		n += len(*m.instance)
@@ -95,8 +95,8 @@ func (m *member) answerSync(resp kmsg.SyncGroupResponse) {
 	}
 }
 
-// dismiss ends the member's waiting requests with an error.
-func (m *member) dismiss(code int16) {
+// failWaiting ends the member's waiting requests with an error.
+func (m *member) failWaiting(code int16) {
 	m.answerJoin(joinError(code))
 	m.answerSync(kmsg.SyncGroupResponse{ErrorCode: code})
 }

@@ -29,26 +29,26 @@ type Position struct {
 	Metadata string
 }
 
-// ledger is one group's offsets.
-type ledger struct {
+// groupOffsets is one group's offsets.
+type groupOffsets struct {
 	positions map[Partition]Position
 	committed time.Time
 }
 
-// offsets keeps all ledgers in memory, and writes each change through to a file.
+// offsets keeps every group's offsets in memory, and writes each change through to a file.
 type offsets struct {
 	file      *file
 	maxGroups int
 
 	mu     sync.Mutex
-	groups map[string]*ledger
+	groups map[string]*groupOffsets
 	bytes  int
 }
 
 func openOffsets(options Options) (o *offsets, err error) {
-	o = &offsets{maxGroups: options.MaxGroups, groups: map[string]*ledger{}}
+	o = &offsets{maxGroups: options.MaxGroups, groups: map[string]*groupOffsets{}}
 	if options.StateDir != "" {
-		o.file, err = openFile(options.StateDir, options.Archive, o.note)
+		o.file, err = openFile(options.StateDir, options.Archive, o.apply)
 	}
 	return o, err
 }
@@ -91,7 +91,7 @@ func (o *offsets) save(id string, positions map[Partition]Position, inUse func(s
 		return err
 	}
 	for partition, position := range positions {
-		o.note(id, partition, position, now)
+		o.apply(id, partition, position, now)
 	}
 	return nil
 }
@@ -105,18 +105,20 @@ func (o *offsets) checkRoom(id string, positions map[Partition]Position) error {
 	case l == nil && len(o.groups) >= o.maxGroups:
 		return fmt.Errorf("%w: %d groups have offsets; delete some with kafka-consumer-groups", ErrLimit, len(o.groups))
 	case total > maxOffsetBytes:
-		return fmt.Errorf("%w: offsets take %d MiB; delete some groups with kafka-consumer-groups", ErrLimit, maxOffsetBytes>>20)
+		return fmt.Errorf("%w: offsets take %d MiB; delete some groups with kafka-consumer-groups", ErrLimit,
+			maxOffsetBytes>>20)
 	}
 	return nil
 }
 
-func (o *offsets) note(id string, partition Partition, position Position, committed time.Time) {
+func (o *offsets) apply(id string, partition Partition, position Position, committed time.Time) {
 	if o.groups[id] == nil {
-		o.groups[id] = &ledger{positions: map[Partition]Position{}}
+		o.groups[id] = &groupOffsets{positions: map[Partition]Position{}}
 	}
 	l := o.groups[id]
 	o.bytes += l.growth(partition, position)
-	if l.positions[partition] = position; committed.After(l.committed) {
+	l.positions[partition] = position
+	if committed.After(l.committed) {
 		l.committed = committed
 	}
 }
@@ -137,21 +139,21 @@ func (o *offsets) forget(id string) error {
 		return err
 	}
 	for partition, position := range o.groups[id].positions {
-		o.bytes -= weigh(partition, position)
+		o.bytes -= positionSize(partition, position)
 	}
 	delete(o.groups, id)
 	return nil
 }
 
-func (l *ledger) growth(partition Partition, position Position) int {
+func (l *groupOffsets) growth(partition Partition, position Position) int {
 	if l != nil {
 		if old, ok := l.positions[partition]; ok {
 			return len(position.Metadata) - len(old.Metadata)
 		}
 	}
-	return weigh(partition, position)
+	return positionSize(partition, position)
 }
 
-func weigh(partition Partition, position Position) int {
+func positionSize(partition Partition, position Position) int {
 	return overhead + len(partition.Topic) + len(position.Metadata)
 }

@@ -14,8 +14,9 @@ func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest) *kms
 	answer := make(chan kmsg.SyncGroupResponse, 1)
 	var m *member
 	var code int16
-	c.change(req.Group, func(g *group) {
-		if m, code = g.checkSync(req, maxMemberBytes-c.bytes); code == 0 {
+	c.update(req.Group, func(g *group) {
+		m, code = g.checkSync(req, maxMemberBytes-c.bytes)
+		if code == 0 {
 			g.sync(m, req, answer)
 		}
 	})
@@ -30,7 +31,7 @@ func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest) *kms
 		return &resp
 	case <-ctx.Done():
 		resp := kmsg.SyncGroupResponse{ErrorCode: kerr.CoordinatorNotAvailable.Code}
-		c.visit(req.Group, func(*group) {
+		c.view(req.Group, func(*group) {
 			if m.syncing == answer {
 				m.answerSync(resp)
 			}
@@ -40,14 +41,14 @@ func (c *Coordinator) Sync(ctx context.Context, req *kmsg.SyncGroupRequest) *kms
 }
 
 func (g *group) checkSync(req *kmsg.SyncGroupRequest, room int) (*member, int16) {
-	m, code := g.hear(req.MemberID, req.InstanceID, req.Generation)
+	m, code := g.checkAndTouch(req.MemberID, req.InstanceID, req.Generation)
 	for _, a := range req.GroupAssignment {
 		room -= len(a.MemberAssignment)
 	}
 	switch {
 	case code != 0:
 		return nil, code
-	case req.ProtocolType != nil && *req.ProtocolType != g.kind, req.Protocol != nil && *req.Protocol != g.protocol:
+	case req.ProtocolType != nil && *req.ProtocolType != g.protocolType, req.Protocol != nil && *req.Protocol != g.protocol:
 		return nil, kerr.InconsistentGroupProtocol.Code
 	case g.state == preparing:
 		return nil, kerr.RebalanceInProgress.Code
@@ -58,14 +59,17 @@ func (g *group) checkSync(req *kmsg.SyncGroupRequest, room int) (*member, int16)
 }
 
 func (g *group) sync(m *member, req *kmsg.SyncGroupRequest, answer chan kmsg.SyncGroupResponse) {
-	m.dismiss(kerr.RebalanceInProgress.Code)
+	m.failWaiting(kerr.RebalanceInProgress.Code)
 	m.syncing = answer
 	if g.state == completing && m.id == g.leader {
 		g.assign(req.GroupAssignment)
 	}
 	if g.state == stable {
 		for _, m := range g.members {
-			m.answerSync(kmsg.SyncGroupResponse{ProtocolType: new(g.kind), Protocol: new(g.protocol), MemberAssignment: m.assignment})
+			m.answerSync(kmsg.SyncGroupResponse{
+				ProtocolType: new(g.protocolType), Protocol: new(g.protocol),
+				MemberAssignment: m.assignment,
+			})
 		}
 	}
 }

@@ -17,10 +17,10 @@ import (
 var (
 	lineEnd  = regexp.MustCompile(`\r\n|\r|\n`)
 	userName = regexp.MustCompile(`^[\pL\pN_][\pL\pN_.@/+-]*$`)
-	// unclear matches a password in quotes, or with what may be a comment after it.
-	unclear = regexp.MustCompile(`^["'“‘].*["'”’]$|[\s\pZ]#`)
-	// lookalike matches the spaces that are not the space bar's.
-	lookalike = regexp.MustCompile(`[^\PZ ]`)
+	// ambiguousPassword matches a password in quotes, or with what may be a comment after it.
+	ambiguousPassword = regexp.MustCompile(`^["'“‘].*["'”’]$|[\s\pZ]#`)
+	// unusualSpace matches the spaces that are not the space bar's.
+	unusualSpace = regexp.MustCompile(`[^\PZ ]`)
 )
 
 // Load reads a file with a line "name=password" or "name:password" for each
@@ -44,7 +44,8 @@ func parse(data []byte) (map[string]string, error) {
 	}
 	passwords := map[string]string{}
 	for i, line := range lineEnd.Split(string(data), -1) {
-		if line = trim(line); line == "" || line[0] == '#' {
+		line = trim(line)
+		if line == "" || line[0] == '#' {
 			continue
 		}
 		name, password, err := parseLine(line)
@@ -74,10 +75,11 @@ func parseLine(line string) (name, password string, _ error) {
 		return "", "", errors.New("is not name=password")
 	case !userName.MatchString(name):
 		return "", "", errors.New("has a name with more than letters, digits and _ . @ / + -")
-	case unclear.MatchString(password):
+	case ambiguousPassword.MatchString(password):
 		return "", "", errors.New("has quotes or a comment around its password; write the password alone")
-	case lookalike.MatchString(password) || !norm.NFC.IsNormalString(password):
-		return "", "", errors.New("has a no-break space or a detached accent in its password, which clients would not send; type it again")
+	case unusualSpace.MatchString(password) || !norm.NFC.IsNormalString(password):
+		return "", "", errors.New("has a no-break space or a detached accent in its password, " +
+			"which clients would not send; type it again")
 	}
 	return name, password, nil
 }

@@ -71,13 +71,13 @@ func (u *Users) plain(message []byte) (reply []byte, done bool, err error) {
 	actAs, rest, _ := strings.Cut(string(message), "\x00")
 	name, password, _ := strings.Cut(rest, "\x00")
 	if !hmac.Equal(u.digest("password", password), u.users[name].digest) || actAs != "" && actAs != name {
-		return nil, false, u.refusal(name)
+		return nil, false, u.authError(name)
 	}
 	return nil, true, nil
 }
 
-// refusal does not quote an unknown name, which may be a password in the wrong place.
-func (u *Users) refusal(name string) error {
+// authError does not quote an unknown name, which may be a password in the wrong place.
+func (u *Users) authError(name string) error {
 	if _, ok := u.users[name]; ok {
 		return fmt.Errorf("user %q failed to sign in", name)
 	}

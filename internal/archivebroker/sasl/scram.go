@@ -70,7 +70,7 @@ func (s *scram) challenge(message string) ([]byte, error) {
 	}
 	s.header, s.name, s.clientNonce, s.nonce = parts[1], parts[4], parts[5], parts[5]+rand.Text()
 	if actAs := parts[2]; actAs != "" && actAs != s.name {
-		return nil, s.users.refusal(s.name)
+		return nil, s.users.authError(s.name)
 	}
 	reply := fmt.Sprintf("r=%s,s=%s,i=%d", s.nonce, encode(s.users.salt(s.name)), iterations)
 	s.transcript = parts[3] + "," + reply
@@ -89,7 +89,7 @@ func (s *scram) verify(message string) ([]byte, error) {
 	}
 	subtle.XORBytes(proof, proof, sign(s.hash, keys.stored, signed))
 	if !hmac.Equal(sum(s.hash, proof), keys.stored) { // an unknown user's key is empty, so nothing fits
-		return nil, s.users.refusal(s.name)
+		return nil, s.users.authError(s.name)
 	}
 	return []byte("v=" + encode(sign(s.hash, keys.server, signed))), nil
 }

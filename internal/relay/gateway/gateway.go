@@ -40,8 +40,8 @@ type Gateway struct {
 	options   Options
 	bootstrap *net.TCPListener
 	open      atomic.Int64
-	// turn rotates the seeds.
-	turn atomic.Uint32
+	// nextSeed rotates the seeds.
+	nextSeed atomic.Uint32
 
 	mu    sync.Mutex
 	nodes map[int32]*node
@@ -83,7 +83,8 @@ func (g *Gateway) Serve(ctx context.Context, r *relay.Relay) {
 	var ports sync.WaitGroup
 	serve := func(listener net.Listener, addresses func() []string) {
 		wire.Accept(ctx, listener, func(client net.Conn) {
-			if err := g.connect(ctx, r, client, addresses()); err != nil && ctx.Err() == nil && (errors.Is(err, errUnreachable) || !wire.HungUp(err)) {
+			err := g.connect(ctx, r, client, addresses())
+			if err != nil && ctx.Err() == nil && (errors.Is(err, errUnreachable) || !wire.HungUp(err)) {
 				g.options.OnError(fmt.Errorf("closed the connection from %s: %w", client.RemoteAddr(), err))
 			}
 		}, g.options.OnError)
@@ -102,7 +103,7 @@ func (g *Gateway) connect(ctx context.Context, r *relay.Relay, client net.Conn, 
 	if g.open.Add(1) > int64(g.options.MaxConnections) {
 		return fmt.Errorf("%d connections are open", g.options.MaxConnections)
 	}
-	secured, err := g.shakeHands(ctx, client)
+	secured, err := g.handshakeTLS(ctx, client)
 	if err != nil {
 		return err
 	}
@@ -113,8 +114,8 @@ func (g *Gateway) connect(ctx context.Context, r *relay.Relay, client net.Conn, 
 	return r.Serve(ctx, secured, broker)
 }
 
-// shakeHands comes before the dial, so that a client that it refuses never reaches a broker.
-func (g *Gateway) shakeHands(ctx context.Context, client net.Conn) (net.Conn, error) {
+// handshakeTLS comes before the dial, so that a client that it refuses never reaches a broker.
+func (g *Gateway) handshakeTLS(ctx context.Context, client net.Conn) (net.Conn, error) {
 	if g.options.ClientTLS == nil {
 		return client, nil
 	}

@@ -26,7 +26,7 @@ type node struct {
 	err      error
 }
 
-// Add notes where a broker is, and opens its port unless that is open.
+// Add records where a broker is, and opens its port unless that is open.
 func (g *Gateway) Add(b relay.Broker) (port int32, _ error) {
 	g.mu.Lock()
 	defer g.mu.Unlock()
@@ -37,7 +37,8 @@ func (g *Gateway) Add(b relay.Broker) (port int32, _ error) {
 	}
 	n.address = net.JoinHostPort(b.Host, strconv.Itoa(int(b.Port)))
 	if n.listener == nil {
-		if n.listener, n.err = g.listen(b.ID); n.err != nil {
+		n.listener, n.err = g.listen(b.ID)
+		if n.err != nil {
 			return 0, n.err
 		}
 		if g.accept != nil {
@@ -53,7 +54,8 @@ func (g *Gateway) listen(id int32) (*net.TCPListener, error) {
 		address.Port += 1 + int(id) - int(g.options.FirstNodeID)
 	}
 	if id < g.options.FirstNodeID || address.Port > math.MaxUint16 {
-		return nil, fmt.Errorf("broker %d can have no port after %d; set --first-node-id to the lowest broker id", id, g.options.Listen.Port)
+		return nil, fmt.Errorf("broker %d can have no port after %d; set --first-node-id to the lowest broker id", id,
+			g.options.Listen.Port)
 	}
 	listener, err := net.ListenTCP("tcp", &address)
 	if err != nil {
@@ -69,7 +71,7 @@ func (g *Gateway) Advertise(reached net.Addr, b relay.Broker) relay.Broker {
 	base := portOf(g.bootstrap)
 	port, err := g.Add(b)
 	if err != nil {
-		// The broker's own address would lead around the relay, and a taken port to a stranger.
+		// The broker's own address would lead around the relay, and a taken port to another program.
 		g.options.OnError(err)
 		port = base
 	}
@@ -108,7 +110,7 @@ func (g *Gateway) addressOf(n *node) string {
 
 // anyBroker returns the seeds in turn, and then the brokers that may have replaced them.
 func (g *Gateway) anyBroker() []string {
-	first := int(g.turn.Add(1) % uint32(len(g.options.Seeds)))
+	first := int(g.nextSeed.Add(1) % uint32(len(g.options.Seeds)))
 	addresses := slices.Concat(g.options.Seeds[first:], g.options.Seeds[:first])
 	g.mu.Lock()
 	defer g.mu.Unlock()

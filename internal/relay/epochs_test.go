@@ -12,7 +12,7 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-func (r *rig) fetchCommitted(offset int64) kmsg.FetchResponseTopicPartition {
+func (r *fixture) fetchCommitted(offset int64) kmsg.FetchResponseTopicPartition {
 	req := r.fetchOf(offset)
 	req.IsolationLevel, req.Topics[0].Partitions[0].PartitionMaxBytes = readCommitted, 1<<20
 	return r.fetchAll(req)[0]
@@ -32,7 +32,7 @@ func TestADeposedLeaderDecidesNoTransaction(t *testing.T) {
 		"in an epoch of itself": {[]st.Batches{{data}, {commit.InEpoch(1)}}, 80},
 	} {
 		t.Run(name, func(t *testing.T) {
-			inModes(t, func(t *testing.T, r *rig) {
+			inModes(t, func(t *testing.T, r *fixture) {
 				r.add(0, 0, st.Records(0, 40))
 				for _, entry := range c.entries {
 					r.add(0, entry[0].First, entry)
@@ -51,7 +51,7 @@ func TestADeposedLeaderDecidesNoTransaction(t *testing.T) {
 }
 
 func TestACommittedFetchEndsAtATransactionThatSpansADivergence(t *testing.T) {
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		decided := st.Batches{st.Txn(6, 0, 9), st.Marker(6, 9, st.Commit)}
 		r.add(0, 0, decided, st.Txn(7, 10, 60))
 		r.add(0, 60, st.Marker(7, 60, st.Abort))
@@ -63,7 +63,7 @@ func TestACommittedFetchEndsAtATransactionThatSpansADivergence(t *testing.T) {
 }
 
 func TestAnArchiveThatIsMarkedRewoundIsNotServed(t *testing.T) {
-	bubble(t, ArchivePreferred, func(t *testing.T, r *rig) {
+	bubble(t, ArchivePreferred, func(t *testing.T, r *fixture) {
 		r.addRange(0, 90) // the cluster's epochs have caught up, so only the mark tells
 		require.Equal(t, archived(60), r.fetch(60).RecordBatches)
 		_, err := r.archive.Update(t.Context(), func(a *manifest.ArchiveRecord) error { a.Rewound = "epoch 0 after 3"; return nil })

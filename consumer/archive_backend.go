@@ -11,13 +11,13 @@ import (
 // brokerHost cannot be resolved, so a connection that misses Dial reaches nothing.
 const brokerHost = "archive.invalid"
 
-// alone is the archive without a cluster.
-type alone struct {
+// archiveBackend is the archive without a cluster.
+type archiveBackend struct {
 	reader *archive.Reader
 	broker *archivebroker.Broker
 }
 
-func openAlone(ctx context.Context, url string, options Options) (*alone, error) {
+func openArchiveBackend(ctx context.Context, url string, options Options) (*archiveBackend, error) {
 	source, err := openStore(ctx, url, options.Store)
 	if err != nil {
 		return nil, err
@@ -26,9 +26,11 @@ func openAlone(ctx context.Context, url string, options Options) (*alone, error)
 	if err != nil {
 		return nil, err
 	}
-	a := &alone{reader: archive.NewReader(opened, options.reading())}
-	if err = a.reader.CheckTopicID(ctx); err == nil {
-		a.broker, err = archivebroker.New(a.reader, archivebroker.Options{Host: brokerHost, StateDir: options.StateDir, OnError: options.OnError})
+	a := &archiveBackend{reader: archive.NewReader(opened, options.readerOptions())}
+	err = a.reader.CheckTopicID(ctx)
+	if err == nil {
+		a.broker, err = archivebroker.New(a.reader,
+			archivebroker.Options{Host: brokerHost, StateDir: options.StateDir, OnError: options.OnError})
 	}
 	if err != nil {
 		a.reader.Close()
@@ -37,11 +39,11 @@ func openAlone(ctx context.Context, url string, options Options) (*alone, error)
 	return a, nil
 }
 
-func (a *alone) connect(context.Context, string, string) (serveFunc, error) {
+func (a *archiveBackend) connect(context.Context, string, string) (serveFunc, error) {
 	return a.broker.ServeConn, nil
 }
 
-func (a *alone) close() error {
+func (a *archiveBackend) close() error {
 	defer a.reader.Close()
 	return a.broker.Close()
 }

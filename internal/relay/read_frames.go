@@ -16,21 +16,21 @@ const (
 func (c *conn) readRequests(ctx context.Context, requests chan<- *message) error {
 	for {
 		r, err := c.readRequest()
-		if err != nil || handOver(ctx, r, requests) != nil {
+		if err != nil || sendAndWait(ctx, r, requests) != nil {
 			return err
 		}
 	}
 }
 
-// handOver returns once the message has been read to its end.
-func handOver(ctx context.Context, m *message, to chan<- *message) error {
+// sendAndWait returns once the message has been read to its end.
+func sendAndWait(ctx context.Context, m *message, to chan<- *message) error {
 	select {
 	case to <- m:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	select {
-	case <-m.taken:
+	case <-m.fullyRead:
 		return nil
 	case <-ctx.Done():
 		return ctx.Err()
@@ -44,32 +44,34 @@ func (c *conn) readRequest() (*message, error) {
 		return nil, err
 	}
 	if wire.IsTLS(size) {
-		return nil, errors.New("the client speaks TLS, and this connection does not; turn TLS off in the client, and give it to the relay")
+		return nil, errors.New("the client speaks TLS, and this connection does not; turn TLS off in the client, " +
+			"and give it to the relay")
 	}
 	return readMessage(c.client, size)
 }
 
-// complete reads a request to its end. Memory grows with what comes, not with what is claimed.
-func (c *conn) complete(r *message) error {
-	if size := int64(len(r.frame)-prefix) + r.left; size > maxDecoded {
+// readWholeRequest reads a request to its end. Memory grows with what comes, not with what is claimed.
+func (c *conn) readWholeRequest(r *message) error {
+	if size := int64(len(r.frame)-prefixLen) + r.left; size > maxDecoded {
 		return fmt.Errorf("a %s request of %d bytes is over the limit of %d", c.current.Key.Name(), size, maxDecoded)
 	}
-	return r.complete(piece)
+	return r.readRest(chunkSize)
 }
 
 func (c *conn) readResponses(ctx context.Context) (err error) {
-	defer survive(&err)
+	defer recoverPanic(&err)
 	for err == nil {
 		var m *message
-		if m, err = c.readResponse(); err != nil {
+		m, err = c.readResponse()
+		if err != nil {
 			break
 		}
 		select {
 		case h := <-c.produces.sent:
-			err = c.deliver(h, m)
+			err = c.forwardResponse(h, m)
 			c.produces.answered <- struct{}{}
 		default:
-			err = handOver(ctx, m, c.responses)
+			err = sendAndWait(ctx, m, c.responses)
 		}
 	}
 	return err

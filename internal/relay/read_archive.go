@@ -10,8 +10,8 @@ import (
 	"github.com/sediment-kafka/sediment/layout"
 )
 
-// want is what a fetch asks of the archive.
-type want struct {
+// readKey is what a fetch asks of the archive.
+type readKey struct {
 	clusterID   string
 	partition   layout.Partition
 	leaderEpoch int32
@@ -19,33 +19,33 @@ type want struct {
 	committed   bool
 }
 
-// outcome is the archive's answer. It has batches only if the extent has the offset.
-type outcome struct {
+// readResult is the archive's answer. It has batches only if the extent has the offset.
+type readResult struct {
 	extent    archive.Extent
 	compacted bool
 	// excluded means that the topic is left to the broker.
 	excluded bool
-	// unvouched means that nothing was read, since the leader must first be asked about the extent.
-	unvouched bool
-	batches   []byte
-	aborted   []archive.Aborted
-	err       error
+	// needsEpoch means that nothing was read, since the leader must first be asked about the extent.
+	needsEpoch bool
+	batches    []byte
+	aborted    []archive.Aborted
+	err        error
 }
 
-func (o outcome) Err() error { return o.err }
+func (o readResult) Err() error { return o.err }
 
-func (o outcome) Clone() outcome {
+func (o readResult) Clone() readResult {
 	o.batches = slices.Clone(o.batches)
 	return o
 }
 
-// locate finds how far the archive reaches, for a topic that is read from it.
-func (r *Relay) locate(ctx context.Context, w want) (*archive.Reader, outcome) {
+// readExtent finds how far the archive reaches, for a topic that is read from it.
+func (r *Relay) readExtent(ctx context.Context, w readKey) (*archive.Reader, readResult) {
 	reader, err := r.source.reader(ctx, w.clusterID)
 	if err != nil {
-		return nil, outcome{err: err}
+		return nil, readResult{err: err}
 	}
-	var o outcome
+	var o readResult
 	o.extent, o.err = reader.Extent(ctx, w.partition, w.offset)
 	if o.err == nil && o.extent.Begun {
 		o.compacted, o.err = reader.Compacted(ctx, w.partition)
@@ -55,25 +55,25 @@ func (r *Relay) locate(ctx context.Context, w want) (*archive.Reader, outcome) {
 		o.extent = archive.Extent{}
 	}
 	if o.err == nil && o.extent.Begun {
-		o = r.agree(ctx, reader, w, o)
+		o = r.truncateToLeader(ctx, reader, w, o)
 	}
 	return reader, o
 }
 
-func (r *Relay) read(ctx context.Context, w want, maxBytes int) outcome {
-	reader, o := r.locate(ctx, w)
-	if o.err != nil || o.unvouched || w.offset < o.extent.Start || w.offset >= o.extent.Limit(w.committed) {
+func (r *Relay) read(ctx context.Context, w readKey, maxBytes int) readResult {
+	reader, o := r.readExtent(ctx, w)
+	if o.err != nil || o.needsEpoch || w.offset < o.extent.Start || w.offset >= o.extent.Limit(w.committed) {
 		return o
 	}
 	fetched, err := reader.Fetch(ctx, w.partition, w.offset, maxBytes, w.committed)
 	switch {
 	case errors.Is(err, archive.ErrUnknownTopic): // purged meanwhile
 		o.extent = archive.Extent{}
-	case errors.Is(err, archive.ErrOutOfRange), err == nil && len(fetched.Batches) == 0: // trimmed or cut meanwhile
+	case errors.Is(err, archive.ErrOutOfRange), err == nil && len(fetched.Batches) == 0: // trimmed or truncated meanwhile
 		o.extent.Bounds = fetched.Bounds
 	default:
 		o.batches, o.aborted, o.err = fetched.Batches, fetched.Aborted, err
-		o.clip(o.extent.Limit(w.committed))
+		o.truncate(o.extent.Limit(w.committed))
 	}
 	return o
 }
@@ -85,8 +85,8 @@ func batchOffset(batch []byte) int64 { return int64(binary.BigEndian.Uint64(batc
 
 func batchSize(batch []byte) int { return batchHead + int(binary.BigEndian.Uint32(batch[8:])) }
 
-// clip drops the batches, and their transactions, that lie past a limit.
-func (o *outcome) clip(limit int64) {
+// truncate drops the batches, and their transactions, that lie past a limit.
+func (o *readResult) truncate(limit int64) {
 	size := 0
 	for size < len(o.batches) && batchOffset(o.batches[size:]) < limit {
 		size += batchSize(o.batches[size:])

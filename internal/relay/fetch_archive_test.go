@@ -13,7 +13,7 @@ import (
 )
 
 // await fetches until there are records, or for ten seconds.
-func (r *rig) await(offset int64) (batches []byte) {
+func (r *fixture) await(offset int64) (batches []byte) {
 	for began := time.Now(); len(batches) == 0 && time.Since(began) < 10*time.Second; {
 		p := r.fetch(offset)
 		require.Zero(r.t, p.ErrorCode)
@@ -22,7 +22,7 @@ func (r *rig) await(offset int64) (batches []byte) {
 	return batches
 }
 
-func (r *rig) hang() {
+func (r *fixture) hang() {
 	r.store.Before(func(ctx context.Context, _ memstoretest.Op, _ string) error {
 		<-ctx.Done()
 		return ctx.Err()
@@ -30,7 +30,7 @@ func (r *rig) hang() {
 }
 
 func TestAStoreThatHangsLeavesToTheBrokerWhatItHas(t *testing.T) {
-	bubble(t, ArchivePreferred, func(t *testing.T, r *rig) {
+	bubble(t, ArchivePreferred, func(t *testing.T, r *fixture) {
 		r.addRange(0, 90)
 		r.hang()
 		require.Equal(t, live(60), r.await(60))
@@ -38,14 +38,14 @@ func TestAStoreThatHangsLeavesToTheBrokerWhatItHas(t *testing.T) {
 		require.Equal(t, live(61), r.fetch(61).RecordBatches)
 		require.Empty(t, r.await(0))
 	})
-	bubble(t, ArchiveOnly, func(t *testing.T, r *rig) {
+	bubble(t, ArchiveOnly, func(t *testing.T, r *fixture) {
 		r.hang()
 		require.Empty(t, r.await(60))
 	})
 }
 
 func TestReadsThatHangKeepNoOtherPartitionFromTheBroker(t *testing.T) {
-	bubble(t, ArchivePreferred, func(t *testing.T, r *rig) {
+	bubble(t, ArchivePreferred, func(t *testing.T, r *fixture) {
 		r.hang()
 		r.broker.partitions = coldread.MaxReads + 1
 		req := r.fetchOf(append(make([]int64, coldread.MaxReads), 60)...)
@@ -56,10 +56,10 @@ func TestReadsThatHangKeepNoOtherPartitionFromTheBroker(t *testing.T) {
 }
 
 func TestTheReadRateSendsNobodyToTheBroker(t *testing.T) {
-	bubble(t, ArchivePreferred, func(t *testing.T, r *rig) {
+	bubble(t, ArchivePreferred, func(t *testing.T, r *fixture) {
 		batch := st.Records(60, 70).Bytes()
 		r.add(0, 60, st.Raw(batch))
-		r.source.Reading.ReadRate = int64(len(batch) / 7)
+		r.source.ReaderOptions.ReadRate = int64(len(batch) / 7)
 		require.Equal(t, batch, r.await(60))
 	})
 }

@@ -12,19 +12,20 @@ import (
 	"github.com/sediment-kafka/sediment/layout"
 )
 
-// errMoved means that the broker would not answer about a partition. The client
-// is told to look for the leader, and meets any lasting reason itself.
-var errMoved = errors.New("the broker no longer answers for the partition")
+// errNotLeader means that the broker would not answer about a partition. The client
+// is told to look for the leader, and meets any permanent error itself.
+var errNotLeader = errors.New("the broker no longer answers for the partition")
 
 const lastFetchByName = 12
 
 // send puts a request to the broker in the client's name.
 func send[R kmsg.Response](ctx context.Context, c *conn, req kmsg.Request) (none R, _ error) {
-	m, err := c.begin(ctx, c.encode(req))
+	m, err := c.startRoundTrip(ctx, c.encode(req))
 	if err != nil {
 		return none, err
 	}
-	resp, err := parseWhole(wire.Header{Key: kmsg.Key(req.Key()), Version: req.GetVersion(), Correlation: c.current.Correlation}, m)
+	h := wire.Header{Key: kmsg.Key(req.Key()), Version: req.GetVersion(), Correlation: c.current.Correlation}
+	resp, err := parseWhole(h, m)
 	if err != nil {
 		return none, err
 	}
@@ -36,8 +37,8 @@ func (c *conn) encode(req kmsg.Request) *message {
 	return &message{frame: formatter.AppendRequest(nil, req, c.current.Correlation)}
 }
 
-// ask sends a question of the relay's own, in the newest version that both sides speak.
-func ask[R kmsg.Response](ctx context.Context, c *conn, req kmsg.Request) (none R, _ error) {
+// query sends a question of the relay's own, in the newest version that both sides speak.
+func query[R kmsg.Response](ctx context.Context, c *conn, req kmsg.Request) (none R, _ error) {
 	if c.versions == nil {
 		resp, err := send[*kmsg.ApiVersionsResponse](ctx, c, kmsg.NewPtrApiVersionsRequest())
 		if err != nil {
@@ -59,40 +60,40 @@ func ask[R kmsg.Response](ctx context.Context, c *conn, req kmsg.Request) (none 
 	return send[R](ctx, c, req)
 }
 
-// address is a partition as a request names it: by its topic's name or id, never both.
-type address struct {
+// partitionRef is a partition as a request names it: by its topic's name or id, never both.
+type partitionRef struct {
 	topic string
 	id    [16]byte
 	index int32
 }
 
-// subject is a partition of the request in hand, and what the broker says of it.
-type subject struct {
-	address address
-	// clusterID, partition and leaderEpoch are set by identify.
+// partitionState is a partition of the current request, and what the broker says of it.
+type partitionState struct {
+	ref partitionRef
+	// clusterID, partition and leaderEpoch are set by resolveTopics.
 	clusterID   string
 	partition   layout.Partition
 	leaderEpoch int32
-	// log is set by measure.
-	log brokerLog
+	// bounds is set by fetchBounds.
+	bounds brokerBounds
 	// err ends the work on this partition.
 	err error
 }
 
-// identify asks what the partitions' names mean. It does so afresh, after the
+// resolveTopics asks what the partitions' names mean. It does so afresh, after the
 // broker's answer, so that a re-created topic never gets its predecessor's records.
-func (c *conn) identify(ctx context.Context, subjects []*subject) error {
+func (c *conn) resolveTopics(ctx context.Context, states []*partitionState) error {
 	req := kmsg.NewPtrMetadataRequest()
 	req.AllowAutoTopicCreation = false
-	waiting, asked := map[address]*subject{}, map[address]bool{}
-	for _, s := range subjects {
-		waiting[s.address], s.err = s, errMoved
-		if topic := (address{topic: s.address.topic, id: s.address.id}); !asked[topic] {
+	waiting, asked := map[partitionRef]*partitionState{}, map[partitionRef]bool{}
+	for _, s := range states {
+		waiting[s.ref], s.err = s, errNotLeader
+		if topic := (partitionRef{topic: s.ref.topic, id: s.ref.id}); !asked[topic] {
 			asked[topic] = true
 			req.Topics = append(req.Topics, topic.metadataTopic())
 		}
 	}
-	resp, err := ask[*kmsg.MetadataResponse](ctx, c, req)
+	resp, err := query[*kmsg.MetadataResponse](ctx, c, req)
 	if err != nil {
 		return err
 	}
@@ -102,7 +103,7 @@ func (c *conn) identify(ctx context.Context, subjects []*subject) error {
 		}
 		id := base64.RawURLEncoding.EncodeToString(t.TopicID[:])
 		for _, p := range t.Partitions {
-			for _, a := range []address{{topic: *t.Topic, index: p.Partition}, {id: t.TopicID, index: p.Partition}} {
+			for _, a := range []partitionRef{{topic: *t.Topic, index: p.Partition}, {id: t.TopicID, index: p.Partition}} {
 				if s := waiting[a]; s != nil {
 					s.partition = layout.Partition{Topic: *t.Topic, TopicID: id, Index: p.Partition}
 					s.clusterID, s.leaderEpoch, s.err = clusterOf(resp), p.LeaderEpoch, nil
@@ -113,7 +114,7 @@ func (c *conn) identify(ctx context.Context, subjects []*subject) error {
 	return nil
 }
 
-func (a address) metadataTopic() kmsg.MetadataRequestTopic {
+func (a partitionRef) metadataTopic() kmsg.MetadataRequestTopic {
 	if a.topic == "" {
 		return kmsg.MetadataRequestTopic{TopicID: a.id}
 	}
@@ -127,28 +128,28 @@ func clusterOf(resp *kmsg.MetadataResponse) string {
 	return *resp.ClusterID
 }
 
-// byTopic groups subjects, since a broker refuses some requests that name a topic twice.
-func byTopic(subjects []*subject) map[string]map[int32]*subject {
-	topics := map[string]map[int32]*subject{}
-	for _, s := range subjects {
+// byTopic groups partitions, since a broker refuses some requests that name a topic twice.
+func byTopic(states []*partitionState) map[string]map[int32]*partitionState {
+	topics := map[string]map[int32]*partitionState{}
+	for _, s := range states {
 		if topics[s.partition.Topic] == nil {
-			topics[s.partition.Topic] = map[int32]*subject{}
+			topics[s.partition.Topic] = map[int32]*partitionState{}
 		}
 		topics[s.partition.Topic][s.partition.Index] = s
 	}
 	return topics
 }
 
-// where returns the subjects of the items that have not failed, and that pass a test.
-func where[T interface{ about() *subject }](items []T, test func(T) bool) (subjects []*subject) {
+// statesWhere returns the states of the items that have not failed, and that pass a test.
+func statesWhere[T interface{ state() *partitionState }](items []T, test func(T) bool) (states []*partitionState) {
 	for _, item := range items {
-		if item.about().err == nil && test(item) {
-			subjects = append(subjects, item.about())
+		if item.state().err == nil && test(item) {
+			states = append(states, item.state())
 		}
 	}
-	return subjects
+	return states
 }
 
-func (s *subject) about() *subject { return s }
+func (s *partitionState) state() *partitionState { return s }
 
 func all[T any](T) bool { return true }

@@ -13,7 +13,7 @@ import (
 )
 
 func TestRequestsThatNameManyTopics(t *testing.T) {
-	bubble(t, Options{}, func(t *testing.T, r *rig) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
 		var names []string
 		commit := &kmsg.OffsetCommitRequest{Version: 8, Group: "audit", Generation: -1}
 		for i := range 500 {

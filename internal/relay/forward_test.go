@@ -24,7 +24,7 @@ func produceOf(version, acks int16, size int) *kmsg.ProduceRequest {
 
 func TestNoResponseNamesABroker(t *testing.T) {
 	const host = "kafka.internal"
-	inModes(t, func(t *testing.T, r *rig) {
+	inModes(t, func(t *testing.T, r *fixture) {
 		r.options.Advertise = advertise
 		for _, resp := range []kmsg.Response{
 			&kmsg.MetadataResponse{Version: 12, Brokers: []kmsg.MetadataResponseBroker{{Host: host}}},
@@ -50,7 +50,7 @@ func TestNoResponseNamesABroker(t *testing.T) {
 }
 
 func TestVersionsAreCappedToWhatTheRelayReads(t *testing.T) {
-	newest := func(r *rig) map[kmsg.Key]int16 {
+	newest := func(r *fixture) map[kmsg.Key]int16 {
 		versions := map[kmsg.Key]int16{}
 		for _, api := range r.ask(&kmsg.ApiVersionsRequest{Version: 3}).(*kmsg.ApiVersionsResponse).ApiKeys {
 			versions[kmsg.Key(api.ApiKey)] = api.MaxVersion
@@ -58,19 +58,19 @@ func TestVersionsAreCappedToWhatTheRelayReads(t *testing.T) {
 		return versions
 	}
 	fetch, metadata := kmsg.Fetch.Request().MaxVersion(), kmsg.Metadata.Request().MaxVersion()
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		require.Equal(t, map[kmsg.Key]int16{1: fetch, 2: 7, 3: 99, 23: 4, 9000: 0}, newest(r))
 		r.write(frameOf(&kmsg.ApiVersionsRequest{Version: 99}, r.sent))
 		require.Equal(t, kerr.UnsupportedVersion.Code, r.receive(kmsg.ApiVersions, 0).(*kmsg.ApiVersionsResponse).ErrorCode)
 	})
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		r.options.Advertise = advertise
 		require.Equal(t, map[kmsg.Key]int16{1: fetch, 2: 7, 3: metadata, 23: 4}, newest(r))
 	})
 }
 
 func TestReplicasAndOldFetchesPassUntouched(t *testing.T) {
-	bubble(t, ArchiveOnly, func(t *testing.T, r *rig) {
+	bubble(t, ArchiveOnly, func(t *testing.T, r *fixture) {
 		r.addRange(0, 70)
 		old, replica, newReplica := r.fetchOf(60), r.fetchOf(60), r.fetchOf(60)
 		old.Version, replica.ReplicaID, newReplica.Version, newReplica.ReplicaState.ID = 3, 2, 15, 2
@@ -81,12 +81,12 @@ func TestReplicasAndOldFetchesPassUntouched(t *testing.T) {
 }
 
 func TestProducesOfAnySizePassWithOrWithoutAcks(t *testing.T) {
-	bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		for _, version := range []int16{2, 3, 9} {
 			r.write(frameOf(produceOf(version, 0, 1), -1))
 			r.ask(produceOf(version, 1, 2*maxDecoded))
 		}
-		r.write(frameOf(produceOf(9, 0, 3*piece), -1))
+		r.write(frameOf(produceOf(9, 0, 3*chunkSize), -1))
 		require.NoError(t, r.client.Close())
 		require.NoError(t, <-r.ended)
 		time.Sleep(time.Second)
@@ -96,7 +96,7 @@ func TestProducesOfAnySizePassWithOrWithoutAcks(t *testing.T) {
 
 func TestBareSASLMessagesPass(t *testing.T) {
 	for mechanism, count := range map[string]int{"PLAIN": 1, "SCRAM-SHA-512": 2} {
-		bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+		bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 			r.addRange(0, 70)
 			r.broker.bare = count
 			r.ask(&kmsg.SASLHandshakeRequest{Mechanism: mechanism})
@@ -113,17 +113,17 @@ func TestBareSASLMessagesPass(t *testing.T) {
 }
 
 func TestBadClientsAreClosedWithAReason(t *testing.T) {
-	fetch := frameOf(&kmsg.FetchRequest{Version: 12}, 1)[prefix:]
+	fetch := frameOf(&kmsg.FetchRequest{Version: 12}, 1)[prefixLen:]
 	for reason, data := range map[string][]byte{
 		"turn TLS off":      {0x16, 3, 1, 2},
 		"within its header": framed(nil),
-		"over the limit":    slices.Concat(newFrame(1<<31, 0), fetch, make([]byte, piece-len(fetch))),
+		"over the limit":    slices.Concat(newFrame(1<<31, 0), fetch, make([]byte, chunkSize-len(fetch))),
 		"timeout":           newFrame(100, 10),
 		"malformed Fetch":   framed(fetch[:len(fetch)-5]),
 		"version 99":        frameOf(&kmsg.FetchRequest{Version: 99}, 1),
 		"GSSAPI":            frameOf(&kmsg.SASLHandshakeRequest{Mechanism: "GSSAPI"}, 1),
 	} {
-		bubble(t, KafkaPreferred, func(t *testing.T, r *rig) {
+		bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 			r.write(data)
 			require.ErrorContains(t, <-r.ended, reason)
 		})
@@ -133,17 +133,17 @@ func TestBadClientsAreClosedWithAReason(t *testing.T) {
 // FuzzRequests sends two requests, whatever they hold. The connection must end
 // with no panic, and leave no goroutine behind.
 func FuzzRequests(f *testing.F) {
-	r := &rig{broker: &fakeBroker{topic: "orders"}}
+	r := &fixture{broker: &fakeBroker{topic: "orders"}}
 	for mode := range uint8(3) {
 		for _, req := range []kmsg.Request{
 			r.fetchOf(0, 60), listOf("orders", timeOf(5)), produceOf(9, 0, 1), &kmsg.ApiVersionsRequest{Version: 3},
 			&kmsg.SASLHandshakeRequest{Mechanism: "PLAIN"}, &kmsg.MetadataRequest{Version: 12},
 		} {
-			f.Add(mode, frameOf(req, 1)[prefix:], frameOf(r.fetchOf(20), 2)[prefix:])
+			f.Add(mode, frameOf(req, 1)[prefixLen:], frameOf(r.fetchOf(20), 2)[prefixLen:])
 		}
 	}
 	f.Fuzz(func(t *testing.T, mode uint8, first, second []byte) {
-		bubble(t, []Mode{KafkaPreferred, ArchivePreferred, ArchiveOnly}[mode%3], func(t *testing.T, r *rig) {
+		bubble(t, []Mode{KafkaPreferred, ArchivePreferred, ArchiveOnly}[mode%3], func(t *testing.T, r *fixture) {
 			r.options.Advertise = advertise
 			r.addRange(0, 30)
 			client := r.conn()

@@ -17,14 +17,14 @@ import (
 // dialTimeout is needed because clients leave it to a dial function that they are given.
 const dialTimeout = 10 * time.Second
 
-// joined is the archive together with a cluster.
-type joined struct {
+// relayBackend is the archive together with a cluster.
+type relayBackend struct {
 	relay *relay.Relay
 	dial  func(ctx context.Context, network, address string) (net.Conn, error)
 	tls   *tls.Config
 }
 
-func openJoined(ctx context.Context, url string, options Options) (*joined, error) {
+func openRelayBackend(ctx context.Context, url string, options Options) (*relayBackend, error) {
 	if options.Mode != KafkaOnly {
 		switch source, err := openStore(ctx, url, options.Store); {
 		case err == nil:
@@ -37,19 +37,20 @@ func openJoined(ctx context.Context, url string, options Options) (*joined, erro
 	}
 	source := relay.Source{
 		Store:   func(ctx context.Context) (store.Store, error) { return openStore(ctx, url, options.Store) },
-		Cluster: options.Cluster, Reading: options.reading(),
+		Cluster: options.Cluster, ReaderOptions: options.readerOptions(),
 	}
-	j := &joined{dial: options.Dial, tls: options.TLS.Clone()}
+	j := &relayBackend{dial: options.Dial, tls: options.TLS.Clone()}
 	if j.dial == nil {
 		j.dial = new(net.Dialer).DialContext
 	}
 	j.relay = relay.New(source, relay.Options{
-		Mode: relay.Mode(options.Mode), GapWait: options.GapWait, Read: readOf(maps.Clone(options.Topics)), OnError: options.OnError,
+		Mode: relay.Mode(options.Mode), GapWait: options.GapWait, Read: readRule(maps.Clone(options.Topics)),
+		OnError: options.OnError,
 	})
 	return j, nil
 }
 
-func readOf(topics map[string]bool) func(string) *bool {
+func readRule(topics map[string]bool) func(string) *bool {
 	return func(topic string) *bool {
 		if read, named := topics[topic]; named {
 			return &read
@@ -58,12 +59,12 @@ func readOf(topics map[string]bool) func(string) *bool {
 	}
 }
 
-func (j *joined) connect(ctx context.Context, network, address string) (serveFunc, error) {
+func (j *relayBackend) connect(ctx context.Context, network, address string) (serveFunc, error) {
 	ctx, cancel := context.WithTimeout(ctx, dialTimeout)
 	defer cancel()
 	broker, err := j.dial(ctx, network, address)
 	if err == nil && j.tls != nil {
-		broker, err = j.secure(ctx, broker, address)
+		broker, err = j.handshakeTLS(ctx, broker, address)
 	}
 	if err != nil {
 		return nil, err
@@ -71,7 +72,7 @@ func (j *joined) connect(ctx context.Context, network, address string) (serveFun
 	return func(ctx context.Context, client net.Conn) error { return j.relay.Serve(ctx, client, broker) }, nil
 }
 
-func (j *joined) secure(ctx context.Context, broker net.Conn, address string) (net.Conn, error) {
+func (j *relayBackend) handshakeTLS(ctx context.Context, broker net.Conn, address string) (net.Conn, error) {
 	config := j.tls.Clone()
 	if config.ServerName == "" {
 		config.ServerName, _, _ = net.SplitHostPort(address) // without a name, the handshake says so
@@ -84,7 +85,7 @@ func (j *joined) secure(ctx context.Context, broker net.Conn, address string) (n
 	return secured, nil
 }
 
-func (j *joined) close() error {
+func (j *relayBackend) close() error {
 	j.relay.Close()
 	return nil
 }
