@@ -218,6 +218,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/archive
+            - github.com/sediment-kafka/sediment/internal/entry$
             - github.com/sediment-kafka/sediment/internal/shard$
             - github.com/sediment-kafka/sediment/internal/audit$
             - github.com/sediment-kafka/sediment/internal/quota$
@@ -232,6 +233,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/internal/entry$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/internal/segment$
@@ -306,6 +308,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/restore
+            - github.com/sediment-kafka/sediment/internal/audit$
             - github.com/sediment-kafka/sediment/internal/versioned$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$

@@ -9,18 +9,27 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
+// EndsTransaction reports whether e, whose .txn object is t, ends a producer's
+// transaction that is open before it. The marker is nil if the transaction has
+// lost its outcome: it was abandoned, or e is a gap that may have had its marker.
+func (e Entry) EndsTransaction(producer int64, t Transactions) (marker *Marker, ended bool) {
+	if e.Kind == Gap || slices.Contains(e.Abandoned, producer) {
+		return nil, true
+	}
+	if i := slices.IndexFunc(t.FirstMarkers, func(m Marker) bool { return m.Producer == producer }); i >= 0 {
+		return &t.FirstMarkers[i], true
+	}
+	return nil, false
+}
+
 // surviving returns those of the transactions open before e that are open after it.
-func surviving(open []OpenTransaction, e Entry, t Transactions) []OpenTransaction {
-	if e.Kind == Gap {
-		return nil // their markers may have been in it
+func surviving(open []OpenTransaction, e Entry, t Transactions) (after []OpenTransaction) {
+	for _, o := range open {
+		if _, ended := e.EndsTransaction(o.Producer, t); !ended {
+			after = append(after, o)
+		}
 	}
-	ended := map[int64]bool{}
-	for _, marker := range t.FirstMarkers {
-		ended[marker.Producer] = true
-	}
-	return slices.DeleteFunc(slices.Clone(open), func(o OpenTransaction) bool {
-		return ended[o.Producer] || slices.Contains(e.Abandoned, o.Producer)
-	})
+	return after
 }
 
 // openAfter returns the transactions open after e, given those open before it.

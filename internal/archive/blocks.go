@@ -5,8 +5,9 @@ import (
 	"errors"
 	"iter"
 
+	"github.com/sediment-kafka/sediment/internal/archive/cache"
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/segment"
-	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -14,8 +15,7 @@ import (
 type logObject struct {
 	segment.Archived
 	reader *Reader
-	key    string
-	want   manifest.Object
+	object entry.Object
 }
 
 // block is the unit in which a .log is read and cached. It starts and ends at
@@ -26,7 +26,7 @@ type block struct {
 }
 
 func (v view) openLog(ctx context.Context, e manifest.Entry) (*logObject, error) {
-	index, err := v.index(ctx, e.Stem+layout.IndexSuffix, e.Index)
+	index, err := v.reader.index(ctx, entry.Index(v.partition, e))
 	if err != nil {
 		return nil, err
 	}
@@ -34,26 +34,24 @@ func (v view) openLog(ctx context.Context, e manifest.Entry) (*logObject, error)
 	for _, epoch := range e.Epochs {
 		known.Epochs = append(known.Epochs, segment.Epoch(epoch))
 	}
-	return &logObject{known, v.reader, v.place.Key(e.Stem + layout.LogSuffix), e.Log}, nil
+	return &logObject{known, v.reader, entry.Log(v.partition, e)}, nil
 }
 
 // index returns a whole offset index or time index.
-func (v view) index(ctx context.Context, name string, want manifest.Object) ([]byte, error) {
-	if want.Size <= 0 {
+func (r *Reader) index(ctx context.Context, index entry.Object) ([]byte, error) {
+	if index.Size <= 0 {
 		return nil, nil
 	}
-	key := v.place.Key(name)
-	c, err := v.reader.cache.get(ctx, cacheKey{object: key}, immutable, v.indexLoader(key, want))
-	return c.bytes, err
+	return cache.Get(ctx, r.cache, cache.Key{Name: index.Key}, cache.Immutable, r.indexLoader(index))
 }
 
-func (v view) indexLoader(key string, want manifest.Object) loader {
-	return func(ctx context.Context) (content, error) {
-		data, err := v.reader.downloads.read(ctx, key, 0, want.Size)
-		if err == nil && manifest.Describe(data) != want {
-			err = damagedError(key, errors.New("its checksum is not the recorded one"))
+func (r *Reader) indexLoader(index entry.Object) cache.Loader[[]byte] {
+	return func(ctx context.Context) ([]byte, int64, error) {
+		data, err := r.downloads.read(ctx, index, 0, index.Size)
+		if err == nil && !index.Matches(data) {
+			err = index.Damaged(errors.New("its checksum is not the recorded one"))
 		}
-		return content{bytes: data, size: want.Size}, err
+		return data, index.Size, err
 	}
 }
 
@@ -95,23 +93,25 @@ func (l *logObject) batches(ctx context.Context, offset int64) iter.Seq2[segment
 	}
 }
 
-func (b block) key() cacheKey { return cacheKey{b.log.key, b.from, b.to} }
+func (b block) key() cache.Key { return cache.Key{Name: b.log.object.Key, From: b.from, To: b.to} }
 
-func (b block) stretch(data []byte) *segment.Stretch {
-	return &segment.Stretch{Archived: b.log.Archived, From: b.from, To: b.to, Data: data}
+// length is what a block takes in the cache: its bytes, and the header that follows.
+func (b block) length() int64 { return min(b.to+segment.Overlap, b.log.Size) - b.from }
+
+func (b block) parse(data []byte) *segment.Block {
+	return &segment.Block{Archived: b.log.Archived, From: b.from, To: b.to, Data: data}
 }
 
 func (b block) batches(ctx context.Context, offset int64) iter.Seq2[segment.Batch, error] {
 	return func(yield func(segment.Batch, error) bool) {
-		cache := b.log.reader.cache
-		c, err := cache.get(ctx, b.key(), immutable, b.load)
+		data, err := cache.Get(ctx, b.log.reader.cache, b.key(), cache.Immutable, b.load)
 		if err != nil {
 			yield(segment.Batch{}, err)
 			return
 		}
-		for batch, err := range b.stretch(c.bytes).Batches(offset) {
+		for batch, err := range b.parse(data).Batches(offset) {
 			if err != nil {
-				err = &blockError{damagedError(b.log.key, err), b.key()}
+				err = &blockError{b.log.object.Damaged(err), b.key()}
 			}
 			if !yield(batch, err) {
 				return
@@ -120,42 +120,42 @@ func (b block) batches(ctx context.Context, offset int64) iter.Seq2[segment.Batc
 	}
 }
 
-func (b block) load(ctx context.Context) (content, error) {
+func (b block) load(ctx context.Context) ([]byte, int64, error) {
 	length := b.length()
-	data, err := b.log.reader.downloads.read(ctx, b.log.key, b.from, length)
+	data, err := b.log.reader.downloads.read(ctx, b.log.object, b.from, length)
 	if err == nil && length == b.log.Size {
 		err = b.checkWhole(data)
 	}
-	return content{bytes: data, size: length}, err
+	return data, length, err
 }
 
 // checkWhole uses the checksum of an object that is one block. It refuses the
 // object only for damage that no batch shows, so that sound batches stay readable.
 func (b block) checkWhole(data []byte) error {
-	if manifest.Describe(data) == b.log.want {
+	if b.log.object.Matches(data) {
 		return nil
 	}
-	for _, err := range b.stretch(data).Batches(0) {
+	for _, err := range b.parse(data).Batches(0) {
 		if err != nil {
 			return nil //nolint:nilerr // whoever reads that batch gets the error
 		}
 	}
-	return damagedError(b.log.key, errors.New("the checksum of the whole object does not match"))
+	return b.log.object.Damaged(errors.New("the checksum of the whole object does not match"))
 }
 
 // blockError is damage in a block that the cache holds.
 type blockError struct {
 	error
-	block cacheKey
+	block cache.Key
 }
 
 func (e *blockError) Unwrap() error { return e.error }
 
-// reported is told of each error that a caller gets. A damaged block is then
+// evictIfDamaged is told of each error that a caller gets. A damaged block is then
 // read again, since the damage may have happened on the way, or been mended.
-func (r *Reader) reported(err error) error {
+func (r *Reader) evictIfDamaged(err error) error {
 	if damage, ok := errors.AsType[*blockError](err); ok {
-		r.cache.forget(damage.block)
+		r.cache.Evict(damage.block)
 	}
 	return err
 }

@@ -19,7 +19,7 @@ const (
 // tombstone before it was copied, while an earlier entry still has its key.
 // It reads no page unless the topic may be compacted and some offset has no record.
 func MissingDeletions(
-	ctx context.Context, topic *manifest.Topic, place *manifest.Partition, m *manifest.Manifest,
+	ctx context.Context, topic *manifest.Topic, partition *manifest.Partition, m *manifest.Manifest,
 ) ([]manifest.Range, error) {
 	first := m.Start()
 	if len(m.Pages) > 0 {
@@ -31,7 +31,7 @@ func MissingDeletions(
 	if check.irrelevant || m.Totals().Records == m.End-first {
 		return nil, nil
 	}
-	for e, err := range place.Entries(ctx, m, m.Start()) {
+	for e, err := range partition.Entries(ctx, m, m.Start()) {
 		if err != nil {
 			return nil, err
 		}
@@ -53,7 +53,7 @@ type DeletionCheck struct {
 	backlog bool
 	// unstable is the last entry's, and so no fewer than the transactions that it left open.
 	unstable int64
-	// empties are judged with the next data entry, since they have no upload time.
+	// empties are checked with the next data entry, since they have no upload time.
 	empties []manifest.Entry
 	missing []manifest.Range
 }
@@ -74,8 +74,8 @@ func (c *DeletionCheck) Add(e manifest.Entry) {
 	}
 	pause := e.Uploaded.Sub(c.lastUpload)
 	c.backlog = c.hasData && pause >= max(c.retention, usualPause) || c.backlog && pause < backlogPause
-	c.judgeEmpties(e.Uploaded)
-	c.judge(e, e.Uploaded)
+	c.checkEmpties(e.Uploaded)
+	c.check(e, e.Uploaded)
 	if e.Uploaded.After(c.lastUpload) {
 		c.lastUpload = e.Uploaded
 	}
@@ -87,18 +87,18 @@ func (c *DeletionCheck) Add(e manifest.Entry) {
 
 // Missing returns the result, once all entries have been added.
 func (c *DeletionCheck) Missing() []manifest.Range {
-	c.judgeEmpties(c.lastUpload)
+	c.checkEmpties(c.lastUpload)
 	return c.missing
 }
 
-func (c *DeletionCheck) judgeEmpties(uploaded time.Time) {
+func (c *DeletionCheck) checkEmpties(uploaded time.Time) {
 	for _, e := range c.empties {
-		c.judge(e, uploaded)
+		c.check(e, uploaded)
 	}
 	c.empties = nil
 }
 
-func (c *DeletionCheck) judge(e manifest.Entry, uploaded time.Time) {
+func (c *DeletionCheck) check(e manifest.Entry, uploaded time.Time) {
 	if c.irrelevant || !c.hasData || !c.mayLack(e, uploaded) {
 		return
 	}

@@ -9,36 +9,36 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-// branch is a stretch of a log that the cluster has abandoned: one cut, or
+// branch is a stretch of a log that the cluster has abandoned: one truncation, or
 // several in a row that each took back what the one before had left at the end.
 type branch struct {
 	manifest.Range
-	// cuts are in order of offset.
-	cuts []manifest.Divergence
+	// truncations are in order of offset.
+	truncations []manifest.Divergence
 }
 
-// branchesOf joins a partition's cuts, which are oldest first.
-func branchesOf(cuts []manifest.Divergence) (branches []branch) {
-	for _, cut := range cuts {
-		if cut.Damaged {
+// branchesOf joins a partition's truncations, which are oldest first.
+func branchesOf(truncations []manifest.Divergence) (branches []branch) {
+	for _, truncation := range truncations {
+		if truncation.Damaged {
 			continue
 		}
-		span := cut.Range()
-		span.First = max(span.First, cut.Pages[0].First) // it fell in a gap or an empty range
+		span := truncation.Range()
+		span.First = max(span.First, truncation.Pages[0].First) // it fell in a gap or an empty range
 		if n := len(branches); n > 0 && span.End == branches[n-1].First {
 			branches[n-1].First = span.First
-			branches[n-1].cuts = slices.Insert(branches[n-1].cuts, 0, cut)
+			branches[n-1].truncations = slices.Insert(branches[n-1].truncations, 0, truncation)
 			continue
 		}
-		branches = append(branches, branch{span, []manifest.Divergence{cut}})
+		branches = append(branches, branch{span, []manifest.Divergence{truncation}})
 	}
 	return branches
 }
 
-// layersOf deals the branches out so that each layer has an offset once, and so
-// can be read as a log. The oldest go first, so a later cut moves none.
-func layersOf(cuts []manifest.Divergence) (layers [][]branch) {
-	for _, b := range branchesOf(cuts) {
+// layersOf sorts the branches so that each layer has an offset once, and so
+// can be read as a log. The oldest go first, so a later truncation moves none.
+func layersOf(truncations []manifest.Divergence) (layers [][]branch) {
+	for _, b := range branchesOf(truncations) {
 		i := slices.IndexFunc(layers, func(layer []branch) bool {
 			return !slices.ContainsFunc(layer, func(other branch) bool { return other.Intersect(b.Range).Len() > 0 })
 		})
@@ -60,8 +60,8 @@ func divergedLayer(m *manifest.Manifest, n int) (*manifest.Manifest, []branch) {
 	}
 	layer := slices.SortedFunc(slices.Values(layers[n-1]), func(a, b branch) int { return cmp.Compare(a.First, b.First) })
 	for _, b := range layer {
-		for _, cut := range b.cuts {
-			shown.Pages = append(shown.Pages, cut.Pages...)
+		for _, truncation := range b.truncations {
+			shown.Pages = append(shown.Pages, truncation.Pages...)
 		}
 	}
 	shown.Floor, shown.End = layer[0].First, layer[len(layer)-1].End
@@ -79,20 +79,20 @@ func (r *Reader) DivergedLayers(ctx context.Context, p layout.Partition) (int, e
 }
 
 // startOf returns the offset below which the entries that end at end are
-// hidden. A cut takes a whole entry, of which the start did not diverge.
+// hidden. A truncation takes a whole entry, of which the start did not diverge.
 func (v view) startOf(end int64) int64 {
 	for _, b := range v.branches {
-		for _, cut := range b.cuts {
-			if cut.Offset < end && end <= cut.Range().End {
-				return cut.Offset
+		for _, truncation := range b.truncations {
+			if truncation.Offset < end && end <= truncation.Range().End {
+				return truncation.Offset
 			}
 		}
 	}
 	return v.Start
 }
 
-// abandonedAt reports whether a branch ends at offset. The transactions that
+// branchEndsAt reports whether a branch ends at offset. The transactions that
 // are open there never got an outcome.
-func (v view) abandonedAt(offset int64) bool {
+func (v view) branchEndsAt(offset int64) bool {
 	return slices.ContainsFunc(v.branches, func(b branch) bool { return b.End == offset })
 }

@@ -69,7 +69,7 @@ func TestReadRateHoldsInsideAnEntryAndChangesLive(t *testing.T) {
 func TestPartitionsShareTheReadRateWhateverTheirClients(t *testing.T) {
 	bubble(t, func(t *testing.T, crowded *fixture) {
 		const rate = 128 << 10
-		lone := crowded.partition(1)
+		lone := crowded.addPartition(1)
 		crowded.add(0, bulky(0, 1200, 2000))
 		lone.add(0, bulky(0, 1200, 2000))
 		r := crowded.reader(ReaderOptions{ReadRate: rate})

@@ -47,11 +47,7 @@ func (e *UnknownTopicError) Error() string {
 
 func (e *UnknownTopicError) Unwrap() error { return ErrUnknownTopic }
 
-func gapError(place *manifest.Partition, gap manifest.Range) error {
+func gapError(partition *manifest.Partition, gap manifest.Range) error {
 	return fmt.Errorf("%s has a %w at offsets [%d, %d), which Kafka dropped before they were archived; skipping gaps (--on-gap skip) reads on",
-		place, ErrGap, gap.First, gap.End)
-}
-
-func damagedError(key string, cause error) error {
-	return fmt.Errorf("%s is %w: %w", key, ErrDamaged, cause)
+		partition, ErrGap, gap.First, gap.End)
 }

@@ -38,12 +38,13 @@ func (r *Reader) Extent(ctx context.Context, p layout.Partition, offset int64) (
 func (r *Reader) Compacted(ctx context.Context, p layout.Partition) (bool, error) {
 	// A topic's policy seldom changes, and each reload holds up its readers.
 	const policyRefreshes = 60
-	c, err := r.recall(ctx, "policy "+p.Topic+"/"+p.TopicID, policyRefreshes*r.options.Refresh, func(ctx context.Context) (content, error) {
+	key := "policy " + p.Topic + "/" + p.TopicID
+	compacted, _, err := getOrStale(ctx, r, key, policyRefreshes, func(ctx context.Context) (bool, int64, error) {
 		t, err := r.archive.Topic(ctx, p.Topic, p.TopicID)
 		if errors.Is(err, store.ErrNotFound) {
 			err = nil
 		}
-		return content{compacted: strings.Contains(t.CleanupPolicy, "compact"), size: entrySize}, err
+		return strings.Contains(t.CleanupPolicy, "compact"), entrySize, err
 	})
-	return c.compacted, err
+	return compacted, err
 }

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/sediment-kafka/sediment/internal/archive/cache"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
 // historyRefreshes is how many refresh intervals a manifest is kept for a reader
-// that is short of its end. Such a reader only needs to learn of trims and cuts.
+// that is short of its end. Such a reader only needs to learn of trims and truncations.
 const historyRefreshes = 10
 
 // Fetched is the answer to a fetch.
@@ -25,7 +26,7 @@ type Fetched struct {
 	// for these batches alone, so never join two answers into one response.
 	Aborted []Aborted
 
-	block cacheKey
+	block cache.Key
 }
 
 type request struct {
@@ -49,11 +50,11 @@ func (r *Reader) Fetch(ctx context.Context, p layout.Partition, offset int64, ma
 		r.readAhead(p, offset, f, committed)
 	case err != nil && errors.Is(err, ctx.Err()):
 		// The cache finishes the request that was awaited; this makes those after it.
-		r.cache.background(cacheKey{object: "fetch " + p.TopicID + p.String(), from: offset}, func(ctx context.Context) {
+		r.cache.Go(cache.Key{Name: "fetch " + p.TopicID + p.String(), From: offset}, func(ctx context.Context) {
 			_, _ = r.fetch(ctx, p, q) // the next call meets any failure itself
 		})
 	}
-	return f, r.reported(err)
+	return f, r.evictIfDamaged(err)
 }
 
 func (r *Reader) fetch(ctx context.Context, p layout.Partition, q request) (Fetched, error) {
@@ -83,7 +84,7 @@ func (v view) fetch(ctx context.Context, q request) (Fetched, error) {
 	limit := v.Limit(q.committed)
 	switch {
 	case q.offset < v.Start || q.offset > v.End:
-		return Fetched{}, fmt.Errorf("%w: the archive has offsets [%d, %d) of %s, and not %d", ErrOutOfRange, v.Start, v.End, v.place, q.offset)
+		return Fetched{}, fmt.Errorf("%w: the archive has offsets [%d, %d) of %s, and not %d", ErrOutOfRange, v.Start, v.End, v.partition, q.offset)
 	case q.offset >= limit:
 		return Fetched{Next: q.offset}, nil
 	}
@@ -95,7 +96,7 @@ func (v view) fetch(ctx context.Context, q request) (Fetched, error) {
 			break
 		}
 		if e.Kind == manifest.Gap && !v.reader.options.SkipGaps {
-			return Fetched{}, gapError(v.place, e.Range)
+			return Fetched{}, gapError(v.partition, e.Range)
 		}
 		if e.Kind != manifest.Data {
 			continue

@@ -28,11 +28,11 @@ type testingT interface {
 
 // fixture is one partition of an archive in memory, which a test writes as an agent would.
 type fixture struct {
-	t       testingT
-	store   *memstoretest.Store
-	archive *manifest.Archive
-	id      layout.Partition
-	place   *manifest.Partition
+	t         testingT
+	store     *memstoretest.Store
+	archive   *manifest.Archive
+	id        layout.Partition
+	partition *manifest.Partition
 	// entries has the data entries, in the order of their upload.
 	entries []manifest.Entry
 	// cuts counts the cuts, each of which raises the generation.
@@ -43,15 +43,15 @@ func newFixture(t testingT) *fixture {
 	s := memstoretest.New()
 	a, err := manifest.Claim{Cluster: "prod"}.Open(t.Context(), s)
 	require.NoError(t, err)
-	return (&fixture{t: t, store: s, archive: a}).partition(0)
+	return (&fixture{t: t, store: s, archive: a}).addPartition(0)
 }
 
-// partition adds a partition of the same topic.
-func (f *fixture) partition(index int32) *fixture {
+// addPartition adds a partition of the same topic.
+func (f *fixture) addPartition(index int32) *fixture {
 	f.topic("orders", segmenttest.TopicID, func(t *manifest.Topic) { t.Partitions = index + 1 })
 	other := &fixture{t: f.t, store: f.store, archive: f.archive, id: layout.Partition{Topic: "orders", TopicID: segmenttest.TopicID, Index: index}}
-	other.place = f.archive.Partition(other.id)
-	_, err := other.place.Create(f.t.Context(), 0)
+	other.partition = f.archive.Partition(other.id)
+	_, err := other.partition.Create(f.t.Context(), 0)
 	require.NoError(f.t, err)
 	return other
 }
@@ -72,9 +72,9 @@ func (f *fixture) reader(options ReaderOptions) *Reader {
 }
 
 func (f *fixture) edit(change func(*manifest.Edit) error) {
-	m, err := f.place.Load(f.t.Context())
+	m, err := f.partition.Load(f.t.Context())
 	require.NoError(f.t, err)
-	_, err = f.place.Update(f.t.Context(), m, change)
+	_, err = f.partition.Update(f.t.Context(), m, change)
 	require.NoError(f.t, err)
 }
 
@@ -136,7 +136,9 @@ func (f *fixture) describe(first int64, log io.ReaderAt, size int64) (manifest.E
 	return e, recorder.Transactions()
 }
 
-func (f *fixture) key(e manifest.Entry, suffix string) string { return f.place.Key(e.Stem + suffix) }
+func (f *fixture) key(e manifest.Entry, suffix string) string {
+	return f.partition.Key(e.Stem + suffix)
+}
 
 // read is a client. It fetches from offset to the limit, and returns the offsets of the records that it would deliver.
 func (f *fixture) read(r *Reader, offset int64, maxBytes int, committed bool) (offsets []int64, _ error) {

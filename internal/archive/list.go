@@ -25,21 +25,21 @@ type Listing struct {
 
 // List yields a listing for each partition of topics, in order.
 func List(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, withEntries bool) iter.Seq[Listing] {
-	return survey(ctx, a, topics, func(ctx context.Context, topic *manifest.Topic, place *manifest.Partition) Listing {
-		l := Listing{Topic: topic, Place: place}
-		l.Err = withManifest(ctx, place, func(m *manifest.Manifest) (err error) {
+	return mapPartitions(ctx, a, topics, func(ctx context.Context, topic *manifest.Topic, partition *manifest.Partition) Listing {
+		l := Listing{Topic: topic, Place: partition}
+		l.Err = withManifest(ctx, partition, func(m *manifest.Manifest) (err error) {
 			l.Manifest = m
-			if l.Gaps, err = place.Gaps(ctx, m, 0); err != nil {
+			if l.Gaps, err = partition.Gaps(ctx, m, 0); err != nil {
 				return err
 			}
 			if withEntries {
-				l.Entries, l.Diverged, err = allEntries(ctx, place, m)
+				l.Entries, l.Diverged, err = allEntries(ctx, partition, m)
 				return err
 			}
-			if l.MissingDeletions, err = MissingDeletions(ctx, topic, place, m); err != nil {
+			if l.MissingDeletions, err = MissingDeletions(ctx, topic, partition, m); err != nil {
 				return err
 			}
-			l.Open, err = new(transaction.Finder).Oldest(ctx, place, m)
+			l.Open, err = new(transaction.Finder).Oldest(ctx, partition, m)
 			return err
 		})
 		return l

@@ -4,8 +4,8 @@ import (
 	"context"
 	"iter"
 
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/segment"
-	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -13,10 +13,10 @@ import (
 // first that is stamped at or after timestamp. It returns the offset after the
 // last older one, or 0 if there is none, and whether a newer one follows.
 func (r *Reader) OlderPrefix(
-	ctx context.Context, place *manifest.Partition, e manifest.Entry, from, timestamp int64,
+	ctx context.Context, partition *manifest.Partition, e manifest.Entry, from, timestamp int64,
 ) (end int64, newerFollows bool, _ error) {
-	v := view{reader: r, place: place}
-	times, err := v.index(ctx, e.Stem+layout.TimeIndexSuffix, e.TimeIndex)
+	v := view{reader: r, partition: partition}
+	times, err := v.reader.index(ctx, entry.TimeIndex(v.partition, e))
 	if err != nil {
 		return 0, false, err
 	}
@@ -39,10 +39,10 @@ func (r *Reader) OlderPrefix(
 // OlderOffsets yields the offsets of a data entry's records, from an offset on,
 // that are stamped before timestamp. No index has them, so it reads every batch.
 func (r *Reader) OlderOffsets(
-	ctx context.Context, place *manifest.Partition, e manifest.Entry, from, timestamp int64,
+	ctx context.Context, partition *manifest.Partition, e manifest.Entry, from, timestamp int64,
 ) iter.Seq2[int64, error] {
 	return func(yield func(int64, error) bool) {
-		for s, err := range (view{reader: r, place: place}).recordStamps(ctx, e, from) {
+		for s, err := range (view{reader: r, partition: partition}).recordStamps(ctx, e, from) {
 			if (err != nil || s.Time >= 0 && s.Time < timestamp) && !yield(s.Offset, err) {
 				return
 			}
@@ -66,9 +66,9 @@ func (v view) recordStamps(ctx context.Context, e manifest.Entry, from int64) it
 			if batch.IsControl() {
 				continue
 			}
-			stamps, err := batch.Stamps(from, v.reader.decompressor)
+			stamps, err := batch.Stamps(from)
 			if err != nil {
-				yield(segment.Stamp{}, damagedError(log.key, err))
+				yield(segment.Stamp{}, log.object.Damaged(err))
 				return
 			}
 			for _, s := range stamps {

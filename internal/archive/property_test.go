@@ -79,7 +79,7 @@ func (m *model) visible(offset int64, committed bool) (offsets []int64) {
 func (m *model) offsetAt(timestamp int64, committed bool) Found {
 	i := slices.IndexFunc(m.records, func(r *modelRecord) bool { return r.Offset >= m.floor && r.Timestamp >= timestamp })
 	if i < 0 || m.records[i].Offset >= m.limit(committed) {
-		return nothing()
+		return notFound()
 	}
 	return m.records[i].Found
 }

@@ -1,11 +1,15 @@
+// Package archive reads an archive: it serves batches by offset and by time,
+// describes what is there, and checks it.
 package archive
 
 import (
 	"cmp"
+	"context"
 	"time"
 
-	"github.com/twmb/franz-go/pkg/kgo"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/sediment-kafka/sediment/internal/archive/cache"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -34,9 +38,9 @@ type ReaderOptions struct {
 	SkipGaps bool
 	// TopicID makes the name of the topic with this id mean that incarnation.
 	TopicID string
-	// Diverged, if above zero, reads what cuts have set aside, and not the
-	// history. Cuts can overlap, so they are dealt into layers that each have an
-	// offset once: 1 is all of them unless some overlap. Offsets between cuts
+	// Diverged, if above zero, reads what truncations have set aside, and not the
+	// history. Those can overlap, so they are sorted into layers that each have an
+	// offset once: 1 is all of them unless some overlap. Offsets between them
 	// look compacted away, and a transaction that was open where the cluster
 	// abandoned its log counts as aborted. See [Reader.DivergedLayers].
 	Diverged int
@@ -52,12 +56,11 @@ type ReaderOptions struct {
 // the read goes on and serves the next call. No failure is kept, so only a call
 // that is waiting sees one.
 type Reader struct {
-	archive      *manifest.Archive
-	options      ReaderOptions
-	cache        *cache
-	downloads    *downloads
-	streaks      streaks
-	decompressor kgo.Decompressor
+	archive   *manifest.Archive
+	options   ReaderOptions
+	cache     *cache.Cache
+	downloads downloads
+	sequences sequentialReads
 }
 
 // NewReader returns a reader of a. It makes no request. Call [Reader.Close].
@@ -69,9 +72,8 @@ func NewReader(a *manifest.Archive, options ReaderOptions) *Reader {
 	}
 	return &Reader{
 		archive: a, options: options,
-		cache:        newCache(options.CacheBytes),
-		downloads:    newDownloads(a.Store(), options.Quota),
-		decompressor: kgo.DefaultDecompressor(),
+		cache:     cache.New(options.CacheBytes),
+		downloads: downloads{semaphore.NewWeighted(maxDownloads), options.Quota},
 	}
 }
 
@@ -79,7 +81,7 @@ func NewReader(a *manifest.Archive, options ReaderOptions) *Reader {
 // client a block at a time, so a block is at most an eighth of a second's rate.
 func (r *Reader) blockSize() int64 {
 	size := min(maxBlockSize, r.options.CacheBytes/blocksInCache)
-	for most := r.downloads.worth(time.Second / 8); size > most; {
+	for most := r.downloads.bytesPer(time.Second / 8); size > most; {
 		size /= 2
 	}
 	return max(minBlockSize, size)
@@ -92,4 +94,13 @@ func (r *Reader) Throttled() time.Duration { return r.options.Quota.Throttled() 
 func (r *Reader) Archive() *manifest.Archive { return r.archive }
 
 // Close ends the reads in progress, and waits for them.
-func (r *Reader) Close() { r.cache.close() }
+func (r *Reader) Close() { r.cache.Close() }
+
+// getOrStale caches what the catalog says for so many refresh intervals. That seldom
+// changes, so while the store fails to repeat it, or is slow to, the last answer stands.
+func getOrStale[T any](
+	ctx context.Context, r *Reader, name string, refreshes time.Duration, load cache.Loader[T],
+) (value T, stale bool, _ error) {
+	policy := cache.StalePolicy{MaxAge: refreshes * r.options.Refresh, Wait: r.options.Refresh / 2, Permanent: Lasting}
+	return cache.GetOrStale(ctx, r.cache, cache.Key{Name: name}, policy, load)
+}

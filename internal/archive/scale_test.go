@@ -72,19 +72,19 @@ func (f *fixture) surround(large manifest.Entry, n int64) {
 		}
 		entries = append(entries, e)
 	}
-	m, err := f.place.Load(f.t.Context())
+	m, err := f.partition.Load(f.t.Context())
 	require.NoError(f.t, err)
 	for part := range slices.Chunk(entries, 1024) {
 		list, err := json.Marshal(part)
 		require.NoError(f.t, err)
 		data, name := fmt.Appendf(nil, `{"format":1,"entries":%s}`, list), layout.PageName(1, uint64(len(m.Pages)))
-		f.store.Write(f.place.Key(name), data)
+		f.store.Write(f.partition.Key(name), data)
 		m.End = part[len(part)-1].End
 		m.Pages = append(m.Pages, manifest.Page{Name: name, Object: manifest.Describe(data), Range: manifest.Range{First: part[0].First, End: m.End}})
 	}
 	data, err := json.Marshal(m)
 	require.NoError(f.t, err)
-	f.store.Write(f.place.Key(layout.ManifestName), data)
+	f.store.Write(f.partition.Key(layout.ManifestName), data)
 }
 
 func TestFirstRecordFromTheMiddleOfALargeArchiveIsCheap(t *testing.T) {

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"iter"
 
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -10,7 +11,7 @@ import (
 // Served is an entry as a [Reader] serves it.
 type Served struct {
 	manifest.Entry
-	// Shown is its offsets, less those below the floor or below a cut.
+	// Shown is its offsets, less those below the floor or below a truncation.
 	Shown manifest.Range
 	// Last means that a diverged log ends with it, so no later marker is of that log.
 	Last bool
@@ -24,13 +25,28 @@ func (r *Reader) Served(ctx context.Context, p layout.Partition) (_ Bounds, entr
 	}
 	entries, err = withView(ctx, v, func(later view) (entries []Served, _ error) {
 		v = later
-		for e, err := range v.entries(ctx, v.Start) {
+		for e, err := range v.servedFrom(ctx, v.Start) {
 			if err != nil {
 				return nil, err
 			}
-			entries = append(entries, Served{e, manifest.Range{First: max(e.First, v.startOf(e.End)), End: e.End}, v.abandonedAt(e.End)})
+			entries = append(entries, e)
 		}
 		return entries, nil
 	})
 	return v.Bounds, entries, err
+}
+
+func (v view) served(e manifest.Entry) Served {
+	return Served{e, manifest.Range{First: max(e.First, v.startOf(e.End)), End: e.End}, v.branchEndsAt(e.End)}
+}
+
+// servedFrom yields, in order, the entries that end after offset.
+func (v view) servedFrom(ctx context.Context, offset int64) iter.Seq2[Served, error] {
+	return func(yield func(Served, error) bool) {
+		for e, err := range v.entries(ctx, offset) {
+			if !yield(v.served(e), err) {
+				return
+			}
+		}
+	}
 }

@@ -4,7 +4,7 @@ import (
 	"context"
 	"sync/atomic"
 
-	"github.com/sediment-kafka/sediment/internal/segment"
+	"github.com/sediment-kafka/sediment/internal/archive/cache"
 )
 
 // maxSpan is about the most that is read ahead in one request. A request costs
@@ -14,18 +14,20 @@ const maxSpan = 8 << 20
 // prefetchSpan starts to load neighbouring blocks with one request, if the cache has room for them.
 func (r *Reader) prefetchSpan(blocks []block) bool {
 	if len(blocks) == 1 {
-		return r.cache.prefetch(blocks[0].key(), blocks[0].length(), blocks[0].load)
+		return cache.Prefetch(r.cache, blocks[0].key(), blocks[0].length(), blocks[0].load)
 	}
 	var size int64
 	for _, b := range blocks {
 		size += b.length()
 	}
-	if !r.cache.roomAhead(size) {
+	if !r.cache.CanPrefetch(size) {
 		return false
 	}
 	s := &span{blocks: blocks, done: make(chan struct{})}
 	for i, b := range blocks {
-		r.cache.prefetch(b.key(), b.length(), func(ctx context.Context) (content, error) { return s.load(ctx, i) })
+		cache.Prefetch(r.cache, b.key(), b.length(), func(ctx context.Context) ([]byte, int64, error) {
+			return s.load(ctx, i)
+		})
 	}
 	return true
 }
@@ -40,30 +42,33 @@ type span struct {
 	err  error
 }
 
-func (s *span) load(ctx context.Context, i int) (content, error) {
+func (s *span) load(ctx context.Context, i int) ([]byte, int64, error) {
 	if !s.begun.Swap(true) {
 		first, last := s.blocks[0], s.blocks[len(s.blocks)-1]
-		s.err = first.log.reader.downloads.request(ctx, first.log.key, first.from, last.from+last.length()-first.from, s.take)
+		length := last.from + last.length() - first.from
+		s.err = first.log.reader.downloads.admit(ctx, first.log.object, length, func() error { return s.read(ctx) })
 		close(s.done)
 	}
-	if <-s.done; s.err != nil {
-		return s.blocks[i].load(ctx) // so that each block meets only its own trouble
+	<-s.done
+	if s.err != nil {
+		return s.blocks[i].load(ctx) // so that each block meets only its own failure
 	}
-	return content{bytes: s.data[i], size: s.blocks[i].length()}, nil
+	return s.data[i], s.blocks[i].length(), nil
 }
 
-// take gives each block memory of its own, so that evicting it frees that.
-func (s *span) take(fill func([]byte) error) error {
-	var overlap []byte
+// read gives each block memory of its own, so that evicting it frees that. The
+// start of each block is read into the end of the one before, and then copied.
+func (s *span) read(ctx context.Context) error {
+	var buffers [][]byte
+	position := s.blocks[0].from
 	for _, b := range s.blocks {
 		own := make([]byte, b.length())
-		if err := fill(own[copy(own, overlap):]); err != nil {
-			return err
-		}
-		s.data, overlap = append(s.data, own), own[b.to-b.from:]
+		s.data, buffers = append(s.data, own), append(buffers, own[position-b.from:])
+		position = b.from + b.length()
 	}
-	return nil
+	err := s.blocks[0].log.object.ReadRange(ctx, s.blocks[0].from, buffers...)
+	for i, before := range s.blocks[:len(s.blocks)-1] {
+		copy(s.data[i+1], s.data[i][before.to-before.from:])
+	}
+	return err
 }
-
-// length is what a block takes in the cache: its bytes, and the header that follows.
-func (b block) length() int64 { return min(b.to+segment.Overlap, b.log.Size) - b.from }

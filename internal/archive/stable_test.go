@@ -17,15 +17,15 @@ import (
 
 // expireKeepingOpen expires as earlier releases do, which leave the open transactions as they are.
 func (f *fixture) expireKeepingOpen(floor int64) {
-	before, err := f.place.Load(f.t.Context())
+	before, err := f.partition.Load(f.t.Context())
 	require.NoError(f.t, err)
 	f.expire(floor)
-	m, err := f.place.Load(f.t.Context())
+	m, err := f.partition.Load(f.t.Context())
 	require.NoError(f.t, err)
 	m.Open = before.Open
 	data, err := json.Marshal(m)
 	require.NoError(f.t, err)
-	f.store.Write(f.place.Key(layout.ManifestName), data)
+	f.store.Write(f.partition.Key(layout.ManifestName), data)
 }
 
 func TestAnOpenTransactionHoldsReadersOnlyWithRecordsAboveTheFloor(t *testing.T) {
@@ -83,7 +83,7 @@ func TestExpiryForgetsATransactionThatHasNoEntryLeft(t *testing.T) {
 	f.add(0, st.Txn(7, 0, 5), st.Txn(8, 5, 10))
 	f.add(10, st.Records(10, 15), st.Txn(8, 15, 20))
 	f.expire(10)
-	m, err := f.place.Load(t.Context())
+	m, err := f.partition.Load(t.Context())
 	require.NoError(t, err)
 	require.Len(t, m.Open, 1)
 	require.Equal(t, []int64{8, 15}, []int64{m.Open[0].Producer, m.StableOffset()})
@@ -132,7 +132,7 @@ func TestAnAbandonedTransactionStaysHiddenWhenItsProducerCommitsAnother(t *testi
 
 	f.add(10, st.Txn(7, 10, 12), st.Marker(7, 12, st.Commit))
 	require.Equal(t, slices.Concat(between(0, 5), between(7, 12)), f.readAll(r, 0, true))
-	m, err := f.place.Load(t.Context())
+	m, err := f.partition.Load(t.Context())
 	require.NoError(t, err)
 	require.Empty(t, m.Open)
 	require.Equal(t, []int64{7}, m.Entries[1].Abandoned, "earlier releases go by this alone")

@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -12,7 +13,7 @@ import (
 // are -1 if there is no such record.
 type Found struct{ Offset, Timestamp int64 }
 
-func nothing() Found { return Found{-1, -1} }
+func notFound() Found { return Found{-1, -1} }
 
 // OffsetAt returns the first record whose timestamp is at least the given one,
 // if it lies below [Bounds.Limit]. Unless gaps are skipped, it is [ErrGap] if no
@@ -33,7 +34,7 @@ func (r *Reader) MaxTimestamp(ctx context.Context, p layout.Partition, committed
 	return r.lookUp(ctx, p, committed, func(v view) (Found, error) {
 		largest, err := v.maxTimestamp(ctx)
 		if err != nil || largest < 0 {
-			return nothing(), err
+			return notFound(), err
 		}
 		return v.offsetAt(ctx, largest)
 	})
@@ -42,40 +43,40 @@ func (r *Reader) MaxTimestamp(ctx context.Context, p layout.Partition, committed
 func (r *Reader) lookUp(ctx context.Context, p layout.Partition, committed bool, find func(view) (Found, error)) (Found, error) {
 	v, err := r.view(ctx, p, r.options.Refresh)
 	if err != nil {
-		return nothing(), err
+		return notFound(), err
 	}
 	found, err := withView(ctx, v, func(v view) (Found, error) {
 		found, err := find(v)
 		if err != nil || found.Offset >= v.Limit(committed) {
-			return nothing(), err
+			return notFound(), err
 		}
 		return found, nil
 	})
-	return found, r.reported(err)
+	return found, r.evictIfDamaged(err)
 }
 
 func (v view) offsetAt(ctx context.Context, timestamp int64) (Found, error) {
 	for e, err := range v.entriesOf(ctx, v.Start, func(p manifest.Page) bool { return p.MaxTimestamp >= timestamp }) {
 		if err != nil {
-			return nothing(), err
+			return notFound(), err
 		}
 		if e.Kind != manifest.Data || e.MaxTimestamp < timestamp {
 			continue
 		}
 		// An entry can have no answer after all: the record is below the floor, or was compacted away.
-		if found, err := v.offsetIn(ctx, e, timestamp); err != nil || found != nothing() {
+		if found, err := v.offsetIn(ctx, e, timestamp); err != nil || found != notFound() {
 			return found, err
 		}
 	}
-	return nothing(), nil
+	return notFound(), nil
 }
 
 func (v view) offsetIn(ctx context.Context, e manifest.Entry, timestamp int64) (Found, error) {
-	times, err := v.index(ctx, e.Stem+layout.TimeIndexSuffix, e.TimeIndex)
+	times, err := v.reader.index(ctx, entry.TimeIndex(v.partition, e))
 	if err != nil {
-		return nothing(), err
+		return notFound(), err
 	}
-	found := nothing()
+	found := notFound()
 	err = v.scan(ctx, e, segment.SeekTime(times, e.First, timestamp), timestamp, func(s segment.Stamp) bool {
 		found = Found{s.Offset, s.Time}
 		return false
@@ -98,9 +99,9 @@ func (v view) scan(ctx context.Context, e manifest.Entry, offset, timestamp int6
 		if batch.MaxTime < timestamp {
 			continue
 		}
-		stamps, err := batch.Stamps(start, v.reader.decompressor)
+		stamps, err := batch.Stamps(start)
 		if err != nil {
-			return damagedError(log.key, err)
+			return log.object.Damaged(err)
 		}
 		for _, s := range stamps {
 			if s.Time >= timestamp && !take(s) {
@@ -150,7 +151,7 @@ func (v view) maxTimestamp(ctx context.Context) (int64, error) {
 // checkNoGapBefore returns the gap that found, or with nothing the archive's end, directly follows.
 func (v view) checkNoGapBefore(ctx context.Context, found Found, timestamp int64) error {
 	offset := found.Offset
-	if found == nothing() {
+	if found == notFound() {
 		offset = v.End
 	}
 	for offset > v.Start {
@@ -161,7 +162,7 @@ func (v view) checkNoGapBefore(ctx context.Context, found Found, timestamp int64
 		case e.First >= offset:
 			return nil // a branch of diverged entries starts here
 		case e.Kind == manifest.Gap:
-			return gapError(v.place, e.Range)
+			return gapError(v.partition, e.Range)
 		case e.Kind == manifest.Data && (offset == e.End || e.FirstTimestamp < timestamp):
 			return nil // it has an earlier record
 		}

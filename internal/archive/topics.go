@@ -13,6 +13,7 @@ import (
 	"github.com/agnivade/levenshtein"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sediment-kafka/sediment/internal/archive/cache"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -56,7 +57,8 @@ func (r *Reader) Topics(ctx context.Context) ([]Topic, error) {
 			break // each further name would start a load that nobody waits for
 		}
 		readers.Go(func() (err error) {
-			if topics[i], err = r.topic(ctx, name, ids[name]); Lasting(err) {
+			topics[i], err = r.topic(ctx, name, ids[name])
+			if Lasting(err) {
 				topics[i], err = Topic{Name: name, Err: err}, nil
 			}
 			failed.CompareAndSwap(false, err != nil)
@@ -102,26 +104,26 @@ func (r *Reader) CheckTopicID(ctx context.Context) error {
 // that a reader of one topic does not pay for thousands. While the listing
 // fails, the last one serves if it is enough: it cannot prove an absence.
 func (r *Reader) catalog(ctx context.Context, enough func(map[string][]string) bool) (map[string][]string, error) {
-	prefix, maxAge := layout.TopicsPrefix(r.archive.Cluster()), catalogRefreshes*r.options.Refresh
-	c, err := r.recall(ctx, prefix, maxAge, r.listCatalog)
-	if c.stale && !enough(c.ids) {
-		c, err = r.cache.get(ctx, cacheKey{object: prefix}, maxAge, r.listCatalog)
+	prefix := layout.TopicsPrefix(r.archive.Cluster())
+	ids, stale, err := getOrStale(ctx, r, prefix, catalogRefreshes, r.listCatalog)
+	if stale && !enough(ids) {
+		return cache.Get(ctx, r.cache, cache.Key{Name: prefix}, catalogRefreshes*r.options.Refresh, r.listCatalog)
 	}
-	return c.ids, err
+	return ids, err
 }
 
-func (r *Reader) listCatalog(ctx context.Context) (content, error) {
-	c := content{ids: map[string][]string{}}
+func (r *Reader) listCatalog(ctx context.Context) (ids map[string][]string, size int64, _ error) {
+	ids = map[string][]string{}
 	for object, err := range r.archive.Store().List(ctx, layout.TopicsPrefix(r.archive.Cluster())) {
 		if err != nil {
-			return c, fmt.Errorf("list the catalog: %w", err)
+			return nil, 0, fmt.Errorf("list the catalog: %w", err)
 		}
 		if name, id, ok := layout.ParseTopicKey(r.archive.Cluster(), object.Key); ok {
-			c.ids[name] = append(c.ids[name], id)
-			c.size += 2 * int64(len(object.Key))
+			ids[name] = append(ids[name], id)
+			size += 2 * int64(len(object.Key))
 		}
 	}
-	return c, nil
+	return ids, size, nil
 }
 
 // topic chooses among a name's incarnations. With none to read, it is the zero Topic.
@@ -132,21 +134,22 @@ func (r *Reader) topic(ctx context.Context, name string, ids []string) (Topic, e
 	if slices.Contains(ids, r.options.TopicID) {
 		ids = []string{r.options.TopicID}
 	}
-	c, err := r.recall(ctx, layout.TopicsPrefix(r.archive.Cluster())+name, catalogRefreshes*r.options.Refresh, func(ctx context.Context) (content, error) {
+	key := layout.TopicsPrefix(r.archive.Cluster()) + name
+	topic, _, err := getOrStale(ctx, r, key, catalogRefreshes, func(ctx context.Context) (Topic, int64, error) {
 		var incarnations []manifest.Topic
 		for _, id := range ids {
 			t, err := r.archive.Topic(ctx, name, id)
 			if err != nil && !errors.Is(err, store.ErrNotFound) {
-				return content{}, err
+				return Topic{}, 0, err
 			}
 			if err == nil {
 				incarnations = append(incarnations, t)
 			}
 		}
 		newest, _ := manifest.ChooseIncarnation(incarnations)
-		return content{topic: Topic{Name: newest.Name, ID: newest.ID, Partitions: newest.Partitions}}, nil
+		return Topic{Name: newest.Name, ID: newest.ID, Partitions: newest.Partitions}, 0, nil
 	})
-	return c.topic, err
+	return topic, err
 }
 
 // nearest returns the other names that a user may have meant.

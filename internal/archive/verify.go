@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/shard"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -49,10 +50,10 @@ type VerifyOptions struct {
 // Verify checks that each object that a manifest names exists at its size, and
 // that no other holds records which the archive lacks.
 func Verify(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, o VerifyOptions) iter.Seq[Verdict] {
-	return surveyShard(ctx, a, topics, o.Shard, func(ctx context.Context, _ *manifest.Topic, place *manifest.Partition) Verdict {
-		v := verifier{place: place, options: o, sound: map[string]bool{}}
+	return mapShard(ctx, a, topics, o.Shard, func(ctx context.Context, _ *manifest.Topic, partition *manifest.Partition) Verdict {
+		v := verifier{partition: partition, options: o, sound: map[string]bool{}}
 		for attempt := 0; ; attempt++ {
-			v.Verdict = Verdict{Partition: place.Partition, Archived: true}
+			v.Verdict = Verdict{Partition: partition.Partition, Archived: true}
 			changed, err := v.check(ctx)
 			if err != nil {
 				v.Problems = append(v.Problems, err)
@@ -66,22 +67,24 @@ func Verify(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, o
 
 type verifier struct {
 	Verdict
-	place   *manifest.Partition
-	options VerifyOptions
-	sound   map[string]bool // stems that a reload need not read again
+	partition *manifest.Partition
+	options   VerifyOptions
+	sound     map[string]bool // stems that a reload need not read again
 }
 
 // check reports true if an object went while it was being read, and a commit may explain that.
 func (v *verifier) check(ctx context.Context) (changed bool, _ error) {
-	a, err := audit.Partition(ctx, v.place)
+	a, err := audit.Partition(ctx, v.partition)
 	if err != nil {
 		return false, err
 	}
-	if v.Archived = a.Manifest != nil; !v.Archived {
+	v.Archived = a.Manifest != nil
+	if !v.Archived {
 		return false, nil
 	}
 	v.Problems = a.Missing()
-	if v.Gaps, err = v.place.Gaps(ctx, a.Manifest, 0); err == nil {
+	v.Gaps, err = v.partition.Gaps(ctx, a.Manifest, 0)
+	if err == nil {
 		err = v.checkUnnamed(ctx, a)
 	}
 	gone := errors.Is(err, store.ErrNotFound)
@@ -93,7 +96,7 @@ func (v *verifier) check(ctx context.Context) (changed bool, _ error) {
 		}
 	}
 	if gone {
-		later, loadErr := v.place.Load(ctx)
+		later, loadErr := v.partition.Load(ctx)
 		changed = loadErr == nil && (later.Revision != a.Manifest.Revision || errors.Is(err, store.ErrNotFound))
 	}
 	return changed, err
@@ -107,12 +110,12 @@ func (v *verifier) checkEntry(ctx context.Context, a *audit.Audit, e manifest.En
 			return nil
 		}
 	}
-	if !v.options.Deep || !v.options.Sample.contains(v.place.Key(e.Stem)) {
+	if !v.options.Deep || !v.options.Sample.contains(v.partition.Key(e.Stem)) {
 		return nil
 	}
 	v.ReadEntries, v.ReadBytes = v.ReadEntries+1, v.ReadBytes+e.Log.Size
 	if !v.sound[e.Stem] {
-		problems = checkContent(ctx, v.place, e)
+		problems = entry.Verify(ctx, v.partition, e)
 		v.sound[e.Stem] = len(problems) == 0
 	}
 	return problems
@@ -135,8 +138,9 @@ func (v *verifier) checkUnnamed(ctx context.Context, a *audit.Audit) error {
 		if verdict.Worth == audit.Redundant {
 			continue
 		}
-		kept := Kept{Key: v.place.Key(object.Name), Size: object.Size, Why: verdict.Why}
-		if kept.Stranded = verdict.Worth == audit.Needed && object.Generation != a.Manifest.Generation; kept.Stranded {
+		kept := Kept{Key: v.partition.Key(object.Name), Size: object.Size, Why: verdict.Why}
+		kept.Stranded = verdict.Worth == audit.Needed && object.Generation != a.Manifest.Generation
+		if kept.Stranded {
 			v.Problems = append(v.Problems, fmt.Errorf("no manifest names %s, and it is kept because %s; %w",
 				kept.Key, kept.Why, manifest.ErrNeedsRepair))
 		}

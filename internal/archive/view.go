@@ -5,21 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"iter"
-	"math"
 	"sort"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/archive/cache"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
 
-const (
-	// immutable is the age up to which an object that never changes is good.
-	immutable = time.Duration(math.MaxInt64)
-	// entrySize is about the memory of a decoded entry, or of a page's reference.
-	entrySize = 400
-)
+// entrySize is about the memory of a decoded entry, or of a page's reference.
+const entrySize = 400
 
 // Bounds is the offsets that the archive answers for. All are 0 for a partition
 // of which nothing is archived.
@@ -45,72 +41,76 @@ func (r *Reader) Bounds(ctx context.Context, p layout.Partition) (Bounds, error)
 // view is a partition as one manifest describes it.
 type view struct {
 	Bounds
-	reader   *Reader
-	place    *manifest.Partition
-	manifest *manifest.Manifest
+	reader    *Reader
+	partition *manifest.Partition
+	manifest  *manifest.Manifest
 	// branches is set where diverged entries are read.
 	branches []branch
 }
 
 // view returns the partition by a manifest that is less than maxAge old.
 func (r *Reader) view(ctx context.Context, p layout.Partition, maxAge time.Duration) (view, error) {
-	place := r.archive.Partition(p)
-	c, err := r.cache.get(ctx, cacheKey{object: place.Key(layout.ManifestName)}, maxAge, func(ctx context.Context) (content, error) {
-		m, err := place.Load(ctx)
+	partition := r.archive.Partition(p)
+	key := cache.Key{Name: partition.Key(layout.ManifestName)}
+	v, err := cache.Get(ctx, r.cache, key, maxAge, func(ctx context.Context) (view, int64, error) {
+		v := view{reader: r, partition: partition, manifest: &manifest.Manifest{}}
+		m, err := partition.Load(ctx)
 		if errors.Is(err, store.ErrNotFound) {
-			return content{manifest: &manifest.Manifest{}}, place.CheckAbsence(ctx)
+			return v, 0, partition.CheckAbsence(ctx)
 		}
 		if err != nil {
-			return content{}, err
+			return v, 0, err
 		}
-		c := content{manifest: m, size: int64(len(m.Entries)+len(m.Pages)+len(m.Diverged)) * entrySize}
+		v.manifest = m
 		if r.options.Diverged != 0 {
-			c.manifest, c.branches = divergedLayer(m, r.options.Diverged)
+			v.manifest, v.branches = divergedLayer(m, r.options.Diverged)
 		}
-		return c, nil
+		return v, int64(len(m.Entries)+len(m.Pages)+len(m.Diverged)) * entrySize, nil
 	})
 	if err != nil {
 		return view{}, err
 	}
-	m := c.manifest
+	m := v.manifest
 	if m.Tombstone {
 		return view{}, fmt.Errorf("%w: %s was purged from the archive", ErrUnknownTopic, p)
 	}
-	stable, err := r.stableOffset(ctx, place, m)
+	stable, err := r.stableOffset(ctx, partition, m)
 	if errors.Is(err, store.ErrNotFound) { // the store has a later manifest
 		return r.view(ctx, p, 0)
 	}
 	if err != nil {
 		return view{}, err
 	}
-	return view{Bounds{m.Start(), stable, m.End}, r, place, m, c.branches}, nil
+	v.Bounds = Bounds{m.Start(), stable, m.End}
+	return v, nil
 }
 
 // withView calls read with v, and again with a later view if a commit has
 // removed an object that v names.
 func withView[T any](ctx context.Context, v view, read func(view) (T, error)) (result T, err error) {
 	for range reloads {
-		if result, err = read(v); !errors.Is(err, store.ErrNotFound) {
+		result, err = read(v)
+		if !errors.Is(err, store.ErrNotFound) {
 			return result, err
 		}
-		later, reloadErr := v.later(ctx)
+		later, reloadErr := v.reload(ctx)
 		if reloadErr != nil {
 			return result, reloadErr
 		}
 		if later.manifest.Revision == v.manifest.Revision {
-			return result, fmt.Errorf("%s is %w: its manifest names a missing object: %w", v.place, ErrDamaged, err)
+			return result, fmt.Errorf("%s is %w: its manifest names a missing object: %w", v.partition, ErrDamaged, err)
 		}
 		v = later
 	}
 	return result, err
 }
 
-// later reloads the manifest. The first load may have begun before the caller
+// reload reads the manifest again. The first load may have begun before the caller
 // did, so only a second proves that nothing has changed.
-func (v view) later(ctx context.Context) (view, error) {
-	later, err := v.reader.view(ctx, v.place.Partition, 0)
+func (v view) reload(ctx context.Context) (view, error) {
+	later, err := v.reader.view(ctx, v.partition.Partition, 0)
 	if err == nil && later.manifest.Revision == v.manifest.Revision {
-		return v.reader.view(ctx, v.place.Partition, 0)
+		return v.reader.view(ctx, v.partition.Partition, 0)
 	}
 	return later, err
 }
@@ -148,9 +148,9 @@ func (v view) entriesOf(ctx context.Context, offset int64, wanted func(manifest.
 }
 
 func (v view) page(ctx context.Context, page manifest.Page) ([]manifest.Entry, error) {
-	c, err := v.reader.cache.get(ctx, cacheKey{object: v.place.Key(page.Name)}, immutable, func(ctx context.Context) (content, error) {
-		entries, err := v.place.ReadPage(ctx, page)
-		return content{entries: entries, size: int64(len(entries)) * entrySize}, err
+	key := cache.Key{Name: v.partition.Key(page.Name)}
+	return cache.Get(ctx, v.reader.cache, key, cache.Immutable, func(ctx context.Context) ([]manifest.Entry, int64, error) {
+		entries, err := v.partition.ReadPage(ctx, page)
+		return entries, int64(len(entries)) * entrySize, err
 	})
-	return c.entries, err
 }

@@ -102,7 +102,7 @@ func TestNewTopicsAndPartitionsAppear(t *testing.T) {
 		r := f.reader(ReaderOptions{})
 		_, err := r.Topics(t.Context())
 		require.NoError(t, err)
-		f.partition(2)
+		f.addPartition(2)
 		f.topic("audit", st.OtherTopicID, func(t *manifest.Topic) { t.Partitions = 1 })
 		time.Sleep(catalogRefreshes * defaultRefresh)
 		topics, err := r.Topics(t.Context())

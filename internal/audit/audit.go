@@ -19,7 +19,7 @@ import (
 // reloads is how often a manifest is read again because a commit replaced one of its pages.
 const reloads = 5
 
-// Audit is one listing of a partition, held against its manifest.
+// Audit is one listing of a partition, compared with its manifest.
 type Audit struct {
 	Listing
 	Place *manifest.Partition
@@ -37,11 +37,11 @@ type Audit struct {
 
 // Partition audits a partition. If its manifest or a page is lost or damaged,
 // the error is [manifest.ErrNeedsRepair].
-func Partition(ctx context.Context, place *manifest.Partition) (*Audit, error) {
-	a := &Audit{Place: place}
-	m, err := place.Load(ctx)
+func Partition(ctx context.Context, partition *manifest.Partition) (*Audit, error) {
+	a := &Audit{Place: partition}
+	m, err := partition.Load(ctx)
 	if errors.Is(err, store.ErrNotFound) {
-		return a, place.CheckAbsence(ctx)
+		return a, partition.CheckAbsence(ctx)
 	}
 	if err == nil {
 		err = a.Follow(ctx, m)
@@ -50,20 +50,22 @@ func Partition(ctx context.Context, place *manifest.Partition) (*Audit, error) {
 		return nil, err
 	}
 	a.expected = a.named
-	if a.Listing, err = List(ctx, place); err != nil {
+	a.Listing, err = List(ctx, partition)
+	if err != nil {
 		return nil, err
 	}
 	if len(a.Missing()) == 0 && len(a.Unnamed()) == 0 {
 		return a, nil
 	}
 	// A commit during the listing may explain both.
-	if m, err = place.Load(ctx); err != nil {
+	m, err = partition.Load(ctx)
+	if err != nil {
 		return nil, err
 	}
 	return a, a.Follow(ctx, m)
 }
 
-// Follow holds the same listing against a later manifest. It fails on any page
+// Follow compares the same listing with a later manifest. It fails on any page
 // that it cannot read, since that page may name any object.
 func (a *Audit) Follow(ctx context.Context, m *manifest.Manifest) error {
 	if a.Manifest != nil && a.Manifest.Revision == m.Revision && a.Manifest.Generation == m.Generation {
@@ -152,13 +154,13 @@ func (a *Audit) Missing() (problems []error) {
 func (a *Audit) Check(name string) error {
 	want, isNamed := a.named[name]
 	_, expected := a.expected[name]
-	switch object, listed := a.Objects[name]; {
+	switch state := a.state(name, want); {
 	case !isNamed:
-	case !listed && expected:
+	case state == absent && expected:
 		return fmt.Errorf("%s is missing: %w", a.Place.Key(name), store.ErrNotFound)
-	case listed && object.Size != want.Size:
+	case state == wrongSize:
 		return fmt.Errorf("%s is %w: it has %d bytes instead of %d",
-			a.Place.Key(name), manifest.ErrDamaged, object.Size, want.Size)
+			a.Place.Key(name), manifest.ErrDamaged, a.Objects[name].Size, want.Size)
 	}
 	return nil
 }

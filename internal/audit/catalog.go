@@ -27,8 +27,8 @@ func Uncatalogued(
 	}
 	for _, folder := range contents.Folders {
 		topic := layout.Partition{Topic: folder.Topic, TopicID: folder.TopicID}
-		atHome := folder.Prefix() == a.Partition(folder.Partition).Key("")
-		if id != "" && id != folder.TopicID || reported[topic] || atHome && folder.Index < partitions[topic] {
+		rightPrefix := folder.Prefix() == a.Partition(folder.Partition).Key("")
+		if id != "" && id != folder.TopicID || reported[topic] || rightPrefix && folder.Index < partitions[topic] {
 			continue
 		}
 		evidence, err := inventory.Peek(ctx, a.Store(), a.Cluster(), folder.Prefix())
@@ -43,7 +43,7 @@ func Uncatalogued(
 		key := layout.TopicKey(a.Cluster(), folder.Topic, folder.TopicID)
 		var problem string
 		switch {
-		case !atHome:
+		case !rightPrefix:
 			problem = fmt.Sprintf("%s has other entropy bits than its archive", folder.Prefix())
 		case errors.Is(err, store.ErrNotFound):
 			problem = fmt.Sprintf("%s is missing, and topic %s has objects, such as %s", key, folder.Topic, evidence)

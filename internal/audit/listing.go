@@ -3,9 +3,12 @@ package audit
 import (
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -44,10 +47,10 @@ type Listing struct {
 }
 
 // List lists a partition.
-func List(ctx context.Context, place *manifest.Partition) (Listing, error) {
-	prefix := place.Key("")
+func List(ctx context.Context, partition *manifest.Partition) (Listing, error) {
+	prefix := partition.Key("")
 	listing := Listing{Objects: map[string]Object{}}
-	for object, err := range place.Store().List(ctx, prefix) {
+	for object, err := range partition.Store().List(ctx, prefix) {
 		if err != nil {
 			return Listing{}, fmt.Errorf("list %s: %w", prefix, err)
 		}
@@ -60,6 +63,53 @@ func List(ctx context.Context, place *manifest.Partition) (Listing, error) {
 		}
 	}
 	return listing, nil
+}
+
+// objectState is what a listing shows of an object that a manifest names.
+type objectState int
+
+const (
+	present objectState = iota
+	absent
+	wrongSize
+)
+
+func (l Listing) state(name string, recorded manifest.Object) objectState {
+	switch object, listed := l.Objects[name]; {
+	case !listed:
+		return absent
+	case object.Size != recorded.Size:
+		return wrongSize
+	}
+	return present
+}
+
+// HasAll reports whether each object of e is there, at its size.
+func (l Listing) HasAll(e manifest.Entry) bool {
+	for name, recorded := range e.Objects() {
+		if l.state(name, recorded) != present {
+			return false
+		}
+	}
+	return true
+}
+
+// Unreadable returns the name of an object of e that is missing or has another
+// size, or "". It passes over a missing empty object, which no reader asks for.
+func (l Listing) Unreadable(e manifest.Entry) string {
+	objects := e.Objects()
+	for _, name := range slices.Sorted(maps.Keys(objects)) {
+		if state := l.state(name, objects[name]); state == wrongSize || state == absent && objects[name].Size > 0 {
+			return name
+		}
+	}
+	return ""
+}
+
+// EntryOf returns what the listing shows of the entry that a .log belongs to.
+func (l Listing) EntryOf(log Object) entry.Unnamed {
+	index := l.Objects[log.Stem()+layout.IndexSuffix]
+	return entry.Unnamed{Stem: log.Stem(), First: log.First(), LogSize: log.Size, IndexSize: index.Size}
 }
 
 // Ahead reports whether an object is of a generation that m has not reached, so

@@ -47,12 +47,12 @@ type Prover struct {
 	History, Diverged []manifest.Entry
 }
 
-// From returns the entries of a divergence, less the offsets before its cut.
+// From returns the entries of a divergence, less the offsets before its truncation.
 // Those belong to the history, so a diverged entry is no safe place for them.
-func From(cut int64, entries []manifest.Entry) []manifest.Entry {
+func From(truncation int64, entries []manifest.Entry) []manifest.Entry {
 	entries = slices.Clone(entries)
 	for i := range entries {
-		entries[i].First = max(entries[i].First, cut)
+		entries[i].First = max(entries[i].First, truncation)
 	}
 	return entries
 }
@@ -81,10 +81,10 @@ func (p Prover) Judge(ctx context.Context, log Object) (Verdict, error) {
 	if verdict, decided := p.Glance(log); decided {
 		return verdict, nil
 	}
-	c := comparison{Prover: p, twins: map[string]*logReader{}}
+	c := comparison{Prover: p, copies: map[string]*logReader{}}
 	defer c.closeUnless(nil)
-	reader := p.open(ctx, log)
-	defer reader.stream.Close()
+	reader := newLogReader(entry.OpenUnnamed(ctx, p.Place, p.Listing.EntryOf(log)))
+	defer reader.close()
 	verdict := Verdict{Object: log}
 	for offset := p.Floor; verdict.Worth != Needed; {
 		batch, err := reader.from(offset)
@@ -135,7 +135,7 @@ func (p Prover) entriesAt(offset int64) (entries []manifest.Entry) {
 // comparison looks for the batches of one object, in order, among the named ones.
 type comparison struct {
 	Prover
-	twins map[string]*logReader // by stem
+	copies map[string]*logReader // the named entries that are open, by stem
 }
 
 func (c *comparison) find(ctx context.Context, batch segment.Header) (_ Worth, why string, _ error) {
@@ -157,65 +157,61 @@ func (c *comparison) find(ctx context.Context, batch segment.Header) (_ Worth, w
 	return least, why, nil
 }
 
-// compare holds a batch against what one entry has at its offsets.
+// compare checks a batch against what one entry has at its offsets.
 func (c *comparison) compare(ctx context.Context, batch segment.Header, e manifest.Entry) (_ Worth, why string, _ error) {
 	compacted := fmt.Sprintf("it has records from offset %d on that compaction removed from the archive's copy", batch.First)
 	if e.Kind == manifest.Empty {
 		return Uncompacted, compacted, nil
 	}
-	unsound := fmt.Sprintf("the archive's own copy of offset %d is missing or damaged", batch.First)
-	stored, listed := c.Listing.Objects[e.Stem+layout.LogSuffix]
-	if listed && stored.Size != e.Log.Size {
-		return Needed, unsound, nil
+	unusable := fmt.Sprintf("the archive's own copy of offset %d is missing or damaged", batch.First)
+	state := c.Listing.state(e.Stem+layout.LogSuffix, e.Log)
+	if state == wrongSize {
+		return Needed, unusable, nil
 	}
-	if c.twins[e.Stem] == nil {
-		c.twins[e.Stem] = c.open(ctx, Object{Name: e.Stem + layout.LogSuffix, Size: e.Log.Size})
+	if c.copies[e.Stem] == nil {
+		e.First = Object{Name: e.Stem}.First() // [From] may have raised it
+		c.copies[e.Stem] = newLogReader(entry.OpenStream(ctx, c.Place, e))
 	}
-	twin, err := c.twins[e.Stem].from(batch.First)
+	archived, err := c.copies[e.Stem].from(batch.First)
 	switch {
-	case isDamage(err), errors.Is(err, io.EOF), !listed && errors.Is(err, store.ErrNotFound):
-		return Needed, unsound, nil
+	case isDamage(err), errors.Is(err, io.EOF), state == absent && errors.Is(err, store.ErrNotFound):
+		return Needed, unusable, nil
 	case err != nil:
 		return Needed, "", err
 	}
-	samePlace := twin.End == batch.End && twin.Epoch == batch.Epoch
+	sameEnd := archived.End == batch.End && archived.Epoch == batch.Epoch
 	// Compaction takes records from a batch, or marks it, and leaves its offsets and epoch.
-	sameOrigin := samePlace && twin.First == batch.First
-	onlyMarked := (twin.Cleaned || batch.Cleaned) && twin.Records == batch.Records && twin.MaxTime == batch.MaxTime
+	sameOrigin := sameEnd && archived.First == batch.First
+	onlyMarked := (archived.Cleaned || batch.Cleaned) && archived.Records == batch.Records && archived.MaxTime == batch.MaxTime
 	switch {
-	case samePlace && twin.CRC == batch.CRC, sameOrigin && (twin.Records > batch.Records || onlyMarked):
+	case sameEnd && archived.CRC == batch.CRC, sameOrigin && (archived.Records > batch.Records || onlyMarked):
 		return Redundant, "", nil
-	case twin.First >= batch.End, sameOrigin && twin.Records < twin.End-twin.First:
+	case archived.First >= batch.End, sameOrigin && archived.Records < archived.End-archived.First:
 		return Uncompacted, compacted, nil
 	}
 	return Needed, fmt.Sprintf("it has other records at offset %d than the archive has", batch.First), nil
 }
 
 func (c *comparison) closeUnless(entries []manifest.Entry) {
-	for stem, twin := range c.twins {
+	for stem, archived := range c.copies {
 		if !slices.ContainsFunc(entries, func(e manifest.Entry) bool { return e.Stem == stem }) {
-			twin.stream.Close()
-			delete(c.twins, stem)
+			archived.close()
+			delete(c.copies, stem)
 		}
 	}
 }
 
 // logReader goes once through the batches of a .log object.
 type logReader struct {
-	stream  *entry.Stream
 	file    segment.File
+	close   func()
 	walker  *segment.Walker
 	current segment.Header
 	err     error
 }
 
-func (p Prover) open(ctx context.Context, log Object) *logReader {
-	stream := entry.NewStream(ctx, p.Place, log.Name, log.Size)
-	file := segment.File{Data: stream, Size: log.Size, Base: log.First()}
-	if index, listed := p.Listing.Objects[log.Stem()+layout.IndexSuffix]; listed {
-		file.Index = io.NewSectionReader(p.Place.OpenObject(ctx, index.Name), 0, index.Size)
-	}
-	return &logReader{stream: stream, file: file}
+func newLogReader(file segment.File, done func()) *logReader {
+	return &logReader{file: file, close: done}
 }
 
 // from returns the first batch that ends after offset, or [io.EOF]. Offsets may only rise.

@@ -11,19 +11,16 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/layout"
-	"github.com/sediment-kafka/sediment/manifest"
 )
 
-func streamOf(t *testing.T, size int) (*entry.Stream, []byte, *memstoretest.Store) {
-	s, data := memstoretest.New(), make([]byte, size)
+func streamOf(t *testing.T, size int) (io.ReaderAt, []byte, *memstoretest.Store) {
+	partition, s := newPartition(t)
+	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
-	a, err := manifest.Claim{Cluster: "c"}.Open(t.Context(), s)
-	require.NoError(t, err)
-	place := a.Partition(layout.Partition{Topic: "t", TopicID: layout.ZeroTopicID})
-	s.Write(place.Key("object"), data)
-	stream := entry.NewStream(t.Context(), place, "object", int64(size))
-	t.Cleanup(stream.Close)
-	return stream, data, s
+	s.Write(partition.Key("object"+layout.LogSuffix), data)
+	file, done := entry.OpenUnnamed(t.Context(), partition, entry.Unnamed{Stem: "object", LogSize: int64(size)})
+	t.Cleanup(done)
+	return file.Data, data, s
 }
 
 func TestAStreamReadsAsAFileDoes(t *testing.T) {
@@ -51,12 +48,4 @@ func TestSmallReadsThatStepBackALittleShareOneRequest(t *testing.T) {
 		require.NoError(t, err)
 	}
 	require.Equal(t, 1, s.Count(memstoretest.GetRange))
-}
-
-func TestAnObjectThatIsShorterThanListedIsAnError(t *testing.T) {
-	t.Parallel()
-	stream, data, s := streamOf(t, 1000)
-	s.Write(s.Keys("")[0], data[:500])
-	_, err := stream.ReadAt(make([]byte, 10), 0)
-	require.ErrorIs(t, err, io.ErrUnexpectedEOF)
 }

@@ -5,25 +5,13 @@ import (
 	"fmt"
 	"math/rand/v2"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/sediment-kafka/sediment/internal/panics"
 	"github.com/sediment-kafka/sediment/internal/quota"
-	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
-
-// Batches is a run of a log's batches, which are checked as they are read.
-type Batches struct {
-	*segment.Scanner
-	transactions manifest.TransactionRecorder
-}
-
-// Scan returns the batches of file that have the offsets r.
-func Scan(file segment.File, r manifest.Range) (*Batches, error) {
-	b := &Batches{}
-	var err error
-	b.Scanner, err = file.Scan(r.First, r.End, &b.transactions)
-	return b, err
-}
 
 // Written is an entry whose objects are in the store, and that no manifest names yet.
 type Written struct {
@@ -53,11 +41,22 @@ func (w Writer) Write(ctx context.Context, batches *Batches) (Written, error) {
 	if err := w.Partition.Store().Put(ctx, key, newMeteredBody(ctx, w, batches.Scanner), batches.Limit()); err != nil {
 		return Written{}, fmt.Errorf("upload %s: %w", key, err)
 	}
-	summary, _ := batches.Result()
-	transactions := batches.transactions.Transactions()
-	described, indexes, err := Describe(stem, summary, transactions)
+	written, indexes, err := batches.Describe(stem)
 	if err != nil {
 		return Written{}, err
 	}
-	return Written{described, transactions, batches.transactions.Markers()}, indexes.Put(ctx, w.Partition)
+	return written, indexes.Put(ctx, w.Partition)
+}
+
+// Indexes are the objects that are derived from a .log, by name: its two
+// indexes and, if it has transactions, its .txn.
+type Indexes map[string][]byte
+
+// Put stores the objects, all at once.
+func (x Indexes) Put(ctx context.Context, partition *manifest.Partition) error {
+	uploads, ctx := errgroup.WithContext(ctx)
+	for name, data := range x {
+		uploads.Go(func() error { return panics.Recover(func() error { return partition.PutObject(ctx, name, data) }) })
+	}
+	return uploads.Wait()
 }

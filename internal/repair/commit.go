@@ -4,11 +4,9 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math/rand/v2"
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/entry"
-	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -85,21 +83,26 @@ func (p *partitionRepair) store(ctx context.Context, part logRange) (manifest.En
 	if done, ok := p.copies[key]; ok {
 		return done, nil
 	}
+	copied, err := p.copyRange(ctx, part)
+	if err != nil {
+		return manifest.Entry{}, fmt.Errorf("copy offsets %s of %s: %w",
+			formatRange(part.Range), p.partition.Key(part.object.Name), err)
+	}
+	p.copies[key] = copied
+	return copied, nil
+}
+
+func (p *partitionRepair) copyRange(ctx context.Context, part logRange) (manifest.Entry, error) {
 	file := openLog(ctx, p.partition, part.object, func(int64) {})
 	defer file.close()
-	stemFor := func(first int64) string { return layout.Stem(first, p.generation, rand.Uint64()) }
-	copied, indexes, _, err := file.read(part, part.Range, stemFor, func(stem string, body *segment.Scanner) error {
-		return p.partition.Store().Put(ctx, p.partition.Key(stem+layout.LogSuffix), body, body.Limit())
-	})
-	if err == nil {
-		err = indexes.Put(ctx, p.partition)
-	}
+	batches, err := file.batches(part, part.Range)
 	if err != nil {
-		return manifest.Entry{}, fmt.Errorf("copy offsets %s of %s: %w", formatRange(part.Range), p.partition.Key(part.object.Name), err)
+		return manifest.Entry{}, err
 	}
+	written, err := entry.Writer{Partition: p.partition, Generation: p.generation}.Write(ctx, batches)
+	copied, _ := withDeletions(written)
 	copied.Uploaded = p.started
-	p.copies[key] = copied.Entry
-	return copied.Entry, nil
+	return copied, err
 }
 
 func (p *partitionRepair) storeBranch(ctx context.Context, s *partitionScan, planned branch) (manifest.Branch, error) {

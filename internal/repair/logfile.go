@@ -17,7 +17,6 @@ import (
 )
 
 const (
-	scanBuffer = 256 << 10
 	// largestIndex is more than the index of the largest entry.
 	largestIndex = 8 << 20
 	// batchPrefix is the offset and the length with which a batch starts.
@@ -52,61 +51,50 @@ type scannedLog struct {
 type logFile struct {
 	partition *manifest.Partition
 	object    audit.Object
-	stream    *entry.Stream
+	data      io.ReaderAt
+	close     func()
 	onRead    func(bytes int64)
 }
 
 func openLog(ctx context.Context, partition *manifest.Partition, object audit.Object, onRead func(int64)) *logFile {
-	return &logFile{partition, object, entry.NewStream(ctx, partition, object.Name, object.Size), onRead}
+	file, done := entry.OpenUnnamed(ctx, partition, entry.Unnamed{Stem: object.Stem(), LogSize: object.Size})
+	return &logFile{partition, object, file.Data, done, onRead}
 }
-
-func (f *logFile) close() { f.stream.Close() }
 
 func (f *logFile) section(from, to, base int64) segment.File {
-	return segment.File{Data: io.NewSectionReader(f.stream, from, to-from), Size: to - from, Base: base}
+	return segment.File{Data: io.NewSectionReader(f.data, from, to-from), Size: to - from, Base: base}
 }
 
-// read scans the offsets r of the section that p was read from, and hands the
-// bytes to take. The result has the stem that stemFor gives for its first offset.
-func (f *logFile) read(
-	p logRange, r manifest.Range, stemFor func(first int64) string, take func(stem string, body *segment.Scanner) error,
-) (logRange, entry.Indexes, segment.Stop, error) {
-	var seen manifest.TransactionRecorder
-	scanner, err := f.section(p.from, p.to, p.base).Scan(r.First, r.End, &seen)
+// batches returns those with the offsets r, of the section that p was read from.
+func (f *logFile) batches(p logRange, r manifest.Range) (*entry.Batches, error) {
+	return entry.Scan(f.section(p.from, p.to, p.base), r)
+}
+
+// describeRange reads the offsets r of the section that p was read from, and describes them.
+func (f *logFile) describeRange(p logRange, r manifest.Range) (logRange, entry.Indexes, segment.Stop, error) {
+	batches, err := f.batches(p, r)
+	if err == nil {
+		err = batches.Discard(f.onRead)
+	}
 	if err != nil {
 		return p, nil, 0, err
 	}
-	stem := stemFor(scanner.First())
-	if err := take(stem, scanner); err != nil {
-		return p, nil, 0, err
-	}
-	summary, stop := scanner.Result()
-	p.transactions = seen.Transactions()
-	var indexes entry.Indexes
-	p.Entry, indexes, err = entry.Describe(stem, summary, p.transactions)
+	described, indexes, err := batches.Describe(f.object.Stem())
+	p.Entry, p.sparse = withDeletions(described)
+	p.transactions = described.Transactions
 	p.transactions.Aborted = nil
-	p.sparse = p.Records+seen.Markers() < p.Len()
-	if !p.sparse && p.Records < p.Len() {
-		p.Deletions = manifest.DeletionsKept
-	}
 	p.inPlace = p.Log.Size == f.object.Size && p.First == f.object.First()
+	_, stop := batches.Result()
 	return p, indexes, stop, err
 }
 
-// describeRange is read for its result alone.
-func (f *logFile) describeRange(p logRange, r manifest.Range) (logRange, entry.Indexes, segment.Stop, error) {
-	return f.read(p, r, func(int64) string { return f.object.Stem() }, func(_ string, body *segment.Scanner) error {
-		for buffer := make([]byte, min(scanBuffer, f.object.Size)); ; {
-			n, err := body.Read(buffer)
-			f.onRead(int64(n))
-			if errors.Is(err, io.EOF) {
-				return nil
-			}
-			if err != nil {
-				return err
-			}
-		}
-	})
+// withDeletions notes that an entry lacks no tombstone, if markers explain all its offsets without a record.
+func withDeletions(w entry.Written) (_ manifest.Entry, sparse bool) {
+	sparse = w.Records+w.Markers < w.Len()
+	if !sparse && w.Records < w.Len() {
+		w.Deletions = manifest.DeletionsKept
+	}
+	return w.Entry, sparse
 }
 
 // scan finds every stretch of sound batches. It returns the indexes of an object that is sound as a whole.
@@ -158,7 +146,7 @@ func (f *logFile) readUntilDamage(section logRange) (_ logRange, _ entry.Indexes
 func (f *logFile) resume(ctx context.Context, section logRange, damaged int64) (logRange, error) {
 	var positions []int64
 	var prefix [batchPrefix]byte
-	if _, err := f.stream.ReadAt(prefix[:], damaged); err == nil {
+	if _, err := f.data.ReadAt(prefix[:], damaged); err == nil {
 		positions = append(positions, damaged+batchPrefix+int64(binary.BigEndian.Uint32(prefix[8:])))
 	} else if !errors.Is(err, io.EOF) {
 		return section, err

@@ -2,12 +2,12 @@ package repair
 
 import (
 	"context"
-	"fmt"
 	"maps"
 	"math"
 	"slices"
 	"strings"
 
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -203,7 +203,7 @@ func (pl *planner) addDamaged(d storedDivergence) {
 	for name, e := range byLogName(d.entries) {
 		found, isScanned := pl.scan.logs[name]
 		switch {
-		case pl.scan.before.named[name] == nil, isScanned && found.damage != nil && pl.scan.hasAll(*e):
+		case pl.scan.before.named[name] == nil, isScanned && found.damage != nil && pl.scan.HasAll(*e):
 			pl.kept = append(pl.kept, d)
 		case !isScanned:
 			pl.change(Damaged, "%s, which was damaged, is gone", pl.key(name))
@@ -237,9 +237,10 @@ func (pl *planner) findMissingLogs(ctx context.Context) error {
 		if !strings.HasSuffix(name, layout.TimeIndexSuffix) {
 			continue
 		}
-		data, _, err := pl.repair.partition.Store().Get(ctx, pl.key(name))
+		lost := manifest.Entry{Stem: index.Stem(), TimeIndex: manifest.Object{Size: index.Size}}
+		data, err := entry.TimeIndex(pl.repair.partition, lost).ReadAll(ctx)
 		if err != nil {
-			return fmt.Errorf("read %s: %w", pl.key(name), err)
+			return err
 		}
 		// Its last element is at the end of a batch, and usually of the last.
 		offsets.End = segment.SeekTime(data, offsets.First, math.MaxInt64)

@@ -111,7 +111,7 @@ func (p *partitionRepair) scanLog(ctx context.Context, s *partitionScan, prover 
 func (p *partitionRepair) readLog(
 	ctx context.Context, s *partitionScan, object audit.Object, onRead func(int64),
 ) (scannedLog, entry.Indexes, error) {
-	if e, isNamed := s.before.entry(object.Name); isNamed && p.Quick && s.hasAll(e) && !s.before.isDamaged(e) {
+	if e, isNamed := s.before.entry(object.Name); isNamed && p.Quick && s.HasAll(e) && !s.before.isDamaged(e) {
 		recorded, err := p.rangeFromEntry(ctx, e)
 		if !isLost(err) {
 			return scannedLog{object: object, ranges: []logRange{recorded}}, nil, err
@@ -120,15 +120,6 @@ func (p *partitionRepair) readLog(
 	file := openLog(ctx, p.partition, object, onRead)
 	defer file.close()
 	return file.scan(ctx)
-}
-
-func (s *partitionScan) hasAll(e manifest.Entry) bool {
-	for name, want := range e.Objects() {
-		if object, listed := s.Objects[name]; !listed || object.Size != want.Size {
-			return false
-		}
-	}
-	return true
 }
 
 func (s stored) isDamaged(e manifest.Entry) bool {

@@ -3,6 +3,7 @@ package restore
 import (
 	"cmp"
 	"context"
+	"encoding/binary"
 	"fmt"
 	"hash/crc32"
 	"maps"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/segment"
 )
 
@@ -17,6 +19,8 @@ import (
 // from 0 again, and a replica that rebuilds its state from the log would take
 // a new producer for the old one, and fence it or drop its records as duplicates.
 const retiredBit = 1 << 62
+
+var be = binary.BigEndian
 
 // logWriter turns archived batches into the log of a new partition.
 type logWriter struct {
@@ -29,17 +33,17 @@ type logWriter struct {
 
 type lastBatch struct {
 	producerEpoch int16
-	fate          fate
+	committed     bool
 }
 
 // writeLog writes all that a broker needs of a partition, and returns where its log ends.
 func writeLog(ctx context.Context, s *source, into folder, segmentBytes int64) (end int64, _ error) {
 	w := &logWriter{segments: newSegmentWriter(into, s.First, segmentBytes), unfinished: map[int64]lastBatch{}, maxTime: segment.None}
 	defer w.segments.abandon()
-	err := s.each(ctx, s.First, w.take)
+	err := w.copy(ctx, s)
 	// A consumer or a follower reaches the end only by way of a batch.
 	for err == nil && w.segments.end < s.End {
-		err = w.append(segment.EmptyBatch(w.segments.end, s.End).Bytes)
+		err = w.append(segment.EmptyBatch(w.segments.end, s.End))
 	}
 	if err == nil {
 		err = w.endTransactions()
@@ -58,40 +62,50 @@ func writeLog(ctx context.Context, s *source, into folder, segmentBytes int64) (
 	return end, cmp.Or(into.write("leader-epoch-checkpoint", []byte(epochs)), into.write(segmentName(end, ".snapshot"), emptySnapshot()))
 }
 
-func (w *logWriter) take(b batch, f fate) (err error) {
-	if f == lost { // its producer's next marker would decide it
-		return nil
-	}
-	data := b.data
-	// An old compressed message does not say how far back it reaches.
-	if b.wanted != b.Range || b.legacy() && b.codec() != kgo.CodecNone {
-		if data, err = b.clipped(); data == nil {
+func (w *logWriter) copy(ctx context.Context, s *source) error {
+	for b, err := range s.batches(ctx, s.First, true) {
+		if err != nil {
 			return err
 		}
-	}
-	if b.has(transactionalBit) && !b.has(controlBit) {
-		w.unfinished[b.producer()|retiredBit] = lastBatch{int16(be.Uint16(b.data[producerEpochAt:])), f}
-	}
-	return w.append(data)
-}
-
-// append gives a batch the leader epoch 0, which no partition's is below.
-func (w *logWriter) append(data []byte) error {
-	w.scratch = append(w.scratch[:0], data...)
-	for b := range split(w.scratch, w.segments.end) {
-		if !b.legacy() {
-			be.PutUint32(b.data[epochAt:], 0)
+		// Without its own marker, its producer's next one would decide it.
+		if b.Outcome == archive.TxnLost || within(s.Damaged, b.LaterMarker) {
+			continue
 		}
-		if producer := b.producer(); producer >= 0 {
-			be.PutUint64(b.data[producerAt:], uint64(producer|retiredBit))
-			seal(b.data)
-		}
-		w.maxTime = max(w.maxTime, b.maxTime())
-		if err := w.segments.append(b); err != nil {
+		if err := w.appendWanted(b); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (w *logWriter) appendWanted(b archive.Batch) (err error) {
+	// An old compressed message does not say how far back it reaches.
+	if b.Wanted.First != b.First || b.Wanted.End != b.End || b.IsLegacy() && b.Codec() != kgo.CodecNone {
+		b.Batch, err = b.Clip(b.Wanted.First, b.Wanted.End)
+		if b.Bytes == nil {
+			return err
+		}
+	}
+	if b.Transactional && !b.IsControl() {
+		producer, epoch := b.Producer()
+		w.unfinished[producer|retiredBit] = lastBatch{epoch, b.Outcome == archive.TxnCommitted}
+	}
+	return w.append(b.Batch)
+}
+
+// append gives a batch the leader epoch 0, which no partition's is below.
+func (w *logWriter) append(b segment.Batch) error {
+	w.scratch = append(w.scratch[:0], b.Bytes...)
+	b.Bytes = w.scratch
+	b.SetLeaderEpoch(0)
+	if producer, _ := b.Producer(); producer >= 0 {
+		b.SetProducer(producer | retiredBit)
+	}
+	if b.IsLegacy() { // releases must agree on where a replica's segments roll
+		b.MaxTime = segment.None
+	}
+	w.maxTime = max(w.maxTime, b.MaxTime)
+	return w.segments.append(b)
 }
 
 // endTransactions appends a marker for each one that is open. No coordinator
@@ -102,7 +116,8 @@ func (w *logWriter) endTransactions() error {
 	}
 	for _, producer := range slices.Sorted(maps.Keys(w.segments.transactions.open)) {
 		last := w.unfinished[producer]
-		if err := w.append(marker(w.segments.end, w.maxTime, producer, last.producerEpoch, last.fate == committed)); err != nil {
+		marker := segment.MarkerBatch(w.segments.end, w.maxTime, producer, last.producerEpoch, last.committed)
+		if err := w.append(marker); err != nil {
 			return err
 		}
 	}
@@ -113,5 +128,6 @@ func (w *logWriter) endTransactions() error {
 func emptySnapshot() []byte {
 	const version = 1
 	producers := be.AppendUint32(nil, 0)
-	return append(be.AppendUint32(be.AppendUint16(nil, version), crc32.Checksum(producers, castagnoli)), producers...)
+	crc := crc32.Checksum(producers, crc32.MakeTable(crc32.Castagnoli))
+	return append(be.AppendUint32(be.AppendUint16(nil, version), crc), producers...)
 }

@@ -10,6 +10,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -61,11 +63,20 @@ func (b *brokers) produce(ctx context.Context, t *Topic, partition *Partition) e
 }
 
 func (p *producer) copy(ctx context.Context, s *source) error {
-	err := s.each(ctx, max(s.First, p.offsets.oldEnd), func(b batch, f fate) error { return p.take(ctx, b, f) })
+	var err error
+	for b, readErr := range s.batches(ctx, max(s.First, p.offsets.oldEnd), false) {
+		err = readErr
+		if err == nil {
+			err = p.take(ctx, b)
+		}
+		if err != nil {
+			break
+		}
+	}
 	unmatched := p.end > p.offsets.newEnd+int64(len(p.pending))
-	if d, damaged := errors.AsType[*damage](err); damaged && unmatched {
+	if d, damaged := errors.AsType[*archive.EntryError](err); damaged && unmatched {
 		// Leaving it out would shift every later record against what the target has.
-		return fmt.Errorf("what was restored before can no longer be read, so the place to resume is unknown: %w", d.cause)
+		return fmt.Errorf("what was restored before can no longer be read, so the place to resume is unknown: %w", d.Err)
 	}
 	if err != nil {
 		return err
@@ -76,21 +87,19 @@ func (p *producer) copy(ctx context.Context, s *source) error {
 	return p.flush(ctx)
 }
 
-func (p *producer) take(ctx context.Context, b batch, f fate) error {
-	if f != committed {
-		return nil
-	}
-	records, err := b.records()
+func (p *producer) take(ctx context.Context, b archive.Batch) error {
+	records, err := b.Records(b.Wanted.First, b.Wanted.End)
 	if err != nil {
 		return err
 	}
 	for _, r := range records {
-		if headerSize+p.size+encodedSize(r) > p.maxBytes {
+		size := segment.MaxEncodedSize(r)
+		if segment.HeaderSize+p.size+size > p.maxBytes {
 			if err := p.flush(ctx); err != nil {
 				return err
 			}
 		}
-		p.pending, p.size, p.codec = append(p.pending, r), p.size+encodedSize(r), max(p.codec, b.codec())
+		p.pending, p.size, p.codec = append(p.pending, r), p.size+size, max(p.codec, b.Codec())
 	}
 	return nil
 }
@@ -124,10 +133,10 @@ func (p *producer) sendPending(ctx context.Context, broker kmsg.Requestor) error
 	}
 	records := p.pending[have:]
 	header := kmsg.RecordBatch{
-		LastOffsetDelta: int32(len(records) - 1), ProducerID: p.plan.ProducerID, ProducerEpoch: p.plan.ProducerEpoch, FirstSequence: sequence(end),
+		ProducerID: p.plan.ProducerID, ProducerEpoch: p.plan.ProducerEpoch, FirstSequence: sequence(end),
 	}
 	p.end = unknownEnd
-	offset, err := p.send(ctx, broker, encode(header, records, p.codec, func(i int) int32 { return int32(i) }))
+	offset, err := p.send(ctx, broker, segment.Encode(header, records, p.codec).Bytes)
 	if err != nil {
 		return err
 	}

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/watcher"
 )
@@ -79,7 +80,7 @@ func showsUse(path string) (bool, error) {
 		return false, err
 	}
 	defer file.Close()
-	head, err := io.ReadAll(io.LimitReader(file, headerSize))
+	head, err := io.ReadAll(io.LimitReader(file, segment.HeaderSize))
 	return len(bytes.Trim(head, "\x00")) > 0, err
 }
 

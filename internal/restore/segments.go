@@ -42,22 +42,22 @@ func newSegmentWriter(into folder, start, maxBytes int64) segmentWriter {
 	}
 }
 
-func (w *segmentWriter) append(b batch) (err error) {
-	size := int64(len(b.data))
-	if w.size+size > w.maxBytes || b.End-w.base > math.MaxInt32 || w.firstTime >= 0 && b.maxTime()-w.firstTime > segmentSpan.Milliseconds() {
+func (w *segmentWriter) append(b segment.Batch) (err error) {
+	size := int64(len(b.Bytes))
+	if w.size+size > w.maxBytes || b.End-w.base > math.MaxInt32 || w.firstTime >= 0 && b.MaxTime-w.firstTime > segmentSpan.Milliseconds() {
 		if err := w.roll(); err != nil {
 			return err
 		}
 	}
 	if w.file == nil {
-		w.base, w.size, w.firstTime = max(w.end, b.End-math.MaxInt32), 0, b.maxTime()
+		w.base, w.size, w.firstTime = max(w.end, b.End-math.MaxInt32), 0, b.MaxTime
 		if w.file, err = w.into.create(segmentName(w.base, layout.LogSuffix)); err != nil {
 			return err
 		}
 		w.buffer.Reset(w.file)
 	}
 	w.size, w.end = w.size+size, b.End
-	_, err = w.buffer.Write(b.data)
+	_, err = w.buffer.Write(b.Bytes)
 	return err
 }
 

@@ -1,167 +1,152 @@
-// Package segment reads Kafka's log files. It checks every batch as the bytes
-// stream past, and builds the offset and time indexes for them.
 package segment
 
 import (
 	"encoding/binary"
 	"fmt"
-	"hash/crc32"
+	"iter"
 	"math"
+	"slices"
+	"sort"
+	"time"
+
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// All message formats start with an offset and a length, and keep the number
-// of the format, the magic, at the same place.
-const (
-	lengthAt   = 8
-	prefixSize = 12
-	magicAt    = 16
-)
-
-// Format 2.
-const (
-	epochAt         = 12
-	crcAt           = 17
-	attributesAt    = 21
-	lastDeltaAt     = 23
-	firstTimeAt     = 27
-	maxTimeAt       = 35
-	producerAt      = 43
-	producerEpochAt = 51
-	recordsAt       = 57
-	headerSize      = 61
-
-	logAppendTimeBit = 1 << 3
-	transactionalBit = 1 << 4
-	controlBit       = 1 << 5
-	deleteHorizonBit = 1 << 6
-)
-
-// Formats 0 and 1.
-const (
-	legacyCRCAt        = 12
-	legacyAttributesAt = 17
-	legacyTimeAt       = 18
-	legacyMinSize      = 26 // format 1 adds 8 bytes of timestamp
-	codecBits          = 7
-)
-
-// None stands for an epoch or a timestamp that a batch does not have.
-const None = -1
-
-// peekSize covers a header and, in a control batch, the key of its one record.
-const peekSize = headerSize + 32
-
-var castagnoli = crc32.MakeTable(crc32.Castagnoli)
-
-// batch is what the first bytes of a batch say about it.
-type batch struct {
-	position, size int64
-	first, end     int64 // offsets; end is exclusive
-	// wrapper marks an old compressed message. It states only its last offset,
-	// so first is the lowest that it could be.
-	wrapper            bool
-	epoch              int32
-	firstTime, maxTime int64
-	records            int64
-	// cleaned means that it has a delete horizon.
-	cleaned bool
-
-	crc      uint32
-	crcFrom  int64 // the checksum covers the batch from this byte on
-	crcTable *crc32.Table
-
-	transactional, control bool
-	producer               int64
-	producerEpoch          int16
-	controlType            int
+// Batch is a whole batch, in any format, that has passed its checks.
+type Batch struct {
+	Bytes      []byte
+	First, End int64
+	// MaxTime is the largest timestamp, or None.
+	MaxTime       int64
+	Transactional bool
 }
 
-// parse reads the batch that starts with head, in a file with room bytes
-// left. It returns why it cannot be one, or "".
-func (b *batch) parse(head []byte, room int64) (problem string) {
-	*b = batch{}
-	if len(head) < legacyMinSize {
-		return fmt.Sprintf("the file ends %d bytes into a batch", len(head))
-	}
-	b.first = int64(binary.BigEndian.Uint64(head))
-	b.size = prefixSize + int64(binary.BigEndian.Uint32(head[lengthAt:]))
-	magic := head[magicAt]
-	switch {
-	case b.first == 0 && b.size == prefixSize:
-		return "zeros stand where a batch should"
-	case magic > 2:
-		return fmt.Sprintf("unknown message format %d", magic)
-	case b.size < [...]int64{legacyMinSize, legacyMinSize + 8, headerSize}[magic]:
-		return fmt.Sprintf("a length of %d bytes is too short for a batch", b.size)
-	case b.size > room:
-		return fmt.Sprintf("the batch claims %d bytes, and the file has %d left", b.size, room)
-	case b.first < 0 || b.first > math.MaxInt64-math.MaxUint32:
-		return fmt.Sprintf("impossible offset %d", b.first)
-	case magic < 2:
-		b.parseLegacy(head, magic)
-		return ""
-	}
-	return b.parseCurrent(head)
+func (b *batch) withBytes(data []byte) Batch {
+	return Batch{data, b.first, b.end, b.maxTime, b.transactional}
 }
 
-func (b *batch) parseLegacy(head []byte, magic byte) {
-	b.end, b.records, b.epoch = b.first+1, 1, None
-	b.wrapper = head[legacyAttributesAt]&codecBits != 0
-	b.crc, b.crcFrom, b.crcTable = binary.BigEndian.Uint32(head[legacyCRCAt:]), magicAt, crc32.IEEETable
-	b.maxTime = None
-	if magic == 1 {
-		b.maxTime = int64(binary.BigEndian.Uint64(head[legacyTimeAt:]))
-	}
-	b.firstTime = b.maxTime
-}
-
-func (b *batch) parseCurrent(head []byte) (problem string) {
-	be := binary.BigEndian
-	attributes := be.Uint16(head[attributesAt:])
-	lastDelta := int64(int32(be.Uint32(head[lastDeltaAt:])))
-	b.end = b.first + lastDelta + 1
-	b.epoch = int32(be.Uint32(head[epochAt:]))
-	b.records = int64(int32(be.Uint32(head[recordsAt:])))
-	b.crc, b.crcFrom, b.crcTable = be.Uint32(head[crcAt:]), attributesAt, castagnoli
-	b.firstTime, b.maxTime = int64(be.Uint64(head[firstTimeAt:])), int64(be.Uint64(head[maxTimeAt:]))
-	if attributes&(logAppendTimeBit|deleteHorizonBit) != 0 || b.records == 0 {
-		b.firstTime = b.maxTime // the first field is then no record's time
-	}
-	b.cleaned = attributes&deleteHorizonBit != 0
-	b.transactional, b.control = attributes&transactionalBit != 0, attributes&controlBit != 0
-	b.producer, b.producerEpoch = int64(be.Uint64(head[producerAt:])), int16(be.Uint16(head[producerEpochAt:]))
-	if b.control {
-		b.controlType = controlType(head[headerSize:min(int64(len(head)), b.size)])
-	}
-	switch {
-	case lastDelta < 0 || lastDelta == math.MaxInt32 || b.records < 0:
-		return fmt.Sprintf("the batch claims %d records in %d offsets", b.records, lastDelta+1)
-	case b.epoch < None:
-		return fmt.Sprintf("impossible leader epoch %d", b.epoch)
-	}
-	return ""
-}
-
-// The kinds of control record that end a transaction.
-const (
-	abortMarker  = 0
-	commitMarker = 1
-)
-
-// controlType returns the type in the key of a control record, or None where
-// compaction has removed the record and left its batch.
-func controlType(record []byte) int {
-	// Before the key: length, attributes, timestamp delta, offset delta and key
-	// length. The attributes are a zero byte, which reads as a varint too.
-	for range 5 {
-		_, n := binary.Uvarint(record)
-		if n <= 0 {
-			return None
+// Split yields the batches of data, which are checked and have the offsets from one on.
+func Split(data []byte, from int64) iter.Seq[Batch] {
+	return func(yield func(Batch) bool) {
+		for b := new(batch); len(data) > 0 && b.parse(data, int64(len(data))) == ""; data, from = data[b.size:], b.end {
+			if b.wrapper {
+				b.first = from
+			}
+			if !yield(b.withBytes(data[:b.size])) {
+				return
+			}
 		}
-		record = record[n:]
 	}
-	if len(record) < 4 {
-		return None
+}
+
+// IsLegacy reports whether the batch is a message of format 0 or 1.
+func (b Batch) IsLegacy() bool { return b.Bytes[magicAt] < 2 }
+
+// IsControl reports whether the batch holds a transaction marker, or another record that consumers do not see.
+func (b Batch) IsControl() bool {
+	return !b.IsLegacy() && binary.BigEndian.Uint16(b.Bytes[attributesAt:])&controlBit != 0
+}
+
+// Codec returns how its records are compressed.
+func (b Batch) Codec() kgo.CompressionCodecType {
+	if b.IsLegacy() {
+		return kgo.CompressionCodecType(b.Bytes[legacyAttributesAt] & codecBits)
 	}
-	return int(binary.BigEndian.Uint16(record[2:]))
+	return kgo.CompressionCodecType(binary.BigEndian.Uint16(b.Bytes[attributesAt:]) & codecBits)
+}
+
+// Producer returns its producer's id and epoch, or None.
+func (b Batch) Producer() (id int64, epoch int16) {
+	if b.IsLegacy() {
+		return None, None
+	}
+	return int64(binary.BigEndian.Uint64(b.Bytes[producerAt:])), int16(binary.BigEndian.Uint16(b.Bytes[producerEpochAt:]))
+}
+
+// Records returns those from offset first up to end, and none of a control batch.
+func (b Batch) Records(first, end int64) ([]*kgo.Record, error) {
+	records, err := b.decode(kgo.ProcessFetchPartitionOpts{Offset: first})
+	return slices.DeleteFunc(records, func(r *kgo.Record) bool { return r.Offset >= end }), err
+}
+
+// Stamp is a record's offset and timestamp.
+type Stamp struct{ Offset, Time int64 }
+
+// Stamps returns those of its records from offset on. Control records count, as they do for a broker.
+func (b Batch) Stamps(offset int64) ([]Stamp, error) {
+	records, err := b.decode(kgo.ProcessFetchPartitionOpts{KeepControlRecords: true, Offset: offset})
+	stamps := make([]Stamp, len(records))
+	for i, record := range records {
+		stamps[i] = Stamp{record.Offset, record.Timestamp.UnixMilli()}
+	}
+	return stamps, err
+}
+
+func (b Batch) decode(options kgo.ProcessFetchPartitionOpts) ([]*kgo.Record, error) {
+	options.DisableCRCValidation = true
+	decoded, _ := Decode(options, &kmsg.FetchResponseTopicPartition{RecordBatches: b.Bytes}, decompressor())
+	if decoded.Err != nil {
+		return nil, fmt.Errorf("decode the batch at offset %d: %w", b.First, decoded.Err)
+	}
+	return decoded.Records, nil
+}
+
+// Decode is [kgo.ProcessFetchPartition] with a broker's timestamps. franz-go's
+// wrap around after the year 2262, where a producer's microseconds land, and
+// miss the log append time of a compressed message of format 1.
+func Decode(
+	options kgo.ProcessFetchPartitionOpts, p *kmsg.FetchResponseTopicPartition, decompressor kgo.Decompressor,
+) (_ kgo.FetchPartition, next int64) {
+	decoded, next := kgo.ProcessFetchPartition(options, p, decompressor, nil)
+	for data, records := p.RecordBatches, decoded.Records; len(records) > 0; {
+		var b batch
+		if b.parse(data, int64(len(data))) != "" {
+			break
+		}
+		n := sort.Search(len(records), func(i int) bool { return records[i].Offset >= b.end })
+		fixTimestamps(records[:n], data[:b.size], b.maxTime, decompressor)
+		data, records = data[b.size:], records[n:]
+	}
+	return decoded, next
+}
+
+func fixTimestamps(records []*kgo.Record, batch []byte, maxTime int64, decompressor kgo.Decompressor) {
+	far := maxTime > math.MaxInt64/int64(time.Millisecond)
+	switch magic, attributes := batch[magicAt], batch[legacyAttributesAt]; {
+	case magic == 1 && (attributes&logAppendTimeBit != 0 || far && attributes&codecBits == 0):
+		for _, record := range records {
+			record.Timestamp = time.UnixMilli(maxTime)
+		}
+	case magic == 2 && far:
+		times := timesOf(batch, decompressor)
+		for _, record := range records {
+			record.Timestamp = time.UnixMilli(times[record.Offset])
+		}
+	}
+}
+
+// timesOf returns the timestamp of each offset of a batch. It stops at what it
+// cannot decode, as franz-go has done.
+func timesOf(batch []byte, decompressor kgo.Decompressor) map[int64]int64 {
+	var b kmsg.RecordBatch
+	if b.ReadFrom(batch) != nil {
+		return nil
+	}
+	times := map[int64]int64{}
+	records, err := decompressor.Decompress(b.Records, kgo.CompressionCodecType(b.Attributes&codecBits))
+	for err == nil {
+		var r kmsg.Record
+		length, n := binary.Varint(records)
+		if n <= 0 || length < 0 || length > int64(len(records)-n) || r.ReadFrom(records[:n+int(length)]) != nil {
+			break
+		}
+		offset := b.FirstOffset + int64(r.OffsetDelta)
+		times[offset] = b.FirstTimestamp + r.TimestampDelta64
+		if b.Attributes&logAppendTimeBit != 0 {
+			times[offset] = b.MaxTimestamp
+		}
+		records = records[n+int(length):]
+	}
+	return times
 }

@@ -3,29 +3,26 @@
 package transaction
 
 import (
-	"bytes"
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"sync"
 
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/segment"
-	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// readSize is how much of a .log object one request fetches.
-const readSize = 8 << 20
+const readSize = 256 << 10
 
 // Finder searches one partition. It remembers how far it has got, so that a
 // later manifest costs only its new entries. The zero value is ready, and is
 // safe for concurrent use.
 type Finder struct {
 	mu sync.Mutex
-	// A cut raises the generation, and an expiry the start. Either voids the searches.
+	// A truncation raises the generation, and an expiry the start. Either voids the searches.
 	generation, start int64
 	searches          map[int64]*search // by producer
 }
@@ -50,7 +47,7 @@ func NeedsSearch(m *manifest.Manifest) bool {
 //
 // The error is [store.ErrNotFound] only if a later manifest has replaced m.
 func (f *Finder) Oldest(
-	ctx context.Context, place *manifest.Partition, m *manifest.Manifest,
+	ctx context.Context, partition *manifest.Partition, m *manifest.Manifest,
 ) (oldest *manifest.OpenTransaction, _ error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
@@ -62,7 +59,7 @@ func (f *Finder) Oldest(
 			continue
 		}
 		if o.First < m.Start() {
-			first, err := f.firstAboveFloor(ctx, place, m, o.Producer)
+			first, err := f.firstAboveFloor(ctx, partition, m, o.Producer)
 			if err != nil {
 				return nil, err
 			}
@@ -77,7 +74,7 @@ func (f *Finder) Oldest(
 
 // firstAboveFloor returns at least m.End if the producer has no batch there.
 func (f *Finder) firstAboveFloor(
-	ctx context.Context, place *manifest.Partition, m *manifest.Manifest, producer int64,
+	ctx context.Context, partition *manifest.Partition, m *manifest.Manifest, producer int64,
 ) (int64, error) {
 	if f.searches == nil {
 		f.searches = map[int64]*search{}
@@ -86,8 +83,8 @@ func (f *Finder) firstAboveFloor(
 		f.searches[producer] = &search{next: m.Start()}
 	}
 	s := f.searches[producer]
-	err := s.advance(ctx, place, m, producer)
-	if isDamage(ctx, place, m, err) {
+	err := s.advance(ctx, partition, m, producer)
+	if isDamage(ctx, partition, m, err) {
 		s.found, err = true, nil
 	}
 	return s.next, err
@@ -95,15 +92,15 @@ func (f *Finder) firstAboveFloor(
 
 // advance can take any batch of the producer for the transaction's: that is
 // open at the end, so no marker of the producer follows its start.
-func (s *search) advance(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, producer int64) error {
+func (s *search) advance(ctx context.Context, partition *manifest.Partition, m *manifest.Manifest, producer int64) error {
 	if s.found {
 		return nil
 	}
-	for e, err := range place.Entries(ctx, m, s.next) {
+	for e, err := range partition.Entries(ctx, m, s.next) {
 		if err != nil {
 			return err
 		}
-		t, err := place.ReadTransactions(ctx, e)
+		t, err := partition.ReadTransactions(ctx, e)
 		if err != nil {
 			return err
 		}
@@ -112,7 +109,8 @@ func (s *search) advance(ctx context.Context, place *manifest.Partition, m *mani
 			first = t.Open[i].First
 		}
 		if first < s.next {
-			if first, err = scan(ctx, place, e, s.next, producer); err != nil {
+			first, err = scan(ctx, partition, e, s.next, producer)
+			if err != nil {
 				return err
 			}
 		}
@@ -126,16 +124,10 @@ func (s *search) advance(ctx context.Context, place *manifest.Partition, m *mani
 
 // scan returns the producer's first offset in e from floor on, or e.End. A .txn
 // object says where a transaction begins, and not where its other batches are.
-func scan(ctx context.Context, place *manifest.Partition, e manifest.Entry, floor, producer int64) (int64, error) {
-	file := segment.File{Data: place.OpenObject(ctx, e.Stem+layout.LogSuffix), Size: e.Log.Size, Base: e.First, Limit: e.End}
-	if e.Index.Size > 0 {
-		key := place.Key(e.Stem + layout.IndexSuffix)
-		index, _, err := place.Store().Get(ctx, key)
-		if err != nil {
-			return 0, fmt.Errorf("read %s: %w", key, err)
-		}
-		file.Index = io.NewSectionReader(bytes.NewReader(index), 0, int64(len(index)))
-	}
+func scan(ctx context.Context, partition *manifest.Partition, e manifest.Entry, floor, producer int64) (int64, error) {
+	file, done := entry.OpenStream(ctx, partition, e)
+	defer done()
+	file.Limit = e.End
 	seen := &firstBatch{producer: producer, offset: e.End}
 	scanner, err := file.Scan(floor, e.End, seen)
 	for buffer := make([]byte, min(e.Log.Size, readSize)); err == nil && seen.offset == e.End; {
@@ -159,9 +151,9 @@ func (b *firstBatch) Data(producer int64, _ int16, offset int64) {
 func (*firstBatch) Marker(int64, int64, bool) {}
 
 // isDamage reports whether reading again, by the newest manifest, would fail the same way.
-func isDamage(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, err error) bool {
+func isDamage(ctx context.Context, partition *manifest.Partition, m *manifest.Manifest, err error) bool {
 	if errors.Is(err, store.ErrNotFound) {
-		stored, loadErr := place.Load(ctx)
+		stored, loadErr := partition.Load(ctx)
 		return loadErr == nil && stored.Revision == m.Revision
 	}
 	_, inLog := errors.AsType[*segment.DamageError](err)

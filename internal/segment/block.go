@@ -9,12 +9,12 @@ import (
 	"sort"
 )
 
-// Overlap is how many bytes past its end a [Stretch] needs, where the file has
+// Overlap is how many bytes past its end a [Block] needs, where the file has
 // them. They hold the header against which its last batch is checked.
 const Overlap = peekSize
 
 // Archived is what an archive knows of a log file. That is under checksums, so
-// it vouches for the offsets and epochs, which no batch's own checksum covers.
+// it confirms the offsets and epochs, which no batch's own checksum covers.
 type Archived struct {
 	Size int64
 	// End follows the last batch. Index.Base is at or below the first.
@@ -23,8 +23,8 @@ type Archived struct {
 	Epochs []Epoch
 }
 
-// Stretch is a part of an archived file, in memory.
-type Stretch struct {
+// Block is a part of an archived file, in memory.
+type Block struct {
 	Archived
 	// From and To are positions. Each is an end of the file, or is in the index.
 	From, To int64
@@ -32,30 +32,20 @@ type Stretch struct {
 	Data []byte
 }
 
-// Batch is a batch that has passed its checks.
-type Batch struct {
-	// Bytes is part of the stretch's Data, and follows that of the batch before.
-	Bytes      []byte
-	First, End int64
-	// MaxTime is the largest timestamp, or None.
-	MaxTime       int64
-	Transactional bool
-}
-
-// Batches yields the batches that end after offset. Damage is a [*DamageError],
-// and ends the sequence.
-func (s *Stretch) Batches(offset int64) iter.Seq2[Batch, error] {
+// Batches yields the batches that end after offset, as neighbouring parts of Data.
+// Damage is a [*DamageError], and ends the sequence.
+func (s *Block) Batches(offset int64) iter.Seq2[Batch, error] {
 	return func(yield func(Batch, error) bool) {
-		file := &reader{File: File{Data: shifted{bytes.NewReader(s.Data), s.From}, Size: s.Size, Base: s.Index.Base, Limit: s.End}}
+		file := &reader{File: File{Data: offsetReader{bytes.NewReader(s.Data), s.From}, Size: s.Size, Base: s.Index.Base, Limit: s.End}}
 		start := max(s.From, s.Index.Find(offset))
-		w := walk{Stretch: s, cursor: newCursor(file, start), element: s.Index.From(start)}
+		w := blockCursor{Block: s, cursor: newCursor(file, start), element: s.Index.From(start)}
 		for w.cursor.position < s.To {
 			b, err := w.next(offset)
 			if err != nil {
 				yield(Batch{}, err)
 				return
 			}
-			if b.end > offset && !yield(Batch{s.bytes(&b), b.first, b.end, b.maxTime, b.transactional}, nil) {
+			if b.end > offset && !yield(b.withBytes(s.bytes(&b)), nil) {
 				return
 			}
 		}
@@ -65,11 +55,11 @@ func (s *Stretch) Batches(offset int64) iter.Seq2[Batch, error] {
 	}
 }
 
-func (s *Stretch) bytes(b *batch) []byte { return s.Data[b.position-s.From:][:b.size] }
+func (s *Block) bytes(b *batch) []byte { return s.Data[b.position-s.From:][:b.size] }
 
-// walk is a cursor that also holds each batch against the index and the epochs.
-type walk struct {
-	*Stretch
+// blockCursor is a cursor that also holds each batch against the index and the epochs.
+type blockCursor struct {
+	*Block
 	cursor cursor
 	// element is the next one of the index that a batch must match.
 	element int
@@ -77,13 +67,13 @@ type walk struct {
 
 // next steps over a batch. One that ends at or before offset keeps its checksum
 // unread, so that a reader can start after damage.
-func (w *walk) next(offset int64) (batch, error) {
+func (w *blockCursor) next(offset int64) (batch, error) {
 	c := &w.cursor
 	var b batch
 	if err := c.peek(&b, w.Data[c.position-w.From:]); err != nil {
 		return b, err
 	}
-	if problem := w.misplaced(&b); problem != "" {
+	if problem := w.checkIndex(&b); problem != "" {
 		return b, c.damage(jump{}, problem)
 	}
 	if b.end <= offset {
@@ -95,19 +85,21 @@ func (w *walk) next(offset int64) (batch, error) {
 			return b, err
 		}
 	}
-	if problem := w.unsound(&b); problem != "" {
+	if problem := w.checkContent(&b); problem != "" {
 		return b, c.damage(jump{}, problem)
 	}
-	if c.pass(&b); c.offsetJump.made {
+	c.pass(&b)
+	if c.offsetJump.made {
 		return b, w.checkJump(&b)
 	}
 	return b, nil
 }
 
-// misplaced returns why b does not fit the index, or "".
-func (w *walk) misplaced(b *batch) string {
+// checkIndex returns why b does not fit the index, or "".
+func (w *blockCursor) checkIndex(b *batch) string {
 	if w.element < w.Index.Len() && w.Index.Position(w.element) == b.position {
-		if w.element++; w.Index.last(w.element-1) != b.end-1 {
+		w.element++
+		if w.Index.last(w.element-1) != b.end-1 {
 			return fmt.Sprintf("its last offset is %d, and the index says %d", b.end-1, w.Index.last(w.element-1))
 		}
 	}
@@ -120,8 +112,8 @@ func (w *walk) misplaced(b *batch) string {
 	return ""
 }
 
-// unsound returns why b's content or epoch is not what was archived, or "".
-func (w *walk) unsound(b *batch) string {
+// checkContent returns why b's content or epoch is not what was archived, or "".
+func (w *blockCursor) checkContent(b *batch) string {
 	if crc32.Checksum(w.bytes(b)[b.crcFrom:], b.crcTable) != b.crc {
 		return errChecksum.Error()
 	}
@@ -134,21 +126,21 @@ func (w *walk) unsound(b *batch) string {
 
 // checkJump holds a batch that follows a hole against the next header, since a
 // corrupt offset looks like offsets that compaction removed.
-func (w *walk) checkJump(b *batch) error {
+func (w *blockCursor) checkJump(b *batch) error {
 	c := &w.cursor
 	if c.atEnd() {
 		return nil
 	}
 	var next batch
 	problem := next.parse(w.Data[c.position-w.From:], w.Size-c.position)
-	if vouched := w.element > 0 && w.Index.Position(w.element-1) == b.position; vouched || problem != "" || next.first >= b.end {
+	if indexed := w.element > 0 && w.Index.Position(w.element-1) == b.position; indexed || problem != "" || next.first >= b.end {
 		return nil
 	}
 	return c.damage(c.offsetJump, fmt.Sprintf("offsets step back from %d to %d", b.end, next.first))
 }
 
 // checkSkipped returns damage if the batch that was last skipped only seems to end before offset.
-func (w *walk) checkSkipped(offset int64) error {
+func (w *blockCursor) checkSkipped(offset int64) error {
 	if w.cursor.previous.end > offset {
 		return nil
 	}
@@ -162,12 +154,12 @@ func (w *walk) checkSkipped(offset int64) error {
 	return w.cursor.checkPrevious()
 }
 
-// shifted is the part of a file from a position on.
-type shifted struct {
+// offsetReader is the part of a file from a position on.
+type offsetReader struct {
 	part io.ReaderAt
 	from int64
 }
 
-func (s shifted) ReadAt(p []byte, position int64) (int, error) {
+func (s offsetReader) ReadAt(p []byte, position int64) (int, error) {
 	return s.part.ReadAt(p, position-s.from)
 }

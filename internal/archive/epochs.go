@@ -82,12 +82,14 @@ func (v view) backward(ctx context.Context) iter.Seq2[manifest.Entry, error] {
 // CheckNotRewound returns [ErrRewound] if an agent has found the cluster to be
 // behind this archive. The two then have different records at the same offsets.
 func (r *Reader) CheckNotRewound(ctx context.Context) error {
-	c, err := r.recall(ctx, layout.ArchiveKey(r.archive.Cluster()), historyRefreshes*r.options.Refresh, func(ctx context.Context) (content, error) {
+	key := layout.ArchiveKey(r.archive.Cluster())
+	rewound, _, err := getOrStale(ctx, r, key, historyRefreshes, func(ctx context.Context) (string, int64, error) {
 		record, err := r.archive.Record(ctx)
-		return content{rewound: record.Rewound}, err
+		return record.Rewound, 0, err
 	})
-	if err == nil && c.rewound != "" {
-		err = fmt.Errorf("archive %q is %w (%s); choose a new --cluster, and read this one without --brokers", r.archive.Cluster(), ErrRewound, c.rewound)
+	if err == nil && rewound != "" {
+		err = fmt.Errorf("archive %q is %w (%s); choose a new --cluster, and read this one without --brokers",
+			r.archive.Cluster(), ErrRewound, rewound)
 	}
 	return err
 }

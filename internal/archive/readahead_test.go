@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/archive/cache"
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
@@ -47,11 +48,11 @@ func (f *fixture) fetchWithin(r *Reader, wait time.Duration, offset int64) (Fetc
 
 func TestColdReadOutlivesItsCallerAndHoldsUpNoOther(t *testing.T) {
 	bubble(t, func(t *testing.T, cold *fixture) {
-		warm := cold.partition(1)
+		warm := cold.addPartition(1)
 		cold.add(0, bulky(0, 3, 5000))
 		warm.add(0, st.Records(0, 3))
 		r := cold.reader(ReaderOptions{})
-		cold.slow(cold.place.Key(""), time.Second)
+		cold.slow(cold.partition.Key(""), time.Second)
 
 		_, err := cold.fetchWithin(r, time.Millisecond, 0)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
@@ -71,7 +72,7 @@ func TestManyColdPartitionsAllAdvanceThroughASmallCache(t *testing.T) {
 	bubble(t, func(t *testing.T, first *fixture) {
 		var partitions []*fixture
 		for i := range int32(100) {
-			partitions = append(partitions, first.partition(i))
+			partitions = append(partitions, first.addPartition(i))
 			partitions[i].add(0, bulky(0, 20, 5000))
 		}
 		r := first.reader(ReaderOptions{CacheBytes: smallBlocks / 2})
@@ -90,8 +91,9 @@ func TestManyColdPartitionsAllAdvanceThroughASmallCache(t *testing.T) {
 		}
 		clients.Wait()
 		r.Close()
-		require.LessOrEqual(t, r.cache.size, int64(smallBlocks/2))
-		require.Len(t, r.cache.items, r.cache.order.Len())
+		held, loads, _ := r.cache.Usage()
+		require.LessOrEqual(t, held, int64(smallBlocks/2))
+		require.Zero(t, loads)
 	})
 }
 
@@ -132,9 +134,11 @@ func TestReadAheadIsParallelAndReadsNothingTwice(t *testing.T) {
 					e := f.add(first, bulky(first, first+perEntry, minBlockSize))
 					size += e.Log.Size + e.Index.Size
 				}
-				r := f.reader(ReaderOptions{CacheBytes: smallBlocks})
 				counted := &rangeCounter{Store: f.store}
-				r.downloads.store = counted
+				var err error
+				f.archive, err = manifest.Claim{Cluster: "prod"}.Open(t.Context(), counted)
+				require.NoError(t, err)
+				r := f.reader(ReaderOptions{CacheBytes: smallBlocks})
 				f.slow("", time.Second)
 				start := time.Now()
 				require.Equal(t, between(0, 64), f.readAll(r, 0, true))
@@ -193,7 +197,8 @@ func TestReadOnceFreesBlocksAndCostsNoRequest(t *testing.T) {
 			r := f.reader(ReaderOptions{CacheBytes: smallBlocks, Refresh: time.Hour, ReadOnce: once})
 			f.store.ResetCounts()
 			readTwice(t, f, r, records)
-			return f.store.Count(memstoretest.GetRange), r.cache.size
+			held, _, _ = r.cache.Usage()
+			return f.store.Count(memstoretest.GetRange), held
 		}
 		usualRequests, usuallyHeld := read(false)
 		requests, held := read(true)
@@ -206,11 +211,11 @@ func TestReadOnceStillPushesOutWhatNobodyCameFor(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fixture) {
 		const blocks = 200
 		f.add(0, bulky(0, blocks, minBlockSize))
-		r, left := f.reader(ReaderOptions{CacheBytes: smallBlocks, Refresh: time.Hour, ReadOnce: true}), cacheKey{object: "left"}
+		r, left := f.reader(ReaderOptions{CacheBytes: smallBlocks, Refresh: time.Hour, ReadOnce: true}), cache.Key{Name: "left"}
 		const size = smallBlocks/2 - 4*minBlockSize
-		require.True(t, r.cache.prefetch(left, size, func(context.Context) (content, error) { return content{size: size}, nil }))
+		require.True(t, cache.Prefetch(r.cache, left, size, func(context.Context) ([]byte, int64, error) { return nil, size, nil }))
 		readTwice(t, f, r, blocks)
-		require.False(t, r.cache.has(left))
+		require.False(t, r.cache.Has(left))
 	})
 }
 
@@ -240,23 +245,9 @@ func TestReadAheadDoesNotPushItselfOutOfTheCache(t *testing.T) {
 	})
 }
 
-func TestItemLargerThanTheCacheServesTheNextCall(t *testing.T) {
-	c := newCache(1)
-	defer c.close()
-	loads := 0
-	for range 2 {
-		_, err := c.get(t.Context(), cacheKey{}, immutable, func(context.Context) (content, error) {
-			loads++
-			return content{size: 2}, nil
-		})
-		require.NoError(t, err)
-	}
-	require.Equal(t, 1, loads)
-}
-
 func TestClientThatKeepsSeekingQueuesBoundedWork(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fixture) {
-		const blocks = 2 * maxLoads
+		const blocks = 2 * cache.MaxLoads
 		f.add(0, bulky(0, blocks, minBlockSize))
 		r := f.reader(ReaderOptions{CacheBytes: smallBlocks, Refresh: time.Hour})
 		f.slow(layout.LogSuffix, time.Second)
@@ -265,8 +256,8 @@ func TestClientThatKeepsSeekingQueuesBoundedWork(t *testing.T) {
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 		}
 		synctest.Wait()
-		require.Equal(t, maxLoads, len(r.cache.items)-r.cache.order.Len())
-		require.Len(t, r.cache.jobs, maxLoads)
+		_, loads, jobs := r.cache.Usage()
+		require.Equal(t, []int{cache.MaxLoads, cache.MaxLoads}, []int{loads, jobs})
 		_, err := r.Fetch(t.Context(), f.id, blocks-1, 0, true)
 		require.NoError(t, err, "a caller that waits gets its turn")
 	})
@@ -289,6 +280,6 @@ func TestCloseEndsReads(t *testing.T) {
 		_, err := r.Bounds(t.Context(), f.id)
 		require.ErrorIs(t, err, context.Canceled)
 		_, err = r.Bounds(t.Context(), f.id)
-		require.ErrorIs(t, err, errClosed)
+		require.ErrorIs(t, err, cache.ErrClosed)
 	})
 }

@@ -14,7 +14,7 @@ func TestSharedEndsAtTheFirstLaterEpochThoughThatIsInAPage(t *testing.T) {
 	for offset := range int64(80) {
 		f.add(offset, st.Records(offset, offset+1).InEpoch(int32(offset/10)+1))
 	}
-	m, err := f.place.Load(t.Context())
+	m, err := f.partition.Load(t.Context())
 	require.NoError(t, err)
 	require.Greater(t, m.Pages[0].End, int64(20))
 	r := f.reader(ReaderOptions{})

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -26,7 +27,7 @@ func (j *job) survey(ctx context.Context, t *Topic, how method) error {
 	group.SetLimit(workers)
 	for index := range t.Source.Partitions {
 		group.Go(func() (err error) {
-			t.plan.Partitions[index], err = j.surveyPartition(ctx, t.Source.Partition(index))
+			t.plan.Partitions[index], err = j.planPartition(ctx, t.Source.Partition(index))
 			return err
 		})
 	}
@@ -52,7 +53,7 @@ func (j *job) checkLayers(ctx context.Context, t *Topic) error {
 	return nil
 }
 
-func (j *job) surveyPartition(ctx context.Context, p layout.Partition) (extent, error) {
+func (j *job) planPartition(ctx context.Context, p layout.Partition) (extent, error) {
 	bounds, entries, err := j.reader.Served(ctx, p)
 	x := extent{Range: manifest.Range{First: bounds.Start, End: bounds.End}, Horizon: bounds.End}
 	if err == nil && j.Until.Text != "" {
@@ -68,13 +69,14 @@ func (j *job) surveyPartition(ctx context.Context, p layout.Partition) (extent, 
 		if e.Kind != manifest.Gap || e.End <= x.First {
 			continue
 		}
-		if x.Gaps = append(x.Gaps, e.Shown); e.Shown.Intersect(x.Range).Len() > 0 && !j.Reader.SkipGaps {
+		x.Gaps = append(x.Gaps, e.Shown)
+		if e.Shown.Intersect(x.Range).Len() > 0 && !j.Reader.SkipGaps {
 			return x, fmt.Errorf("%s has a %w at offsets [%d, %d), which Kafka dropped before they were archived; %s",
 				p, archive.ErrGap, e.Shown.First, e.End, skipAdvice)
 		}
 	}
 	x.Bytes = bytesIn(entries, x.Range)
-	x.Damaged, err = j.missing(ctx, j.archive.Partition(p), entries, x.Range)
+	x.Damaged, err = j.unreadable(ctx, j.archive.Partition(p), entries, x.Range)
 	return x, err
 }
 
@@ -97,29 +99,22 @@ func bytesIn(entries []archive.Served, r manifest.Range) (bytes int64) {
 	return bytes
 }
 
-// missing returns the entries in r with an object that is gone or has another size.
-func (j *job) missing(ctx context.Context, place *manifest.Partition, entries []archive.Served, r manifest.Range) (damaged []manifest.Range, _ error) {
-	sizes := map[string]int64{}
-	for object, err := range place.Store().List(ctx, place.Key("")) {
-		if err != nil {
-			return nil, fmt.Errorf("list %s: %w", place.Key(""), err)
-		}
-		sizes[object.Key] = object.Size
+// unreadable returns the entries in r with an object that is gone or has another size.
+func (j *job) unreadable(
+	ctx context.Context, partition *manifest.Partition, entries []archive.Served, r manifest.Range,
+) (damaged []manifest.Range, _ error) {
+	listing, err := audit.List(ctx, partition)
+	if err != nil {
+		return nil, err
 	}
 	for _, e := range entries {
-		if e.Shown.Intersect(r).Len() == 0 {
-			continue
-		}
-		for name, object := range e.Objects() {
-			if sizes[place.Key(name)] == object.Size {
-				continue
-			}
-			if !j.Reader.SkipGaps {
-				return nil, fmt.Errorf("%s is %w at offsets [%d, %d): %s is missing, or does not have %d bytes; %s",
-					place, manifest.ErrDamaged, e.Shown.First, e.End, place.Key(name), object.Size, skipAdvice)
-			}
+		switch name := listing.Unreadable(e.Entry); {
+		case name == "" || e.Shown.Intersect(r).Len() == 0:
+		case j.Reader.SkipGaps:
 			damaged = append(damaged, e.Shown)
-			break
+		default:
+			return nil, fmt.Errorf("%s is %w at offsets [%d, %d): %s is missing, or does not have %d bytes; %s",
+				partition, manifest.ErrDamaged, e.Shown.First, e.End, partition.Key(name), e.Objects()[name].Size, skipAdvice)
 		}
 	}
 	return damaged, nil

@@ -1,5 +1,3 @@
-// Package archive reads an archive: it serves batches by offset and by time,
-// describes what is there, and checks it.
 package archive
 
 import (
@@ -14,21 +12,24 @@ import (
 )
 
 const (
-	// surveyors is how many partitions are read at once.
-	surveyors = 8
+	// parallelPartitions is how many partitions are read at once.
+	parallelPartitions = 8
 	// reloads is how often a manifest that changes under a reader is read again.
 	reloads = 5
 )
 
-// survey yields, in order, what look makes of each partition of topics.
-func survey[T any](ctx context.Context, a *manifest.Archive, topics []manifest.Topic, look func(context.Context, *manifest.Topic, *manifest.Partition) T) iter.Seq[T] {
-	return surveyShard(ctx, a, topics, shard.Shard{}, look)
+// mapPartitions yields, in order, what visit makes of each partition of topics.
+func mapPartitions[T any](
+	ctx context.Context, a *manifest.Archive, topics []manifest.Topic,
+	visit func(context.Context, *manifest.Topic, *manifest.Partition) T,
+) iter.Seq[T] {
+	return mapShard(ctx, a, topics, shard.Shard{}, visit)
 }
 
-// surveyShard is survey for the partitions of one shard.
-func surveyShard[T any](
+// mapShard is mapPartitions for the partitions of one shard.
+func mapShard[T any](
 	ctx context.Context, a *manifest.Archive, topics []manifest.Topic, part shard.Shard,
-	look func(context.Context, *manifest.Topic, *manifest.Partition) T,
+	visit func(context.Context, *manifest.Topic, *manifest.Partition) T,
 ) iter.Seq[T] {
 	return func(yield func(T) bool) {
 		var workers sync.WaitGroup
@@ -42,8 +43,9 @@ func surveyShard[T any](
 					continue
 				}
 				result := make(chan T, 1)
-				workers.Go(func() { result <- look(ctx, &topics[i], a.Partition(topics[i].Partition(index))) })
-				if pending = append(pending, result); len(pending) < surveyors {
+				workers.Go(func() { result <- visit(ctx, &topics[i], a.Partition(topics[i].Partition(index))) })
+				pending = append(pending, result)
+				if len(pending) < parallelPartitions {
 					continue
 				}
 				if !yield(<-pending[0]) {
@@ -63,10 +65,10 @@ func surveyShard[T any](
 // withManifest calls read with the partition's manifest, or not at all if it
 // was never archived. A commit can remove what an earlier manifest named, so read runs
 // again if it finds something gone and the manifest has changed.
-func withManifest(ctx context.Context, place *manifest.Partition, read func(*manifest.Manifest) error) error {
-	m, err := place.Load(ctx)
+func withManifest(ctx context.Context, partition *manifest.Partition, read func(*manifest.Manifest) error) error {
+	m, err := partition.Load(ctx)
 	if errors.Is(err, store.ErrNotFound) {
-		return place.CheckAbsence(ctx)
+		return partition.CheckAbsence(ctx)
 	}
 	for attempt := 0; err == nil; attempt++ {
 		readErr := read(m)
@@ -74,16 +76,17 @@ func withManifest(ctx context.Context, place *manifest.Partition, read func(*man
 			return readErr
 		}
 		seen := m.Revision
-		if m, err = place.Load(ctx); err == nil && m.Revision == seen {
+		m, err = partition.Load(ctx)
+		if err == nil && m.Revision == seen {
 			return readErr
 		}
 	}
 	return err
 }
 
-// allEntries returns the partition's history, and what cuts took out of it.
-func allEntries(ctx context.Context, place *manifest.Partition, m *manifest.Manifest) (history, diverged []manifest.Entry, _ error) {
-	for e, err := range place.Entries(ctx, m, 0) {
+// allEntries returns the partition's history, and what truncations took out of it.
+func allEntries(ctx context.Context, partition *manifest.Partition, m *manifest.Manifest) (history, diverged []manifest.Entry, _ error) {
+	for e, err := range partition.Entries(ctx, m, 0) {
 		if err != nil {
 			return nil, nil, err
 		}
@@ -91,7 +94,7 @@ func allEntries(ctx context.Context, place *manifest.Partition, m *manifest.Mani
 	}
 	for _, d := range m.Diverged {
 		for _, page := range d.Pages {
-			entries, err := place.ReadPage(ctx, page)
+			entries, err := partition.ReadPage(ctx, page)
 			if err != nil {
 				return nil, nil, err
 			}

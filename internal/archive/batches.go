@@ -1,0 +1,219 @@
+package archive
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"iter"
+	"slices"
+	"sort"
+
+	"github.com/sediment-kafka/sediment/internal/segment"
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+const scanFetchBytes = 1 << 20
+
+// Scan says which batches [Reader.Batches] yields.
+type Scan struct {
+	Partition layout.Partition
+	manifest.Range
+	// Entries are from [Reader.Served]. Only their markers count, so that a scan
+	// gives the same batches again after the archive has grown.
+	Entries []Served
+	// Gaps are left out, and lose the transactions that reach them, even once they are filled.
+	Gaps []manifest.Range
+	// Damaged are left out. An unreadable .txn object among them counts as a gap.
+	Damaged []manifest.Range
+	// Uncommitted also yields the batches of transactions that are aborted, open or lost.
+	Uncommitted bool
+	// OnRead, if set, is told of each count of bytes that has been read.
+	OnRead func(bytes int64)
+}
+
+// Batch is a whole, checked batch. Its bytes are shared: do not change them.
+type Batch struct {
+	segment.Batch
+	// Wanted is those of its offsets that the scan asks for.
+	Wanted manifest.Range
+	TxnEnd
+}
+
+// EntryError is an [ErrDamaged] that ends a scan. A later scan can list the offsets as damaged.
+type EntryError struct {
+	// Range is what the damaged entry shows. It may lie past the scan, if it has a marker.
+	manifest.Range
+	// Offset is the first of those that the scan could not use.
+	Offset int64
+	Err    error
+}
+
+func (e *EntryError) Error() string { return e.Err.Error() }
+func (e *EntryError) Unwrap() error { return e.Err }
+
+// entryError blames e from an offset on, unless err is a failure that may pass.
+func entryError(e Served, offset int64, err error) error {
+	if _, blamed := errors.AsType[*EntryError](err); blamed || !errors.Is(err, ErrDamaged) {
+		return err
+	}
+	return &EntryError{e.Shown, offset, err}
+}
+
+func contains(ranges []manifest.Range, offset int64) bool {
+	return slices.ContainsFunc(ranges, func(r manifest.Range) bool { return r.First <= offset && offset < r.End })
+}
+
+// Batches yields a partition's committed batches in order, transaction markers
+// included, and ends at an error. Unlike [Reader.Fetch] it reads past an open transaction.
+func (r *Reader) Batches(ctx context.Context, scan Scan) iter.Seq2[Batch, error] {
+	return func(yield func(Batch, error) bool) {
+		v := view{reader: r, partition: r.archive.Partition(scan.Partition)}
+		for i, e := range scan.Entries {
+			wanted := e.Shown.Intersect(scan.Range)
+			if wanted.Len() == 0 || contains(scan.Gaps, wanted.First) {
+				continue
+			}
+			s := entryScan{Scan: scan, view: v, entry: e, later: scan.Entries[i+1:]}
+			more, err := true, error(nil)
+			switch {
+			case e.Kind == manifest.Data:
+				more, err = s.run(ctx, wanted, func(b Batch) bool { return yield(b, nil) })
+			case e.Kind == manifest.Gap && !r.options.SkipGaps:
+				err = gapError(v.partition, e.Range)
+			}
+			if err != nil {
+				yield(Batch{}, err)
+			}
+			if err != nil || !more {
+				return
+			}
+		}
+	}
+}
+
+// entryScan is the part of a scan that reads one entry.
+type entryScan struct {
+	Scan
+	view  view
+	entry Served
+	later []Served
+
+	// These are by producer, and are filled when first needed.
+	aborted  map[int64][]manifest.AbortedTransaction
+	openFrom map[int64]int64
+	ends     map[int64]TxnEnd
+}
+
+// run reports false if yield did.
+func (s *entryScan) run(ctx context.Context, wanted manifest.Range, yield func(Batch) bool) (more bool, _ error) {
+	for offset := wanted.First; offset < wanted.End && !contains(s.Damaged, offset); {
+		// The reader serves from its cache even after the context has ended.
+		if err := ctx.Err(); err != nil {
+			return false, err
+		}
+		fetched, err := s.view.reader.Fetch(ctx, s.Partition, offset, scanFetchBytes, false)
+		if err != nil {
+			return false, entryError(s.entry, offset, err)
+		}
+		if fetched.Next <= offset {
+			return false, fmt.Errorf("the archive no longer has offset %d of %s", offset, s.view.partition)
+		}
+		for b := range segment.Split(fetched.Batches, offset) {
+			if b.First >= wanted.End || contains(s.Damaged, max(b.First, offset)) {
+				return true, nil
+			}
+			offsets := wanted.Intersect(manifest.Range{First: b.First, End: b.End})
+			end, err := s.txnEnd(ctx, b)
+			if err != nil {
+				return false, entryError(s.entry, offsets.First, err)
+			}
+			if (end.Outcome == TxnCommitted || s.Uncommitted) && !yield(Batch{b, offsets, end}) {
+				return false, nil
+			}
+		}
+		if s.OnRead != nil {
+			s.OnRead(int64(len(fetched.Batches)))
+		}
+		offset = fetched.Next
+	}
+	return true, nil
+}
+
+func (s *entryScan) txnEnd(ctx context.Context, b segment.Batch) (TxnEnd, error) {
+	if !b.Transactional || b.IsControl() {
+		return TxnEnd{TxnCommitted, segment.None}, nil
+	}
+	if err := s.indexTransactions(ctx); err != nil {
+		return TxnEnd{}, err
+	}
+	producer, _ := b.Producer()
+	aborts := s.aborted[producer]
+	i := sort.Search(len(aborts), func(i int) bool { return aborts[i].Marker > b.First })
+	if i < len(aborts) && aborts[i].First <= b.First {
+		return TxnEnd{TxnAborted, segment.None}, nil
+	}
+	if first, open := s.openFrom[producer]; !open || b.First < first {
+		return TxnEnd{TxnCommitted, segment.None}, nil
+	}
+	if _, known := s.ends[producer]; !known {
+		// One at a time, so that only damage which the scan depends on stops it.
+		load := func(e Served) (manifest.Transactions, error) { return s.laterTransactions(ctx, e) }
+		ends, err := followTransactions(s.entry, []int64{producer}, s.laterEntries, load)
+		if errors.Is(err, errMarkersLost) {
+			ends, err = map[int64]TxnEnd{producer: {TxnLost, segment.None}}, nil
+		}
+		if err != nil {
+			return TxnEnd{}, err
+		}
+		s.ends[producer] = cmp.Or(ends[producer], TxnEnd{TxnOpen, segment.None})
+	}
+	return s.ends[producer], nil
+}
+
+func (s *entryScan) indexTransactions(ctx context.Context) error {
+	if s.ends != nil {
+		return nil
+	}
+	t, err := s.transactions(ctx, s.entry)
+	s.aborted, s.openFrom, s.ends = map[int64][]manifest.AbortedTransaction{}, map[int64]int64{}, map[int64]TxnEnd{}
+	for _, a := range t.Aborted {
+		s.aborted[a.Producer] = append(s.aborted[a.Producer], a)
+	}
+	for _, o := range t.Open {
+		s.openFrom[o.Producer] = o.First
+	}
+	return err
+}
+
+func (s *entryScan) laterEntries(yield func(Served, error) bool) {
+	for _, e := range s.later {
+		if contains(s.Gaps, e.Shown.First) {
+			e.Kind = manifest.Gap
+		}
+		if !yield(e, nil) {
+			return
+		}
+	}
+}
+
+var errMarkersLost = errors.New("the markers of an entry that is left out cannot be read")
+
+func (s *entryScan) laterTransactions(ctx context.Context, e Served) (manifest.Transactions, error) {
+	t, err := s.transactions(ctx, e)
+	if errors.Is(err, ErrDamaged) && contains(s.Damaged, e.End-1) {
+		return t, errMarkersLost
+	}
+	return t, entryError(e, e.Shown.First, err)
+}
+
+// transactions takes a missing object for damage, since the scan's entries are fixed.
+func (s *entryScan) transactions(ctx context.Context, e Served) (manifest.Transactions, error) {
+	t, err := s.view.transactions(ctx, e.Entry)
+	if errors.Is(err, store.ErrNotFound) {
+		err = fmt.Errorf("%s is %w: %w", s.view.partition, ErrDamaged, err)
+	}
+	return t, err
+}

@@ -1,0 +1,72 @@
+// Package entry is the only code that reads or writes the bytes of an entry. It
+// writes an entry's objects from a stream of batches, opens them as plain files,
+// and verifies them.
+package entry
+
+import (
+	"errors"
+	"io"
+
+	"github.com/sediment-kafka/sediment/internal/segment"
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+// Batches is a run of a log's batches, which are checked as they are read.
+type Batches struct {
+	*segment.Scanner
+	transactions manifest.TransactionRecorder
+}
+
+// Scan returns the batches of file that have the offsets r.
+func Scan(file segment.File, r manifest.Range) (*Batches, error) {
+	b := &Batches{}
+	var err error
+	b.Scanner, err = file.Scan(r.First, r.End, &b.transactions)
+	return b, err
+}
+
+// Discard reads the batches only to check and describe them. onRead is told of each count of bytes.
+func (b *Batches) Discard(onRead func(bytes int64)) error {
+	for buffer := make([]byte, min(b.Limit(), streamBuffer)); ; {
+		n, err := b.Read(buffer)
+		onRead(int64(n))
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// Describe returns the entry that the batches make once they have all been
+// read, without its times, and the objects to go with its .log.
+func (b *Batches) Describe(stem string) (Written, Indexes, error) {
+	summary, _ := b.Result()
+	transactions := b.transactions.Transactions()
+	e, indexes, err := Describe(stem, summary, transactions)
+	return Written{e, transactions, b.transactions.Markers()}, indexes, err
+}
+
+// Describe returns the entry for a .log that was scanned whole, without its times, and the objects to go with it.
+func Describe(stem string, s segment.Summary, t manifest.Transactions) (manifest.Entry, Indexes, error) {
+	txn, err := t.Encode()
+	if err != nil {
+		return manifest.Entry{}, nil, err
+	}
+	e := manifest.Entry{
+		Range: manifest.Range{First: s.First, End: s.End}, Kind: manifest.Data, Stem: stem,
+		Log:   manifest.Object{Size: s.Size, CRC32C: s.CRC32C},
+		Index: manifest.Describe(s.Index), TimeIndex: manifest.Describe(s.TimeIndex), Txn: manifest.Describe(txn),
+		Records: s.Records, FirstTimestamp: s.FirstTime, MaxTimestamp: s.MaxTime,
+	}
+	for _, epoch := range s.Epochs {
+		e.Epochs = append(e.Epochs, manifest.Epoch(epoch))
+	}
+	indexes := Indexes{stem + layout.IndexSuffix: s.Index, stem + layout.TimeIndexSuffix: s.TimeIndex}
+	if txn != nil {
+		indexes[stem+layout.TxnSuffix] = txn
+	}
+	return e, indexes, nil
+}
