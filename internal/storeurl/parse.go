@@ -26,7 +26,8 @@ var (
 	plainName        = regexp.MustCompile(`^[\w.-]+$`)
 	resourceName     = regexp.MustCompile(`^[\w.:/-]+$`)
 
-	errScheme      = errors.New("it must start with s3://, azblob://, gs:// or file://, or be a path (write ./a:b for one with a colon)")
+	errScheme = errors.New("it must start with s3://, azblob://, gs:// or file://, " +
+		"or be a path (write ./a:b for one with a colon)")
 	errCredentials = errors.New("credentials belong in the environment or a credentials_file, not in the URL")
 )
 

@@ -35,7 +35,8 @@ func (s *service) Unfinished(ctx context.Context, query remote.Query) (remote.Pa
 func (s *service) Abort(ctx context.Context, upload store.Upload) error {
 	client := s.client.Get().NewBlockBlobClient(upload.Key)
 	_, err := client.CommitBlockList(ctx, nil, &blockblob.CommitBlockListOptions{
-		HTTPHeaders: &blob.HTTPHeaders{BlobContentType: new(abortedType)}, AccessConditions: ifVersion(store.Absent), CPKScopeInfo: s.scope,
+		HTTPHeaders:      &blob.HTTPHeaders{BlobContentType: new(abortedType)},
+		AccessConditions: ifVersion(store.Absent), CPKScopeInfo: s.scope,
 	})
 	err = translate(err)
 	if err != nil && !errors.Is(err, store.ErrConflict) {

@@ -88,7 +88,8 @@ func TestPruningNeverFailsAPut(t *testing.T) {
 		key := fmt.Sprintf("a/b/c/%d", writer)
 		writers.Go(func() (err error) {
 			for i := 0; i < 200 && err == nil; i++ {
-				if err = put(t, s, key); err == nil {
+				err = put(t, s, key)
+				if err == nil {
 					err = s.Delete(t.Context(), key)
 				}
 			}

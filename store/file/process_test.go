@@ -69,7 +69,8 @@ func count(ctx context.Context, s store.Store) error {
 			return err
 		}
 		n, _ := strconv.Atoi(string(data))
-		if _, err = s.PutIf(ctx, "counter", []byte(strconv.Itoa(n+1)), version); err == nil {
+		_, err = s.PutIf(ctx, "counter", []byte(strconv.Itoa(n+1)), version)
+		if err == nil {
 			done++
 		} else if !errors.Is(err, store.ErrConflict) {
 			return err

@@ -37,7 +37,8 @@ func TestAQuotaThatRefusesAWriteCreatesTheReserve(t *testing.T) {
 
 	least := reserveSlices
 	require.NoError(t, r.writeWith(t.Context(), func() error {
-		if least = min(least, r.slices()); least > reserveSlices-3 {
+		least = min(least, r.slices())
+		if least > reserveSlices-3 {
 			return syscall.EDQUOT
 		}
 		return nil

@@ -18,7 +18,8 @@ import (
 	"github.com/sediment-kafka/sediment/store/internal/remote"
 )
 
-const credentialsHint = "credentials_file, GOOGLE_APPLICATION_CREDENTIALS or the workload's service account, and its role on the bucket"
+const credentialsHint = "credentials_file, GOOGLE_APPLICATION_CREDENTIALS " +
+	"or the workload's service account, and its role on the bucket"
 
 // identity sends requests under one set of credentials.
 type identity struct {

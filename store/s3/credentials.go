@@ -19,7 +19,8 @@ import (
 const (
 	defaultProfile     = "default"
 	credentialsTimeout = 10 * time.Second
-	credentialsHint    = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, or credentials_file, the profile or the role, and its permissions on the bucket"
+	credentialsHint    = "AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, " +
+		"or credentials_file, the profile or the role, and its permissions on the bucket"
 )
 
 // loadSettings asks the SDK, and adds to c the files that the SDK has read, so
@@ -62,7 +63,8 @@ func fileOf(found aws.Credentials) string {
 		return ""
 	}
 	keys, err := parseKeys(string(content), profile())
-	if err != nil || keys.AccessKeyID != found.AccessKeyID || keys.SecretAccessKey != found.SecretAccessKey || keys.SessionToken != found.SessionToken {
+	if err != nil || keys.AccessKeyID != found.AccessKeyID ||
+		keys.SecretAccessKey != found.SecretAccessKey || keys.SessionToken != found.SessionToken {
 		return ""
 	}
 	return path
@@ -82,7 +84,8 @@ func parseKeys(content, profile string) (aws.Credentials, error) {
 			chosen = strings.TrimPrefix(strings.TrimSpace(section), "profile ") == profile
 		}
 		name, value, _ := strings.Cut(line, "=")
-		if value = strings.Trim(strings.TrimSpace(value), `"'`); !chosen {
+		value = strings.Trim(strings.TrimSpace(value), `"'`)
+		if !chosen {
 			continue
 		}
 		switch strings.ToLower(strings.TrimSpace(name)) {

@@ -44,7 +44,8 @@ func ruleCovers(rule types.LifecycleRule, prefix string) (all, some bool) {
 	if rule.Status != types.ExpirationStatusEnabled || filter.Tag != nil || len(and.Tags) > 0 {
 		return false, false
 	}
-	all, some = remote.RuleCovers(aws.ToString(cmp.Or(filter.Prefix, and.Prefix, rule.Prefix)), prefix) //nolint:staticcheck // old rules have only this prefix
+	rulePrefix := cmp.Or(filter.Prefix, and.Prefix, rule.Prefix) //nolint:staticcheck // old rules have only this prefix
+	all, some = remote.RuleCovers(aws.ToString(rulePrefix), prefix)
 	size := cmp.Or(filter.ObjectSizeGreaterThan, filter.ObjectSizeLessThan, and.ObjectSizeGreaterThan, and.ObjectSizeLessThan)
 	return all && size == nil, some
 }
@@ -57,7 +58,8 @@ func expiresVersions(rule types.LifecycleRule) bool {
 
 func removes(rule types.LifecycleRule) bool {
 	e := rule.Expiration
-	return e != nil && (aws.ToInt32(e.Days) > 0 || e.Date != nil) || slices.ContainsFunc(rule.Transitions, func(t types.Transition) bool {
+	expires := e != nil && (aws.ToInt32(e.Days) > 0 || e.Date != nil)
+	return expires || slices.ContainsFunc(rule.Transitions, func(t types.Transition) bool {
 		return t.StorageClass == types.TransitionStorageClassGlacier || t.StorageClass == types.TransitionStorageClassDeepArchive
 	})
 }

@@ -30,7 +30,8 @@ func (r *harness) sediment(flags ...string) copier {
 }
 
 func (r *harness) s5cmd(ctx context.Context, d *logDir, to destination) (cost, error) {
-	return r.upload(ctx, d, to, len(d.files), r.tool("s5cmd"), "--endpoint-url", to.endpoint, "cp", d.path+"/*/0*", "s3://"+to.path()+"/")
+	return r.upload(ctx, d, to, len(d.files),
+		r.tool("s5cmd"), "--endpoint-url", to.endpoint, "cp", d.path+"/*/0*", "s3://"+to.path()+"/")
 }
 
 func (r *harness) rclone(ctx context.Context, d *logDir, to destination) (cost, error) {

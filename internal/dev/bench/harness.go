@@ -36,14 +36,17 @@ type harness struct {
 
 func newHarness(ctx context.Context, o options) (_ *harness, err error) {
 	r := &harness{options: o}
-	if err = r.findPrograms(); err != nil {
+	err = r.findPrograms()
+	if err != nil {
 		return nil, err
 	}
-	if r.dir, err = os.MkdirTemp("", "sediment-bench-"); err != nil {
+	r.dir, err = os.MkdirTemp("", "sediment-bench-")
+	if err != nil {
 		return nil, err
 	}
 	r.onCleanup(func() { _ = os.RemoveAll(r.dir) })
-	if err = r.prepare(ctx); err != nil {
+	err = r.prepare(ctx)
+	if err != nil {
 		r.close()
 		return nil, err
 	}
@@ -68,7 +71,8 @@ func (r *harness) findPrograms() (err error) {
 		return errors.New("-sediment names no program")
 	}
 	r.binary = r.binaries[0]
-	if r.tools, err = filepath.Abs(".tools"); err != nil {
+	r.tools, err = filepath.Abs(".tools")
+	if err != nil {
 		return err
 	}
 	r.self, err = os.Executable()
@@ -76,7 +80,8 @@ func (r *harness) findPrograms() (err error) {
 }
 
 func (r *harness) prepare(ctx context.Context) (err error) {
-	if r.identity, err = (testenv.Identity{}).IssueInto(r.dir, "bench"); err != nil {
+	r.identity, err = (testenv.Identity{}).IssueInto(r.dir, "bench")
+	if err != nil {
 		return err
 	}
 	// All the programs are in Go, which takes its roots from these two.

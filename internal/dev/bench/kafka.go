@@ -74,7 +74,8 @@ func produceSteadily(ctx context.Context, client *kgo.Client, topic string, d ti
 		answers.Add(1)
 		client.Produce(ctx, &kgo.Record{Topic: topic, Value: value}, func(_ *kgo.Record, err error) {
 			defer answers.Done()
-			if took[i] = time.Since(sent).Seconds() * 1000; err != nil {
+			took[i] = time.Since(sent).Seconds() * 1000
+			if err != nil {
 				fail(err)
 			}
 		})

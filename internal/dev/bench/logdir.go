@@ -54,7 +54,8 @@ type logDir struct {
 // newLogDir leaves the files in the page cache, and written back.
 func (r *harness) newLogDir(s shape) (d *logDir, err error) {
 	d = &logDir{shape: s}
-	if d.path, err = r.newDir("logs"); err != nil {
+	d.path, err = r.newDir("logs")
+	if err != nil {
 		return nil, err
 	}
 	checkpoint := fmt.Sprintf("0\n%d\n", s.partitions)
@@ -76,7 +77,8 @@ func (d *logDir) writePartition(name string, s shape) (end int64, err error) {
 		return 0, err
 	}
 	for range s.segments {
-		if end, err = d.writeSegment(fmt.Sprintf("%s/%020d", name, end), end, s.segmentMiB*mib); err != nil {
+		end, err = d.writeSegment(fmt.Sprintf("%s/%020d", name, end), end, s.segmentMiB*mib)
+		if err != nil {
 			return 0, err
 		}
 	}

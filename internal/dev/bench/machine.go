@@ -32,7 +32,8 @@ func (r *harness) describe(ctx context.Context) string {
 		find(`^([\d.]+)`, contents("/proc/sys/kernel/osrelease")), fileSystem(r.dir), find(`^(\S+)`, contents("/proc/loadavg")),
 		find(`version (\S+)`, output(r.binary, "--version")), runtime.Version(),
 		r.packageVersion("s5cmd"), r.packageVersion("rclone"),
-		find(`(\d{4}-\d\d-\d\d)`, output(r.tool("minio"), "--version")), r.kafkaVersion(), find(`version "(.*?)"`, output("java", "-version")), r.repeats)
+		find(`(\d{4}-\d\d-\d\d)`, output(r.tool("minio"), "--version")), r.kafkaVersion(),
+		find(`version "(.*?)"`, output("java", "-version")), r.repeats)
 }
 
 // contents returns a file's text, or none.
@@ -52,7 +53,10 @@ func find(pattern, text string) string {
 func fileSystem(dir string) string {
 	var stat unix.Statfs_t
 	_ = unix.Statfs(dir, &stat) // It is then unknown.
-	names := map[uint32]string{unix.EXT4_SUPER_MAGIC: "ext4", unix.XFS_SUPER_MAGIC: "XFS", unix.BTRFS_SUPER_MAGIC: "Btrfs", unix.TMPFS_MAGIC: "tmpfs", unix.OVERLAYFS_SUPER_MAGIC: "overlayfs"}
+	names := map[uint32]string{
+		unix.EXT4_SUPER_MAGIC: "ext4", unix.XFS_SUPER_MAGIC: "XFS", unix.BTRFS_SUPER_MAGIC: "Btrfs",
+		unix.TMPFS_MAGIC: "tmpfs", unix.OVERLAYFS_SUPER_MAGIC: "overlayfs",
+	}
 	if name, ok := names[uint32(stat.Type)]; ok {
 		return name
 	}

@@ -66,8 +66,9 @@ func (r *harness) start(ctx context.Context, dir string, stdout io.Writer, args 
 		if err := p.cmd.Wait(); err != nil {
 			p.err = fmt.Errorf("%s: %w\n%s", p, err, p.logTail())
 		}
-		p.cost.wall, p.cost.cpu = time.Since(began), p.cmd.ProcessState.UserTime()+p.cmd.ProcessState.SystemTime()
-		r.trace("%.150s\n\t%.2f s, user %.2f s, system %.2f s", p, p.cost.wall.Seconds(), p.cmd.ProcessState.UserTime().Seconds(), p.cmd.ProcessState.SystemTime().Seconds())
+		user, system := p.cmd.ProcessState.UserTime(), p.cmd.ProcessState.SystemTime()
+		p.cost.wall, p.cost.cpu = time.Since(began), user+system
+		r.trace("%.150s\n\t%.2f s, user %.2f s, system %.2f s", p, p.cost.wall.Seconds(), user.Seconds(), system.Seconds())
 		end(fmt.Errorf("%s ended with %s\n%s", p, p.cmd.ProcessState, p.logTail()))
 	}()
 	r.onCleanup(func() {

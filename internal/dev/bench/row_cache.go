@@ -27,11 +27,13 @@ func (r *harness) cacheRow(ctx context.Context) ([]line, error) {
 		if err := d.eachFile(c.prepare); err != nil {
 			return nil, err
 		}
-		if left[i], err = r.residentAfter(ctx, c.upload, d, c.before); err != nil {
+		left[i], err = r.residentAfter(ctx, c.upload, d, c.before)
+		if err != nil {
 			return nil, err
 		}
 	}
-	cold := line{what: "files in the page cache after a cold backfill", ours: percent.of(left[0]), theirs: "s5cmd: " + percent.of(left[1])}
+	cold := line{what: "files in the page cache after a cold backfill", ours: percent.of(left[0])}
+	cold = cold.beside("s5cmd: " + percent.of(left[1]))
 	warm := line{what: "after a warm one", ours: percent.of(left[2])}
 	return []line{cold.withTarget("< 5%", left[0] < 5), warm.withTarget("100%", left[2] == 100)}, nil
 }
@@ -43,7 +45,8 @@ func (r *harness) residentAfter(ctx context.Context, upload copier, d *logDir, b
 		return 0, err
 	}
 	if share != before {
-		return 0, fmt.Errorf("%.2f%% of the files is cached at the start, not %.0f%%; TMPDIR must be on a disk, and memory to spare", share, before)
+		return 0, fmt.Errorf("%.2f%% of the files is cached at the start, not %.0f%%; TMPDIR must be on a disk, and memory to spare",
+			share, before)
 	}
 	if _, err := upload(ctx, d, r.newDestination(r.minio)); err != nil {
 		return 0, err
@@ -112,7 +115,9 @@ func mincore(file *os.File) ([]byte, error) {
 	}
 	defer func() { _ = unix.Munmap(mapped) }()
 	pages := make([]byte, (len(mapped)-1)/os.Getpagesize()+1)
-	if _, _, errno := unix.Syscall(unix.SYS_MINCORE, uintptr(unsafe.Pointer(&mapped[0])), uintptr(len(mapped)), uintptr(unsafe.Pointer(&pages[0]))); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_MINCORE,
+		uintptr(unsafe.Pointer(&mapped[0])), uintptr(len(mapped)), uintptr(unsafe.Pointer(&pages[0])))
+	if errno != 0 {
 		return nil, errno
 	}
 	return pages, nil

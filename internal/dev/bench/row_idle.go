@@ -94,7 +94,8 @@ func (r *harness) watchIdle(ctx context.Context, c *testenv.Cluster, blocks int,
 	if err != nil {
 		return idle, err
 	}
-	if err := errors.Join(a.await("partitions_led", blocks*idleBlock), a.await("archived_entries_total", blocks*idleArchived)); err != nil {
+	err = errors.Join(a.await("partitions_led", blocks*idleBlock), a.await("archived_entries_total", blocks*idleArchived))
+	if err != nil {
 		return idle, err
 	}
 	idle.startSeconds = time.Since(began).Seconds()

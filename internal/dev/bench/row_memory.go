@@ -70,7 +70,8 @@ func (r *harness) stalledBackfill(ctx context.Context, d *logDir, to destination
 		return l.stall(ctx, stallTime)
 	})
 	group.Go(func() (err error) {
-		if c, err = r.sediment()(ctx, d, to.through(l)); err == nil && c.wall < stallTime {
+		c, err = r.sediment()(ctx, d, to.through(l))
+		if err == nil && c.wall < stallTime {
 			err = errors.New("the backfill ended before the stall did")
 		}
 		return err

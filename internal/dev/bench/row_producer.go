@@ -73,7 +73,8 @@ func (r *harness) producePhase(ctx context.Context, c *testenv.Cluster, s *serve
 	}
 	var a *agent
 	if s != nil {
-		if a, err = r.startAgent(ctx, c, r.newDestination(s)); err != nil {
+		a, err = r.startAgent(ctx, c, r.newDestination(s))
+		if err != nil {
 			return p, err
 		}
 		if err := a.await("partitions_led", 1); err != nil {

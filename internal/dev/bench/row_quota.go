@@ -30,11 +30,15 @@ func (r *harness) quotaRow(ctx context.Context) ([]line, error) {
 	if err := errors.Join(upErr, downErr); err != nil {
 		return nil, err
 	}
-	upload, err := quotaLine("`upload_rate`", &up.sent, func() (cost, error) { return r.sediment("--upload-rate", rate)(ctx, d, at.through(up)) })
+	upload, err := quotaLine("`upload_rate`", &up.sent, func() (cost, error) {
+		return r.sediment("--upload-rate", rate)(ctx, d, at.through(up))
+	})
 	if err != nil {
 		return nil, err
 	}
-	read, err := quotaLine("`read_rate`", &down.received, func() (cost, error) { return r.consume(ctx, d, at.through(down), "--read-rate", rate) })
+	read, err := quotaLine("`read_rate`", &down.received, func() (cost, error) {
+		return r.consume(ctx, d, at.through(down), "--read-rate", rate)
+	})
 	if err != nil {
 		return []line{upload}, err
 	}

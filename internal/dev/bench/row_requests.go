@@ -21,7 +21,8 @@ func (r *harness) requestsRow(ctx context.Context) ([]line, error) {
 		segments(1, 1, 128), segments(1, 2, 128), segments(1, 1, 1), segments(1, 129, 1), segments(21, 1, 1),
 	} {
 		var err error
-		if runs[i], err = r.countRequests(ctx, files); err != nil {
+		runs[i], err = r.countRequests(ctx, files)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -51,10 +52,12 @@ func (r *harness) countRequests(ctx context.Context, files shape) (counts reques
 			return err
 		}
 	}
-	if counts.write, err = r.minio.requestsOf(ctx, command("backfill", "--log-dir", d.path)); err != nil {
+	counts.write, err = r.minio.requestsOf(ctx, command("backfill", "--log-dir", d.path))
+	if err != nil {
 		return counts, err
 	}
-	if counts.sweep, err = r.minio.requestsOf(ctx, command("gc")); err != nil {
+	counts.sweep, err = r.minio.requestsOf(ctx, command("gc"))
+	if err != nil {
 		return counts, err
 	}
 	counts.read, err = r.minio.requestsOf(ctx, func() error {

@@ -76,8 +76,9 @@ func (r *harness) rollRow(ctx context.Context) ([]line, error) {
 	if err := group.Wait(); err != nil {
 		return nil, err
 	}
+	what := fmt.Sprintf("roll to commit, p99 of %d segments of 1 MiB", rolls)
 	return []line{
-		figure(fmt.Sprintf("roll to commit, p99 of %d segments of 1 MiB", rolls), seconds, p99(waits)).withTarget("< 1 s", p99(waits) < 1),
+		figure(what, seconds, p99(waits)).withTarget("< 1 s", p99(waits) < 1),
 		figure("median", seconds, median(waits)),
 	}, nil
 }
@@ -91,7 +92,8 @@ func watchRolls(ctx context.Context, files *fsnotify.Watcher, seen chan<- roll) 
 		case err := <-files.Errors:
 			return err
 		case event := <-files.Events:
-			if end, err := strconv.ParseInt(strings.TrimSuffix(filepath.Base(event.Name), ".log"), 10, 64); err == nil && event.Has(fsnotify.Create) {
+			end, err := strconv.ParseInt(strings.TrimSuffix(filepath.Base(event.Name), ".log"), 10, 64)
+			if err == nil && event.Has(fsnotify.Create) {
 				seen <- roll{time.Now(), end}
 				n++
 			}
@@ -113,7 +115,8 @@ func awaitCommits(ctx context.Context, at destination, seen <-chan roll) (waits 
 			if err := sleep(ctx, manifestPoll); err != nil {
 				return nil, err
 			}
-			if end, err = reader.end(ctx); err != nil && !errors.Is(err, store.ErrNotFound) {
+			end, err = reader.end(ctx)
+			if err != nil && !errors.Is(err, store.ErrNotFound) {
 				return nil, err
 			}
 		}

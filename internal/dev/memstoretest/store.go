@@ -114,7 +114,8 @@ func (s *Store) get(ctx context.Context, op Op, key string) (o object, err error
 	err = s.request(ctx, op, []string{key}, func() error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if o = s.objects[key]; o.version == store.Absent {
+		o = s.objects[key]
+		if o.version == store.Absent {
 			return store.ErrNotFound
 		}
 		return nil
@@ -185,7 +186,8 @@ func (s *Store) Now(ctx context.Context) (now time.Time, err error) {
 	err = s.request(ctx, Now, []string{""}, func() error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
-		if now = s.now; now.IsZero() {
+		now = s.now
+		if now.IsZero() {
 			now = time.Now()
 		}
 		return nil
