@@ -63,23 +63,14 @@ func mapShard[T any](
 }
 
 // withManifest calls read with the partition's manifest, or not at all if it
-// was never archived. A commit can remove what an earlier manifest named, so read runs
-// again if it finds something gone and the manifest has changed.
+// was never archived. read may run several times, as in [manifest.Partition.Reread].
 func withManifest(ctx context.Context, partition *manifest.Partition, read func(*manifest.Manifest) error) error {
 	m, err := partition.Load(ctx)
 	if errors.Is(err, store.ErrNotFound) {
 		return partition.CheckAbsence(ctx)
 	}
-	for attempt := 0; err == nil; attempt++ {
-		readErr := read(m)
-		if !errors.Is(readErr, store.ErrNotFound) || attempt == reloads {
-			return readErr
-		}
-		seen := m.Revision
-		m, err = partition.Load(ctx)
-		if err == nil && m.Revision == seen {
-			return readErr
-		}
+	if err == nil {
+		_, err = partition.Reread(ctx, m, read)
 	}
 	return err
 }

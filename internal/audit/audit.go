@@ -16,9 +16,6 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// reloads is how often a manifest is read again because a commit replaced one of its pages.
-const reloads = 5
-
 // Audit is one listing of a partition, compared with its manifest.
 type Audit struct {
 	Listing
@@ -71,20 +68,11 @@ func (a *Audit) Follow(ctx context.Context, m *manifest.Manifest) error {
 	if a.Manifest != nil && a.Manifest.Revision == m.Revision && a.Manifest.Generation == m.Generation {
 		return nil
 	}
-	for attempt := 0; ; attempt++ {
-		err := a.read(ctx, m)
-		if !errors.Is(err, store.ErrNotFound) || attempt == reloads {
-			return err
-		}
-		later, loadErr := a.Place.Load(ctx)
-		if loadErr != nil {
-			return loadErr
-		}
-		if later.Revision == m.Revision {
-			return fmt.Errorf("%s is %w: a page is missing: %w; %w", a.Place, manifest.ErrDamaged, err, manifest.ErrNeedsRepair)
-		}
-		m = later
+	lost, err := a.Place.Reread(ctx, m, func(m *manifest.Manifest) error { return a.read(ctx, m) })
+	if lost {
+		return fmt.Errorf("%s is %w: a page is missing: %w; %w", a.Place, manifest.ErrDamaged, err, manifest.ErrNeedsRepair)
 	}
+	return err
 }
 
 func (a *Audit) read(ctx context.Context, m *manifest.Manifest) error {

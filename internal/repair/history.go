@@ -154,9 +154,8 @@ func (b *historyBuilder) fill(ctx context.Context, hole manifest.Range) error {
 func (b *historyBuilder) inTransaction() bool {
 	for _, s := range b.history[b.replayed:] {
 		b.open = slices.DeleteFunc(b.open, func(producer int64) bool {
-			marks := func(m manifest.Marker) bool { return m.Producer == producer }
-			return s.Kind == manifest.Gap || slices.Contains(s.Abandoned, producer) ||
-				slices.ContainsFunc(s.transactions.FirstMarkers, marks)
+			_, ended := s.EndsTransaction(producer, s.transactions)
+			return ended
 		})
 		for _, o := range s.transactions.Open {
 			b.open = append(b.open, o.Producer)
