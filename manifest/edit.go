@@ -63,7 +63,8 @@ func (e *Edit) Add(ctx context.Context, entry Entry, t Transactions) (gap Range,
 	if present, err := e.checkAdd(ctx, entry); present || err != nil {
 		return Range{}, err
 	}
-	if gap = between(e.span(), entry.Range); gap.Len() == 0 {
+	gap = between(e.span(), entry.Range)
+	if gap.Len() == 0 {
 		return Range{}, e.add(ctx, entry, t)
 	}
 	if err := e.add(ctx, Entry{Range: gap, Kind: Gap}, Transactions{}); err != nil {

@@ -122,7 +122,8 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 	// A revision that starts at the generation is unlike any that a reader remembers of a lost manifest.
 	next := Manifest{header: header{format}, Revision: b.Generation, LeaderEpoch: NoEpoch, EndEpoch: NoEpoch}
 	if r.base != nil {
-		if next = *r.base; next.Tombstone || b.Generation <= next.Generation {
+		next = *r.base
+		if next.Tombstone || b.Generation <= next.Generation {
 			return nil, fmt.Errorf("%w: generation %d cannot replace it", ErrStale, b.Generation)
 		}
 		next.Revision = max(next.Revision+1, b.Generation)

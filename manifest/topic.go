@@ -136,7 +136,8 @@ func (a *Archive) Topics(ctx context.Context, match func(name, id string) bool) 
 	readers.SetLimit(catalogReaders)
 	for i, t := range topics {
 		readers.Go(func() error {
-			if topics[i], unread[i] = a.Topic(ctx, t.Name, t.ID); unread[i] != nil {
+			topics[i], unread[i] = a.Topic(ctx, t.Name, t.ID)
+			if unread[i] != nil {
 				topics[i] = Topic{}
 			}
 			return ctx.Err()

@@ -29,7 +29,7 @@ func finishHelp(root *cobra.Command) {
 // returns nil to let the shell offer files.
 func completionOf(flag *pflag.Flag) cobra.CompletionFunc {
 	arg, _ := pflag.UnquoteUsage(flag)
-	switch text := config.Words(flag.Name); {
+	switch text := config.Choices(flag.Name); {
 	case text != nil:
 		return cobra.FixedCompletions(text, cobra.ShellCompDirectiveNoFileComp)
 	case strings.Contains(arg, "|"):

@@ -20,7 +20,7 @@ func (f *restoreFlags) printResult(stdout io.Writer, topics []*restore.Topic) er
 		for _, p := range t.Partitions {
 			rows.add(fmt.Sprint(t.Name, "-", p.Index), t.Source.Name, t.Source.ID, span(p.Offsets), size(p.Bytes),
 				spans(p.Skipped))
-			if p.Earlier {
+			if p.AlreadyRestored {
 				earlier++
 			} else {
 				now, bytes = now+1, bytes+p.Bytes

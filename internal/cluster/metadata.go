@@ -79,8 +79,8 @@ func (c *Client) UnauthorizedTopics(ctx context.Context, names []string) (unauth
 	return unauthorized, nil
 }
 
-// Members returns the cluster's id and its live brokers. It needs no ACL.
-func (c *Client) Members(ctx context.Context) (id string, _ []kmsg.MetadataResponseBroker, _ error) {
+// Brokers returns the cluster's id and its live brokers. It needs no ACL.
+func (c *Client) Brokers(ctx context.Context) (id string, _ []kmsg.MetadataResponseBroker, _ error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	resp, err := metadata(ctx, c.kafka, nil)

@@ -56,7 +56,7 @@ func TestReferenceExampleLoads(t *testing.T) {
 func TestWordsAreValid(t *testing.T) {
 	checked := 0
 	for _, s := range declare(&Settings{}) {
-		for _, word := range Words(s.key.Flag()) {
+		for _, word := range Choices(s.key.Flag()) {
 			require.NoError(t, s.set(word))
 			checked++
 		}

@@ -95,7 +95,8 @@ func (d document) apply(settings []setting, f field) ([]value, error) {
 	}
 	var values []value
 	for _, node := range nodes {
-		if node = resolve(node); node.Kind != yaml.ScalarNode {
+		node = resolve(node)
+		if node.Kind != yaml.ScalarNode {
 			return nil, d.errorf(node, "%s takes %s; put quotes around a value that starts with [ or { or contains \": \"",
 				f.key, declared.shape())
 		}

@@ -41,8 +41,8 @@ func parseLogLevel(text string) (string, error) {
 
 func logLevels() []string { return []string{"trace", "debug", "info", "warn", "error"} }
 
-// Words returns the words that a setting's flag takes, where its help has no room to list them.
-func Words(flag string) []string {
+// Choices returns the words that a setting's flag takes, where its help has no room to list them.
+func Choices(flag string) []string {
 	return map[string][]string{
 		KeyLogLevel.Flag():  logLevels(),
 		KeyLogFormat.Flag(): {string(LogAuto), string(LogJSON), string(LogText)},
@@ -63,7 +63,8 @@ func parseEntropyBits(text string) (int, error) {
 func splitList(text string) []string {
 	var items []string
 	for item := range strings.SplitSeq(text, ",") {
-		if item = strings.TrimSpace(item); item != "" {
+		item = strings.TrimSpace(item)
+		if item != "" {
 			items = append(items, item)
 		}
 	}

@@ -120,7 +120,8 @@ func (s *Saver) write(ctx context.Context, node int32, r record, reported cluste
 	}
 	r.Positions = merge(r.Positions, reported, r.Seen)
 	delete(s.saved, node)
-	if r, err = r.write(ctx, s.archive.Store(), key); err == nil {
+	r, err = r.write(ctx, s.archive.Store(), key)
+	if err == nil {
 		s.saved[node] = r
 	}
 	return err

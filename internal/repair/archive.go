@@ -39,7 +39,8 @@ func (c catalog) choose(name string) (string, error) {
 	names := slices.Sorted(maps.Keys(c))
 	switch {
 	case len(names) == 0:
-		return "", fmt.Errorf("%w in this store, and nothing to rebuild one from: check the bucket and prefix", manifest.ErrNoArchive)
+		return "", fmt.Errorf("%w in this store, and nothing to rebuild one from: check the bucket and prefix",
+			manifest.ErrNoArchive)
 	case name != "" && !c.has(name):
 		return "", fmt.Errorf("%w named %q in this store; it has: %s", manifest.ErrNoArchive, name, strings.Join(names, ", "))
 	case name == "" && len(names) > 1:

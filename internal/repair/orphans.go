@@ -101,7 +101,8 @@ func (pl *planner) divergeIntact(s orphan, why string) (divergesFrom int64) {
 	for i := len(pl.setAside) - 1; i >= 0 && b.offset == p.First; i-- {
 		earlier := &pl.setAside[i]
 		last := earlier.ranges[len(earlier.ranges)-1]
-		if !earlier.damaged && earlier.time.Equal(b.time) && last.End == p.First && lastEpoch(last.Entry) <= lastEpoch(p.Entry) {
+		if !earlier.damaged && earlier.time.Equal(b.time) && last.End == p.First &&
+			lastEpoch(last.Entry) <= lastEpoch(p.Entry) {
 			earlier.ranges = append(earlier.ranges, p)
 			return b.offset
 		}

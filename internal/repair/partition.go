@@ -74,7 +74,8 @@ func (r *run) repairPartition(ctx context.Context, t *topicRepair, id layout.Par
 			dropped: map[string]bool{}, pages: map[string][]manifest.Entry{}, parts: map[partKey]rangeResult{},
 			verdicts: map[string]audit.Verdict{}, copies: map[partKey]manifest.Entry{},
 		}
-		if o, err = p.repair(ctx); !errors.Is(err, errRescan) {
+		o, err = p.repair(ctx)
+		if !errors.Is(err, errRescan) {
 			break
 		}
 	}
@@ -184,7 +185,9 @@ func (p *partitionRepair) planAndCommitOnce(ctx context.Context, s *partitionSca
 }
 
 // readRange implements [rangeReader].
-func (p *partitionRepair) readRange(ctx context.Context, from logRange, r manifest.Range) (part logRange, restIsEmpty bool, _ error) {
+func (p *partitionRepair) readRange(
+	ctx context.Context, from logRange, r manifest.Range,
+) (part logRange, restIsEmpty bool, _ error) {
 	key := partKey{from.object.Name, r}
 	if done, ok := p.parts[key]; ok {
 		return done.part, done.restIsEmpty, nil
@@ -200,7 +203,9 @@ func (p *partitionRepair) readRange(ctx context.Context, from logRange, r manife
 	return part, stop == segment.AtBound, nil
 }
 
-func (p *partitionRepair) classify(ctx context.Context, prover audit.Prover, object audit.Object) (verdict audit.Verdict, err error) {
+func (p *partitionRepair) classify(
+	ctx context.Context, prover audit.Prover, object audit.Object,
+) (verdict audit.Verdict, err error) {
 	verdict, known := p.verdicts[object.Name]
 	if !known {
 		verdict, err = prover.Judge(ctx, object)

@@ -191,7 +191,8 @@ func (r *run) readTopics(ctx context.Context, recorded []layout.Partition, folde
 	for _, f := range folders {
 		if home := r.archive.Partition(f.Partition).Key(""); home != f.Prefix() {
 			r.report(ctx, Result{Subject: f.String(), Err: fmt.Errorf(
-				"%s has other entropy bits than the archive; move its .log objects to %s, remove what is left, and repair again",
+				"%s has other entropy bits than the archive; "+
+					"move its .log objects to %s, remove what is left, and repair again",
 				f.Prefix(), home)})
 			continue
 		}

@@ -38,7 +38,8 @@ func (p *partitionRepair) scanPartition(ctx context.Context) (*partitionScan, er
 		return nil, err
 	}
 	s := &partitionScan{before: before, logs: map[string]scannedLog{}}
-	if s.Listing, err = audit.List(ctx, p.partition); err != nil || before.manifest != nil && before.manifest.Tombstone {
+	s.Listing, err = audit.List(ctx, p.partition)
+	if err != nil || before.manifest != nil && before.manifest.Tombstone {
 		return s, err
 	}
 	prover := audit.Prover{
@@ -188,7 +189,8 @@ func (p *partitionRepair) wrongIndexes(
 		object, listed := s.Objects[name]
 		if listed && object.Size > 0 && object.Size <= max(int64(len(data)), named.Objects()[name].Size) {
 			var err error
-			if have, _, err = p.partition.Store().Get(ctx, p.partition.Key(name)); err != nil && !errors.Is(err, store.ErrNotFound) {
+			have, _, err = p.partition.Store().Get(ctx, p.partition.Key(name))
+			if err != nil && !errors.Is(err, store.ErrNotFound) {
 				return nil, fmt.Errorf("read %s: %w", p.partition.Key(name), err)
 			}
 		}

@@ -60,7 +60,8 @@ func (s stored) allLostPages() []manifest.Page {
 }
 
 func (p *partitionRepair) loadOnce(ctx context.Context) (s stored, err error) {
-	if s.manifest, s.failure = p.rebuilder.Load(ctx); s.failure != nil {
+	s.manifest, s.failure = p.rebuilder.Load(ctx)
+	if s.failure != nil {
 		if isLost(s.failure) {
 			return s, nil
 		}
@@ -85,7 +86,9 @@ func (p *partitionRepair) loadOnce(ctx context.Context) (s stored, err error) {
 	return s, nil
 }
 
-func (p *partitionRepair) readPages(ctx context.Context, pages []manifest.Page) (all []manifest.Entry, lost []manifest.Page, _ error) {
+func (p *partitionRepair) readPages(
+	ctx context.Context, pages []manifest.Page,
+) (all []manifest.Entry, lost []manifest.Page, _ error) {
 	for _, page := range pages {
 		entries, err := p.pages[page.Name], error(nil)
 		if entries == nil {

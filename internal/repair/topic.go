@@ -91,7 +91,8 @@ func (t *topicRepair) finish(ctx context.Context, results []partitionResult) Res
 
 func (t *topicRepair) rebuild(ctx context.Context, found totals, result *Result) error {
 	record := t.record
-	record.State, record.Partitions, record.Seen = manifest.Live, max(found.partitions, 1), cmp.Or(found.newest, t.started).UTC()
+	record.State, record.Partitions = manifest.Live, max(found.partitions, 1)
+	record.Seen = cmp.Or(found.newest, t.started).UTC()
 	if found.tombstones > 0 && found.rest == 0 {
 		record.State = manifest.Purged
 	}
@@ -122,7 +123,8 @@ func (t *topicRepair) addPartitions(ctx context.Context, found totals, result *R
 		return err
 	}
 	result.Changed = true
-	result.note(Rebuilt, "its record has %d partitions instead of %d, so it may be an older version, with an older hold and retention",
+	result.note(Rebuilt,
+		"its record has %d partitions instead of %d, so it may be an older version, with an older hold and retention",
 		record.Partitions, found.partitions)
 	if err := t.hold(ctx); err != nil || t.DryRun {
 		return err

@@ -35,27 +35,27 @@ func ToBrokers(ctx context.Context, a *manifest.Archive, cluster Cluster, option
 		return nil, err
 	}
 	defer client.kafka.Close()
-	b := &brokers{job: newJob(a, options), Cluster: cluster, client: client, targets: map[string]*target{}}
+	b := &produceJob{job: newJob(a, options), Cluster: cluster, client: client, targets: map[string]*target{}}
 	defer b.reader.Close()
 	err = b.run(ctx)
 	return b.topics, err
 }
 
-// brokers is a restore to a live cluster.
-type brokers struct {
+// produceJob is a restore to a live cluster.
+type produceJob struct {
 	*job
 	Cluster
 	client  *client
 	targets map[string]*target
 }
 
-func (b *brokers) run(ctx context.Context) error {
+func (b *produceJob) run(ctx context.Context) error {
 	positions, err := b.check(ctx)
 	if err != nil {
 		return err
 	}
 	if !b.DryRun {
-		if err := b.fill(ctx); err != nil {
+		if err := b.produceAll(ctx); err != nil {
 			return err
 		}
 	}
@@ -63,15 +63,16 @@ func (b *brokers) run(ctx context.Context) error {
 }
 
 // check does all that can refuse the restore before it changes the cluster.
-func (b *brokers) check(ctx context.Context) (positions []groups.Position, _ error) {
+func (b *produceJob) check(ctx context.Context) (positions []groups.Position, _ error) {
 	err := b.choose(ctx, func(name string) (_ string, err error) {
-		if b.targets[name], err = b.client.describe(ctx, name); b.targets[name] == nil {
+		b.targets[name], err = b.client.describe(ctx, name)
+		if b.targets[name] == nil {
 			return "", err
 		}
-		return b.targets[name].spelledID(), err
+		return b.targets[name].formatID(), err
 	})
 	for i := 0; err == nil && i < len(b.topics); i++ {
-		err = b.admit(ctx, b.topics[i])
+		err = b.checkTarget(ctx, b.topics[i])
 	}
 	if err == nil && b.Groups {
 		positions, err = groups.Load(ctx, b.archive)
@@ -84,15 +85,16 @@ func (b *brokers) check(ctx context.Context) (positions []groups.Position, _ err
 	}
 	for _, t := range b.topics {
 		for index := range t.plan.Partitions {
-			t.Partitions = append(t.Partitions, Partition{Index: int32(index), Earlier: t.plan.Done || t.plan.Method == byFiles})
+			t.Partitions = append(t.Partitions,
+				Partition{Index: int32(index), AlreadyRestored: t.plan.Done || t.plan.Method == byFiles})
 		}
 		t.describe()
 	}
 	return positions, nil
 }
 
-// admit refuses a target that exists and is not fit to be filled.
-func (b *brokers) admit(ctx context.Context, t *Topic) error {
+// checkTarget refuses a target that exists and is not fit to be filled.
+func (b *produceJob) checkTarget(ctx context.Context, t *Topic) error {
 	target, need := b.targets[t.Name], int(t.Source.Partitions)
 	if t.plan.saved {
 		need = len(t.plan.Partitions)
@@ -109,20 +111,23 @@ func (b *brokers) admit(ctx context.Context, t *Topic) error {
 		if end, err := b.client.partition(target, int32(index)).offset(ctx, latest); err != nil {
 			return err
 		} else if end > 0 {
-			return fmt.Errorf("%s-%d on the target holds records, or has held some; restore only into a new topic, which --rename can name", t.Name, index)
+			return fmt.Errorf("%s-%d on the target holds records, or has held some; "+
+				"restore only into a new topic, which --rename can name", t.Name, index)
 		}
 	}
 	switch {
 	case expires(target.configs):
-		return fmt.Errorf("topic %s on the target would expire old records; set its %s and %s to -1", t.Name, retentionTime, retentionBytes)
+		return fmt.Errorf("topic %s on the target would expire old records; set its %s and %s to -1",
+			t.Name, retentionTime, retentionBytes)
 	case target.configs[timestampType] == "LogAppendTime":
-		return fmt.Errorf("topic %s on the target would replace the timestamps; set its %s to CreateTime", t.Name, timestampType)
+		return fmt.Errorf("topic %s on the target would replace the timestamps; set its %s to CreateTime",
+			t.Name, timestampType)
 	}
 	return nil
 }
 
 // checkFiles compares the leaders' logs with what was written to their directories.
-func (b *brokers) checkFiles(ctx context.Context, t *Topic, target *target) error {
+func (b *produceJob) checkFiles(ctx context.Context, t *Topic, target *target) error {
 	for index, x := range t.plan.Partitions {
 		p := b.client.partition(target, int32(index))
 		end, err := p.offset(ctx, latest)
@@ -130,7 +135,8 @@ func (b *brokers) checkFiles(ctx context.Context, t *Topic, target *target) erro
 			return err
 		}
 		if end < x.End {
-			return fmt.Errorf("%s-%d ends at offset %d, and its restore by files at %d: a replica was started before it was restored; stop the brokers and restore each",
+			return fmt.Errorf("%s-%d ends at offset %d, and its restore by files at %d: "+
+				"a replica was started before it was restored; stop the brokers and restore each",
 				t.Name, index, end, x.End)
 		}
 		if start, err := p.offset(ctx, earliest); err != nil {
@@ -145,10 +151,10 @@ func (b *brokers) checkFiles(ctx context.Context, t *Topic, target *target) erro
 	return nil
 }
 
-func (b *brokers) fill(ctx context.Context) error {
+func (b *produceJob) produceAll(ctx context.Context) error {
 	producing := slices.DeleteFunc(slices.Clone(b.topics), func(t *Topic) bool { return t.plan.Method != byProducing })
 	for _, t := range producing {
-		if err := b.begin(ctx, t); err != nil {
+		if err := b.prepareTarget(ctx, t); err != nil {
 			return err
 		}
 	}
@@ -157,7 +163,7 @@ func (b *brokers) fill(ctx context.Context) error {
 		return err
 	}
 	for _, t := range producing {
-		if err := b.amendPlan(ctx, t, func(p *plan) { p.Done = true }); err != nil {
+		if err := b.updatePlan(ctx, t, func(p *plan) { p.Done = true }); err != nil {
 			return err
 		}
 		t.note("the maps from old offsets to new are in %s", b.mapDir(t))
@@ -165,9 +171,9 @@ func (b *brokers) fill(ctx context.Context) error {
 	return nil
 }
 
-// begin creates the target and saves its plan. After a crash between the two,
+// prepareTarget creates the target and saves its plan. After a crash between the two,
 // the next run finds an empty topic, which it accepts.
-func (b *brokers) begin(ctx context.Context, t *Topic) (err error) {
+func (b *produceJob) prepareTarget(ctx context.Context, t *Topic) (err error) {
 	if err := os.MkdirAll(b.MapDir, 0o755); err != nil {
 		return fmt.Errorf("--map-dir: %w", err)
 	}
@@ -175,7 +181,7 @@ func (b *brokers) begin(ctx context.Context, t *Topic) (err error) {
 		if b.targets[t.Name], err = b.create(ctx, t); err != nil {
 			return err
 		}
-		t.targetID, t.Absent = b.targets[t.Name].spelledID(), false
+		t.targetID, t.Absent = b.targets[t.Name].formatID(), false
 	}
 	if !t.plan.saved {
 		if t.plan.ProducerID, t.plan.ProducerEpoch, err = b.client.newProducer(ctx); err != nil {
@@ -186,7 +192,7 @@ func (b *brokers) begin(ctx context.Context, t *Topic) (err error) {
 }
 
 // create leaves out the configs that the cluster does not know, which it would refuse.
-func (b *brokers) create(ctx context.Context, t *Topic) (*target, error) {
+func (b *produceJob) create(ctx context.Context, t *Topic) (*target, error) {
 	known, err := b.client.knownConfigs(ctx, t.Name, b.ReplicationFactor)
 	if err != nil {
 		return nil, err
@@ -197,7 +203,8 @@ func (b *brokers) create(ctx context.Context, t *Topic) (*target, error) {
 		if known[key] {
 			continue
 		}
-		if delete(configs, key); t.Source.Configs[key] != "" {
+		delete(configs, key)
+		if t.Source.Configs[key] != "" {
 			t.note("left out the config %s, which the target does not know", key)
 		}
 	}

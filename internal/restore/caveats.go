@@ -26,8 +26,8 @@ func (j *job) noteCaveats(ctx context.Context, t *Topic) error {
 	if err := group.Wait(); err != nil {
 		return err
 	}
-	for index, its := range notes {
-		for _, note := range its {
+	for index, selected := range notes {
+		for _, note := range selected {
 			t.note("partition %d %s", index, note)
 		}
 	}
@@ -37,7 +37,8 @@ func (j *job) noteCaveats(ctx context.Context, t *Topic) error {
 func caveats(topic *manifest.Topic, restored manifest.Range, bounds archive.Bounds, entries []archive.Served) (notes []string) {
 	if bounds.Stable < min(bounds.End, restored.End) {
 		notes = append(notes, fmt.Sprintf(
-			"has a transaction that is open from offset %d; its records count as aborted, and later committed ones are restored",
+			"has a transaction that is open from offset %d; "+
+				"its records count as aborted, and later committed ones are restored",
 			bounds.Stable))
 	}
 	check := archive.NewDeletionCheck(topic)
@@ -49,12 +50,12 @@ func caveats(topic *manifest.Topic, restored manifest.Range, bounds archive.Boun
 	if missing := check.Missing(); len(missing) > 0 {
 		notes = append(notes, fmt.Sprintf(
 			"may be missing deletions at offsets %s, since compaction can remove a tombstone that is not archived in time; "+
-				"keys that were deleted there come back", spell(missing)))
+				"keys that were deleted there come back", formatRanges(missing)))
 	}
 	return notes
 }
 
-func spell(ranges []manifest.Range) string {
+func formatRanges(ranges []manifest.Range) string {
 	var parts []string
 	for _, r := range ranges {
 		parts = append(parts, fmt.Sprintf("[%d, %d)", r.First, r.End))

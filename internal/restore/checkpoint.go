@@ -19,9 +19,9 @@ const (
 	cleanerOffsets = "cleaner-offset-checkpoint"
 )
 
-// forget drops what an earlier topic of the name may have left. A stale log
+// clearCheckpoints drops what an earlier topic of the name may have left. A stale log
 // start would make the broker delete what is restored.
-func (d *logDir) forget(replicas []*replica) error {
+func (d *logDir) clearCheckpoints(replicas []*replica) error {
 	for _, name := range []string{logStarts, cleanerOffsets, highWatermarks, recoveryPoints} {
 		if err := d.editCheckpoint(name, replicas, nil); err != nil {
 			return err
@@ -30,9 +30,9 @@ func (d *logDir) forget(replicas []*replica) error {
 	return nil
 }
 
-// noteEnds tells the broker that the logs are committed and flushed. It would
+// checkpointEnds tells the broker that the logs are committed and flushed. It would
 // find that out without, by recovering them and hearing from the followers.
-func (d *logDir) noteEnds(replicas []*replica) error {
+func (d *logDir) checkpointEnds(replicas []*replica) error {
 	replicas = slices.DeleteFunc(replicas, func(r *replica) bool { return !r.restored })
 	var lines []string
 	for _, r := range replicas {
@@ -77,7 +77,8 @@ func filterCheckpoint(text string, drop map[watcher.Name]bool) (kept []string, d
 		if _, err := fmt.Sscan(line[1], &name.Index); err != nil {
 			return nil, false, false
 		}
-		if dropped = dropped || drop[name]; !drop[name] {
+		dropped = dropped || drop[name]
+		if !drop[name] {
 			kept = append(kept, strings.Join(line, " "))
 		}
 	}

@@ -31,7 +31,8 @@ func (j *job) choose(ctx context.Context, targetID func(name string) (string, er
 		if t.targetID, err = targetID(t.Name); err != nil {
 			return err
 		}
-		if t.Absent = t.targetID == ""; !t.Absent {
+		t.Absent = t.targetID == ""
+		if !t.Absent {
 			if t.plan, err = j.loadPlan(ctx, t.targetID); err != nil {
 				return err
 			}
@@ -80,18 +81,21 @@ func (j *job) candidates(ctx context.Context) (map[string][]manifest.Topic, erro
 // chooseSource passes over the target, which an agent may have put in the catalog already.
 func (j *job) chooseSource(ctx context.Context, t *Topic, incarnations []manifest.Topic) error {
 	if t.plan.saved {
-		i := slices.IndexFunc(incarnations, func(s manifest.Topic) bool { return s.ID == t.plan.TopicID && s.Name == t.plan.Topic })
-		if i < 0 || !t.plan.agrees(j.Options) {
-			return fmt.Errorf("topic %s is the target of another restore, of %s; ask for the same, or delete the topic to start again", t.Name, t.plan)
+		i := slices.IndexFunc(incarnations,
+			func(s manifest.Topic) bool { return s.ID == t.plan.TopicID && s.Name == t.plan.Topic })
+		if i < 0 || !t.plan.matches(j.Options) {
+			return fmt.Errorf("topic %s is the target of another restore, of %s; "+
+				"ask for the same, or delete the topic to start again", t.Name, t.plan)
 		}
 		t.Source = incarnations[i]
 		return nil
 	}
 	incarnations = slices.DeleteFunc(incarnations, func(s manifest.Topic) bool { return s.ID == t.targetID })
 	if len(incarnations) == 0 {
-		return fmt.Errorf("topic %s on the target is the archived topic itself; delete it, or restore under another name with --rename", t.Name)
+		return fmt.Errorf("topic %s on the target is the archived topic itself; "+
+			"delete it, or restore under another name with --rename", t.Name)
 	}
-	incarnations, err := j.withoutAttempts(ctx, t, incarnations)
+	incarnations, err := j.skipUnfinishedRestores(ctx, t, incarnations)
 	if err != nil {
 		return err
 	}
@@ -107,9 +111,9 @@ func (j *job) chooseSource(ctx context.Context, t *Topic, incarnations []manifes
 	return nil
 }
 
-// withoutAttempts drops the newest incarnations while they are unfinished restores of
+// skipUnfinishedRestores drops the newest incarnations while they are unfinished restores of
 // an older one. An agent archives such a target before the user deletes it to start again.
-func (j *job) withoutAttempts(ctx context.Context, t *Topic, incarnations []manifest.Topic) ([]manifest.Topic, error) {
+func (j *job) skipUnfinishedRestores(ctx context.Context, t *Topic, incarnations []manifest.Topic) ([]manifest.Topic, error) {
 	for len(incarnations) > 1 {
 		older, newest := incarnations[:len(incarnations)-1], incarnations[len(incarnations)-1]
 		p, err := j.loadPlan(ctx, newest.ID)
@@ -129,7 +133,7 @@ func (j *job) withoutAttempts(ctx context.Context, t *Topic, incarnations []mani
 	return incarnations, nil
 }
 
-// prepare holds the sources, and works out the plans that are missing.
+// prepare puts a hold on the sources, and works out the plans that are missing.
 func (j *job) prepare(ctx context.Context, how method) error {
 	for _, t := range j.topics {
 		if err := j.hold(ctx, t); err != nil {
@@ -138,7 +142,7 @@ func (j *job) prepare(ctx context.Context, how method) error {
 	}
 	for _, t := range j.topics {
 		if !t.plan.saved {
-			if err := j.survey(ctx, t, how); err != nil {
+			if err := j.makePlan(ctx, t, how); err != nil {
 				return err
 			}
 		}
@@ -150,7 +154,8 @@ func (j *job) prepare(ctx context.Context, how method) error {
 }
 
 func (j *job) hold(ctx context.Context, t *Topic) error {
-	written := t.plan.Done || t.plan.Method == byFiles && !slices.ContainsFunc(t.Partitions, func(p Partition) bool { return !p.Earlier })
+	written := t.plan.Done ||
+		t.plan.Method == byFiles && !slices.ContainsFunc(t.Partitions, func(p Partition) bool { return !p.AlreadyRestored })
 	if j.DryRun || t.Source.Hold || written {
 		return nil
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// patience is how long one step is tried again, as while a leader is elected.
-const patience = 2 * time.Minute
+// retryTimeout is how long one step is tried again, as while a leader is elected.
+const retryTimeout = 2 * time.Minute
 
 // client talks to the target cluster.
 type client struct {
@@ -34,7 +34,7 @@ type target struct {
 	configs map[string]string
 }
 
-func (t *target) spelledID() string { return base64.RawURLEncoding.EncodeToString(t.id[:]) }
+func (t *target) formatID() string { return base64.RawURLEncoding.EncodeToString(t.id[:]) }
 
 func connect(ctx context.Context, c Cluster) (*client, error) {
 	kafka, err := kgo.NewClient(append([]kgo.Opt{
@@ -57,17 +57,17 @@ func retry(ctx context.Context, try func() error) error {
 	pauses.InitialInterval, pauses.MaxInterval = 50*time.Millisecond, 2*time.Second
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := try()
-		refusal, refused := errors.AsType[*kerr.Error](err)
-		if refused && !refusal.Retriable && refusal != kerr.OutOfOrderSequenceNumber && refusal != kerr.DuplicateSequenceNumber {
+		code, refused := errors.AsType[*kerr.Error](err)
+		if refused && !code.Retriable && code != kerr.OutOfOrderSequenceNumber && code != kerr.DuplicateSequenceNumber {
 			err = backoff.Permanent(err)
 		}
 		return struct{}{}, err
-	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(patience))
+	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(retryTimeout))
 	return err
 }
 
-// refusal adds the broker's own words to an error code.
-func refusal(code int16, message *string) error {
+// brokerError adds the broker's message to an error code.
+func brokerError(code int16, message *string) error {
 	err := kerr.ErrorForCode(code)
 	if err != nil && message != nil {
 		return fmt.Errorf("%w (%s)", err, *message)
@@ -75,8 +75,8 @@ func refusal(code int16, message *string) error {
 	return err
 }
 
-// locate returns a topic without its configs. It asks afresh, which kadm does not.
-func (c *client) locate(ctx context.Context, name string) (*target, error) {
+// lookUpTopic returns a topic without its configs. It bypasses kadm, which would answer from a cache.
+func (c *client) lookUpTopic(ctx context.Context, name string) (*target, error) {
 	request := kmsg.NewPtrMetadataRequest()
 	request.AllowAutoTopicCreation, request.Topics = false, []kmsg.MetadataRequestTopic{{Topic: &name}}
 	response, err := request.RequestWith(ctx, c.kafka)
@@ -100,7 +100,8 @@ func (c *client) locate(ctx context.Context, name string) (*target, error) {
 // describe returns nil for a topic that does not exist.
 func (c *client) describe(ctx context.Context, name string) (t *target, _ error) {
 	err := retry(ctx, func() (err error) {
-		if t, err = c.locate(ctx, name); errors.Is(err, kerr.UnknownTopicOrPartition) {
+		t, err = c.lookUpTopic(ctx, name)
+		if errors.Is(err, kerr.UnknownTopicOrPartition) {
 			t = nil
 			return nil
 		} else if err != nil {
@@ -136,7 +137,9 @@ func (c *client) knownConfigs(ctx context.Context, name string, replicas int16) 
 	return known, nil
 }
 
-func (c *client) create(ctx context.Context, name string, partitions int32, replicas int16, configs map[string]string) (t *target, _ error) {
+func (c *client) create(
+	ctx context.Context, name string, partitions int32, replicas int16, configs map[string]string,
+) (t *target, _ error) {
 	pointers := map[string]*string{}
 	for key, value := range configs {
 		pointers[key] = &value
@@ -145,7 +148,8 @@ func (c *client) create(ctx context.Context, name string, partitions int32, repl
 		return nil, fmt.Errorf("create topic %s: %w %s", name, err, created.ErrMessage)
 	}
 	err := retry(ctx, func() (err error) {
-		if t, err = c.describe(ctx, name); err == nil && t == nil {
+		t, err = c.describe(ctx, name)
+		if err == nil && t == nil {
 			return fmt.Errorf("topic %s was created, and the brokers do not know it yet", name)
 		}
 		return err

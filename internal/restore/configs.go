@@ -22,7 +22,8 @@ func (t *Topic) Configs() map[string]string {
 	maps.Copy(configs, t.Source.Configs)
 	// These name the source's brokers, or need its plug-ins.
 	maps.DeleteFunc(configs, func(key, _ string) bool {
-		return strings.HasSuffix(key, ".throttled.replicas") || strings.HasPrefix(key, "remote.") || strings.HasPrefix(key, "local.retention.")
+		return strings.HasSuffix(key, ".throttled.replicas") || strings.HasPrefix(key, "remote.") ||
+			strings.HasPrefix(key, "local.retention.")
 	})
 	if t.Source.CleanupPolicy != "" {
 		configs[cleanupPolicy] = t.Source.CleanupPolicy
@@ -44,17 +45,18 @@ func producingConfigs() map[string]string {
 
 // expires reports whether a topic with these configs in effect drops old records.
 func expires(configs map[string]string) bool {
-	return strings.Contains(configs[cleanupPolicy], "delete") && (configs[retentionTime] != unlimited || configs[retentionBytes] != unlimited)
+	return strings.Contains(configs[cleanupPolicy], "delete") &&
+		(configs[retentionTime] != unlimited || configs[retentionBytes] != unlimited)
 }
 
 // segmentBytes returns the size at which a topic's segments roll.
 func segmentBytes(configs map[string]string) int64 {
 	const kafkaDefault = 1 << 30
-	return least(configs, kafkaDefault, "segment.bytes", "internal.segment.bytes")
+	return lowestConfig(configs, kafkaDefault, "segment.bytes", "internal.segment.bytes")
 }
 
-// least returns the lowest of limit and these configs' positive values.
-func least(configs map[string]string, limit int64, keys ...string) int64 {
+// lowestConfig returns the lowest of limit and these configs' positive values.
+func lowestConfig(configs map[string]string, limit int64, keys ...string) int64 {
 	for _, key := range keys {
 		if n, err := strconv.ParseInt(configs[key], 10, 64); err == nil && n > 0 {
 			limit = min(limit, n)

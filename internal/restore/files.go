@@ -13,7 +13,7 @@ import (
 // ToLogDirs fills the empty partitions that a stopped broker has of the topics.
 // It also returns the topics with an error, since it may have put a hold on them.
 func ToLogDirs(ctx context.Context, a *manifest.Archive, paths []string, options Options) ([]*Topic, error) {
-	f := &files{job: newJob(a, options), replicas: map[watcher.Name]*replica{}}
+	f := &filesJob{job: newJob(a, options), replicas: map[watcher.Name]*replica{}}
 	defer f.reader.Close()
 	for _, path := range paths {
 		dir, err := openLogDir(path, options)
@@ -27,15 +27,15 @@ func ToLogDirs(ctx context.Context, a *manifest.Archive, paths []string, options
 	return f.topics, err
 }
 
-// files is a restore into log directories.
-type files struct {
+// filesJob is a restore into log directories.
+type filesJob struct {
 	*job
 	dirs     []*logDir
 	replicas map[watcher.Name]*replica
 }
 
-func (f *files) run(ctx context.Context) error {
-	if err := f.choose(ctx, f.find); err != nil {
+func (f *filesJob) run(ctx context.Context) error {
+	if err := f.choose(ctx, f.findReplicas); err != nil {
 		return err
 	}
 	// A new cluster runs when the user comes to learn how to create the topics.
@@ -47,7 +47,7 @@ func (f *files) run(ctx context.Context) error {
 		}
 	}
 	for _, t := range f.topics {
-		if err := f.admit(t); err != nil {
+		if err := f.checkTarget(t); err != nil {
 			return err
 		}
 	}
@@ -67,16 +67,16 @@ func (f *files) run(ctx context.Context) error {
 			}
 		}
 	}
-	if err := f.eachDir((*logDir).forget); err != nil {
+	if err := f.eachDir((*logDir).clearCheckpoints); err != nil {
 		return err
 	}
 	f.startProgress()
 	err := f.eachPartition(ctx, f.restore)
-	return errors.Join(err, f.eachDir((*logDir).noteEnds))
+	return errors.Join(err, f.eachDir((*logDir).checkpointEnds))
 }
 
-// find takes in the directories' replicas of a topic, and returns its id.
-func (f *files) find(topic string) (id string, _ error) {
+// findReplicas opens the directories' replicas of a topic, and returns its id.
+func (f *filesJob) findReplicas(topic string) (id string, _ error) {
 	for _, dir := range f.dirs {
 		for _, p := range dir.partitions[topic] {
 			r, err := dir.openReplica(p)
@@ -84,7 +84,8 @@ func (f *files) find(topic string) (id string, _ error) {
 				return "", err
 			}
 			if id != "" && r.topicID != id || f.replicas[p.Name] != nil {
-				return "", fmt.Errorf("%s does not belong with the other partitions of %s: give each log directory of one broker once", p.Path, topic)
+				return "", fmt.Errorf("%s does not belong with the other partitions of %s: "+
+					"give each log directory of one broker once", p.Path, topic)
 			}
 			id, f.replicas[p.Name] = r.topicID, r
 		}
@@ -92,14 +93,15 @@ func (f *files) find(topic string) (id string, _ error) {
 	return id, nil
 }
 
-// admit lists the partitions to restore of a topic, or refuses one.
-func (f *files) admit(t *Topic) error {
+// checkTarget lists the partitions to restore of a topic, or refuses one.
+func (f *filesJob) checkTarget(t *Topic) error {
 	count := t.Source.Partitions
 	if t.plan.saved {
 		count = int32(len(t.plan.Partitions))
 	}
 	if t.plan.Method == byProducing {
-		return fmt.Errorf("topic %s is the target of a restore by producing; go on with --to-brokers, or delete the topic to start again", t.Name)
+		return fmt.Errorf("topic %s is the target of a restore by producing; "+
+			"go on with --to-brokers, or delete the topic to start again", t.Name)
 	}
 	for index := range count {
 		r := f.replicas[watcher.Name{Topic: t.Name, Index: index}]
@@ -107,26 +109,27 @@ func (f *files) admit(t *Topic) error {
 			continue
 		}
 		if r.used && (!r.restored || !t.plan.saved) {
-			return fmt.Errorf("%s holds records, or has held some; restore only into a new topic, which --rename can name", r.Path)
+			return fmt.Errorf("%s holds records, or has held some; restore only into a new topic, which --rename can name",
+				r.Path)
 		}
-		t.Partitions = append(t.Partitions, Partition{Index: index, Earlier: r.used})
+		t.Partitions = append(t.Partitions, Partition{Index: index, AlreadyRestored: r.used})
 	}
 	return nil
 }
 
 // eachDir calls do with the replicas that this run writes to each directory.
-func (f *files) eachDir(do func(*logDir, []*replica) error) error {
+func (f *filesJob) eachDir(do func(*logDir, []*replica) error) error {
 	var all []*replica
 	for _, t := range f.topics {
 		for _, p := range t.Partitions {
-			if r := f.replicas[watcher.Name{Topic: t.Name, Index: p.Index}]; !p.Earlier {
+			if r := f.replicas[watcher.Name{Topic: t.Name, Index: p.Index}]; !p.AlreadyRestored {
 				r.bytes, all = p.Bytes, append(all, r)
 			}
 		}
 	}
 	for _, dir := range f.dirs {
-		if its := slices.DeleteFunc(slices.Clone(all), func(r *replica) bool { return r.dir != dir }); len(its) > 0 {
-			if err := do(dir, its); err != nil {
+		if selected := slices.DeleteFunc(slices.Clone(all), func(r *replica) bool { return r.dir != dir }); len(selected) > 0 {
+			if err := do(dir, selected); err != nil {
 				return err
 			}
 		}
@@ -134,13 +137,13 @@ func (f *files) eachDir(do func(*logDir, []*replica) error) error {
 	return nil
 }
 
-func (f *files) restore(ctx context.Context, t *Topic, p *Partition) error {
-	if p.Earlier {
+func (f *filesJob) restore(ctx context.Context, t *Topic, p *Partition) error {
+	if p.AlreadyRestored {
 		return nil
 	}
 	r := f.replicas[watcher.Name{Topic: t.Name, Index: p.Index}]
 	return f.copyPartition(ctx, t, p.Index, func(s *source) error {
-		return r.replace(func(into folder) (end int64, err error) {
+		return r.replace(func(into brokerDir) (end int64, err error) {
 			return writeLog(ctx, s, into, segmentBytes(t.Source.Configs))
 		})
 	})

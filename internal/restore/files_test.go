@@ -39,7 +39,7 @@ func TestACrashAtEachStep(t *testing.T) {
 	dir := f.newTarget()
 	writeFile(t, dir, logStarts, "0\n1\norders 0 900\n")
 	var crashes []string
-	f.options.stepped = func() {
+	f.options.onCrashPoint = func() {
 		crashes = append(crashes, t.TempDir())
 		require.NoError(t, os.CopyFS(crashes[len(crashes)-1], os.DirFS(dir)))
 	}
@@ -47,24 +47,24 @@ func TestACrashAtEachStep(t *testing.T) {
 	require.NoError(t, err)
 	require.Greater(t, len(crashes), 15)
 
-	f.options.stepped = nil
+	f.options.onCrashPoint = nil
 	whole := tree(t, filepath.Join(dir, "orders-0"))
-	for step, crashed := range crashes {
+	for crashPoint, crashed := range crashes {
 		entries, err := os.ReadDir(crashed)
 		require.NoError(t, err)
 		for _, entry := range entries {
 			require.True(t, !entry.IsDir() || harmless.MatchString(entry.Name()), entry.Name())
 			if metadata, err := os.ReadFile(filepath.Join(crashed, entry.Name(), metadataFile)); err == nil {
-				require.Contains(t, string(metadata), segmenttest.OtherTopicID, "step %d", step)
+				require.Contains(t, string(metadata), segmenttest.OtherTopicID, "step %d", crashPoint)
 			}
 		}
 		if len(joined(t, crashed, ".log")) > 0 {
-			require.Equal(t, whole, tree(t, filepath.Join(crashed, "orders-0")), "step %d", step)
-			require.Equal(t, "0\n0\n", tree(t, crashed)[logStarts], "step %d", step)
+			require.Equal(t, whole, tree(t, filepath.Join(crashed, "orders-0")), "step %d", crashPoint)
+			require.Equal(t, "0\n0\n", tree(t, crashed)[logStarts], "step %d", crashPoint)
 		}
 		_, err = f.restore(crashed)
-		require.NoError(t, err, "step %d", step)
-		require.Equal(t, whole, tree(t, filepath.Join(crashed, "orders-0")), "step %d", step)
+		require.NoError(t, err, "step %d", crashPoint)
+		require.Equal(t, whole, tree(t, filepath.Join(crashed, "orders-0")), "step %d", crashPoint)
 		left, _ := filepath.Glob(filepath.Join(crashed, "*-delete"))
 		require.Empty(t, left)
 	}
@@ -86,7 +86,7 @@ func TestCheckpointsKeepOtherPartitions(t *testing.T) {
 
 	topics, err := f.restore(dir)
 	require.NoError(t, err)
-	require.True(t, topics[0].Partitions[0].Earlier)
+	require.True(t, topics[0].Partitions[0].AlreadyRestored)
 	require.Equal(t, files, tree(t, dir))
 }
 
@@ -229,10 +229,10 @@ func TestTwoBrokersRaceForThePlan(t *testing.T) {
 func TestAnArchiveThatHasShrunkIsRefused(t *testing.T) {
 	f := withRecords(t)
 	f.restored()
-	place := f.archive.Partition(orders)
-	m, err := place.Load(t.Context())
+	current := f.archive.Partition(orders)
+	m, err := current.Load(t.Context())
 	require.NoError(t, err)
-	_, err = place.Update(t.Context(), m, func(e *manifest.Edit) error { _, err := e.Expire(t.Context(), 3); return err })
+	_, err = current.Update(t.Context(), m, func(e *manifest.Edit) error { _, err := e.Expire(t.Context(), 3); return err })
 	require.NoError(t, err)
 	f.refused(f.newTarget(), "the archive now has [3, 5)")
 }
@@ -240,10 +240,10 @@ func TestAnArchiveThatHasShrunkIsRefused(t *testing.T) {
 func TestAGapThatIsNotInThePlanIsRefused(t *testing.T) {
 	f := withRecords(t)
 	f.restored()
-	place := f.archive.Partition(orders)
-	m, err := place.Load(t.Context())
+	current := f.archive.Partition(orders)
+	m, err := current.Load(t.Context())
 	require.NoError(t, err)
-	_, err = place.Update(t.Context(), m, func(e *manifest.Edit) error { return e.Cut(t.Context(), 0, time.Now()) })
+	_, err = current.Update(t.Context(), m, func(e *manifest.Edit) error { return e.Cut(t.Context(), 0, time.Now()) })
 	require.NoError(t, err)
 	f.add(7, segmenttest.Records(7, 8))
 	f.refused(f.newTarget(), "has lost offsets [0, 5)")

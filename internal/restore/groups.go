@@ -15,7 +15,7 @@ import (
 )
 
 // restoreGroups goes on past a group that fails.
-func (b *brokers) restoreGroups(ctx context.Context, saved []groups.Position) error {
+func (b *produceJob) restoreGroups(ctx context.Context, saved []groups.Position) error {
 	if !b.Groups {
 		return nil
 	}
@@ -53,7 +53,7 @@ func (b *brokers) restoreGroups(ctx context.Context, saved []groups.Position) er
 }
 
 // translateAll returns the target's offsets by partition and saved offset.
-func (b *brokers) translateAll(t *Topic, positions []groups.Position) (map[int32]map[int64]int64, error) {
+func (b *produceJob) translateAll(t *Topic, positions []groups.Position) (map[int32]map[int64]int64, error) {
 	old := map[int32][]int64{}
 	for _, p := range positions {
 		for _, o := range p.Offsets {
@@ -82,7 +82,7 @@ func (b *brokers) translateAll(t *Topic, positions []groups.Position) (map[int32
 }
 
 // commit never moves a group back, so that a second run undoes no progress.
-func (b *brokers) commit(ctx context.Context, t *Topic, p groups.Position, translated map[int32]map[int64]int64) error {
+func (b *produceJob) commit(ctx context.Context, t *Topic, p groups.Position, translated map[int32]map[int64]int64) error {
 	var offsets kadm.Offsets
 	err := retry(ctx, func() error {
 		current, err := b.client.admin.FetchOffsets(ctx, p.Group)

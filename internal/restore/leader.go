@@ -18,34 +18,35 @@ const (
 
 var errNoAnswer = errors.New("the broker's answer leaves the partition out")
 
-// leader is the way to one partition of the target.
-type leader struct {
+// partitionClient sends requests to the leader of one partition of the target.
+type partitionClient struct {
 	client *client
 	topic  *target
 	index  int32
 	node   int32
 }
 
-func (c *client) partition(topic *target, index int32) *leader {
+func (c *client) partition(topic *target, index int32) *partitionClient {
 	node, known := topic.leaders[index]
 	if !known {
 		node = noLeader
 	}
-	return &leader{c, topic, index, node}
+	return &partitionClient{c, topic, index, node}
 }
 
 // retry calls try with the leader, which it looks up again after a failure.
-func (l *leader) retry(ctx context.Context, try func(kmsg.Requestor) error) error {
+func (l *partitionClient) retry(ctx context.Context, try func(kmsg.Requestor) error) error {
 	return retry(ctx, func() error {
 		if l.node == noLeader {
-			now, err := l.client.locate(ctx, l.topic.name)
+			now, err := l.client.lookUpTopic(ctx, l.topic.name)
 			if err != nil {
 				return err
 			}
 			if now.id != l.topic.id {
 				return backoff.Permanent(errors.New("the topic was deleted and created again during the restore"))
 			}
-			if l.node = l.client.partition(now, l.index).node; l.node == noLeader {
+			l.node = l.client.partition(now, l.index).node
+			if l.node == noLeader {
 				return kerr.LeaderNotAvailable
 			}
 		}
@@ -57,7 +58,7 @@ func (l *leader) retry(ctx context.Context, try func(kmsg.Requestor) error) erro
 	})
 }
 
-func (l *leader) offset(ctx context.Context, which int64) (offset int64, _ error) {
+func (l *partitionClient) offset(ctx context.Context, which int64) (offset int64, _ error) {
 	err := l.retry(ctx, func(broker kmsg.Requestor) (err error) {
 		offset, err = l.listOffset(ctx, broker, which)
 		return err
@@ -68,11 +69,14 @@ func (l *leader) offset(ctx context.Context, which int64) (offset int64, _ error
 	return offset, nil
 }
 
-func (l *leader) listOffset(ctx context.Context, broker kmsg.Requestor, which int64) (int64, error) {
+func (l *partitionClient) listOffset(ctx context.Context, broker kmsg.Requestor, which int64) (int64, error) {
 	p := kmsg.NewListOffsetsRequestTopicPartition()
 	p.Partition, p.Timestamp = l.index, which
 	request := kmsg.NewPtrListOffsetsRequest()
-	request.Topics = []kmsg.ListOffsetsRequestTopic{{Topic: l.topic.name, Partitions: []kmsg.ListOffsetsRequestTopicPartition{p}}}
+	request.Topics = []kmsg.ListOffsetsRequestTopic{{
+		Topic:      l.topic.name,
+		Partitions: []kmsg.ListOffsetsRequestTopicPartition{p},
+	}}
 	response, err := request.RequestWith(ctx, broker)
 	if err != nil {
 		return 0, err
@@ -85,11 +89,16 @@ func (l *leader) listOffset(ctx context.Context, broker kmsg.Requestor, which in
 }
 
 // headerAt returns the batch that has an offset.
-func (l *leader) headerAt(ctx context.Context, broker kmsg.Requestor, offset int64) (header kmsg.RecordBatch, _ error) {
+func (l *partitionClient) headerAt(
+	ctx context.Context, broker kmsg.Requestor, offset int64,
+) (header kmsg.RecordBatch, _ error) {
 	p := kmsg.NewFetchRequestTopicPartition()
 	p.Partition, p.FetchOffset, p.PartitionMaxBytes = l.index, offset, 1 // the first batch comes whole
 	request := kmsg.NewPtrFetchRequest()
-	request.Topics = []kmsg.FetchRequestTopic{{Topic: l.topic.name, TopicID: l.topic.id, Partitions: []kmsg.FetchRequestTopicPartition{p}}}
+	request.Topics = []kmsg.FetchRequestTopic{{
+		Topic: l.topic.name, TopicID: l.topic.id,
+		Partitions: []kmsg.FetchRequestTopicPartition{p},
+	}}
 	response, err := request.RequestWith(ctx, broker)
 	if err != nil {
 		return header, err
@@ -106,12 +115,13 @@ func (l *leader) headerAt(ctx context.Context, broker kmsg.Requestor, offset int
 }
 
 // send returns the offset that the batch got, once all replicas in sync have it.
-func (l *leader) send(ctx context.Context, broker kmsg.Requestor, data []byte) (int64, error) {
+func (l *partitionClient) send(ctx context.Context, broker kmsg.Requestor, data []byte) (int64, error) {
 	const allReplicas, timeoutMillis = -1, 30_000
 	request := kmsg.NewPtrProduceRequest()
 	request.Acks, request.TimeoutMillis = allReplicas, timeoutMillis
 	request.Topics = []kmsg.ProduceRequestTopic{{
-		Topic: l.topic.name, TopicID: l.topic.id, Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: l.index, Records: data}},
+		Topic: l.topic.name, TopicID: l.topic.id,
+		Partitions: []kmsg.ProduceRequestTopicPartition{{Partition: l.index, Records: data}},
 	}}
 	response, err := request.RequestWith(ctx, broker)
 	if err != nil {
@@ -121,5 +131,5 @@ func (l *leader) send(ctx context.Context, broker kmsg.Requestor, data []byte) (
 		return 0, errNoAnswer
 	}
 	answer := response.Topics[0].Partitions[0]
-	return answer.BaseOffset, refusal(answer.ErrorCode, answer.ErrorMessage)
+	return answer.BaseOffset, brokerError(answer.ErrorCode, answer.ErrorMessage)
 }

@@ -15,10 +15,10 @@ import (
 	"github.com/sediment-kafka/sediment/internal/segment"
 )
 
-// retiredBit is set in every restored producer id. A new cluster counts ids
+// restoredProducerBit is set in every restored producer id. A new cluster counts ids
 // from 0 again, and a replica that rebuilds its state from the log would take
 // a new producer for the old one, and fence it or drop its records as duplicates.
-const retiredBit = 1 << 62
+const restoredProducerBit = 1 << 62
 
 var be = binary.BigEndian
 
@@ -37,9 +37,12 @@ type lastBatch struct {
 }
 
 // writeLog writes all that a broker needs of a partition, and returns where its log ends.
-func writeLog(ctx context.Context, s *source, into folder, segmentBytes int64) (end int64, _ error) {
-	w := &logWriter{segments: newSegmentWriter(into, s.First, segmentBytes), unfinished: map[int64]lastBatch{}, maxTime: segment.None}
-	defer w.segments.abandon()
+func writeLog(ctx context.Context, s *source, into brokerDir, segmentBytes int64) (end int64, _ error) {
+	w := &logWriter{
+		segments: newSegmentWriter(into, s.First, segmentBytes), unfinished: map[int64]lastBatch{},
+		maxTime: segment.None,
+	}
+	defer w.segments.closeSegment()
 	err := w.copy(ctx, s)
 	// A consumer or a follower reaches the end only by way of a batch.
 	for err == nil && w.segments.end < s.End {
@@ -59,7 +62,8 @@ func writeLog(ctx context.Context, s *source, into folder, segmentBytes int64) (
 	if end > s.First {
 		epochs = fmt.Sprintf("0\n1\n0 %d\n", s.First)
 	}
-	return end, cmp.Or(into.write("leader-epoch-checkpoint", []byte(epochs)), into.write(segmentName(end, ".snapshot"), emptySnapshot()))
+	return end, cmp.Or(into.write("leader-epoch-checkpoint", []byte(epochs)),
+		into.write(segmentName(end, ".snapshot"), emptySnapshot()))
 }
 
 func (w *logWriter) copy(ctx context.Context, s *source) error {
@@ -88,7 +92,7 @@ func (w *logWriter) appendWanted(b archive.Batch) (err error) {
 	}
 	if b.Transactional && !b.IsControl() {
 		producer, epoch := b.Producer()
-		w.unfinished[producer|retiredBit] = lastBatch{epoch, b.Outcome == archive.TxnCommitted}
+		w.unfinished[producer|restoredProducerBit] = lastBatch{epoch, b.Outcome == archive.TxnCommitted}
 	}
 	return w.append(b.Batch)
 }
@@ -99,7 +103,7 @@ func (w *logWriter) append(b segment.Batch) error {
 	b.Bytes = w.scratch
 	b.SetLeaderEpoch(0)
 	if producer, _ := b.Producer(); producer >= 0 {
-		b.SetProducer(producer | retiredBit)
+		b.SetProducer(producer | restoredProducerBit)
 	}
 	if b.IsLegacy() { // releases must agree on where a replica's segments roll
 		b.MaxTime = segment.None

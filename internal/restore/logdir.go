@@ -14,7 +14,7 @@ import (
 
 // logDir is a log directory that no broker can start on while it is open.
 type logDir struct {
-	folder
+	brokerDir
 	lock *os.File
 	// busy is set if another process has the lock. Then nothing may be written.
 	busy       error
@@ -28,7 +28,7 @@ func openLogDir(path string, options Options) (*logDir, error) {
 	}
 	d := &logDir{partitions: map[string][]watcher.Partition{}}
 	// The directory itself is often a mount point, which is root's.
-	if d.folder, err = folderLike(dir.Path, "meta.properties", options.stepped); err != nil {
+	if d.brokerDir, err = brokerDirLike(dir.Path, "meta.properties", options.onCrashPoint); err != nil {
 		return nil, fmt.Errorf("%s is not a broker's log directory: %w", path, err)
 	}
 	if err := d.acquire(options.DryRun); err != nil {
@@ -46,17 +46,21 @@ func openLogDir(path string, options Options) (*logDir, error) {
 	return d, nil
 }
 
-// acquire takes the lock that a broker holds while it runs. A dry run only tests it.
+// acquire takes the lock that a broker has while it runs. A dry run only tests it.
 func (d *logDir) acquire(dryRun bool) (err error) {
 	const name = ".lock"
 	command := unix.F_SETLK
 	if dryRun {
 		command = unix.F_GETLK
-		if d.lock, err = os.Open(d.join(name)); errors.Is(err, fs.ErrNotExist) {
+		d.lock, err = os.Open(d.join(name))
+		if errors.Is(err, fs.ErrNotExist) {
 			return nil
 		}
-	} else if d.lock, err = os.OpenFile(d.join(name), os.O_WRONLY, 0); errors.Is(err, fs.ErrNotExist) {
-		d.lock, err = d.create(name)
+	} else {
+		d.lock, err = os.OpenFile(d.join(name), os.O_WRONLY, 0)
+		if errors.Is(err, fs.ErrNotExist) {
+			d.lock, err = d.create(name)
+		}
 	}
 	if err != nil {
 		return fmt.Errorf("lock the log directory: %w", err)
@@ -89,7 +93,8 @@ func (d *logDir) checkSpace(replicas []*replica) error {
 		need += uint64(max(r.bytes+r.bytes/100*marginPercent-r.stagedBytes(), 0))
 	}
 	if free := disk.Bavail * uint64(disk.Bsize); need > free {
-		return fmt.Errorf("%s has %s free, and the restore needs %s; --from-time restores less", d.path, humanize.IBytes(free), humanize.IBytes(need))
+		return fmt.Errorf("%s has %s free, and the restore needs %s; --from-time restores less",
+			d.path, humanize.IBytes(free), humanize.IBytes(need))
 	}
 	return nil
 }

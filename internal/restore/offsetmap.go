@@ -18,8 +18,8 @@ const (
 	mapRow    = "%d,%d,%d\n"
 )
 
-// run is records that follow one another both in the source and in the target.
-type run struct{ oldFirst, newFirst, records int64 }
+// offsetRun is records that follow one another both in the source and in the target.
+type offsetRun struct{ oldFirst, newFirst, records int64 }
 
 // offsetMap is a partition's map from old offsets to new. It also spares a
 // resumed run from reading what was produced; what it lacks is worked out again.
@@ -29,9 +29,9 @@ type offsetMap struct {
 	oldEnd, newEnd int64
 }
 
-func (b *brokers) mapDir(t *Topic) string { return filepath.Join(b.MapDir, t.Name, t.targetID) }
+func (b *produceJob) mapDir(t *Topic) string { return filepath.Join(b.MapDir, t.Name, t.targetID) }
 
-func (b *brokers) mapPath(t *Topic, index int32) string {
+func (b *produceJob) mapPath(t *Topic, index int32) string {
 	return filepath.Join(b.mapDir(t), strconv.Itoa(int(index))+".csv")
 }
 
@@ -48,7 +48,7 @@ func openMap(path string, limit int64) (*offsetMap, error) {
 		return nil, errors.Join(fmt.Errorf("another restore is writing %s", path), file.Close())
 	}
 	m := &offsetMap{file: file}
-	size, err := readRuns(file, func(r run) bool {
+	size, err := readRuns(file, func(r offsetRun) bool {
 		if r.newFirst+r.records > limit {
 			return false
 		}
@@ -69,23 +69,24 @@ func openMap(path string, limit int64) (*offsetMap, error) {
 
 // readRuns stops at a row that is torn or out of order, or that keep refuses.
 // It returns the size of what came before.
-func readRuns(file io.Reader, keep func(run) bool) (size int64, _ error) {
+func readRuns(file io.Reader, keep func(offsetRun) bool) (size int64, _ error) {
 	lines := bufio.NewReader(file)
-	for last := (run{}); ; {
+	for last := (offsetRun{}); ; {
 		line, err := lines.ReadSlice('\n')
 		if errors.Is(err, io.EOF) || errors.Is(err, bufio.ErrBufferFull) {
 			return size, nil
 		} else if err != nil {
 			return size, err
 		}
-		sound := string(line) == mapHeader
+		valid := string(line) == mapHeader
 		if size > 0 {
-			var r run
+			var r offsetRun
 			_, err := fmt.Sscanf(string(line), mapRow, &r.oldFirst, &r.newFirst, &r.records)
-			sound = err == nil && r.records > 0 && r.oldFirst >= last.oldFirst+last.records && r.newFirst == last.newFirst+last.records && keep(r)
+			valid = err == nil && r.records > 0 && r.oldFirst >= last.oldFirst+last.records &&
+				r.newFirst == last.newFirst+last.records && keep(r)
 			last = r
 		}
-		if !sound {
+		if !valid {
 			return size, nil
 		}
 		size += int64(len(line))
@@ -114,7 +115,7 @@ func (m *offsetMap) close() error { return errors.Join(m.file.Sync(), m.file.Clo
 func translate(file io.Reader, old []int64) (map[int64]int64, error) {
 	translated := map[int64]int64{}
 	var end int64
-	_, err := readRuns(file, func(r run) bool {
+	_, err := readRuns(file, func(r offsetRun) bool {
 		for ; len(old) > 0 && old[0] < r.oldFirst+r.records; old = old[1:] {
 			translated[old[0]] = r.newFirst + max(old[0]-r.oldFirst, 0)
 		}

@@ -54,9 +54,9 @@ func TestAMapAheadOfItsPartitionIsCutBack(t *testing.T) {
 func FuzzReadRuns(f *testing.F) {
 	f.Add([]byte(sampleMap))
 	f.Fuzz(func(t *testing.T, text []byte) {
-		size, err := readRuns(bytes.NewReader(text), func(run) bool { return true })
+		size, err := readRuns(bytes.NewReader(text), func(offsetRun) bool { return true })
 		require.NoError(t, err)
-		again, err := readRuns(bytes.NewReader(text[:size]), func(run) bool { return true })
+		again, err := readRuns(bytes.NewReader(text[:size]), func(offsetRun) bool { return true })
 		require.NoError(t, err)
 		require.Equal(t, size, again)
 	})

@@ -33,10 +33,10 @@ type plan struct {
 	Until    Time   `json:"until,omitzero"`
 	Diverged int    `json:"diverged,omitzero"`
 	// ProducerID is shared by all runs that produce, so that brokers refuse a record twice.
-	ProducerID    int64    `json:"producer_id,omitzero"`
-	ProducerEpoch int16    `json:"producer_epoch,omitzero"`
-	Done          bool     `json:"done,omitzero"`
-	Partitions    []extent `json:"partitions"`
+	ProducerID    int64           `json:"producer_id,omitzero"`
+	ProducerEpoch int16           `json:"producer_epoch,omitzero"`
+	Done          bool            `json:"done,omitzero"`
+	Partitions    []partitionPlan `json:"partitions"`
 
 	// saved means that it is in the catalog.
 	saved bool
@@ -53,8 +53,8 @@ func (p *plan) check() error {
 	return nil
 }
 
-// extent is the offsets to restore of one partition.
-type extent struct {
+// partitionPlan is the offsets to restore of one partition.
+type partitionPlan struct {
 	manifest.Range
 	// Horizon is where the archive ended. No later marker counts.
 	Horizon int64            `json:"horizon"`
@@ -63,9 +63,10 @@ type extent struct {
 	Damaged []manifest.Range `json:"damaged,omitempty"`
 }
 
-func (x extent) skipped() (skipped []manifest.Range) {
+func (x partitionPlan) skipped() (skipped []manifest.Range) {
 	for _, r := range slices.Concat(x.Gaps, x.Damaged) {
-		if r = r.Intersect(x.Range); r.Len() > 0 {
+		r = r.Intersect(x.Range)
+		if r.Len() > 0 {
 			skipped = append(skipped, r)
 		}
 	}
@@ -77,8 +78,8 @@ func within(ranges []manifest.Range, offset int64) bool {
 	return slices.ContainsFunc(ranges, func(r manifest.Range) bool { return r.First <= offset && offset < r.End })
 }
 
-// agrees lets a later run leave the times out.
-func (p plan) agrees(o Options) bool {
+// matches lets a later run leave the times out.
+func (p plan) matches(o Options) bool {
 	same := func(planned, asked Time) bool {
 		return asked.Text == "" || asked.Text == planned.Text || planned.Text != "" && asked.Timestamp == planned.Timestamp
 	}
@@ -124,19 +125,20 @@ func (j *job) savePlan(ctx context.Context, t *Topic) error {
 	if !errors.Is(err, store.ErrConflict) {
 		return err
 	}
-	theirs, err := j.loadPlan(ctx, t.targetID)
+	winner, err := j.loadPlan(ctx, t.targetID)
 	if err != nil {
 		return err
 	}
-	if theirs.TopicID != mine.TopicID || theirs.Method != mine.Method || !theirs.agrees(j.Options) || len(theirs.Partitions) < len(mine.Partitions) {
-		return fmt.Errorf("another restore into topic %s has just begun, of %s", t.Name, theirs)
+	if winner.TopicID != mine.TopicID || winner.Method != mine.Method || !winner.matches(j.Options) ||
+		len(winner.Partitions) < len(mine.Partitions) {
+		return fmt.Errorf("another restore into topic %s has just begun, of %s", t.Name, winner)
 	}
-	t.plan = theirs
+	t.plan = winner
 	return nil
 }
 
-// amendPlan changes the stored plan. change may run several times.
-func (j *job) amendPlan(ctx context.Context, t *Topic, change func(*plan)) error {
+// updatePlan changes the stored plan. change may run several times.
+func (j *job) updatePlan(ctx context.Context, t *Topic, change func(*plan)) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	p, err := planCodec.Update(ctx, j.archive.Store(), j.planKey(t.targetID), func(p *plan) error {

@@ -18,7 +18,7 @@ import (
 
 // planned returns a job and a topic whose plan is not saved yet.
 func (f *fixture) planned() (*job, *Topic) {
-	p := plan{Format: planFormat, Method: byProducing, Topic: orders.Topic, TopicID: orders.TopicID, Partitions: make([]extent, 1)}
+	p := plan{Format: planFormat, Method: byProducing, Topic: orders.Topic, TopicID: orders.TopicID, Partitions: make([]partitionPlan, 1)}
 	return &job{archive: f.archive}, &Topic{Name: orders.Topic, targetID: segmenttest.OtherTopicID, plan: p}
 }
 
@@ -39,7 +39,7 @@ func TestAmendingAPlanPausesAfterAConflictAndGivesUp(t *testing.T) {
 			require.LessOrEqual(t, len(writes), versioned.MaxAttempts)
 			return store.ErrConflict
 		})
-		require.ErrorIs(t, j.amendPlan(t.Context(), topic, markDone), store.ErrConflict)
+		require.ErrorIs(t, j.updatePlan(t.Context(), topic, markDone), store.ErrConflict)
 		require.Len(t, writes, versioned.MaxAttempts)
 		require.Greater(t, writes[len(writes)-1].Sub(writes[0]), time.Second)
 		require.False(t, topic.plan.Done)
@@ -55,7 +55,7 @@ func TestAPlanWhoseAnswerIsLostIsReadBack(t *testing.T) {
 		require.True(t, topic.plan.saved)
 
 		lost := manifest.Range{First: 3, End: 5}
-		require.NoError(t, j.amendPlan(t.Context(), topic, func(p *plan) {
+		require.NoError(t, j.updatePlan(t.Context(), topic, func(p *plan) {
 			p.Partitions[0].Damaged = append(p.Partitions[0].Damaged, lost)
 		}))
 		stored, err := j.loadPlan(t.Context(), topic.targetID)
@@ -70,6 +70,6 @@ func TestARemovedPlanIsNotWrittenAgain(t *testing.T) {
 	j, topic := f.planned()
 	require.NoError(t, j.savePlan(t.Context(), topic))
 	f.store.Remove(j.planKey(topic.targetID))
-	require.ErrorContains(t, j.amendPlan(t.Context(), topic, markDone), "removed from the catalog")
+	require.ErrorContains(t, j.updatePlan(t.Context(), topic, markDone), "removed from the catalog")
 	require.Nil(t, f.store.Read(j.planKey(topic.targetID)))
 }

@@ -14,11 +14,11 @@ import (
 
 const skipAdvice = "--on-gap skip restores the rest"
 
-// survey makes a topic's plan, and finds what can be known to be missing without reading the data.
-func (j *job) survey(ctx context.Context, t *Topic, how method) error {
+// makePlan makes a topic's plan, and finds what can be known to be missing without reading the data.
+func (j *job) makePlan(ctx context.Context, t *Topic, how method) error {
 	t.plan = plan{
 		Format: planFormat, Method: how, Topic: t.Source.Name, TopicID: t.Source.ID,
-		From: j.From, Until: j.Until, Diverged: j.Reader.Diverged, Partitions: make([]extent, t.Source.Partitions),
+		From: j.From, Until: j.Until, Diverged: j.Reader.Diverged, Partitions: make([]partitionPlan, t.Source.Partitions),
 	}
 	if err := j.checkLayers(ctx, t); err != nil {
 		return err
@@ -53,9 +53,9 @@ func (j *job) checkLayers(ctx context.Context, t *Topic) error {
 	return nil
 }
 
-func (j *job) planPartition(ctx context.Context, p layout.Partition) (extent, error) {
+func (j *job) planPartition(ctx context.Context, p layout.Partition) (partitionPlan, error) {
 	bounds, entries, err := j.reader.Served(ctx, p)
-	x := extent{Range: manifest.Range{First: bounds.Start, End: bounds.End}, Horizon: bounds.End}
+	x := partitionPlan{Range: manifest.Range{First: bounds.Start, End: bounds.End}, Horizon: bounds.End}
 	if err == nil && j.Until.Text != "" {
 		x.End, err = j.offsetAt(ctx, p, j.Until, x.End)
 	}

@@ -20,13 +20,14 @@ const (
 	unknownEnd    = -1
 )
 
-var errOtherWriter = errors.New("another producer has written to it during the restore; stop that one, and delete the topic to start again")
+var errOtherWriter = errors.New("another producer has written to it during the restore; " +
+	"stop that one, and delete the topic to start again")
 
 // producer fills one partition. The nth committed record goes to offset n with
 // sequence number n, under the plan's producer id. So the partition's end says
 // where to resume, and the broker refuses what a killed run still had in flight.
 type producer struct {
-	*leader
+	*partitionClient
 	plan     plan
 	offsets  *offsetMap
 	maxBytes int
@@ -39,15 +40,15 @@ type producer struct {
 	codec   kgo.CompressionCodecType
 }
 
-func (b *brokers) produce(ctx context.Context, t *Topic, partition *Partition) error {
+func (b *produceJob) produce(ctx context.Context, t *Topic, partition *Partition) error {
 	plan, target := t.currentPlan(), b.targets[t.Name]
 	if plan.Method != byProducing {
 		return nil
 	}
 	return b.copyPartition(ctx, t, partition.Index, func(s *source) (err error) {
 		p := &producer{
-			leader: b.client.partition(target, partition.Index), plan: plan, end: math.MaxInt64,
-			maxBytes: int(least(target.configs, min(maxBatchBytes, segmentBytes(target.configs)), "max.message.bytes")),
+			partitionClient: b.client.partition(target, partition.Index), plan: plan, end: math.MaxInt64,
+			maxBytes: int(lowestConfig(target.configs, min(maxBatchBytes, segmentBytes(target.configs)), "max.message.bytes")),
 		}
 		if !plan.Done { // else only the map may be missing
 			if err := p.retry(ctx, func(broker kmsg.Requestor) error { return p.findEnd(ctx, broker) }); err != nil {
@@ -67,7 +68,7 @@ func (p *producer) copy(ctx context.Context, s *source) error {
 	for b, readErr := range s.batches(ctx, max(s.First, p.offsets.oldEnd), false) {
 		err = readErr
 		if err == nil {
-			err = p.take(ctx, b)
+			err = p.add(ctx, b)
 		}
 		if err != nil {
 			break
@@ -82,12 +83,13 @@ func (p *producer) copy(ctx context.Context, s *source) error {
 		return err
 	}
 	if unmatched && !p.plan.Done {
-		return fmt.Errorf("the partition has %d records, which is more than the archive gives; delete the topic to start again", p.end)
+		return fmt.Errorf("the partition has %d records, which is more than the archive gives; "+
+			"delete the topic to start again", p.end)
 	}
 	return p.flush(ctx)
 }
 
-func (p *producer) take(ctx context.Context, b archive.Batch) error {
+func (p *producer) add(ctx context.Context, b archive.Batch) error {
 	records, err := b.Records(b.Wanted.First, b.Wanted.End)
 	if err != nil {
 		return err

@@ -140,13 +140,13 @@ func TestDamageMidwayIsSkippedOnRequest(t *testing.T) {
 
 	// Damage to what the target has already cannot be skipped: the count of records would shift.
 	l.options.Reader.SkipGaps = true
-	sound := l.store.Read(first)
-	l.store.Write(first, segmenttest.Flip(segmenttest.Raw(sound)))
+	valid := l.store.Read(first)
+	l.store.Write(first, segmenttest.Flip(segmenttest.Raw(valid)))
 	require.NoError(t, os.RemoveAll(l.cluster.MapDir))
 	_, err = l.produce()
 	require.ErrorContains(t, err, "the place to resume is unknown")
 
-	l.store.Write(first, sound)
+	l.store.Write(first, valid)
 	topic := l.requireRecords(append(upTo(32), 34)...)
 	require.Equal(t, []manifest.Range{{First: 32, End: 34}}, topic.Partitions[0].Skipped)
 }
@@ -208,7 +208,7 @@ func TestAReplicaThatWasNotRestoredIsNoticed(t *testing.T) {
 	created, err := l.kafka.Admin.CreateTopic(t.Context(), 1, 1, nil, l.name())
 	require.NoError(t, err)
 	other := segmenttest.NewDir(t, l.kafka.ID, 2)
-	other.Partition(l.name(), 0, (&target{id: created.ID}).spelledID())
+	other.Partition(l.name(), 0, (&target{id: created.ID}).formatID())
 	_, err = l.restore(other.Path)
 	require.NoError(t, err)
 	require.Eventually(t, func() bool { _, err := l.kafka.Replicas(t.Context(), l.name(), 0); return err == nil }, time.Minute, 20*time.Millisecond)

@@ -29,7 +29,7 @@ type replica struct {
 	watcher.Partition
 	dir     *logDir
 	topicID string
-	// used means that it holds records, or has held some. restored means that a restore wrote them.
+	// used means that it has records, or has had some. restored means that a restore wrote them.
 	used, restored bool
 	// bytes is what this run is to write, and end where the log then ends.
 	bytes, end int64
@@ -44,7 +44,8 @@ func (d *logDir) openReplica(p watcher.Partition) (*replica, error) {
 	if err != nil {
 		return nil, err
 	}
-	if r.topicID, _, err = p.TopicID(); err == nil && r.topicID == "" {
+	r.topicID, _, err = p.TopicID()
+	if err == nil && r.topicID == "" {
 		p.Path = r.stage() // a crash may have come just before the last step of replace
 		r.topicID, _, err = p.TopicID()
 	}
@@ -60,7 +61,7 @@ func (d *logDir) openReplica(p watcher.Partition) (*replica, error) {
 		if marked && strings.HasSuffix(entry.Name(), ".deleted") {
 			continue
 		}
-		used, err := showsUse(filepath.Join(r.Path, entry.Name()))
+		used, err := isUsedSegment(filepath.Join(r.Path, entry.Name()))
 		if err != nil {
 			return nil, err
 		}
@@ -70,8 +71,8 @@ func (d *logDir) openReplica(p watcher.Partition) (*replica, error) {
 	return r, nil
 }
 
-// showsUse reports whether a file is any segment but a new topic's, which is empty or preallocated.
-func showsUse(path string) (bool, error) {
+// isUsedSegment reports whether a file is any segment but a new topic's, which is empty or preallocated.
+func isUsedSegment(path string) (bool, error) {
 	if name := filepath.Base(path); name != segmentName(0, layout.LogSuffix) {
 		return strings.Contains(name, layout.LogSuffix), nil
 	}
@@ -105,12 +106,12 @@ func (r *replica) stagedBytes() (size int64) {
 
 // replace builds a log beside the replica, and puts it in the replica's place.
 // At each moment the replica is either empty or whole.
-func (r *replica) replace(build func(folder) (end int64, err error)) error {
-	place, stage := r.dir.folder, r.dir.folder
-	place.path, stage.path = r.Path, r.stage()
+func (r *replica) replace(build func(brokerDir) (end int64, err error)) error {
+	current, stage := r.dir.brokerDir, r.dir.brokerDir
+	current.path, stage.path = r.Path, r.stage()
 	metadata := fmt.Appendf(nil, "version: 0\ntopic_id: %s", r.topicID)
-	if _, err := os.Stat(place.join(metadataFile)); err != nil { // the stage has the only copy
-		if err := place.overwrite(metadataFile, metadata); err != nil {
+	if _, err := os.Stat(current.join(metadataFile)); err != nil { // the stage has the only copy
+		if err := current.overwrite(metadataFile, metadata); err != nil {
 			return err
 		}
 	}
@@ -125,19 +126,19 @@ func (r *replica) replace(build func(folder) (end int64, err error)) error {
 	if err != nil {
 		return errors.Join(err, os.RemoveAll(stage.path))
 	}
-	if err := empty(place); err != nil {
+	if err := emptyDir(current); err != nil {
 		return err
 	}
 	// Unlike os.Rename, the system call replaces an empty directory.
-	if err := unix.Rename(stage.path, place.path); err != nil {
-		return fmt.Errorf("rename %s to %s: %w", stage.path, place.path, err)
+	if err := unix.Rename(stage.path, current.path); err != nil {
+		return fmt.Errorf("rename %s to %s: %w", stage.path, current.path, err)
 	}
 	r.restored = true
-	place.step()
+	current.crashPoint()
 	return r.dir.sync()
 }
 
-func (r *replica) makeStage(stage folder) error {
+func (r *replica) makeStage(stage brokerDir) error {
 	info, err := os.Stat(r.Path)
 	if err == nil {
 		err = os.RemoveAll(stage.path)
@@ -148,12 +149,12 @@ func (r *replica) makeStage(stage folder) error {
 	if err != nil {
 		return err
 	}
-	return stage.own(stage.path, info.Mode())
+	return stage.setOwner(stage.path, info.Mode())
 }
 
-// empty removes the topic's id last.
-func empty(place folder) error {
-	entries, err := os.ReadDir(place.path)
+// emptyDir removes the topic's id last.
+func emptyDir(current brokerDir) error {
+	entries, err := os.ReadDir(current.path)
 	if err != nil {
 		return err
 	}
@@ -161,11 +162,11 @@ func empty(place folder) error {
 		if entry.Name() == metadataFile {
 			continue
 		}
-		if err := os.Remove(place.join(entry.Name())); err != nil {
+		if err := os.Remove(current.join(entry.Name())); err != nil {
 			return err
 		}
-		place.step()
+		current.crashPoint()
 	}
-	defer place.step()
-	return os.Remove(place.join(metadataFile))
+	defer current.crashPoint()
+	return os.Remove(current.join(metadataFile))
 }

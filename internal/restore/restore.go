@@ -31,8 +31,8 @@ type Options struct {
 	// Progress, if set, is told of the bytes read, first with none. Calls do not overlap.
 	Progress func(done, total int64)
 
-	// stepped is called after each change to a log directory.
-	stepped func()
+	// onCrashPoint is called after each change to a log directory.
+	onCrashPoint func()
 }
 
 // Time is a bound on records' timestamps. The zero value is no bound.
@@ -66,8 +66,8 @@ type Partition struct {
 	Offsets manifest.Range
 	Skipped []manifest.Range
 	Bytes   int64
-	// Earlier means that an earlier run has restored it.
-	Earlier bool
+	// AlreadyRestored means that an earlier run has restored it.
+	AlreadyRestored bool
 }
 
 // Bytes returns the size of what is to be restored of all the topic's partitions.
@@ -136,7 +136,7 @@ func (j *job) eachPartition(ctx context.Context, do func(context.Context, *Topic
 func (j *job) startProgress() {
 	for _, t := range j.topics {
 		for _, p := range t.Partitions {
-			if !p.Earlier {
+			if !p.AlreadyRestored {
 				j.total += p.Bytes
 			}
 		}
@@ -147,7 +147,8 @@ func (j *job) startProgress() {
 func (j *job) advance(bytes int64) {
 	j.mu.Lock()
 	defer j.mu.Unlock()
-	if j.done = min(j.done+bytes, j.total); j.Progress != nil {
+	j.done = min(j.done+bytes, j.total)
+	if j.Progress != nil {
 		j.Progress(j.done, j.total)
 	}
 }

@@ -21,9 +21,9 @@ const (
 
 func segmentName(base int64, suffix string) string { return fmt.Sprintf("%020d%s", base, suffix) }
 
-// segmentWriter deals batches into segments, and indexes those.
+// segmentWriter splits batches into segments, and indexes those.
 type segmentWriter struct {
-	into     folder
+	into     brokerDir
 	maxBytes int64
 	// end follows the last batch.
 	end int64
@@ -35,7 +35,7 @@ type segmentWriter struct {
 	base, size, firstTime int64
 }
 
-func newSegmentWriter(into folder, start, maxBytes int64) segmentWriter {
+func newSegmentWriter(into brokerDir, start, maxBytes int64) segmentWriter {
 	return segmentWriter{
 		into: into, maxBytes: maxBytes, end: start,
 		transactions: txnIndex{open: map[int64]int64{}}, buffer: bufio.NewWriterSize(nil, bufferBytes),
@@ -44,7 +44,8 @@ func newSegmentWriter(into folder, start, maxBytes int64) segmentWriter {
 
 func (w *segmentWriter) append(b segment.Batch) (err error) {
 	size := int64(len(b.Bytes))
-	if w.size+size > w.maxBytes || b.End-w.base > math.MaxInt32 || w.firstTime >= 0 && b.MaxTime-w.firstTime > segmentSpan.Milliseconds() {
+	if w.size+size > w.maxBytes || b.End-w.base > math.MaxInt32 ||
+		w.firstTime >= 0 && b.MaxTime-w.firstTime > segmentSpan.Milliseconds() {
 		if err := w.roll(); err != nil {
 			return err
 		}
@@ -66,7 +67,7 @@ func (w *segmentWriter) roll() error {
 	if w.file == nil {
 		return nil
 	}
-	defer w.abandon()
+	defer w.closeSegment()
 	if err := w.buffer.Flush(); err != nil {
 		return err
 	}
@@ -78,14 +79,15 @@ func (w *segmentWriter) roll() error {
 		return fmt.Errorf("read back %s: %w", w.file.Name(), err)
 	}
 	summary, _ := scanner.Result()
-	if aborted := w.transactions.take(); len(aborted) > 0 {
+	if aborted := w.transactions.flush(); len(aborted) > 0 {
 		err = w.into.write(segmentName(w.base, ".txnindex"), aborted)
 	}
 	return cmp.Or(err, w.file.Sync(), w.writeIndexes(w.base, summary))
 }
 
 func (w *segmentWriter) writeIndexes(base int64, s segment.Summary) error {
-	return cmp.Or(w.into.write(segmentName(base, layout.IndexSuffix), s.Index), w.into.write(segmentName(base, layout.TimeIndexSuffix), s.TimeIndex))
+	return cmp.Or(w.into.write(segmentName(base, layout.IndexSuffix), s.Index),
+		w.into.write(segmentName(base, layout.TimeIndexSuffix), s.TimeIndex))
 }
 
 // finish adds an empty segment for the broker to append to.
@@ -96,7 +98,7 @@ func (w *segmentWriter) finish() error {
 	return cmp.Or(w.into.write(segmentName(w.end, layout.LogSuffix), nil), w.writeIndexes(w.end, segment.Summary{}))
 }
 
-func (w *segmentWriter) abandon() {
+func (w *segmentWriter) closeSegment() {
 	if w.file != nil {
 		_ = w.file.Close() // it is synced, or of no use
 		w.file = nil

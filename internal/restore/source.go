@@ -14,7 +14,7 @@ import (
 
 // source is one partition of the archive, as a plan sees it.
 type source struct {
-	extent
+	partitionPlan
 	job       *job
 	partition layout.Partition
 	entries   []archive.Served
@@ -39,7 +39,7 @@ func (j *job) copyPartition(ctx context.Context, t *Topic, index int32, attempt 
 		if t.currentPlan().Method == byProducing {
 			offsets.First = d.Offset
 		}
-		err = j.amendPlan(ctx, t, func(p *plan) {
+		err = j.updatePlan(ctx, t, func(p *plan) {
 			if x := &p.Partitions[index]; !slices.Contains(x.Damaged, offsets) {
 				x.Damaged = append(x.Damaged, offsets)
 			}
@@ -51,7 +51,7 @@ func (j *job) copyPartition(ctx context.Context, t *Topic, index int32, attempt 
 }
 
 func (j *job) openSource(ctx context.Context, t *Topic, index int32) (*source, error) {
-	s := &source{extent: t.currentPlan().Partitions[index], job: j, partition: t.Source.Partition(index)}
+	s := &source{partitionPlan: t.currentPlan().Partitions[index], job: j, partition: t.Source.Partition(index)}
 	bounds, entries, err := j.reader.Served(ctx, s.partition)
 	if err != nil {
 		return nil, err
@@ -60,7 +60,8 @@ func (j *job) openSource(ctx context.Context, t *Topic, index int32) (*source, e
 		return nil, fmt.Errorf("the restore began with offsets [%d, %d) of %s, and the archive now has [%d, %d); "+
 			"only a restore into a new topic can use those", s.First, s.Horizon, s.partition, bounds.Start, bounds.End)
 	}
-	s.entries = slices.DeleteFunc(entries, func(e archive.Served) bool { return e.End <= s.First || e.Shown.First >= s.Horizon })
+	s.entries = slices.DeleteFunc(entries,
+		func(e archive.Served) bool { return e.End <= s.First || e.Shown.First >= s.Horizon })
 	for _, e := range s.entries {
 		// A live topic can be truncated, and go on after a gap.
 		r := e.Shown.Intersect(s.Range)

@@ -16,7 +16,8 @@ func (x *txnIndex) Data(producer int64, _ int16, offset int64) {
 
 func (x *txnIndex) Marker(producer, offset int64, commit bool) {
 	first, open := x.open[producer]
-	if delete(x.open, producer); !open || commit {
+	delete(x.open, producer)
+	if !open || commit {
 		return
 	}
 	// A broker's search ends at the first element whose stable offset is past the fetch.
@@ -31,8 +32,8 @@ func (x *txnIndex) Marker(producer, offset int64, commit bool) {
 	}
 }
 
-// take returns the elements since the last call.
-func (x *txnIndex) take() (aborted []byte) {
+// flush returns the elements since the last call.
+func (x *txnIndex) flush() (aborted []byte) {
 	aborted, x.aborted = x.aborted, nil
 	return aborted
 }

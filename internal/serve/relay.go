@@ -101,7 +101,7 @@ func (m *relayMonitor) checkArchive(ctx context.Context) error {
 // discover opens the brokers' ports before any client asks, so that those who
 // knew an earlier process find them. It fails if one cannot be opened.
 func (m *relayMonitor) discover(ctx context.Context) (failures error) {
-	id, brokers, err := m.brokers.Members(ctx)
+	id, brokers, err := m.brokers.Brokers(ctx)
 	m.brokersErr.Store(&err)
 	if err != nil {
 		if ctx.Err() == nil {

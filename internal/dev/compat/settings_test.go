@@ -57,7 +57,7 @@ func settingFacts(t *testing.T, words []string) facts {
 	for _, word := range slices.Compact(slices.Sorted(slices.Values(words))) {
 		key, variable := config.Key(word), "SEDIMENT_"+strings.ToUpper(word)
 		samples := []string{"true", "1h", "16MiB", "16MiB/s", "5", "127.0.0.1:1", "keep", "skip", properties}
-		for _, sample := range append(samples, config.Words(key.Flag())...) {
+		for _, sample := range append(samples, config.Choices(key.Flag())...) {
 			if load(fmt.Sprintf("topics: [{match: a, %s: %q}]", word, sample)) != nil {
 				f.add("rule key", word)
 			}

@@ -87,7 +87,8 @@ func (f *partitionInfo) unarchived() manifest.Range {
 func (f *partitionInfo) missing() (ranges []manifest.Range) {
 	a := f.archived
 	add := func(r manifest.Range) {
-		if r.First = max(r.First, a.floor); r.Len() > 0 {
+		r.First = max(r.First, a.floor)
+		if r.Len() > 0 {
 			ranges = append(ranges, r)
 		}
 	}

@@ -32,7 +32,8 @@ func (c *checker) checkStateDir(context.Context) Finding {
 func splitExisting(path string) (found, rest string, _ error) {
 	path, err := filepath.Abs(path)
 	for err == nil {
-		if found, err = filepath.EvalSymlinks(path); !errors.Is(err, fs.ErrNotExist) {
+		found, err = filepath.EvalSymlinks(path)
+		if !errors.Is(err, fs.ErrNotExist) {
 			break
 		}
 		path, rest, err = filepath.Dir(path), filepath.Join(filepath.Base(path), rest), nil

@@ -90,7 +90,8 @@ func (c *checker) probeObject(ctx context.Context) (failures []probeFailure) {
 		if err = c.store.Put(ctx, key, bytes.NewReader(data), probeSize); err != nil {
 			return []probeFailure{{writing, err}}
 		}
-		if err = readBack(ctx, c.store, key, data); !errors.Is(err, store.ErrNotFound) {
+		err = readBack(ctx, c.store, key, data)
+		if !errors.Is(err, store.ErrNotFound) {
 			break
 		}
 	}
