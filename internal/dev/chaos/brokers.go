@@ -100,7 +100,8 @@ func (s *scenario) stableEnds(ctx context.Context) (map[partition]int64, error) 
 		for _, p := range s.topics.partitions() {
 			ends[p] = high[p.Topic][p.Index].Offset
 			if offset := stable[p.Topic][p.Index].Offset; offset != ends[p] || offset < s.load.end(p) {
-				err = errors.Join(err, fmt.Errorf("%s is stable up to %d of %d, and %d were acknowledged", p, offset, ends[p], s.load.end(p)))
+				err = errors.Join(err, fmt.Errorf("%s is stable up to %d of %d, and %d were acknowledged",
+					p, offset, ends[p], s.load.end(p)))
 			}
 		}
 		return err

@@ -64,7 +64,8 @@ func TestEachKindOfOrphanIsCaught(t *testing.T) {
 		pages:      []string{dir + "page-1-a.json"},
 		keys: []string{
 			"_catalog/c/archive.json", "_catalog/c/topics/t/id.json", "_catalog/c/groups/saved.json",
-			dir + "manifest.json", dir + "page-1-a.json", dir + "0.1-a.log", dir + "0.1-a.index", dir + "0.1-a.timeindex", dir + "0.1-a.txn",
+			dir + "manifest.json", dir + "page-1-a.json",
+			dir + "0.1-a.log", dir + "0.1-a.index", dir + "0.1-a.timeindex", dir + "0.1-a.txn",
 		},
 	}
 	requireOnly(t, checkOrphans(clean))

@@ -29,7 +29,8 @@ func TestEachViolationInTheRecordsIsCaught(t *testing.T) {
 	undone, failed := record{first, "undone", 3, "m", new("5")}, record{first, "failed", unacknowledged, "m", new("6")}
 	x, y := record{first, "x", 6, "n", new("7")}, record{second, "y", 1, "n", new("8")}
 	plain := []sent{{a, committed, ""}, {b, committed, ""}, {c, committed, ""}, {elsewhere, committed, ""}}
-	transactional := append(slices.Clone(plain), sent{undone, aborted, "1"}, sent{failed, aborted, "1"}, sent{x, inDoubt, "2"}, sent{y, inDoubt, "2"})
+	transactional := append(slices.Clone(plain),
+		sent{undone, aborted, "1"}, sent{failed, aborted, "1"}, sent{x, inDoubt, "2"}, sent{y, inDoubt, "2"})
 	changed := func(r record, change func(*record)) record { change(&r); return r }
 	landed := changed(failed, func(r *record) { r.Offset = 4 })
 

@@ -30,7 +30,8 @@ func (c commands) output(ctx context.Context, args ...string) ([]byte, error) {
 	cmd.Stderr = &stderr
 	stdout, err := cmd.Output()
 	if err != nil {
-		return nil, fmt.Errorf("sediment %s: %w\n%s%s", strings.Join(args, " "), err, stdout[max(0, len(stdout)-2048):], &stderr)
+		tail := stdout[max(0, len(stdout)-2048):]
+		return nil, fmt.Errorf("sediment %s: %w\n%s%s", strings.Join(args, " "), err, tail, &stderr)
 	}
 	return stdout, nil
 }

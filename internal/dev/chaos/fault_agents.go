@@ -34,7 +34,8 @@ func holdWrite(a *agent, match func(*url.URL) bool) (await func(context.Context)
 		},
 	})
 	release = sync.OnceFunc(func() {
-		if close(released); hits() > 0 {
+		close(released)
+		if hits() > 0 {
 			<-answered
 		}
 	})

@@ -62,7 +62,9 @@ func isWrite(r testenv.Request) bool {
 
 // disturbStore applies a fault to all or half of the requests that match, for a few
 // seconds and until some have been hit.
-func (s *scenario) disturbStore(ctx context.Context, rng random, match func(testenv.Request) bool, fault testenv.Fault) error {
+func (s *scenario) disturbStore(
+	ctx context.Context, rng random, match func(testenv.Request) bool, fault testenv.Fault,
+) error {
 	all, lasts := rng.coinFlip(), rng.between(2*time.Second, 5*time.Second)
 	var mu sync.Mutex
 	hits, heal := s.injectAll(fault, func(r testenv.Request) bool {

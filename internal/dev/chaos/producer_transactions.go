@@ -16,7 +16,8 @@ func (p *producer) transact(ctx context.Context, home partition) error {
 			return err
 		}
 		for err == nil {
-			if err = p.transaction(ctx, client, partitionsOf(home.Topic)); p.load.stopping.Err() != nil {
+			err = p.transaction(ctx, client, partitionsOf(home.Topic))
+			if p.load.stopping.Err() != nil {
 				break
 			}
 		}
@@ -42,7 +43,8 @@ func (p *producer) transaction(ctx context.Context, client *kgo.Client, partitio
 			break
 		}
 		batch, err := p.send(ctx, client, to)
-		if records = append(records, batch...); err != nil {
+		records = append(records, batch...)
+		if err != nil {
 			return err
 		}
 	}

@@ -84,7 +84,8 @@ func (s *scenario) run(ctx context.Context, rounds [][]fault) error {
 			a.proxy.Heal()
 			err = errors.Join(err, a.alive())
 		}
-		if err = errors.Join(err, s.load.failed(), s.monitor.violation()); err != nil {
+		err = errors.Join(err, s.load.failed(), s.monitor.violation())
+		if err != nil {
 			return err
 		}
 	}

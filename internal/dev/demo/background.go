@@ -34,7 +34,8 @@ func (d *demo) background(ctx context.Context, args ...string) (running context.
 	}()
 	return running, func() error {
 		cancel()
-		if <-exited; !cmd.ProcessState.Success() {
+		<-exited
+		if !cmd.ProcessState.Success() {
 			return fmt.Errorf("sediment %s ended with %s:\n%s", args[0], cmd.ProcessState, d.logOf(args[0]))
 		}
 		return nil

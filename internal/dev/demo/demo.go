@@ -54,7 +54,8 @@ func (d *demo) command(ctx context.Context, args ...string) *exec.Cmd {
 func (d *demo) show(ctx context.Context, args ...string) error {
 	d.printf("$ sediment %s", strings.Join(args, " "))
 	output, err := d.command(ctx, args...).CombinedOutput()
-	if d.printf("%s", output); err != nil {
+	d.printf("%s", output)
+	if err != nil {
 		return fmt.Errorf("sediment %s: %w", args[0], err)
 	}
 	return nil

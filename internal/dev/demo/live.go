@@ -23,7 +23,8 @@ func live(ctx context.Context, d *demo) (err error) {
 		return err
 	}
 	defer kafka.Close()
-	if err := kafka.CreateTopic(ctx, topic, 1, map[string]string{"retention.ms": "5000", "segment.bytes": "512000"}); err != nil {
+	configs := map[string]string{"retention.ms": "5000", "segment.bytes": "512000"}
+	if err := kafka.CreateTopic(ctx, topic, 1, configs); err != nil {
 		return err
 	}
 	broker := kafka.Brokers[0]
@@ -84,7 +85,8 @@ func (d *demo) produceAndExpire(ctx context.Context, kafka *testenv.Cluster) err
 	d.step("Wait for Kafka's retention to delete them")
 	err := waitFor(ctx, "Kafka has deleted the records", func() error {
 		starts, err := kafka.Admin.ListStartOffsets(ctx, topic)
-		if err = errors.Join(err, starts.Error()); err != nil {
+		err = errors.Join(err, starts.Error())
+		if err != nil {
 			return err
 		}
 		if start := starts[topic][0].Offset; start < droppedCount {

@@ -29,7 +29,8 @@ func main() {
 	if ctx.Err() != nil {
 		err = errors.New("interrupted")
 	}
-	if stop(); err != nil {
+	stop()
+	if err != nil {
 		fmt.Fprintln(os.Stderr, "\ndemo:", err)
 		os.Exit(1)
 	}
@@ -38,13 +39,15 @@ func main() {
 // runDemo runs a script in a temporary directory, and removes it whatever happens.
 func runDemo(ctx context.Context, out io.Writer, binary string, script func(context.Context, *demo) error) (err error) {
 	d := &demo{out: out}
-	if d.binary, err = filepath.Abs(binary); err != nil {
+	d.binary, err = filepath.Abs(binary)
+	if err != nil {
 		return err
 	}
 	if _, err := os.Stat(d.binary); err != nil {
 		return fmt.Errorf(`%w; "make demo" builds it`, err)
 	}
-	if d.dir, err = os.MkdirTemp("", "sediment-demo-"); err != nil {
+	d.dir, err = os.MkdirTemp("", "sediment-demo-")
+	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, os.RemoveAll(d.dir)) }()

@@ -82,7 +82,8 @@ func readLogs(logDir string) (map[string][]byte, error) {
 		if !entry.IsDir() {
 			continue
 		}
-		if logs[entry.Name()], err = readLog(filepath.Join(logDir, entry.Name())); err != nil {
+		logs[entry.Name()], err = readLog(filepath.Join(logDir, entry.Name()))
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -21,7 +21,8 @@ var (
 
 // readBothTiers shows that an unmodified client needs only another address.
 func (d *demo) readBothTiers(ctx context.Context, kafka *testenv.Cluster) (err error) {
-	d.step(fmt.Sprintf("Produce %d more, and read the topic from the broker with Kafka's console consumer", recordCount-droppedCount))
+	d.step(fmt.Sprintf("Produce %d more, and read the topic from the broker with Kafka's console consumer",
+		recordCount-droppedCount))
 	if err := produceWithoutRetention(ctx, kafka); err != nil {
 		return err
 	}
@@ -32,7 +33,8 @@ func (d *demo) readBothTiers(ctx context.Context, kafka *testenv.Cluster) (err e
 	d.printf("The broker has only the newest %d.", recordCount-droppedCount)
 
 	d.step("Start the relay, and give the same consumer its address")
-	ctx, stop, err := d.background(ctx, "serve", "--store", storeDir, "--brokers", broker, "--listen", "127.0.0.1:0", "--http", "off")
+	ctx, stop, err := d.background(ctx, "serve", "--store", storeDir, "--brokers", broker,
+		"--listen", "127.0.0.1:0", "--http", "off")
 	if err != nil {
 		return err
 	}
@@ -77,7 +79,8 @@ func (d *demo) relayAddress(ctx context.Context) (address string, _ error) {
 func (d *demo) consoleConsumer(ctx context.Context, kafka *testenv.Cluster, address string, first int64) error {
 	args := []string{"--bootstrap-server", address, "--topic", topic, "--from-beginning", "--max-messages", fmt.Sprint(recordCount - first)}
 	d.printf("$ kafka-console-consumer.sh %s", strings.Join(args, " "))
-	output, err := kafka.Tool(ctx, "org.apache.kafka.tools.consumer.ConsoleConsumer", append(args, "--property", "print.offset=true")...)
+	output, err := kafka.Tool(ctx, "org.apache.kafka.tools.consumer.ConsoleConsumer",
+		append(args, "--property", "print.offset=true")...)
 	if err != nil {
 		return err
 	}

@@ -42,7 +42,8 @@ func diagnose(t *testing.T, cmd *exec.Cmd) diagnosis {
 	for line := range strings.Lines(ended.stdout) {
 		f := decode[doctor.Finding](t, []byte(line))
 		require.Equal(t, f.Result == doctor.Failed || f.Result == doctor.Warning, f.Fix != "", "what is wrong has a fix: %s", line)
-		if d.findings[f.Check] = f; f.Result == doctor.Failed {
+		d.findings[f.Check] = f
+		if f.Result == doctor.Failed {
 			status = 1
 		}
 	}

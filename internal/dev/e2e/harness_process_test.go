@@ -61,7 +61,8 @@ func start(t *testing.T, cmd *exec.Cmd) *process {
 		defer runtime.UnlockOSThread()
 		defer close(p.exited)
 		err := cmd.Start()
-		if started <- err; err == nil {
+		started <- err
+		if err == nil {
 			_ = cmd.Wait() // the outcome is in ProcessState
 		}
 	}()

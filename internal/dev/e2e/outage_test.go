@@ -74,7 +74,8 @@ func TestOutagePastMaxHeldBytesIsARecordedGap(t *testing.T) {
 	// The oldest go first, so the archive resumes at the oldest segment that leaves the rest within the limit.
 	var resumes, evicted int64
 	for _, s := range p.segments() {
-		if resumes = s.base; len(p.written(p.end))-len(p.written(s.base)) <= limit {
+		resumes = s.base
+		if len(p.written(p.end))-len(p.written(s.base)) <= limit {
 			break
 		} else if s.base >= done {
 			evicted++

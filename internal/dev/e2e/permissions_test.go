@@ -60,7 +60,8 @@ func (r *rig) documentedPolicy() s3Policy {
 func (p s3Policy) without(action string) s3Policy {
 	less := s3Policy{Version: p.Version}
 	for _, s := range p.Statement {
-		if s.Action = slices.DeleteFunc(slices.Clone(s.Action), func(a string) bool { return a == action }); len(s.Action) > 0 {
+		s.Action = slices.DeleteFunc(slices.Clone(s.Action), func(a string) bool { return a == action })
+		if len(s.Action) > 0 {
 			less.Statement = append(less.Statement, s)
 		}
 	}

@@ -117,7 +117,8 @@ func (f *saramaFollower) ConsumeClaim(member sarama.ConsumerGroupSession, claim 
 	for m := range claim.Messages() {
 		member.MarkMessage(m, "")
 		f.mu.Lock()
-		if f.lines = append(f.lines, fmt.Sprintf("%d %d %s", m.Partition, m.Offset, m.Value)); len(f.lines) == busyRecords {
+		f.lines = append(f.lines, fmt.Sprintf("%d %d %s", m.Partition, m.Offset, m.Value))
+		if len(f.lines) == busyRecords {
 			f.done()
 		}
 		f.mu.Unlock()

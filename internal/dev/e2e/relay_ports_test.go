@@ -18,10 +18,12 @@ func twoPorts(t *testing.T) (first, second net.Listener) {
 	waitFor(t, "two neighbouring ports are free", func() bool {
 		port := 20000 + rand.IntN(10000)
 		var err error
-		if first, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port)); err != nil {
+		first, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port))
+		if err != nil {
 			return false
 		}
-		if second, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port+1)); err != nil {
+		second, err = net.Listen("tcp", fmt.Sprint("127.0.0.1:", port+1))
+		if err != nil {
 			require.NoError(t, first.Close())
 		}
 		return err == nil

@@ -26,7 +26,8 @@ func (p *partition) transact(producer *kgo.Client, count int) {
 		require.NoError(p.t, producer.BeginTransaction())
 		require.NoError(p.t, producer.ProduceSync(p.t.Context(), record).FirstErr())
 		require.NoError(p.t, producer.EndTransaction(p.t.Context(), kgo.TransactionEndTry(commit)))
-		if p.end = record.Offset + 2; commit {
+		p.end = record.Offset + 2
+		if commit {
 			p.acknowledged[record.Offset] = record.Value
 		}
 	}

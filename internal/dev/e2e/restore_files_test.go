@@ -99,7 +99,8 @@ func (r *recovery) produceMore(t *testing.T, id string) {
 	write := func(client *kgo.Client, p topicPartition, committed bool) {
 		record := &kgo.Record{Topic: p.topic, Partition: p.index, Value: []byte(id)}
 		produceAll(t, client, record)
-		if r.all[p] = append(r.all[p], seenOf(record)); committed {
+		r.all[p] = append(r.all[p], seenOf(record))
+		if committed {
 			r.committed[p] = append(r.committed[p], seenOf(record))
 		}
 	}

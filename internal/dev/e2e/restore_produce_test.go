@@ -36,7 +36,8 @@ func (r *recovery) byProducing(t *testing.T) {
 	args := r.toBrokers("--topic", "*", "--groups")
 	var copies []topicPartition
 	for _, p := range lostPartitions {
-		if copies = append(copies, topicPartition{"copy." + p.topic, p.index}); p.index == 0 {
+		copies = append(copies, topicPartition{"copy." + p.topic, p.index})
+		if p.index == 0 {
 			args = append(args, "--rename", p.topic+"=copy."+p.topic)
 		}
 	}

@@ -45,7 +45,8 @@ func readPartitions(t *testing.T, kafka *testenv.Cluster, partitions []topicPart
 		if from[p.topic] == nil {
 			from[p.topic] = map[int32]kgo.Offset{}
 		}
-		if from[p.topic][p.index] = kgo.NewOffset().AtStart(); starts[p] == ends[p] {
+		from[p.topic][p.index] = kgo.NewOffset().AtStart()
+		if starts[p] == ends[p] {
 			delete(ends, p)
 		}
 	}

@@ -138,7 +138,8 @@ func (h *saramaHandler) ConsumeClaim(session sarama.ConsumerGroupSession, claim 
 	for m := range claim.Messages() {
 		session.MarkMessage(m, "")
 		h.mu.Lock()
-		if h.lines = append(h.lines, fmt.Sprintf("%d %d %s", m.Partition, m.Offset, m.Value)); len(h.lines) == servedRecords {
+		h.lines = append(h.lines, fmt.Sprintf("%d %d %s", m.Partition, m.Offset, m.Value))
+		if len(h.lines) == servedRecords {
 			h.done()
 		}
 		h.mu.Unlock()

@@ -49,7 +49,8 @@ func (a Identity) IssueInto(dir, name string) (Identity, error) {
 	}
 	issued := Identity{CertPath: filepath.Join(dir, "cert.pem"), Path: filepath.Join(dir, "identity.pem")}
 	issued.Certificate, err = tls.X509KeyPair(cert, key)
-	return issued, errors.Join(err, os.WriteFile(issued.CertPath, cert, 0o600), os.WriteFile(issued.Path, append(key, cert...), 0o600))
+	return issued, errors.Join(err, os.WriteFile(issued.CertPath, cert, 0o600),
+		os.WriteFile(issued.Path, append(key, cert...), 0o600))
 }
 
 func (a Identity) sign(name string) (certPEM, keyPEM []byte, _ error) {
@@ -69,7 +70,8 @@ func (a Identity) sign(name string) (certPEM, keyPEM []byte, _ error) {
 		return nil, nil, err
 	}
 	keyDER, err := x509.MarshalPKCS8PrivateKey(key)
-	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}), pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), err
+	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: certDER}),
+		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: keyDER}), err
 }
 
 // Pool returns a pool that trusts the authority alone.

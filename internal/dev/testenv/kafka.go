@@ -106,7 +106,8 @@ func (c *Cluster) start(ctx context.Context) error {
 }
 
 func (c *Cluster) connect(ctx context.Context) (err error) {
-	if c.Client, err = kgo.NewClient(c.ClientOptions()...); err != nil {
+	c.Client, err = kgo.NewClient(c.ClientOptions()...)
+	if err != nil {
 		return fmt.Errorf("make a Kafka client: %w", err)
 	}
 	c.Admin = kadm.NewClient(c.Client)
@@ -117,7 +118,8 @@ func (c *Cluster) connect(ctx context.Context) (err error) {
 			if err != nil {
 				return err
 			}
-			if c.ID = *metadata.ClusterID; len(metadata.Brokers) < len(c.Brokers) {
+			c.ID = *metadata.ClusterID
+			if len(metadata.Brokers) < len(c.Brokers) {
 				return fmt.Errorf("one knows only %d", len(metadata.Brokers))
 			}
 		}

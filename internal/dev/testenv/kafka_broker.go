@@ -33,7 +33,8 @@ func (b *Broker) format(ctx context.Context, clusterID string) error {
 	if UnderZooKeeper() {
 		return nil // A broker prepares its own directories.
 	}
-	_, err := runKafkaClass(ctx, b.jars, "kafka.tools.StorageTool", "format", "--cluster-id", clusterID, "--config", b.ConfigPath)
+	_, err := runKafkaClass(ctx, b.jars, "kafka.tools.StorageTool",
+		"format", "--cluster-id", clusterID, "--config", b.ConfigPath)
 	return err
 }
 
@@ -58,7 +59,8 @@ func (b *Broker) start(ctx context.Context) error {
 		return err
 	}
 	cmd := exec.Command("java", append(javaArgs(b.jars, "-Dlog4j2.level=INFO"), main...)...)
-	if b.process, err = startProcess(cmd, b.OutputPath); err != nil {
+	b.process, err = startProcess(cmd, b.OutputPath)
+	if err != nil {
 		return err
 	}
 	if b.controllerOnly {

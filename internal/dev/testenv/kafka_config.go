@@ -21,9 +21,11 @@ func configureKafka(dir string, options KafkaOptions) (*Cluster, error) {
 		return nil, err
 	}
 	if UnderZooKeeper() && KafkaAtLeast(4, 0) {
-		return nil, fmt.Errorf("version %s of Kafka cannot run under ZooKeeper; set KAFKA_VERSION, or unset KAFKA_ZOOKEEPER", kafkaVersion())
+		return nil, fmt.Errorf("version %s of Kafka cannot run under ZooKeeper; set KAFKA_VERSION, or unset KAFKA_ZOOKEEPER",
+			kafkaVersion())
 	}
-	if dir, err = filepath.Abs(dir); err != nil {
+	dir, err = filepath.Abs(dir)
+	if err != nil {
 		return nil, fmt.Errorf("find Kafka's directory: %w", err)
 	}
 	ports, err := freePorts(max(options.Brokers, 1) + 1)

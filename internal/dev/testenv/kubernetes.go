@@ -42,8 +42,10 @@ func Kubernetes(tb testing.TB) string {
 	server := start("kube-apiserver", "--etcd-servers", etcd, "--secure-port", strconv.Itoa(ports[2]),
 		"--bind-address=127.0.0.1", "--advertise-address=127.0.0.1", "--endpoint-reconciler-type=none",
 		"--tls-cert-file", identity.CertPath, "--tls-private-key-file", identity.Path, "--cert-dir", dir,
-		"--token-auth-file", write("tokens", token+",admin,admin,system:masters\n"), "--service-cluster-ip-range=10.0.0.0/24",
-		"--service-account-issuer=test", "--service-account-key-file", identity.CertPath, "--service-account-signing-key-file", identity.Path)
+		"--token-auth-file", write("tokens", token+",admin,admin,system:masters\n"),
+		"--service-cluster-ip-range=10.0.0.0/24",
+		"--service-account-issuer=test", "--service-account-key-file", identity.CertPath,
+		"--service-account-signing-key-file", identity.Path)
 	kubeconfig := write("kubeconfig", fmt.Sprintf(`
 current-context: test
 contexts: [{name: test, context: {cluster: test, user: admin}}]

@@ -41,7 +41,8 @@ func (o MinIOOptions) Start(dir string) (endpoint string, stop func(), err error
 	server := storeServer{readyPath: "/minio/health/cluster", command: func(dir string, ports []int) *exec.Cmd {
 		args := []string{
 			filepath.Join(tool, "bin", "minio"), "server", filepath.Join(dir, "data"), "--quiet",
-			"--address", loopback(ports[0]), "--console-address", loopback(ports[1]), "--certs-dir", filepath.Join(dir, "certs"),
+			"--address", loopback(ports[0]), "--console-address", loopback(ports[1]),
+			"--certs-dir", filepath.Join(dir, "certs"),
 		}
 		if o.Nice {
 			args = append([]string{"nice", "-n", "19"}, args...)
@@ -69,5 +70,6 @@ func writeMinIOCerts(dir string, identity Identity) error {
 	key := pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: der})
 	cert := pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: identity.Leaf.Raw})
 	return errors.Join(err, os.MkdirAll(dir, 0o700),
-		os.WriteFile(filepath.Join(dir, "public.crt"), cert, 0o600), os.WriteFile(filepath.Join(dir, "private.key"), key, 0o600))
+		os.WriteFile(filepath.Join(dir, "public.crt"), cert, 0o600),
+		os.WriteFile(filepath.Join(dir, "private.key"), key, 0o600))
 }

@@ -41,7 +41,8 @@ func buildOnce(tb testing.TB, program *shared[string], flags []string, env ...st
 		tb.Skip("builds the binary, which -short leaves out")
 	}
 	return program.get(tb, func(dir string) (string, func(), error) {
-		build := exec.Command("go", slices.Concat([]string{"build", buildTags, "-buildvcs=false", "-o", dir}, flags, []string{mainPackage})...)
+		args := append([]string{"build", buildTags, "-buildvcs=false", "-o", dir}, flags...)
+		build := exec.Command("go", append(args, mainPackage)...)
 		build.Env = append(os.Environ(), env...)
 		if output, err := build.CombinedOutput(); err != nil {
 			return "", nil, fmt.Errorf("build the binary: %w\n%s", err, output)
@@ -53,7 +54,8 @@ func buildOnce(tb testing.TB, program *shared[string], flags []string, env ...st
 // registerSources lists the program's source directories. "go test" caches a result
 // until something that the test opened changes, and cannot see what "go build" read.
 func registerSources() error {
-	dirs, err := exec.Command("go", "list", buildTags, "-deps", "-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", mainPackage).Output()
+	dirs, err := exec.Command("go", "list", buildTags, "-deps",
+		"-f", "{{if and .Module .Module.Main}}{{.Dir}}{{end}}", mainPackage).Output()
 	if err != nil {
 		return fmt.Errorf("list the binary's packages: %w", err)
 	}

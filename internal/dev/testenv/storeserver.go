@@ -30,7 +30,8 @@ type storeServer struct {
 // can take a free port first.
 func (s storeServer) start(dir string) (endpoint string, stop func(), err error) {
 	for range storeStartTries {
-		if endpoint, stop, err = s.startOnce(dir); err == nil {
+		endpoint, stop, err = s.startOnce(dir)
+		if err == nil {
 			break
 		}
 	}
@@ -54,7 +55,8 @@ func (s storeServer) startOnce(dir string) (string, func(), error) {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), storeStartTimeout)
 	defer cancel()
-	if err := server.waitReady(ctx, func(ctx context.Context) error { return s.answers(ctx, endpoint+s.readyPath) }); err != nil {
+	ready := func(ctx context.Context) error { return s.answers(ctx, endpoint+s.readyPath) }
+	if err := server.waitReady(ctx, ready); err != nil {
 		server.kill()
 		return "", nil, err
 	}
