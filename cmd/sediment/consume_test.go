@@ -73,21 +73,23 @@ func TestConsumeOutOfRange(t *testing.T) {
 }
 
 func TestConsumeNamesWhatStopsIt(t *testing.T) {
-	store := archiveWithAGap(t)
-	got := consumeFrom(t, store, "orders")
-	got.failed(t, exitFailed, "orders-0 has a gap at offsets [10, 20)", "--on-gap skip")
-	require.Equal(t, 10, strings.Count(got.stdout, "\n"))
-	require.Equal(t, slices.Concat(offsetRange(0, 10), offsetRange(20, 30)), consumedOffsets(t, store, "orders", "--on-gap", "skip"))
+	synctest.Test(t, func(t *testing.T) { // a fetch that fails first waits out its time
+		store := archiveWithAGap(t)
+		got := consumeFrom(t, store, "orders")
+		got.failed(t, exitFailed, "orders-0 has a gap at offsets [10, 20)", "--on-gap skip")
+		require.Equal(t, 10, strings.Count(got.stdout, "\n"))
+		require.Equal(t, slices.Concat(offsetRange(0, 10), offsetRange(20, 30)), consumedOffsets(t, store, "orders", "--on-gap", "skip"))
 
-	consumeFrom(t, store, "order").failed(t, exitFailed, `no topic "order"`, "the nearest are: orders")
-	consumeFrom(t, store, "orders", "--partition", "1").failed(t, exitFailed, "no partition 1")
-	consumeFrom(t, store, "orders", "--topic-id", st.OtherTopicID).failed(t, exitFailed, "no incarnation")
+		consumeFrom(t, store, "order").failed(t, exitFailed, `no topic "order"`, "the nearest are: orders")
+		consumeFrom(t, store, "orders", "--partition", "1").failed(t, exitFailed, "no partition 1")
+		consumeFrom(t, store, "orders", "--topic-id", st.OtherTopicID).failed(t, exitFailed, "no incarnation")
 
-	log := only(t, store, "*/prod/orders/*/0/00000000000000000020.*.log")
-	rewrite(t, log, func(data []byte) []byte { return st.Flip(st.Raw(data)) })
-	consumeFrom(t, store, "orders", "--offset", "20").failed(t, exitFailed, ".log is damaged", "checksum")
-	require.NoError(t, os.WriteFile(only(t, store, "*/prod/orders/*/0/manifest.json"), []byte(`{"format":2}`), 0o600))
-	consumeFrom(t, store, "orders").failed(t, exitFailed, "newer release")
+		log := only(t, store, "*/prod/orders/*/0/00000000000000000020.*.log")
+		rewrite(t, log, func(data []byte) []byte { return st.Flip(st.Raw(data)) })
+		consumeFrom(t, store, "orders", "--offset", "20").failed(t, exitFailed, ".log is damaged", "checksum")
+		require.NoError(t, os.WriteFile(only(t, store, "*/prod/orders/*/0/manifest.json"), []byte(`{"format":2}`), 0o600))
+		consumeFrom(t, store, "orders").failed(t, exitFailed, "newer release")
+	})
 }
 
 func TestConsumeRefusesBadFlags(t *testing.T) {

@@ -23,7 +23,7 @@ const (
 	checkTimeout      = 3 * time.Second
 )
 
-func (s *Server) runRelay(ctx context.Context, serveHealth ServeHealth) error {
+func (s *Server) runRelay(ctx context.Context, serveHealth HealthServer) error {
 	settings, e, log := s.settings, s.endpoint, s.options.Log
 	brokers, err := cluster.New(settings.Brokers, settings.Client.Options()...)
 	if err != nil {

@@ -33,8 +33,8 @@ type Options struct {
 	Metrics     prometheus.Registerer
 }
 
-// ServeHealth is called once the ports are bound, with a function that returns the server's current problems.
-type ServeHealth func(problems func() []string) (stop func(), _ error)
+// HealthServer is called once the ports are bound, with a function that returns the server's current problems.
+type HealthServer func(problems func() []string) (stop func(), _ error)
 
 // Server is run once.
 type Server struct {
@@ -67,14 +67,14 @@ func (s *Server) Reload(settings *config.Settings) {
 }
 
 // Run serves clients until ctx ends.
-func (s *Server) Run(ctx context.Context, serveHealth ServeHealth) error {
+func (s *Server) Run(ctx context.Context, serveHealth HealthServer) error {
 	if len(s.settings.Brokers) > 0 {
 		return s.runRelay(ctx, serveHealth)
 	}
 	return s.runArchiveBroker(ctx, serveHealth)
 }
 
-func (s *Server) runArchiveBroker(ctx context.Context, serveHealth ServeHealth) (err error) {
+func (s *Server) runArchiveBroker(ctx context.Context, serveHealth HealthServer) (err error) {
 	e, log := s.endpoint, s.options.Log
 	a, err := s.options.OpenArchive(ctx)
 	if err != nil {

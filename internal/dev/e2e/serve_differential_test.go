@@ -16,7 +16,7 @@ import (
 )
 
 // Set WORKLOAD_SEED to try another workload.
-func TestReplicaAnswersAsTheBrokerDoes(t *testing.T) {
+func TestArchiveBrokerAnswersAsTheBrokerDoes(t *testing.T) {
 	t.Parallel()
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("WORKLOAD_SEED"), "1"), 10, 64)
 	require.NoError(t, err)
@@ -33,8 +33,8 @@ func TestReplicaAnswersAsTheBrokerDoes(t *testing.T) {
 		require.Greater(t, len(p.entries()), 1, "transactions should span entries")
 		var counts [2]int
 		for isolation := range int8(2) {
-			broker, replica := newSource(p, r.kafka.Bootstrap()[0], isolation), newSource(p, s.bootstrap, isolation)
-			counts[isolation] = w.compare(broker, replica)
+			broker, archived := newSource(p, r.kafka.Bootstrap()[0], isolation), newSource(p, s.bootstrap, isolation)
+			counts[isolation] = w.compare(broker, archived)
 		}
 		if p != w.compacted { // the cleaner drops what was aborted
 			require.Less(t, counts[1], counts[0], "the workload should abort something in %s", p)
@@ -44,20 +44,20 @@ func TestReplicaAnswersAsTheBrokerDoes(t *testing.T) {
 }
 
 // compare returns the number of records.
-func (w *workload) compare(broker, replica source) int {
+func (w *workload) compare(broker, archived source) int {
 	end := broker.lookUp(-1).offset
 	all := broker.read(0, end, 1<<20)
-	require.Equal(w.t, all, replica.read(0, end, 1<<20), "%s", broker)
+	require.Equal(w.t, all, archived.read(0, end, 1<<20), "%s", broker)
 	for range 5 {
 		from, limit := w.random.Int64N(end), pick[int32](w.random, 1, 3000, 1<<20)
-		require.Equal(w.t, broker.read(from, end, 1<<20), replica.read(from, end, limit), "%s from %d by %d bytes", broker, from, limit)
+		require.Equal(w.t, broker.read(from, end, 1<<20), archived.read(from, end, limit), "%s from %d by %d bytes", broker, from, limit)
 	}
 	times := []int64{-3, -2, -1, 0, 1 << 62}
 	for range 100 {
 		times = append(times, max(0, pick(w.random, pick(w.random, w.times...), pick(w.random, all...).Timestamp)+pick[int64](w.random, -1, 0, 1)))
 	}
 	for _, timestamp := range times {
-		require.Equal(w.t, broker.lookUp(timestamp), replica.lookUp(timestamp), "%s at time %d", broker, timestamp)
+		require.Equal(w.t, broker.lookUp(timestamp), archived.lookUp(timestamp), "%s at time %d", broker, timestamp)
 	}
 	return len(all)
 }
