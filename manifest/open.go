@@ -101,7 +101,8 @@ func (e *Edit) carry(ctx context.Context, open []OpenTransaction, offset int64) 
 			continue
 		}
 		entry.Unstable = unstable(open, entry.End)
-		if err := e.rewrite(ctx, entry.Range, func(entries []Entry) ([]Entry, error) { return amend(entries, entry), nil }); err != nil {
+		replace := func(entries []Entry) ([]Entry, error) { return amend(entries, entry), nil }
+		if err := e.rewrite(ctx, entry.Range, replace); err != nil {
 			return nil, err
 		}
 	}
@@ -150,7 +151,8 @@ func (e *Edit) dropExpired(ctx context.Context) error {
 				return unlessDamage(err)
 			}
 			for _, later := range openAfter(nil, entries[j], t) {
-				if k := slices.IndexFunc(expired, func(o OpenTransaction) bool { return o.Producer == later.Producer }); k >= 0 {
+				k := slices.IndexFunc(expired, func(o OpenTransaction) bool { return o.Producer == later.Producer })
+				if k >= 0 {
 					later.Abandoned = expired[k].Abandoned
 					open, expired = union(open, []OpenTransaction{later}), slices.Delete(expired, k, k+1)
 				}

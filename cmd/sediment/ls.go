@@ -11,6 +11,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -121,7 +122,7 @@ type lsPartitionJSON struct {
 }
 
 func (o lsOutput) partition(l archive.Listing) error {
-	p, m, totals := l.Place.Partition, l.Manifest, l.Manifest.Totals()
+	p, m, totals := l.Partition.Partition, l.Manifest, l.Manifest.Totals()
 	var diverged []manifest.Range
 	for _, d := range m.Diverged {
 		diverged = append(diverged, d.Range())
@@ -163,9 +164,9 @@ type lsEntryJSON struct {
 
 func (o lsOutput) entries(l archive.Listing, entries []manifest.Entry, diverged bool) error {
 	for _, e := range entries {
-		line := lsEntryJSON{o.identify(l.Place.Partition), e.First, e.End, e.Kind, diverged, e.Log.Size, e.Records, -1, ""}
+		line := lsEntryJSON{o.identify(l.Partition.Partition), e.First, e.End, e.Kind, diverged, e.Log.Size, e.Records, -1, ""}
 		if e.Kind == manifest.Data {
-			line.MaxTimestamp, line.Key = e.MaxTimestamp, l.Place.Key(e.Stem+layout.LogSuffix)
+			line.MaxTimestamp, line.Key = e.MaxTimestamp, entry.Log(l.Partition, e).Key
 		}
 		if o.json != nil {
 			if err := o.json.Encode(line); err != nil {

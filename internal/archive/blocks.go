@@ -152,7 +152,7 @@ type blockError struct {
 func (e *blockError) Unwrap() error { return e.error }
 
 // evictIfDamaged is told of each error that a caller gets. A damaged block is then
-// read again, since the damage may have happened on the way, or been mended.
+// read again, since the damage may have happened on the way, or been repaired.
 func (r *Reader) evictIfDamaged(err error) error {
 	if damage, ok := errors.AsType[*blockError](err); ok {
 		r.cache.Evict(damage.block)

@@ -26,7 +26,7 @@ var (
 )
 
 // Lasting reports whether err is damage, a gap, a newer format or a rewound
-// cluster, which asking again does not mend.
+// cluster, which asking again does not fix.
 func Lasting(err error) bool {
 	return errors.Is(err, ErrDamaged) || errors.Is(err, ErrGap) || errors.Is(err, ErrNewerFormat) || errors.Is(err, ErrRewound)
 }
@@ -48,6 +48,6 @@ func (e *UnknownTopicError) Error() string {
 func (e *UnknownTopicError) Unwrap() error { return ErrUnknownTopic }
 
 func gapError(partition *manifest.Partition, gap manifest.Range) error {
-	return fmt.Errorf("%s has a %w at offsets [%d, %d), which Kafka dropped before they were archived; skipping gaps (--on-gap skip) reads on",
-		partition, ErrGap, gap.First, gap.End)
+	return fmt.Errorf("%s has a %w at offsets [%d, %d), which Kafka dropped before they were archived; "+
+		"skipping gaps (--on-gap skip) reads on", partition, ErrGap, gap.First, gap.End)
 }

@@ -84,7 +84,8 @@ func (v view) fetch(ctx context.Context, q request) (Fetched, error) {
 	limit := v.Limit(q.committed)
 	switch {
 	case q.offset < v.Start || q.offset > v.End:
-		return Fetched{}, fmt.Errorf("%w: the archive has offsets [%d, %d) of %s, and not %d", ErrOutOfRange, v.Start, v.End, v.partition, q.offset)
+		return Fetched{}, fmt.Errorf("%w: the archive has offsets [%d, %d) of %s, and not %d",
+			ErrOutOfRange, v.Start, v.End, v.partition, q.offset)
 	case q.offset >= limit:
 		return Fetched{Next: q.offset}, nil
 	}

@@ -10,8 +10,8 @@ import (
 
 // Listing is what an archive holds of one partition.
 type Listing struct {
-	Topic *manifest.Topic
-	Place *manifest.Partition
+	Topic     *manifest.Topic
+	Partition *manifest.Partition
 	// Manifest is nil if the partition was never archived.
 	Manifest *manifest.Manifest
 	Gaps     []manifest.Range
@@ -25,8 +25,8 @@ type Listing struct {
 
 // List yields a listing for each partition of topics, in order.
 func List(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, withEntries bool) iter.Seq[Listing] {
-	return mapPartitions(ctx, a, topics, func(ctx context.Context, topic *manifest.Topic, partition *manifest.Partition) Listing {
-		l := Listing{Topic: topic, Place: partition}
+	list := func(ctx context.Context, topic *manifest.Topic, partition *manifest.Partition) Listing {
+		l := Listing{Topic: topic, Partition: partition}
 		l.Err = withManifest(ctx, partition, func(m *manifest.Manifest) (err error) {
 			l.Manifest = m
 			if l.Gaps, err = partition.Gaps(ctx, m, 0); err != nil {
@@ -43,5 +43,6 @@ func List(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, wit
 			return err
 		})
 		return l
-	})
+	}
+	return mapPartitions(ctx, a, topics, list)
 }

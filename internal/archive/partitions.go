@@ -76,7 +76,9 @@ func withManifest(ctx context.Context, partition *manifest.Partition, read func(
 }
 
 // allEntries returns the partition's history, and what truncations took out of it.
-func allEntries(ctx context.Context, partition *manifest.Partition, m *manifest.Manifest) (history, diverged []manifest.Entry, _ error) {
+func allEntries(
+	ctx context.Context, partition *manifest.Partition, m *manifest.Manifest,
+) (history, diverged []manifest.Entry, _ error) {
 	for e, err := range partition.Entries(ctx, m, 0) {
 		if err != nil {
 			return nil, nil, err

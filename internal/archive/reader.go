@@ -99,8 +99,9 @@ func (r *Reader) Close() { r.cache.Close() }
 // getOrStale caches what the catalog says for so many refresh intervals. That seldom
 // changes, so while the store fails to repeat it, or is slow to, the last answer stands.
 func getOrStale[T any](
-	ctx context.Context, r *Reader, name string, refreshes time.Duration, load cache.Loader[T],
+	ctx context.Context, r *Reader, name string, refreshes int, load cache.Loader[T],
 ) (value T, stale bool, _ error) {
-	policy := cache.StalePolicy{MaxAge: refreshes * r.options.Refresh, Wait: r.options.Refresh / 2, Permanent: Lasting}
+	refresh := r.options.Refresh
+	policy := cache.StalePolicy{MaxAge: time.Duration(refreshes) * refresh, Wait: refresh / 2, Permanent: Lasting}
 	return cache.GetOrStale(ctx, r.cache, cache.Key{Name: name}, policy, load)
 }

@@ -42,7 +42,10 @@ func (s *sequentialReads) extend(p layout.Partition, from int64, f Fetched) sequ
 	s.served += int64(size)
 	last := s.ending[position{p, from}]
 	share := float64(size) / float64(max(s.served-last.served, 1))
-	next := sequentialRead{last.answers + 1, last.bytes + int64(size), last.share + (share-last.share)/window, s.served, last.blocks}
+	next := sequentialRead{
+		answers: last.answers + 1, bytes: last.bytes + int64(size), share: last.share + (share-last.share)/window,
+		served: s.served, blocks: last.blocks,
+	}
 	if f.block != last.blocks[0] {
 		next.blocks = [3]cache.Key{f.block, last.blocks[0], last.blocks[1]}
 	}

@@ -40,7 +40,9 @@ func (r *Reader) MaxTimestamp(ctx context.Context, p layout.Partition, committed
 	})
 }
 
-func (r *Reader) lookUp(ctx context.Context, p layout.Partition, committed bool, find func(view) (Found, error)) (Found, error) {
+func (r *Reader) lookUp(
+	ctx context.Context, p layout.Partition, committed bool, find func(view) (Found, error),
+) (Found, error) {
 	v, err := r.view(ctx, p, r.options.Refresh)
 	if err != nil {
 		return notFound(), err

@@ -50,7 +50,7 @@ type VerifyOptions struct {
 // Verify checks that each object that a manifest names exists at its size, and
 // that no other holds records which the archive lacks.
 func Verify(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, o VerifyOptions) iter.Seq[Verdict] {
-	return mapShard(ctx, a, topics, o.Shard, func(ctx context.Context, _ *manifest.Topic, partition *manifest.Partition) Verdict {
+	verify := func(ctx context.Context, _ *manifest.Topic, partition *manifest.Partition) Verdict {
 		v := verifier{partition: partition, options: o, sound: map[string]bool{}}
 		for attempt := 0; ; attempt++ {
 			v.Verdict = Verdict{Partition: partition.Partition, Archived: true}
@@ -62,7 +62,8 @@ func Verify(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, o
 				return v.Verdict
 			}
 		}
-	})
+	}
+	return mapShard(ctx, a, topics, o.Shard, verify)
 }
 
 type verifier struct {

@@ -159,7 +159,8 @@ func (a *Audit) CheckCurrent() error {
 	for _, object := range a.Unnamed() {
 		if object.Ahead(a.Manifest) && !a.Manifest.Tombstone {
 			return fmt.Errorf("%s was put back to an older version: it has generation %d, and %s is of generation %d; %w",
-				a.Place.Key(layout.ManifestName), a.Manifest.Generation, object.Name, object.Generation, manifest.ErrNeedsRepair)
+				a.Place.Key(layout.ManifestName), a.Manifest.Generation, object.Name, object.Generation,
+				manifest.ErrNeedsRepair)
 		}
 	}
 	return nil

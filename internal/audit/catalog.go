@@ -55,7 +55,8 @@ func Uncatalogued(
 			continue
 		}
 		reported[topic] = true
-		problems = append(problems, fmt.Errorf("the catalog is %w: %s; %w", manifest.ErrDamaged, problem, manifest.ErrNeedsRepair))
+		problems = append(problems, fmt.Errorf("the catalog is %w: %s; %w",
+			manifest.ErrDamaged, problem, manifest.ErrNeedsRepair))
 	}
 	return problems, nil
 }

@@ -39,7 +39,7 @@ type Verdict struct {
 
 // Prover finds out whether unnamed .log objects are safe to delete.
 type Prover struct {
-	Place *manifest.Partition
+	Partition *manifest.Partition
 	// Listing has the sizes of the objects, and tells which indexes can be used.
 	Listing Listing
 	Floor   int64
@@ -83,7 +83,7 @@ func (p Prover) Judge(ctx context.Context, log Object) (Verdict, error) {
 	}
 	c := comparison{Prover: p, copies: map[string]*logReader{}}
 	defer c.closeUnless(nil)
-	reader := newLogReader(entry.OpenUnnamed(ctx, p.Place, p.Listing.EntryOf(log)))
+	reader := newLogReader(entry.OpenUnnamed(ctx, p.Partition, p.Listing.EntryOf(log)))
 	defer reader.close()
 	verdict := Verdict{Object: log}
 	for offset := p.Floor; verdict.Worth != Needed; {
@@ -170,7 +170,7 @@ func (c *comparison) compare(ctx context.Context, batch segment.Header, e manife
 	}
 	if c.copies[e.Stem] == nil {
 		e.First = Object{Name: e.Stem}.First() // [From] may have raised it
-		c.copies[e.Stem] = newLogReader(entry.OpenStream(ctx, c.Place, e))
+		c.copies[e.Stem] = newLogReader(entry.OpenStream(ctx, c.Partition, e))
 	}
 	archived, err := c.copies[e.Stem].from(batch.First)
 	switch {

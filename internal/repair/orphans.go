@@ -45,7 +45,7 @@ func (pl *planner) divergeOrphans(ctx context.Context) error {
 	if len(pl.orphans) == 0 {
 		return nil
 	}
-	prover := audit.Prover{Place: pl.repair.partition, Listing: pl.scan.Listing, Floor: pl.stored.removedBelow()}
+	prover := audit.Prover{Partition: pl.repair.partition, Listing: pl.scan.Listing, Floor: pl.stored.removedBelow()}
 	for _, s := range pl.history {
 		e := s.Entry
 		e.Log.Size = s.object.Size // a part that is yet to be copied is read where it is

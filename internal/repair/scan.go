@@ -43,7 +43,7 @@ func (p *partitionRepair) scanPartition(ctx context.Context) (*partitionScan, er
 		return s, err
 	}
 	prover := audit.Prover{
-		Place: p.partition, Listing: s.Listing, Floor: before.removedBelow(),
+		Partition: p.partition, Listing: s.Listing, Floor: before.removedBelow(),
 		History: before.history, Diverged: before.readableDiverged(),
 	}
 	group, ctx := errgroup.WithContext(ctx)

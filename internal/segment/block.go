@@ -36,7 +36,8 @@ type Block struct {
 // Damage is a [*DamageError], and ends the sequence.
 func (s *Block) Batches(offset int64) iter.Seq2[Batch, error] {
 	return func(yield func(Batch, error) bool) {
-		file := &reader{File: File{Data: offsetReader{bytes.NewReader(s.Data), s.From}, Size: s.Size, Base: s.Index.Base, Limit: s.End}}
+		data := offsetReader{bytes.NewReader(s.Data), s.From}
+		file := &reader{File: File{Data: data, Size: s.Size, Base: s.Index.Base, Limit: s.End}}
 		start := max(s.From, s.Index.Find(offset))
 		w := blockCursor{Block: s, cursor: newCursor(file, start), element: s.Index.From(start)}
 		for w.cursor.position < s.To {
@@ -133,7 +134,8 @@ func (w *blockCursor) checkJump(b *batch) error {
 	}
 	var next batch
 	problem := next.parse(w.Data[c.position-w.From:], w.Size-c.position)
-	if indexed := w.element > 0 && w.Index.Position(w.element-1) == b.position; indexed || problem != "" || next.first >= b.end {
+	indexed := w.element > 0 && w.Index.Position(w.element-1) == b.position
+	if indexed || problem != "" || next.first >= b.end {
 		return nil
 	}
 	return c.damage(c.offsetJump, fmt.Sprintf("offsets step back from %d to %d", b.end, next.first))

@@ -3,7 +3,6 @@ package archivetest
 
 import (
 	"bytes"
-	"io"
 	"math"
 	"testing"
 	"time"
@@ -11,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
@@ -25,38 +25,24 @@ func Add(t testing.TB, a *manifest.Archive, p layout.Partition, first int64, pie
 		return nil
 	})
 	require.NoError(t, err)
-	place := a.Partition(p)
-	m, err := place.Create(ctx, first)
+	partition := a.Partition(p)
+	m, err := partition.Create(ctx, first)
 	require.NoError(t, err)
 
-	s, transactions := scan(t, log, first)
-	txn, err := transactions.Encode()
+	file := segment.File{Data: bytes.NewReader(log), Size: int64(len(log)), Base: first}
+	batches, err := entry.Scan(file, manifest.Range{First: first, End: math.MaxInt64})
 	require.NoError(t, err)
-	entry := manifest.Entry{
-		Range: manifest.Range{First: s.First, End: s.End}, Kind: manifest.Data, Stem: layout.Stem(first, m.Generation, 1),
-		Log: manifest.Describe(log), Index: manifest.Describe(s.Index), TimeIndex: manifest.Describe(s.TimeIndex), Txn: manifest.Describe(txn),
-		Records: s.Records, FirstTimestamp: s.FirstTime, MaxTimestamp: s.MaxTime, Uploaded: time.Now(),
+	require.NoError(t, batches.Discard(func(int64) {}))
+	written, objects, err := batches.Describe(layout.Stem(first, m.Generation, 1))
+	require.NoError(t, err)
+	written.Uploaded, objects[written.Stem+layout.LogSuffix] = time.Now(), log
+	for name, data := range objects {
+		a.Store().(*memstoretest.Store).Write(partition.Key(name), data)
 	}
-	for _, epoch := range s.Epochs {
-		entry.Epochs = append(entry.Epochs, manifest.Epoch(epoch))
-	}
-	for suffix, data := range map[string][]byte{layout.LogSuffix: log, layout.IndexSuffix: s.Index, layout.TimeIndexSuffix: s.TimeIndex, layout.TxnSuffix: txn} {
-		a.Store().(*memstoretest.Store).Write(place.Key(entry.Stem+suffix), data)
-	}
-	_, err = place.Update(ctx, m, func(e *manifest.Edit) error {
-		_, err := e.Add(ctx, entry, transactions)
+	_, err = partition.Update(ctx, m, func(e *manifest.Edit) error {
+		_, err := e.Add(ctx, written.Entry, written.Transactions)
 		return err
 	})
 	require.NoError(t, err)
-	return place.Key(entry.Stem + layout.LogSuffix)
-}
-
-func scan(t testing.TB, log []byte, first int64) (segment.Summary, manifest.Transactions) {
-	var recorder manifest.TransactionRecorder
-	scanner, err := segment.File{Data: bytes.NewReader(log), Size: int64(len(log)), Base: first}.Scan(first, math.MaxInt64, &recorder)
-	require.NoError(t, err)
-	_, err = io.Copy(io.Discard, scanner)
-	require.NoError(t, err)
-	summary, _ := scanner.Result()
-	return summary, recorder.Transactions()
+	return entry.Log(partition, written.Entry).Key
 }
