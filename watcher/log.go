@@ -7,8 +7,11 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"path/filepath"
 	"slices"
 	"time"
+
+	"github.com/sediment-kafka/sediment/internal/iotimeout"
 )
 
 // ErrGone means that a segment or a partition is no longer there to be read.
@@ -62,23 +65,27 @@ const (
 )
 
 func (l *Log) relist(p Partition, from int64) error {
-	began := time.Now()
-	dir, err := os.Stat(p.Path)
+	began, guard, logDir := time.Now(), &l.holder.guard, filepath.Dir(p.Path)
+	dir, err := iotimeout.Call(guard, logDir, func() (fs.FileInfo, error) { return os.Stat(p.Path) })
 	if errors.Is(err, fs.ErrNotExist) {
 		return fmt.Errorf("%s is %w", p.Path, ErrGone)
 	}
 	if err != nil {
 		return err
 	}
-	if l.listed != nil && p.Path == l.listedPath && from >= l.listedFrom && os.SameFile(dir, l.listed) && dir.ModTime().Equal(l.listed.ModTime()) {
+	unchanged := l.listed != nil && p.Path == l.listedPath && os.SameFile(dir, l.listed) && dir.ModTime().Equal(l.listed.ModTime())
+	if unchanged && from >= l.listedFrom {
 		return nil
 	}
 	l.listed = nil
-	files, err := p.settledListing(from)
+	files, err := iotimeout.Call(guard, logDir, func() (listing, error) {
+		files, err := p.settledListing(from)
+		if err != nil {
+			return files, err
+		}
+		return files, p.checkTopicID(l.topicID)
+	})
 	if err != nil {
-		return err
-	}
-	if err := p.checkTopicID(l.topicID); err != nil {
 		return err
 	}
 	l.adopt(files)
@@ -134,7 +141,7 @@ func (l *Log) Release(from int64) {
 		done++
 	}
 	if done > 0 {
-		// After a cut they are wanted again, though the directory has not changed.
+		// After a truncation they are wanted again, though the directory has not changed.
 		l.segments, l.listedFrom = slices.Delete(l.segments, 0, done), max(l.listedFrom, from)
 	}
 }

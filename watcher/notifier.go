@@ -23,7 +23,7 @@ type Notifier struct {
 
 	mu      sync.Mutex
 	changed map[string]struct{}
-	trouble error
+	failure error
 }
 
 // NewNotifier returns a notifier that watches nothing yet.
@@ -77,9 +77,9 @@ func (n *Notifier) Wake() <-chan struct{} { return n.wake }
 func (n *Notifier) Changes() (dirs []string, err error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	dirs, err = slices.Collect(maps.Keys(n.changed)), n.trouble
+	dirs, err = slices.Collect(maps.Keys(n.changed)), n.failure
 	clear(n.changed)
-	n.trouble = nil
+	n.failure = nil
 	return dirs, err
 }
 
@@ -98,7 +98,7 @@ func (n *Notifier) read() {
 			if !ok {
 				return
 			}
-			if matters(filepath.Base(event.Name)) {
+			if isRelevant(filepath.Base(event.Name)) {
 				n.note(filepath.Dir(event.Name), nil)
 			}
 		case err, ok := <-n.events.Errors:
@@ -114,17 +114,17 @@ func (n *Notifier) read() {
 	}
 }
 
-// matters picks partitions, segments, and the file that a new leader rewrites.
-func matters(name string) bool {
+// isRelevant picks partitions, segments, and the file that a new leader rewrites.
+func isRelevant(name string) bool {
 	_, isPartition := parseName(name)
 	return isPartition || strings.Contains(name, ".log") || name == metadataFile || name == epochsFile
 }
 
-func (n *Notifier) note(dir string, trouble error) {
+func (n *Notifier) note(dir string, failure error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if trouble != nil {
-		n.trouble = trouble
+	if failure != nil {
+		n.failure = failure
 	} else {
 		n.changed[dir] = struct{}{}
 	}

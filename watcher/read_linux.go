@@ -7,57 +7,66 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A reader reads the start of p and spares the page cache, or fails with
-// errors.ErrUnsupported if the kernel or the file system cannot do it that way.
-type reader func(fd int, p []byte, offset int64) (int, error)
+// A preader reads the start of p, or fails with errors.ErrUnsupported if the
+// kernel or the file system cannot read that way.
+type preader func(fd int, p []byte, offset int64) (int, error)
 
-func readAt(file *os.File, p []byte, offset int64) (int, error) {
-	return readWith(file, p, offset, readUncached, readAndForget)
+// readMethod is a way to read that leaves the page cache as it was. cached never blocks.
+type readMethod struct{ cached, disk preader }
+
+var (
+	// dontCache needs Linux 6.14.
+	dontCache = readMethod{preadWith(unix.RWF_DONTCACHE | unix.RWF_NOWAIT), preadWith(unix.RWF_DONTCACHE)}
+	// dropAfterRead needs Linux 4.14. It drops from the cache only what it had to
+	// wait for. To drop all would evict the broker's pages.
+	dropAfterRead = readMethod{preadWithoutReadahead, preadAndDrop}
+)
+
+func readCached(file *os.File, p []byte, offset int64) (int, diskReader) {
+	return readCachedBy(file, p, offset, dontCache, dropAfterRead)
 }
 
-func readWith(file *os.File, p []byte, offset int64, readers ...reader) (int, error) {
-	var n int
+func readCachedBy(file *os.File, p []byte, offset int64, methods ...readMethod) (int, diskReader) {
+	for _, method := range methods {
+		if n, err := method.cached.on(file, p, offset); !errors.Is(err, errors.ErrUnsupported) {
+			return n, method.disk.readAt
+		}
+	}
+	return 0, dontCache.disk.readAt
+}
+
+func (read preader) on(file *os.File, p []byte, offset int64) (n int, readErr error) {
 	conn, err := file.SyscallConn()
 	if err == nil {
-		err = conn.Control(func(fd uintptr) {
-			for _, read := range readers {
-				var err error
-				if n, err = read(int(fd), p, offset); !errors.Is(err, errors.ErrUnsupported) {
-					return
-				}
-			}
-		})
+		err = conn.Control(func(fd uintptr) { n, readErr = read(int(fd), p, offset) })
 	}
-	if n = max(n, 0); err != nil || n == len(p) {
-		return n, err
-	}
-	// If no reader works, or the read is short or fails, a plain one takes over and reports.
+	return max(n, 0), errors.Join(err, readErr)
+}
+
+// readAt has a plain read take over from one that is short or fails, and report why.
+func (read preader) readAt(file *os.File, p []byte, offset int64) (int, error) {
+	n, _ := read.on(file, p, offset)
 	rest, err := file.ReadAt(p[n:], offset+int64(n))
 	return n + rest, err
 }
 
-// readUncached needs Linux 6.14.
-func readUncached(fd int, p []byte, offset int64) (int, error) {
-	return unix.Preadv2(fd, [][]byte{p}, offset, unix.RWF_DONTCACHE)
+func preadWith(flags int) preader {
+	return func(fd int, p []byte, offset int64) (int, error) { return unix.Preadv2(fd, [][]byte{p}, offset, flags) }
 }
 
-// readAndForget needs Linux 4.14. It takes what is cached, and drops from the
-// cache only what it had to wait for. To drop all would evict the broker's pages.
-func readAndForget(fd int, p []byte, offset int64) (int, error) {
+func preadWithoutReadahead(fd int, p []byte, offset int64) (int, error) {
 	// What the kernel read ahead would later pass for the broker's.
 	_ = unix.Fadvise(fd, 0, 0, unix.FADV_RANDOM)
-	cached, err := unix.Preadv2(fd, [][]byte{p}, offset, unix.RWF_NOWAIT)
-	if cached = max(cached, 0); cached == len(p) || err != nil && !errors.Is(err, unix.EAGAIN) {
-		return cached, err
+	return unix.Preadv2(fd, [][]byte{p}, offset, unix.RWF_NOWAIT)
+}
+
+func preadAndDrop(fd int, p []byte, offset int64) (int, error) {
+	n, err := unix.Pread(fd, p, offset)
+	if n > 0 {
+		// Only whole pages are dropped.
+		page := int64(os.Getpagesize())
+		from, to := offset/page*page, (offset+int64(n)+page-1)/page*page
+		_ = unix.Fadvise(fd, from, to-from, unix.FADV_DONTNEED)
 	}
-	offset += int64(cached)
-	n, err := unix.Pread(fd, p[cached:], offset)
-	if n <= 0 {
-		return cached, err
-	}
-	// Only whole pages are dropped.
-	page := int64(os.Getpagesize())
-	from, to := offset/page*page, (offset+int64(n)+page-1)/page*page
-	_ = unix.Fadvise(fd, from, to-from, unix.FADV_DONTNEED)
-	return cached + n, nil
+	return n, err
 }

@@ -12,11 +12,17 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"golang.org/x/sys/unix"
+
+	"github.com/sediment-kafka/sediment/internal/iotimeout"
 )
 
 const cachedFileSize = 16 << 20
 
-func lacking(int, []byte, int64) (int, error) { return -1, unix.EOPNOTSUPP }
+var unsupported = readMethod{cached: func(int, []byte, int64) (int, error) { return -1, unix.EOPNOTSUPP }}
+
+func readingBy(methods ...readMethod) cachedReader {
+	return func(file *os.File, p []byte, offset int64) (int, diskReader) { return readCachedBy(file, p, offset, methods...) }
+}
 
 // halfCached returns a file of which only the second half is in the page cache.
 func halfCached(t *testing.T) (*os.File, []byte) {
@@ -44,11 +50,11 @@ func resident(t *testing.T, file *os.File) (halves [2]float64) {
 	return halves
 }
 
-func requireReads(t *testing.T, file *os.File, want []byte, readers ...reader) {
+func requireReads(t *testing.T, file *os.File, want []byte, cached cachedReader) {
 	var got []byte
 	buffer := make([]byte, 250_000) // no multiple of a page
 	for {
-		n, err := readWith(file, buffer, int64(len(got)), readers...)
+		n, err := timedFile{file, new(iotimeout.Guard), ""}.readSparingCache(buffer, int64(len(got)), cached)
 		if got = append(got, buffer[:n]...); errors.Is(err, io.EOF) {
 			break
 		}
@@ -58,16 +64,16 @@ func requireReads(t *testing.T, file *os.File, want []byte, readers ...reader) {
 }
 
 func TestReadsLeaveThePageCacheAsTheyFoundIt(t *testing.T) {
-	for name, read := range map[string]reader{"new kernels": readUncached, "old kernels": readAndForget} {
+	for name, method := range map[string]readMethod{"new kernels": dontCache, "old kernels": dropAfterRead} {
 		t.Run(name, func(t *testing.T) {
 			file, data := halfCached(t)
-			if _, err := read(int(file.Fd()), make([]byte, 1), cachedFileSize-1); errors.Is(err, errors.ErrUnsupported) {
+			if _, err := method.cached(int(file.Fd()), make([]byte, 1), cachedFileSize-1); errors.Is(err, errors.ErrUnsupported) {
 				t.Skip("this kernel or file system cannot read that way")
 			}
 			if before := resident(t, file); before != [2]float64{0, 1} {
 				t.Skipf("the page cache cannot be arranged here: the halves are %v resident", before)
 			}
-			requireReads(t, file, data, lacking, read)
+			requireReads(t, file, data, readingBy(unsupported, method))
 			after := resident(t, file)
 			require.Less(t, after[0], 0.05)
 			require.Greater(t, after[1], 0.96, "one read may straddle the halves")
@@ -77,5 +83,5 @@ func TestReadsLeaveThePageCacheAsTheyFoundIt(t *testing.T) {
 
 func TestAPlainReadTakesOverWhereNoOtherWorks(t *testing.T) {
 	file, data := halfCached(t)
-	requireReads(t, file, data, lacking, lacking)
+	requireReads(t, file, data, readingBy(unsupported, unsupported))
 }

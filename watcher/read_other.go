@@ -4,4 +4,6 @@ package watcher
 
 import "os"
 
-func readAt(file *os.File, p []byte, offset int64) (int, error) { return file.ReadAt(p, offset) }
+func readCached(file *os.File, p []byte, offset int64) (int, diskReader) {
+	return readNothing(file, p, offset)
+}
