@@ -97,12 +97,17 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/internal/iotimeout$
             - github.com/sediment-kafka/sediment/watcher
         uploader:
           files: ["${base-path}/uploader/**"]
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/internal/logdir$
+            - github.com/sediment-kafka/sediment/internal/iotimeout$
+            - github.com/sediment-kafka/sediment/internal/failure$
+            - github.com/sediment-kafka/sediment/internal/times$
             - github.com/sediment-kafka/sediment/uploader
             - github.com/sediment-kafka/sediment/internal/ingest$
             - github.com/sediment-kafka/sediment/internal/panics$
@@ -126,6 +131,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/internal/times$
             - github.com/sediment-kafka/sediment/internal/ingest
             - github.com/sediment-kafka/sediment/internal/entry$
             - github.com/sediment-kafka/sediment/internal/panics$
@@ -133,6 +139,34 @@ linters:
             - github.com/sediment-kafka/sediment/internal/segment$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/watcher$
+        logdir:
+          files: ["${base-path}/internal/logdir/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/logdir
+            - github.com/sediment-kafka/sediment/internal/ingest$
+            - github.com/sediment-kafka/sediment/internal/iotimeout$
+            - github.com/sediment-kafka/sediment/internal/segment$
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/watcher$
+        iotimeout:
+          files: ["${base-path}/internal/iotimeout/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/iotimeout
+            - github.com/sediment-kafka/sediment/internal/panics$
+        failure:
+          files: ["${base-path}/internal/failure/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/failure
+            - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/watcher$
         segment:
@@ -205,6 +239,8 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/internal/failure$
+            - github.com/sediment-kafka/sediment/internal/times$
             - github.com/sediment-kafka/sediment/internal/retention
             - github.com/sediment-kafka/sediment/internal/panics$
             - github.com/sediment-kafka/sediment/internal/audit$

@@ -17,7 +17,8 @@ const (
 	lockPoll = 50 * time.Millisecond
 )
 
-var errInUse = errors.New("in use")
+// ErrInUse means that another process has the checkpoint open.
+var ErrInUse = errors.New("in use")
 
 // seal is a small file beside the database, which holds the database's checksum
 // and the lock on both. bbolt believes its own pages: one flipped bit in them
@@ -41,7 +42,7 @@ func lockSeal(database string) (*seal, error) {
 		case !errors.Is(err, syscall.EWOULDBLOCK):
 			return nil, errors.Join(fmt.Errorf("lock %s: %w", file.Name(), err), file.Close())
 		case time.Now().After(deadline):
-			return nil, errors.Join(errInUse, file.Close())
+			return nil, errors.Join(ErrInUse, file.Close())
 		}
 	}
 }

@@ -75,8 +75,8 @@ func Open(dir, archiveID string) (*Checkpoint, error) {
 	}
 	path := filepath.Join(dir, fileName)
 	seal, err := lockSeal(path)
-	if errors.Is(err, errInUse) {
-		return nil, fmt.Errorf("%s is in use: stop the other agent, or give each its own --state-dir", path)
+	if errors.Is(err, ErrInUse) {
+		return nil, fmt.Errorf("%s is %w: stop the other agent, or give each its own --state-dir", path, err)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("open the checkpoint: %w", err)

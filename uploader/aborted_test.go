@@ -34,12 +34,13 @@ func TestABackfillRepeatsAnAbortedUpload(t *testing.T) {
 }
 
 func TestAnAbortedUploadIsNoProblemForTheAgent(t *testing.T) {
-	f := newFixture(t)
-	f.write(0, 0, 100, 110)
-	f.abortOnce(layout.LogSuffix)
-	agent := f.leading(110)
-	f.awaitShape("0-100")
-	agent.awaitMetric(agent.metrics.failures, 1)
-	require.NotContains(t, f.lines.String(), `"level":"error"`)
-	require.Zero(t, testutil.ToFloat64(agent.metrics.storeErrors.WithLabelValues("put")))
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.write(0, 0, 100, 110)
+		f.abortOnce(layout.LogSuffix)
+		agent := f.leading(110)
+		f.awaitShape("0-100")
+		agent.awaitMetric(agent.metrics.failures, 1)
+		require.NotContains(t, f.lines.String(), `"level":"error"`)
+		require.Zero(t, testutil.ToFloat64(agent.metrics.storeErrors.WithLabelValues("put")))
+	})
 }

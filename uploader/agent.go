@@ -5,19 +5,29 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
+	"path/filepath"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
-	"github.com/sediment-kafka/sediment/internal/groups"
+	"github.com/sediment-kafka/sediment/internal/failure"
+	"github.com/sediment-kafka/sediment/internal/iotimeout"
+	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/manifest"
-	"github.com/sediment-kafka/sediment/state"
+	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/watcher"
+)
+
+const (
+	// stopGrace is how long uploads may go on after the agent is told to stop.
+	stopGrace = 20 * time.Second
+	// startTimeout is how long the start waits for a log directory. A slower one is checked later.
+	startTimeout = 2 * time.Second
 )
 
 // Rule is how an agent treats one topic.
@@ -47,36 +57,58 @@ type AgentOptions struct {
 	Rules func(topic string) Rule
 	// Metrics, if set, gets the agent's metrics.
 	Metrics prometheus.Registerer
+	// OpenStore is used if Store is nil. The agent holds segments while it waits for it.
+	OpenStore func(context.Context) (store.Store, error)
+	// RetryOpen has the agent wait also for a store or an archive that refuses it,
+	// and not only for one that is unavailable.
+	RetryOpen bool
 
-	// leaveAfter is how long a broker may show no sign of life before it counts as gone.
-	leaveAfter time.Duration
+	// Tests change these.
+	leaveAfter, diskTimeout time.Duration
+	newNotifier             func() notifier
 }
 
 // Agent archives the partitions that the brokers of its log directories lead.
 type Agent struct {
 	options AgentOptions
+	started time.Time
+	rules   atomic.Pointer[func(string) Rule]
 	metrics *metrics
 	quota   *quota.Quota
-	rules   atomic.Pointer[func(string) Rule]
-	// reloaded tells the loop of new rules.
-	reloaded chan struct{}
 
-	started   time.Time
-	snapshot  atomic.Pointer[snapshot]
-	pulse     atomic.Pointer[time.Time] // when the loop last came round
-	heldBytes atomic.Int64
+	// Each log directory has a worker. They share all that follows.
+	workers     dirWorkers
+	guard       iotimeout.Guard
+	held        heldFiles
+	scheduler   scheduler
+	topics      topicRegistry
+	checkpoints checkpointer
+	janitor     *retention.Janitor
+	// problems are those that are not one partition's.
+	problems failure.Set
+
+	// brokers and clusterID are set before any worker starts.
+	brokers   brokers
+	clusterID string
+	// connection is nil until the first attempt to open the archive has ended.
+	connection      atomic.Pointer[connection]
+	ready, stopping atomic.Bool
 }
 
 // NewAgent returns an agent that has not started.
 func NewAgent(o AgentOptions) *Agent {
 	o.RetentionInterval, o.SweepInterval = cmp.Or(o.RetentionInterval, time.Minute), cmp.Or(o.SweepInterval, time.Hour)
 	o.leaveAfter = cmp.Or(o.leaveAfter, leaveAfter)
-	a := &Agent{
-		options: o, quota: quota.New(o.UploadRate), reloaded: make(chan struct{}, 1),
-		started: time.Now(),
+	if o.newNotifier == nil {
+		o.newNotifier = func() notifier { return watcher.NewNotifier() }
 	}
-	a.snapshot.Store(&snapshot{})
-	a.pulse.Store(&a.started)
+	a := &Agent{options: o, started: time.Now(), quota: quota.New(o.UploadRate)}
+	a.guard.Timeout, a.problems.Log, a.topics.log = o.diskTimeout, o.Log, o.Log
+	a.held.holder = watcher.NewHolder(o.MaxHeldBytes)
+	a.janitor = retention.NewJanitor(retention.JanitorOptions{
+		RetentionInterval: o.RetentionInterval, SweepInterval: o.SweepInterval, Led: a.ledPartitions,
+		Policy: func(topic string) manifest.Policy { return a.rule(topic).Policy },
+	})
 	a.metrics = newMetrics(a)
 	a.rules.Store(&o.Rules)
 	return a
@@ -86,10 +118,9 @@ func NewAgent(o AgentOptions) *Agent {
 // It is safe for concurrent use.
 func (a *Agent) SetRules(rules func(topic string) Rule) {
 	a.rules.Store(&rules)
-	select {
-	case a.reloaded <- struct{}{}:
-	default:
-	}
+	a.topics.forgetAll()
+	a.janitor.PoliciesChanged()
+	a.workers.rescanAll()
 }
 
 func (a *Agent) rule(topic string) Rule { return (*a.rules.Load())(topic) }
@@ -98,111 +129,111 @@ func (a *Agent) rule(topic string) Rule { return (*a.rules.Load())(topic) }
 func (a *Agent) SetUploadRate(bytesPerSecond int64) { a.quota.SetRate(bytesPerSecond) }
 
 // Run works until ctx ends, finishes the uploads under way, and returns nil.
-// It returns an error only if it cannot start: later failures are logged, show
-// in Health, and are tried again.
+// It returns an error only if it cannot start. It waits for a broker or a store
+// that is down. Later failures are logged, show in Health, and are tried again.
 func (a *Agent) Run(ctx context.Context) error {
-	if o := a.options; len(o.LogDirs) == 0 || len(o.Brokers) == 0 || o.Store == nil || o.Rules == nil || min(o.RescanInterval, o.RetentionInterval, o.SweepInterval) <= 0 {
+	o := a.options
+	complete := len(o.LogDirs) > 0 && len(o.Brokers) > 0 && (o.Store != nil || o.OpenStore != nil) && o.Rules != nil
+	if !complete || min(o.RescanInterval, o.RetentionInterval, o.SweepInterval) <= 0 {
 		return fmt.Errorf("%w: an agent needs log directories, brokers, a store, rules and positive intervals", ErrOptions)
 	}
-	client, err := cluster.New(a.options.Brokers, a.options.ClientOptions...)
+	client, err := cluster.New(o.Brokers, o.ClientOptions...)
 	if err != nil {
 		return err
 	}
 	defer client.Close()
-	if err := a.run(ctx, kafka{client}); ctx.Err() == nil {
-		return err
-	}
-	return nil
+	return a.run(ctx, kafka{client})
 }
 
-// brokers is the cluster, as an agent questions it. See [cluster.Client].
-type brokers interface {
-	ID(ctx context.Context, expected string) (string, error)
-	Topic(ctx context.Context, name string) (cluster.Topic, error)
-	node(clusterID string, id int32) node
-	keeper() retention.Brokers
-	// saveGroups saves the offsets of the groups that some nodes coordinate, until ctx ends.
-	saveGroups(ctx context.Context, archive *manifest.Archive, nodes func() []int32, o AgentOptions)
-}
-
-// node is one broker. See [cluster.Node].
-type node interface {
-	Positions(ctx context.Context, partitions []cluster.Partition) (map[cluster.Partition]cluster.Position, error)
-	Confirm(ctx context.Context, p cluster.Partition, epoch int32) error
-	EpochEnd(ctx context.Context, p cluster.Partition, current, asked int32) (epoch int32, end int64, err error)
-	Behind(ctx context.Context, p cluster.Partition, epoch int32) (bool, error)
-	Stability(ctx context.Context, p cluster.Partition, epoch int32) (cluster.Stability, error)
-	Coordination(ctx context.Context, p cluster.Partition, producer int64) cluster.Coordination
-}
-
-type kafka struct{ *cluster.Client }
-
-func (k kafka) node(clusterID string, id int32) node { return k.Node(clusterID, id) }
-
-func (k kafka) keeper() retention.Brokers { return k.Client }
-
-func (k kafka) saveGroups(ctx context.Context, archive *manifest.Archive, nodes func() []int32, o AgentOptions) {
-	groups.NewSaver(archive, k.Client, nodes, o.Log, o.GroupsInterval).Run(ctx)
-}
-
+// run starts the workers first, so that they hold segments whatever the store does.
 func (a *Agent) run(ctx context.Context, brokers brokers) error {
-	o := &a.options
-	clusterID, err := a.identify(ctx, brokers)
+	clusterID, err := a.identifyCluster(ctx, brokers)
+	if err != nil || ctx.Err() != nil {
+		return err
+	}
+	claim, err := a.options.claim(clusterID)
 	if err != nil {
 		return err
 	}
-	claim, err := o.claim(clusterID)
-	if err != nil {
-		return err
+	a.brokers, a.clusterID, a.topics.describe = brokers, clusterID, brokers.Topic
+
+	polling, stopPolling := context.WithCancel(context.WithoutCancel(ctx))
+	uploading, stopUploading := context.WithCancel(context.WithoutCancel(ctx))
+	var workers, background sync.WaitGroup
+	polled := make(chan struct{})
+	workers.Go(func() { a.runWorkers(polling, uploading, polled) })
+	background.Go(func() { a.enforceHeldLimits(uploading) })
+
+	conn, err := a.connect(ctx, claim)
+	if conn != nil {
+		background.Go(func() { a.saveCheckpoints(uploading, conn.engine.Archive.ID()) })
+		background.Go(func() { a.janitor.Run(ctx, conn.collector) })
+		select {
+		case <-ctx.Done():
+		case <-polled:
+			a.ready.Store(true)
+			a.options.Log.Info().Str("cluster", conn.engine.Archive.Cluster()).Str("cluster_id", clusterID).
+				Strs("log_dirs", a.options.LogDirs).Msg("agent started")
+			background.Go(func() { brokers.saveGroups(ctx, conn.engine.Archive, a.brokerIDs, a.options) })
+			<-ctx.Done()
+		}
+		defer a.options.Log.Info().Msg("agent stopped")
+		a.options.Log.Info().Int("partitions", a.scheduler.runningJobs()).Msg("stopping: finishing the uploads under way")
 	}
-	archive, err := claim.Open(ctx, a.metrics.count(o.Store))
-	if err != nil {
-		return err
-	}
-	engine, err := newEngine(ctx, archive, a.quota)
-	if err != nil {
-		return err
-	}
-	checkpoint, err := state.Open(o.StateDir, archive.ID())
-	if err != nil {
-		return err
-	}
-	defer checkpoint.Close()
-	if checkpoint.Discarded != nil {
-		o.Log.Warn().Err(checkpoint.Discarded).Msg("starting a new checkpoint from what the store has")
-	}
-	o.Log.Info().Str("cluster", archive.Cluster()).Str("cluster_id", clusterID).Strs("log_dirs", o.LogDirs).Msg("agent started")
-	newLoop(a, engine, brokers, clusterID, checkpoint).run(ctx)
-	o.Log.Info().Msg("agent stopped")
-	return nil
+
+	a.ready.Store(false)
+	a.stopping.Store(true)
+	stopPolling()
+	defer time.AfterFunc(stopGrace, stopUploading).Stop()
+	workers.Wait()
+	stopUploading()
+	background.Wait()
+	return err
 }
 
-// identify returns the cluster's id. An agent may well start before its broker,
-// so it waits for one only if no directory that was given by name states the
-// id. What a pattern matches may be another cluster's.
-func (a *Agent) identify(ctx context.Context, brokers brokers) (string, error) {
-	dirs, failed := a.options.openDirs()
-	if err := a.options.namedFailure(failed); err != nil {
+// identifyCluster returns the cluster's id, or nothing if ctx ends. An agent may well
+// start before its broker, so it waits for one only if no directory that was given
+// by name states the id. What a pattern matches may be another cluster's.
+func (a *Agent) identifyCluster(ctx context.Context, brokers brokers) (string, error) {
+	var given []string
+	for _, path := range a.options.LogDirs {
+		given = append(given, filepath.Clean(path))
+	}
+	dirs, failed := openDirs(&iotimeout.Guard{Timeout: startTimeout}, given)
+	for path := range failed {
+		if logdir.IsPattern(path) {
+			delete(failed, path)
+		}
+	}
+	if err := a.options.wrongDirs(failed); err != nil {
 		return "", err
 	}
-	stated, err := clusterIDOf(slices.DeleteFunc(dirs, func(d watcher.Dir) bool { return !a.options.names(d.Path) }))
+	stated, err := clusterIDOf(dirs)
 	if err != nil {
 		return "", err
 	}
-	for {
+	defer a.problems.Note("the brokers", nil)
+	for ctx.Err() == nil {
 		id, err := brokers.ID(ctx, stated)
-		if err == nil || errors.Is(err, cluster.ErrOtherCluster) {
+		switch {
+		case err == nil || errors.Is(err, cluster.ErrOtherCluster):
 			return id, err
-		}
-		if stated != "" {
+		case stated != "":
 			return stated, nil
 		}
 		a.options.Log.Warn().Err(err).Msg("waiting for a broker to tell the cluster's id")
-		a.snapshot.Store(&snapshot{Health: Health{Problems: []string{err.Error()}}})
-		select {
-		case <-ctx.Done():
-			return "", ctx.Err()
-		case <-time.After(a.options.RescanInterval):
-		}
+		a.problems.Note("the brokers", err)
+		sleep(ctx, a.options.RescanInterval)
+	}
+	return "", nil
+}
+
+// sleep reports whether ctx has lasted.
+func sleep(ctx context.Context, d time.Duration) bool {
+	select {
+	case <-ctx.Done():
+		return false
+	case <-time.After(d):
+		return true
 	}
 }

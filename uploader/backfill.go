@@ -10,11 +10,15 @@ import (
 	"sync"
 	"time"
 
-	"github.com/rs/zerolog"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/ingest"
+	"github.com/sediment-kafka/sediment/internal/iotimeout"
+	"github.com/sediment-kafka/sediment/internal/logdir"
+	"github.com/sediment-kafka/sediment/internal/panics"
 	"github.com/sediment-kafka/sediment/internal/quota"
+	"github.com/sediment-kafka/sediment/internal/times"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/watcher"
@@ -37,7 +41,7 @@ type BackfillOptions struct {
 }
 
 // Backfilled is what a backfill did with one partition's directory, or under
-// DryRun would do.
+// DryRun would do. For a whole log directory that hangs, it has only Path and Err.
 type Backfilled struct {
 	layout.Partition
 	Path string
@@ -58,13 +62,14 @@ type Backfilled struct {
 
 // backfill is one run of [Backfill].
 type backfill struct {
-	BackfillOptions
-	archive   *manifest.Archive // nil in a dry run, if there is none yet
-	engine    *engine
-	holder    *watcher.Holder
-	logStarts logStarts
-	topics    map[layout.Partition]func() (manifest.Topic, error) // by the topic's partition 0
-	describe  describer                                           // nil without brokers
+	options  BackfillOptions
+	guard    iotimeout.Guard
+	holder   *watcher.Holder
+	describe topicDescriber    // nil without brokers
+	archive  *manifest.Archive // nil in a dry run, if there is none yet
+	engine   *ingest.Engine    // nil in a dry run
+	// topics has each topic recorded once, by the first of its partitions to need it.
+	topics map[layout.Partition]func() (backfillTopic, error)
 
 	mu          sync.Mutex
 	done, total int64
@@ -74,153 +79,159 @@ type backfill struct {
 // not their broker runs. One partition's failure does not stop the others, and
 // is in its result. An error means that the whole could not start or go on.
 func Backfill(ctx context.Context, o BackfillOptions) ([]Backfilled, error) {
-	b := &backfill{BackfillOptions: o, holder: watcher.NewHolder(o.MaxHeldBytes)}
-	dirs, failed := o.openDirs()
-	if err := o.namedFailure(failed); err != nil {
-		return nil, err
-	}
-	if len(dirs) == 0 {
-		return nil, errors.Join(append([]error{fmt.Errorf("no log directory matches %q", o.LogDirs)}, slices.Collect(maps.Values(failed))...)...)
-	}
-	for _, err := range failed {
-		o.Log.Warn().Err(err).Msg("passed over a match that is no log directory")
-	}
-	b.logStarts = newLogStarts(dirs)
-	replicas, results, err := b.find(dirs)
-	if err != nil {
-		return nil, err
-	}
-	describe, closeClient, err := b.open(ctx, dirs)
-	if err != nil {
-		return nil, err
-	}
-	defer closeClient()
-	defer b.enforceLimits(ctx)()
+	return (&backfill{options: o}).run(ctx)
+}
 
-	planned := eachReplica(ctx, replicas, b.estimate)
-	if o.DryRun {
+func (b *backfill) run(ctx context.Context) ([]Backfilled, error) {
+	dirs, results, err := b.findDirs()
+	if err != nil {
+		return nil, err
+	}
+	replicas, unreadable, err := b.findReplicas(dirs)
+	if err != nil {
+		return nil, err
+	}
+	results = append(results, unreadable...)
+	clusterID, err := clusterIDOf(dirs)
+	if err != nil {
+		return nil, err
+	}
+	if len(b.options.Brokers) > 0 {
+		client, err := cluster.New(b.options.Brokers, b.options.ClientOptions...)
+		if err != nil {
+			return nil, err
+		}
+		defer client.Close()
+		switch id, err := client.ID(ctx, clusterID); {
+		case err == nil:
+			b.describe, clusterID = client.Topic, id
+		case errors.Is(err, cluster.ErrOtherCluster) || ctx.Err() != nil:
+			return nil, err
+		default:
+			b.options.Log.Warn().Err(err).Msg("going on without the brokers; the catalog goes without the topics' configs")
+		}
+	}
+	if err := b.openArchive(ctx, clusterID); err != nil {
+		return nil, err
+	}
+	b.holder = watcher.NewHolder(b.options.MaxHeldBytes)
+	defer b.enforceHeldLimits(ctx)()
+
+	planned := b.eachReplica(ctx, replicas, (*replicaBackfill).estimate)
+	if b.options.DryRun {
 		return append(results, planned...), ctx.Err()
 	}
 	for _, result := range planned {
 		b.total += result.Bytes
 	}
 	b.advance(0)
-	b.prepareTopics(ctx, replicas, describe)
-	return append(results, eachReplica(ctx, replicas, b.copy)...), ctx.Err()
+	b.prepareTopics(ctx, replicas)
+	return append(results, b.eachReplica(ctx, replicas, (*replicaBackfill).copy)...), ctx.Err()
 }
 
-// find returns the chosen replicas, and a result for each that cannot be identified.
-func (b *backfill) find(dirs []watcher.Dir) (replicas []replica, unreadable []Backfilled, _ error) {
+// findDirs returns the log directories, and a result for each path that hangs or may hide some.
+func (b *backfill) findDirs() (dirs []*logdir.Dir, unreadable []Backfilled, _ error) {
+	var paths []string
+	search := logdir.Find(&b.guard, b.options.LogDirs, func(path string) { paths = append(paths, path) })
+	slices.Sort(paths)
+	dirs, failed := openDirs(&b.guard, slices.Compact(paths))
+	if err := b.options.wrongDirs(failed); err != nil {
+		return nil, nil, err
+	}
+	maps.Copy(failed, search.Forbidden)
+	maps.Copy(failed, search.Failed)
+	if len(dirs) == 0 {
+		causes := errors.Join(slices.Collect(maps.Values(failed))...)
+		return nil, nil, errors.Join(fmt.Errorf("no log directory matches %q", b.options.LogDirs), causes)
+	}
+	for _, path := range slices.Sorted(maps.Keys(failed)) {
+		if err := failed[path]; search.Failed[path] != nil || errors.Is(err, iotimeout.ErrTimeout) {
+			unreadable = append(unreadable, Backfilled{Path: path, Err: err})
+		} else {
+			b.options.Log.Warn().Err(err).Msg("passed over a match that is no log directory")
+		}
+	}
+	return dirs, unreadable, nil
+}
+
+// findReplicas returns the chosen replicas, and a result for each that cannot be identified.
+func (b *backfill) findReplicas(dirs []*logdir.Dir) (replicas []*logdir.Replica, unreadable []Backfilled, _ error) {
 	for _, dir := range dirs {
 		partitions, err := dir.Partitions()
-		if err != nil {
+		if errors.Is(err, iotimeout.ErrTimeout) {
+			unreadable = append(unreadable, Backfilled{Path: dir.Path, Err: err})
+		} else if err != nil {
 			return nil, nil, err
 		}
 		for _, disk := range partitions {
-			switch r, err := identify(dir, disk); {
-			case b.Match != nil && !b.Match(r.id.Topic, r.id.TopicID):
+			switch r, err := dir.Identify(disk); {
+			case b.options.Match != nil && !b.options.Match(r.ID.Topic, r.ID.TopicID) && !errors.Is(err, iotimeout.ErrTimeout):
 			case err != nil:
-				unreadable = append(unreadable, Backfilled{Partition: r.id, Path: disk.Path, Err: err})
+				unreadable = append(unreadable, Backfilled{Partition: r.ID, Path: disk.Path, Err: err})
 			default:
 				replicas = append(replicas, r)
 			}
 		}
 	}
-	slices.SortStableFunc(replicas, func(a, b replica) int {
-		return cmp.Or(cmp.Compare(a.id.Topic, b.id.Topic), cmp.Compare(a.id.TopicID, b.id.TopicID), cmp.Compare(a.id.Index, b.id.Index))
+	slices.SortStableFunc(replicas, func(a, b *logdir.Replica) int {
+		return cmp.Or(cmp.Compare(a.ID.Topic, b.ID.Topic), cmp.Compare(a.ID.TopicID, b.ID.TopicID), cmp.Compare(a.ID.Index, b.ID.Index))
 	})
 	return replicas, unreadable, nil
 }
 
-// open opens the archive, and the way to the brokers if there are any.
-func (b *backfill) open(ctx context.Context, dirs []watcher.Dir) (describe describer, closeClient func(), err error) {
-	closeClient = func() {}
-	clusterID, err := clusterIDOf(dirs)
-	if err != nil {
-		return nil, nil, err
-	}
-	if len(b.Brokers) > 0 {
-		client, err := cluster.New(b.Brokers, b.ClientOptions...)
-		if err != nil {
-			return nil, nil, err
-		}
-		closeClient = client.Close
-		switch id, err := client.ID(ctx, clusterID); {
-		case err == nil:
-			describe, clusterID = client.Topic, id
-		case errors.Is(err, cluster.ErrOtherCluster) || ctx.Err() != nil:
-			closeClient()
-			return nil, nil, err
-		default:
-			b.Log.Warn().Err(err).Msg("going on without the brokers; the catalog goes without the topics' configs")
-		}
-	}
-	if err := b.openArchive(ctx, clusterID); err != nil {
-		closeClient()
-		return nil, nil, err
-	}
-	return describe, closeClient, nil
-}
-
 func (b *backfill) openArchive(ctx context.Context, clusterID string) error {
-	claim, err := b.claim(clusterID)
-	switch {
-	case err != nil, b.DryRun && b.Store == nil:
-	case b.DryRun:
-		if b.archive, err = claim.Find(ctx, b.Store); errors.Is(err, manifest.ErrNoArchive) {
+	o := &b.options
+	claim, err := o.claim(clusterID)
+	if err != nil || o.DryRun && o.Store == nil {
+		return err
+	}
+	if o.DryRun {
+		b.archive, err = claim.Find(ctx, o.Store)
+		if errors.Is(err, manifest.ErrNoArchive) {
 			return nil
 		}
-	default:
-		if b.archive, err = claim.Open(ctx, b.Store); err == nil {
-			b.engine, err = newEngine(ctx, b.archive, quota.New(b.UploadRate))
-		}
+		return err
+	}
+	b.archive, err = claim.Open(ctx, o.Store)
+	if err == nil {
+		b.engine, err = ingest.NewEngine(ctx, b.archive, quota.New(o.UploadRate))
 	}
 	return err
 }
 
-// enforceLimits watches over held files until the function that it returns is called.
-func (b *backfill) enforceLimits(ctx context.Context) (stop func()) {
+// enforceHeldLimits watches over held files until the function that it returns is called.
+func (b *backfill) enforceHeldLimits(ctx context.Context) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	var watching sync.WaitGroup
 	watching.Go(func() {
-		for ticks := time.Tick(time.Second); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticks:
-				enforce(b.holder, b.Log)
-			}
+		for sleep(ctx, heldCheckPeriod) {
+			enforceLimits(b.holder, b.options.Log)
 		}
 	})
 	return func() { cancel(); watching.Wait() }
 }
 
-func enforce(holder *watcher.Holder, log zerolog.Logger) (watcher.Usage, int) {
-	usage, evictions := holder.Enforce()
-	for _, e := range evictions {
-		log.Error().Str("file", e.Path).Int64("bytes", e.Size).Str("reason", e.Reason).
-			Msg("let go of a deleted segment; what it had that is not archived will be a gap")
-	}
-	return usage, len(evictions)
-}
-
 // eachReplica works on several partitions at once, and on the replicas of one in turn.
-func eachReplica(ctx context.Context, replicas []replica, work func(context.Context, replica, *Backfilled) error) []Backfilled {
+func (b *backfill) eachReplica(
+	ctx context.Context, replicas []*logdir.Replica, work func(*replicaBackfill, context.Context) error,
+) []Backfilled {
 	results := make([]Backfilled, len(replicas))
 	var workers errgroup.Group
-	workers.SetLimit(maxUploads)
+	workers.SetLimit(ingest.MaxUploads)
 	for first, r := range replicas {
-		if first > 0 && replicas[first-1].id == r.id {
+		if first > 0 && replicas[first-1].ID == r.ID {
 			continue
 		}
 		workers.Go(func() error {
-			for i := first; i < len(replicas) && replicas[i].id == r.id; i++ {
-				result := &results[i]
-				*result = Backfilled{Partition: r.id, Path: replicas[i].disk.Path, Err: ctx.Err()}
-				if result.Err == nil {
-					err := contained(func() error { return work(ctx, replicas[i], result) })
-					result.Err = errors.Join(result.Err, err)
+			for i := first; i < len(replicas) && replicas[i].ID == r.ID; i++ {
+				one := b.newReplicaBackfill(replicas[i])
+				err := ctx.Err()
+				if err == nil {
+					err = panics.Recover(func() error { return work(one, ctx) })
 				}
+				one.segments.Close()
+				results[i] = one.result
+				results[i].Err = errors.Join(one.result.Err, err)
 			}
 			return nil
 		})
@@ -230,10 +241,56 @@ func eachReplica(ctx context.Context, replicas []replica, work func(context.Cont
 }
 
 func (b *backfill) advance(bytes int64) {
-	if b.Progress != nil {
+	if b.options.Progress != nil {
 		b.mu.Lock()
 		defer b.mu.Unlock()
 		b.done += bytes
-		b.Progress(min(b.done, b.total), b.total)
+		b.options.Progress(min(b.done, b.total), b.total)
+	}
+}
+
+// backfillTopic is a [logdir.TopicConfig] that prefers the brokers' word, since the catalog lacks their defaults.
+type backfillTopic struct {
+	record    manifest.Topic
+	described *cluster.Topic
+}
+
+func (t backfillTopic) CleanupPolicy(context.Context) string { return t.record.CleanupPolicy }
+
+func (t backfillTopic) DeleteRetention(context.Context) (time.Duration, bool) {
+	if t.described != nil {
+		return t.described.DeleteRetention, true
+	}
+	if _, set := t.record.Configs["delete.retention.ms"]; set {
+		return t.record.DeleteRetention(), true
+	}
+	return 0, false
+}
+
+func (b *backfill) prepareTopics(ctx context.Context, replicas []*logdir.Replica) {
+	observations := map[layout.Partition]topicObservation{}
+	for _, r := range replicas {
+		o, created := observations[topicOf(r.ID)], r.Created
+		if created.IsZero() { // the log is older than topic ids
+			if info, err := r.Dir.Stat(r.Disk.Path); err == nil {
+				created = info.ModTime()
+			}
+		}
+		o.partitions, o.seen = max(o.partitions, r.ID.Index+1), times.Later(o.seen, created)
+		observations[topicOf(r.ID)] = o
+	}
+	b.topics = map[layout.Partition]func() (backfillTopic, error){}
+	for topic, o := range observations {
+		b.topics[topic] = sync.OnceValues(func() (backfillTopic, error) {
+			if b.describe != nil {
+				described, err := b.describe.incarnation(ctx, topic)
+				if err != nil {
+					b.options.Log.Warn().Err(err).Msg("the catalog goes without this topic's configs")
+				}
+				o.described = described
+			}
+			record, err := o.write(ctx, b.engine, topic)
+			return backfillTopic{record, o.described}, err
+		})
 	}
 }

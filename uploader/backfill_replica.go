@@ -3,15 +3,12 @@ package uploader
 import (
 	"context"
 	"errors"
-	"fmt"
 	"math"
-	"os"
-	"sync"
-	"time"
 
 	"github.com/rs/zerolog"
 
-	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/internal/ingest"
+	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/watcher"
@@ -20,261 +17,246 @@ import (
 // maxReplans bounds how often in a row a backfill plans again without getting further.
 const maxReplans = 10
 
-// source is a replica's log at one moment.
-type source struct {
-	segments []watcher.Segment
-	// committed is its high watermark, and bound where the copy stops.
-	committed, bound int64
-	// logStart is the lowest offset at which it may make the archive start.
-	logStart int64
+// replicaBackfill is a backfill's work on one replica.
+type replicaBackfill struct {
+	backfill *backfill
+	replica  *logdir.Replica
+	segments *watcher.Log
+	log      zerolog.Logger
+	result   Backfilled
+	// reported has the damage that is in the result.
+	reported map[string]bool
+
+	// These are as of the last listing.
+	listed ingest.Segments
+	// bound is where the copy stops, and logStart the lowest offset at which it may make the archive start.
+	bound, logStart int64
 }
 
-func (b *backfill) read(ctx context.Context, r replica, log *watcher.Log, warnings zerolog.Logger) (s source, err error) {
-	s.committed, err = r.committed(ctx)
-	unknown := errors.Is(err, errNoWatermark)
-	if err != nil && !b.IncludeUncommitted && !unknown {
-		return s, err
+func (b *backfill) newReplicaBackfill(r *logdir.Replica) *replicaBackfill {
+	return &replicaBackfill{
+		backfill: b, replica: r, segments: b.holder.Log(r.StatedID), log: b.options.Log.With().Stringer("partition", r.ID).Logger(),
+		result: Backfilled{Partition: r.ID, Path: r.Disk.Path}, reported: map[string]bool{},
 	}
-	if s.bound = s.committed; b.IncludeUncommitted {
-		s.bound = math.MaxInt64
-	}
-	if err := log.Refresh(r.disk, 0); err != nil {
-		return s, err
-	}
-	if s.segments, err = history(log.Segments(), warnings); err != nil {
-		return s, err
-	}
-	if unknown && hasBatchesFrom(s.segments, s.bound) {
-		return s, errNoWatermark
-	}
-	if s.logStart = s.start(); !b.IncludeDeleted {
-		s.logStart, err = b.logStarts.of(r, s.segments)
-	}
-	return s, err
 }
 
-func (s source) start() int64 {
-	if len(s.segments) == 0 {
-		return 0
+// list reads the high watermark, and then the directory.
+func (r *replicaBackfill) list(ctx context.Context, warnings zerolog.Logger) (err error) {
+	o := &r.backfill.options
+	r.result.Committed, err = r.replica.HighWatermark(ctx)
+	noWatermark := errors.Is(err, logdir.ErrNoWatermark)
+	if err != nil && !o.IncludeUncommitted && !noWatermark {
+		return err
 	}
-	return s.segments[0].Base
+	r.bound = r.result.Committed
+	if o.IncludeUncommitted {
+		r.bound = math.MaxInt64
+	}
+	if err := r.segments.Refresh(r.replica.Disk, 0); err != nil {
+		return err
+	}
+	r.listed, err = logdir.History(r.segments.Segments(), warnings)
+	switch {
+	case err != nil:
+	case noWatermark && r.listed.HasBatchesFrom(r.bound):
+		err = logdir.ErrNoWatermark
+	case o.IncludeDeleted:
+		r.logStart = r.listed.Start()
+	default:
+		r.logStart, err = r.replica.LogStart(r.listed)
+	}
+	return err
 }
 
-// planFor plans against a manifest, and notes in result what it leaves out.
-func (s source) planFor(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, result *Backfilled) ([]piece, error) {
-	result.Committed, result.Uncommitted = s.committed, hasBatchesFrom(s.segments, max(s.bound, m.End))
-	result.BelowFloor = s.within(manifest.Range{End: m.RemovedBelow()})
-	result.BelowLogStart = s.within(manifest.Range{First: m.RemovedBelow(), End: min(max(s.logStart, m.Floor), m.Start())})
-	if place == nil {
-		return plan(s.segments, []manifest.Range{{First: m.End, End: math.MaxInt64}}, 0, s.bound), nil
+// noteLeftOut puts into the result what lies before the offsets that may be copied.
+func (r *replicaBackfill) noteLeftOut(m *manifest.Manifest) {
+	within := func(first, end int64) manifest.Range {
+		if had := (manifest.Range{First: max(first, r.listed.Start()), End: min(end, r.bound)}); had.Len() > 0 {
+			return had
+		}
+		return manifest.Range{}
 	}
-	if err := checkLineage(ctx, place, m, s.segments, s.bound); err != nil {
-		return nil, err
-	}
-	wanted, err := missing(ctx, place, m, 0)
-	return plan(s.segments, fromLogStart(wanted, s.logStart, m), m.Start(), s.bound), err
+	r.result.BelowFloor = within(0, m.RemovedBelow())
+	r.result.BelowLogStart = within(m.RemovedBelow(), min(max(r.logStart, m.Floor), m.Start()))
 }
 
-// within returns the part of r that the source has and may copy, or the zero range.
-func (s source) within(r manifest.Range) manifest.Range {
-	if r = r.Intersect(manifest.Range{First: s.start(), End: s.bound}); r.Len() > 0 {
-		return r
-	}
-	return manifest.Range{}
+// noteUncommitted comes after the copy, which leaves it little to read.
+func (r *replicaBackfill) noteUncommitted(m *manifest.Manifest) {
+	r.result.Uncommitted = r.listed.HasBatchesFrom(max(r.bound, m.End))
 }
 
-// planHidden plans what can be copied once the floor no longer hides the offsets below a log start.
-func (s source) planHidden(m *manifest.Manifest) ([]piece, error) {
-	end, err := batchStart(s.segments, m.Floor)
-	return plan(s.segments, []manifest.Range{{First: m.RemovedBelow(), End: end}}, end, s.bound), err
-}
-
-// estimate plans a replica, and writes nothing.
-func (b *backfill) estimate(ctx context.Context, r replica, result *Backfilled) error {
-	log := b.holder.Log(r.statedID)
-	defer log.Close()
-	warnings := zerolog.Nop() // the copy gives them
-	if b.DryRun {
-		warnings = b.Log
+// estimate counts what is to be copied, and writes nothing. Only a dry run is exact.
+func (r *replicaBackfill) estimate(ctx context.Context) error {
+	dryRun, warnings := r.backfill.options.DryRun, zerolog.Nop() // the copy gives them
+	if dryRun {
+		warnings = r.backfill.options.Log
 	}
-	s, err := b.read(ctx, r, log, warnings)
+	if err := r.list(ctx, warnings); err != nil {
+		return err
+	}
+	m, ranges, err := r.preview(ctx)
 	if err != nil {
 		return err
 	}
-	var place *manifest.Partition
-	m := &manifest.Manifest{End: s.logStart}
-	if b.archive != nil {
-		switch stored, err := b.archive.Partition(r.id).Load(ctx); {
-		case err == nil && stored.Tombstone:
-			return manifest.ErrTombstone
-		case err == nil:
-			place, m = b.archive.Partition(r.id), stored
-		case !errors.Is(err, store.ErrNotFound):
+	r.noteLeftOut(m)
+	if r.backfill.options.IncludeDeleted && r.result.BelowLogStart.Len() > 0 {
+		// These can be copied once the floor no longer hides them.
+		end, err := r.listed.BatchStart(m.Floor)
+		if err != nil {
 			return err
 		}
+		ranges = append(ranges, r.listed.Cover(end, manifest.Range{First: m.RemovedBelow(), End: min(end, r.bound)})...)
+		r.result.BelowLogStart = manifest.Range{}
 	}
-	if b.DryRun && b.archive != nil {
-		if err := b.checkNothingLost(ctx, r.id, place != nil); err != nil {
-			return err
+	for _, planned := range ranges {
+		size, _ := planned.Estimate()
+		if dryRun {
+			size = planned.Size()
+		}
+		if size > 0 {
+			r.result.Entries, r.result.Bytes = r.result.Entries+1, r.result.Bytes+size
 		}
 	}
-	pieces, err := s.planFor(ctx, place, m, result)
-	if err == nil && b.IncludeDeleted && result.BelowLogStart.Len() > 0 {
-		var hidden []piece
-		hidden, err = s.planHidden(m)
-		pieces, result.BelowLogStart = append(pieces, hidden...), manifest.Range{}
+	if dryRun {
+		r.noteUncommitted(m)
 	}
-	for _, p := range pieces {
-		if size := p.size(); size > 0 {
-			result.Entries, result.Bytes = result.Entries+1, result.Bytes+size
+	return nil
+}
+
+// preview plans against the manifest that is stored, or that the copy would create.
+// A dry run also makes the checks with which the copy can refuse.
+func (r *replicaBackfill) preview(ctx context.Context) (*manifest.Manifest, []ingest.SegmentRange, error) {
+	archive, id, dryRun := r.backfill.archive, r.replica.ID, r.backfill.options.DryRun
+	created, all := &manifest.Manifest{End: r.logStart}, r.listed.Cover(0, manifest.Range{First: r.logStart, End: r.bound})
+	if archive == nil {
+		return created, all, nil
+	}
+	archived := archive.Partition(id)
+	m, err := archived.Load(ctx)
+	switch {
+	case errors.Is(err, store.ErrNotFound) && dryRun:
+		return created, all, archived.CheckAbsence(ctx)
+	case errors.Is(err, store.ErrNotFound):
+		return created, all, nil
+	case err != nil:
+		return nil, nil, err
+	case m.Tombstone:
+		return nil, nil, manifest.ErrTombstone
+	}
+	p := ingest.Preview(ingest.Job{Source: r.replica.Source(r.listed, backfillTopic{}), LogStart: r.logStart}, archived, m)
+	if dryRun {
+		_, err = archive.Topic(ctx, id.Topic, id.TopicID)
+		if errors.Is(err, store.ErrNotFound) {
+			err = archive.CheckTopicAbsence(ctx, manifest.Topic{Name: id.Topic, ID: id.TopicID, Partitions: id.Index + 1})
+		}
+		if err == nil {
+			err = p.CheckLineage(ctx, r.bound)
+		}
+		if err != nil {
+			return nil, nil, err
 		}
 	}
-	return err
+	plan, err := p.Plan(ctx, manifest.Range{End: r.bound})
+	return m, plan.Ranges, err
 }
 
-// checkNothingLost makes the checks with which a real run refuses to start afresh.
-func (b *backfill) checkNothingLost(ctx context.Context, id layout.Partition, hasManifest bool) error {
-	if !hasManifest {
-		return b.archive.Partition(id).CheckAbsence(ctx)
-	}
-	_, err := b.archive.Topic(ctx, id.Topic, id.TopicID)
-	if errors.Is(err, store.ErrNotFound) {
-		return b.archive.CheckTopicAbsence(ctx, manifest.Topic{Name: id.Topic, ID: id.TopicID, Partitions: id.Index + 1})
-	}
-	return err
-}
-
-// prepareTopics arranges that each topic is recorded once, by the first of its partitions to need it.
-func (b *backfill) prepareTopics(ctx context.Context, replicas []replica, describe describer) {
-	sightings := map[layout.Partition]sighting{}
-	for _, r := range replicas {
-		s := sightings[topicOf(r.id)]
-		s.partitions = max(s.partitions, r.id.Index+1)
-		if s.seen.Before(r.created) {
-			s.seen = r.created
-		}
-		if info, err := os.Stat(r.disk.Path); r.created.IsZero() && err == nil {
-			s.seen = info.ModTime()
-		}
-		sightings[topicOf(r.id)] = s
-	}
-	b.describe, b.topics = describe, map[layout.Partition]func() (manifest.Topic, error){}
-	for topic, s := range sightings {
-		b.topics[topic] = sync.OnceValues(func() (manifest.Topic, error) {
-			if describe != nil {
-				var err error
-				if s.described, err = describe.incarnation(ctx, topic); err != nil {
-					b.Log.Warn().Err(err).Msg("the catalog goes without this topic's configs")
-				}
-			}
-			return b.engine.record(ctx, topic, s)
-		})
-	}
-}
-
-// deleteRetention prefers the brokers' word, since the catalog lacks their defaults.
-func (b *backfill) deleteRetention(ctx context.Context, topic *manifest.Topic) time.Duration {
-	if b.describe != nil {
-		// A failure was logged when the topic was recorded.
-		if described, _ := b.describe.incarnation(ctx, topic.Partition(0)); described != nil {
-			return described.DeleteRetention
-		}
-	}
-	return topic.DeleteRetention()
-}
-
-func topicOf(p layout.Partition) layout.Partition {
-	p.Index = 0
-	return p
-}
-
-// copy copies a replica. It plans again when another writer, or the broker, has moved on.
-func (b *backfill) copy(ctx context.Context, r replica, result *Backfilled) error {
-	log := b.holder.Log(r.statedID)
-	defer log.Close()
-	damage, firstLogStart := map[string]bool{}, int64(math.MaxInt64)
+// copy copies the replica. It plans again when another writer, or the broker, has moved on.
+func (r *replicaBackfill) copy(ctx context.Context) error {
+	firstLogStart := int64(math.MaxInt64)
 	for replans := 0; ; replans++ {
-		before := result.Entries
-		s, err := b.read(ctx, r, log, b.Log)
+		before := r.result.Entries
+		err := r.list(ctx, r.backfill.options.Log)
 		if err == nil {
 			// What Kafka deletes from now on is held, and still copied.
-			firstLogStart = min(firstLogStart, s.logStart)
-			s.logStart = max(firstLogStart, s.start())
-			err = b.copyOnce(ctx, r, s, result, damage)
+			firstLogStart = min(firstLogStart, r.logStart)
+			r.logStart = max(firstLogStart, r.listed.Start())
+			err = r.copyListed(ctx)
 		}
-		if result.Entries > before {
+		if r.result.Entries > before {
 			replans = 0
 		}
 		if !errors.Is(err, manifest.ErrStale) && !errors.Is(err, watcher.ErrGone) || replans == maxReplans {
 			return err
 		}
-		log.Doubt(0) // it may be a follower
+		r.segments.Doubt(0) // it may be a follower
 	}
 }
 
-func (b *backfill) copyOnce(ctx context.Context, r replica, s source, result *Backfilled, damage map[string]bool) error {
-	if r.statedID == "" && !hasBatchesFrom(s.segments, 0) && s.committed == 0 && r.dir.ClusterID != "" {
+func (r *replicaBackfill) copyListed(ctx context.Context) error {
+	if r.replica.StatedID == "" && !r.listed.HasBatchesFrom(0) && r.result.Committed == 0 && r.replica.Dir.ClusterID != "" {
 		return nil // it may be so new that its id is still to be written
 	}
-	topic, err := b.topics[topicOf(r.id)]()
+	p, err := r.openPartition(ctx)
 	if err != nil {
 		return err
 	}
-	place := b.archive.Partition(r.id)
-	m, err := b.engine.loadOrCreate(ctx, place, s.logStart)
+	if err := p.CheckLineage(ctx, r.bound); err != nil {
+		return err
+	}
+	if err := p.HideBelowLogStart(ctx, r.bound); err != nil {
+		return err
+	}
+	r.noteLeftOut(p.Manifest())
+	plan, err := p.Plan(ctx, manifest.Range{End: r.bound})
 	if err != nil {
 		return err
 	}
-	pieces, err := s.planFor(ctx, place, m, result)
+	_, err = p.Upload(ctx, plan)
 	if err != nil {
 		return err
 	}
-	p := b.engine.newPass(place, m, b.Log.With().Stringer("partition", r.id).Logger())
-	p.leaderEpoch, p.onRead, p.onCommit = r.highestEpoch(s.segments), b.advance, result.add
-	p.compacted = func(context.Context) (bool, error) { return isCompacted(topic.CleanupPolicy, r.dir, r.id) }
-	p.cleaner = &cleaner{r, func(context.Context) time.Duration { return markerLife(topic) }}
-	p.tombstones = &tombstoneCheck{
-		replica: r, copyingSince: b.engine.started,
-		retention: func(ctx context.Context) time.Duration { return b.deleteRetention(ctx, &topic) },
-	}
-	if !b.IncludeUncommitted {
-		p.confirm = r.confirm
-	}
-	p.onDamage = func(c copied) error {
-		switch {
-		case c.segment.Next == 0 && asDamage(c.damage).Offset >= s.committed:
-			p.log.Info().Str("cause", c.damage.Error()).Msg("the log ends here, past its high watermark")
-		case !damage[c.damage.Error()]:
-			damage[c.damage.Error()] = true
-			result.Err = errors.Join(result.Err, repairable(c.damage))
-		}
+	r.noteUncommitted(p.Manifest())
+	if !r.backfill.options.IncludeDeleted || r.result.BelowLogStart.Len() == 0 {
 		return nil
 	}
-	if err := p.hideBelowLogStart(ctx, s.segments, s.logStart, s.bound); err != nil {
-		return err
-	}
-	if p.current.Floor != m.Floor { // the plan may reach below it
-		return b.copyOnce(ctx, r, s, result, damage)
-	}
-	if _, err := p.run(ctx, pieces); err != nil || !b.IncludeDeleted || result.BelowLogStart.Len() == 0 {
-		return err
-	}
 	// Only now is the batch that the floor lies in sure to be archived.
-	if lowered, err := p.revealBelowLogStart(ctx); !lowered {
+	if lowered, err := p.RevealBelowLogStart(ctx); !lowered {
 		return err
 	}
-	return b.copyOnce(ctx, r, s, result, damage)
+	return r.copyListed(ctx)
 }
 
-func repairable(damage error) error {
-	return fmt.Errorf("%w; a backfill from another replica repairs the archive", damage)
-}
-
-func (r *Backfilled) add(added []addition, gaps []manifest.Range) {
-	for _, a := range added {
-		if a.Kind == manifest.Data {
-			r.Entries, r.Bytes, r.Records = r.Entries+1, r.Bytes+a.Log.Size, r.Records+a.Records
-		}
+func (r *replicaBackfill) openPartition(ctx context.Context) (*ingest.Partition, error) {
+	b := r.backfill
+	topic, err := b.topics[topicOf(r.replica.ID)]()
+	if err != nil {
+		return nil, err
 	}
-	r.Gaps = append(r.Gaps, gaps...)
+	epoch, err := r.replica.HighestEpoch(r.listed)
+	if err != nil {
+		return nil, err
+	}
+	fence := r.replica.Fence(epoch)
+	if b.options.IncludeUncommitted {
+		fence = ingest.NoFence(epoch)
+	}
+	return b.engine.Open(ctx, ingest.Job{
+		ID: r.replica.ID, Source: r.replica.Source(r.listed, topic), Fence: fence, Supervisor: r, Log: r.log,
+		Start: r.logStart, LogStart: r.logStart, CopyingSince: b.engine.Started,
+	})
+}
+
+// Yield implements [ingest.Supervisor].
+func (*replicaBackfill) Yield(ingest.SegmentRange) bool { return false }
+
+// OnProgress implements [ingest.Supervisor].
+func (r *replicaBackfill) OnProgress(bytes int64) { r.backfill.advance(bytes) }
+
+// OnCommit implements [ingest.Supervisor].
+func (r *replicaBackfill) OnCommit(c ingest.Commit) {
+	sum := &r.result
+	sum.Entries, sum.Bytes, sum.Records = sum.Entries+c.Entries, sum.Bytes+c.Bytes, sum.Records+c.Records
+	sum.Gaps = append(sum.Gaps, c.Gaps...)
+}
+
+// OnDamage goes on, and has the result name the damage.
+func (r *replicaBackfill) OnDamage(d ingest.Damage) error {
+	switch {
+	case !d.Segment.Rolled && d.Offset >= r.result.Committed:
+		r.log.Info().Str("cause", ingest.AsDamage(d.Err).Error()).Msg("the log ends here, past its high watermark")
+	case !r.reported[d.Err.Error()]:
+		r.reported[d.Err.Error()] = true
+		r.result.Err = errors.Join(r.result.Err, d.Err)
+	}
+	return nil
 }

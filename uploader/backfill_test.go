@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/ingest"
+	"github.com/sediment-kafka/sediment/internal/logdir"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -95,7 +97,7 @@ func TestDamageIsNamedAndNeverArchived(t *testing.T) {
 			result := f.backfill()
 			require.ErrorContains(t, result.Err, f.log.File(100))
 			require.ErrorContains(t, result.Err, "another replica")
-			require.EqualValues(t, len(st.Run(100, 150, 10).Bytes()), asDamage(result.Err).Position)
+			require.EqualValues(t, len(st.Run(100, 150, 10).Bytes()), ingest.AsDamage(result.Err).Position)
 			require.Equal(t, "100-150 gap:150-200 200-300", f.shape())
 			require.Equal(t, "0-100", other.shape())
 
@@ -116,37 +118,19 @@ func TestDamageIsNamedAndNeverArchived(t *testing.T) {
 }
 
 func TestIncludeUncommittedRescuesTheTail(t *testing.T) {
-	f := newFixture(t)
-	f.write(0, 0, 100, 200)
-	require.NoError(t, os.Remove(filepath.Join(f.dir.Path, "replication-offset-checkpoint")))
-	old := f.sibling("old", "")
-	old.id.TopicID = layout.ZeroTopicID
-	old.log.Append(0, st.Legacy{End: 5}, st.Legacy{Magic: 1, First: 5, End: 20, Gzip: true}, st.Records(20, 30))
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.write(0, 0, 100, 200)
+		require.NoError(t, os.Remove(filepath.Join(f.dir.Path, "replication-offset-checkpoint")))
+		old := f.sibling("old", "")
+		old.id.TopicID = layout.ZeroTopicID
+		old.log.Append(0, st.Legacy{End: 5}, st.Legacy{Magic: 1, First: 5, End: 20, Gzip: true}, st.Records(20, 30))
 
-	require.ErrorIs(t, f.backfill().Err, errNoWatermark)
-	require.Equal(t, "none", f.shape())
-	require.NoError(t, f.backfill(uncommitted).Err)
-	f.requireBytes(st.Run(0, 200, 10))
-	require.Equal(t, "0-30", old.shape())
-}
-
-func TestBackfillDistrustsTheWatermarkOfADeletedTopic(t *testing.T) {
-	f := newFixture(t)
-	f.write(0, 0, 100)
-	checkpoint := filepath.Join(f.dir.Path, "replication-offset-checkpoint")
-	info, err := os.Stat(checkpoint)
-	require.NoError(t, err)
-	require.NoError(t, os.Chtimes(checkpoint, info.ModTime(), info.ModTime().Add(-checkpointPeriod/2)))
-	r := f.identify()
-
-	stopped, stop := context.WithCancel(t.Context())
-	stop()
-	_, err = r.committed(stopped)
-	require.ErrorIs(t, err, context.Canceled, "it must wait for the broker to write the file again")
-	f.log.SetHighWatermark(30)
-	offset, err := r.committed(stopped)
-	require.NoError(t, err)
-	require.EqualValues(t, 30, offset)
+		require.ErrorIs(t, f.backfill().Err, logdir.ErrNoWatermark)
+		require.Equal(t, "none", f.shape())
+		require.NoError(t, f.backfill(uncommitted).Err)
+		f.requireBytes(st.Run(0, 200, 10))
+		require.Equal(t, "0-30", old.shape())
+	})
 }
 
 func TestBackfillCommitsNothingOfALogThatWasTruncatedMeanwhile(t *testing.T) {
@@ -215,12 +199,12 @@ func TestBackfillStopsWhereTheEpochsDisagree(t *testing.T) {
 		other.log.Append(0, log...)
 		other.log.SetHighWatermark(300)
 		err := other.backfill().Err
-		require.ErrorIs(t, err, errOtherLineage)
+		require.ErrorIs(t, err, ingest.ErrOtherLineage)
 		require.ErrorContains(t, err, offset)
 	}
 	deposed := f.replica(3)
 	deposed.write(1, 200, 300)
-	require.ErrorIs(t, deposed.backfill().Err, errOtherLineage, "epochs cannot fall")
+	require.ErrorIs(t, deposed.backfill().Err, ingest.ErrOtherLineage, "epochs cannot fall")
 	require.Equal(t, "0-200", f.shape())
 }
 
@@ -231,7 +215,7 @@ func TestBackfillRefusesALogWithOtherBatches(t *testing.T) {
 	other := f.replica(2)
 	other.log.Append(0, st.Run(0, 210, 7))
 	other.log.SetHighWatermark(210)
-	require.ErrorIs(t, other.backfill().Err, errInsideBatch)
+	require.ErrorContains(t, other.backfill().Err, "inside a batch that starts at")
 }
 
 func TestOffsetsMissingBetweenSegmentsAreAGapUnlessCompacted(t *testing.T) {

@@ -1,116 +1,248 @@
 package uploader
 
 import (
+	"context"
+	"errors"
 	"fmt"
+	"io/fs"
+	"maps"
 	"slices"
+	"sync"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/iotimeout"
+	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/watcher"
 )
 
-// settleTime covers the granularity of modification times.
-const settleTime = 2 * time.Second
+// dirWorkers are the workers of the log directories, by path. It is safe for concurrent use.
+type dirWorkers struct {
+	mu     sync.Mutex
+	byPath map[string]*dirWorker
+}
 
-// discover matches the log directories again, and lists their partitions.
-func (l *loop) discover(now time.Time) {
-	dirs, failed := l.options.openDirs()
-	dirs = l.ours(dirs)
-	l.watch(dirs)
-	found := make(map[partitionKey]*replica, len(l.partitions))
-	for _, dir := range dirs {
-		if err := l.list(dir, found, failed, now); err != nil {
-			failed[dir.Path] = err
+func (d *dirWorkers) all() []*dirWorker {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	return slices.Collect(maps.Values(d.byPath))
+}
+
+func (d *dirWorkers) set(workers map[string]*dirWorker) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	d.byPath = maps.Clone(workers)
+}
+
+// rescanAll has every partition polled now, also those that wait after a failure.
+func (d *dirWorkers) rescanAll() {
+	for _, w := range d.all() {
+		select {
+		case w.rescanNow <- struct{}{}:
+		default:
 		}
 	}
-	l.noteAll("directory", failed, now)
+}
 
-	for key, p := range l.partitions {
-		if r, ok := found[key]; p.present && (!ok || r.disk.Path != p.disk.Path) {
-			p.present, p.settled = false, false
-			delete(l.byPath, p.disk.Path)
-			l.notifier.Unwatch(p.disk.Path)
-			l.janitor.suspect(p.id.TopicID)
-			l.lookAt(p, now)
+// runWorkers keeps a worker running for each log directory until polling ends, and
+// waits for them. It closes polled once the first ones have polled their partitions.
+func (a *Agent) runWorkers(polling, uploading context.Context, polled chan<- struct{}) {
+	var running sync.WaitGroup
+	defer running.Wait()
+	workers, last := map[string]*dirWorker{}, logdir.Search{}
+	for first := true; first || sleep(polling, a.options.RescanInterval); first = false {
+		matched := map[string]bool{}
+		search := logdir.Find(&a.guard, a.options.LogDirs, func(path string) {
+			matched[path] = true
+			if workers[path] == nil {
+				ctx, stop := context.WithCancel(polling)
+				w := newDirWorker(a, path, stop)
+				workers[path] = w
+				a.workers.set(workers)
+				running.Go(func() { w.run(ctx, uploading) })
+			}
+		})
+		for path, w := range workers {
+			if s := w.snapshot.Load(); !matched[path] && s != nil && s.partitions == 0 {
+				w.cancel()
+				delete(workers, path)
+				a.workers.set(workers)
+			}
+		}
+		a.noteFailedPaths("the search in", last.Failed, search.Failed)
+		for path, err := range search.Forbidden {
+			if last.Forbidden[path] == nil {
+				a.options.Log.Warn().Err(err).Msg("passing over a directory that the agent may not read")
+			}
+		}
+		last = search
+		if first {
+			for _, w := range workers {
+				<-w.polled
+			}
+			close(polled)
+		}
+	}
+}
+
+// noteFailedPaths records which paths fail now, and that those which failed before no longer do.
+func (a *Agent) noteFailedPaths(kind string, before, now map[string]error) {
+	for path := range before {
+		if now[path] == nil {
+			a.problems.Note(kind+" "+path, nil)
+		}
+	}
+	for path, err := range now {
+		a.problems.Note(kind+" "+path, err)
+	}
+}
+
+// discover brings the worker's partitions in line with its directory.
+func (w *dirWorker) discover(now time.Time) {
+	failed := map[string]error{}
+	found, err := w.listReplicas(failed, now)
+	if err != nil {
+		failed[w.path] = err
+	}
+	w.agent.noteFailedPaths("directory", w.failedPaths, failed)
+	w.failedPaths, w.changed = failed, true
+	if errors.Is(err, iotimeout.ErrTimeout) {
+		return // it says nothing of what is there
+	}
+	for key, p := range w.partitions {
+		if p.state != removed && found[key] == nil {
+			delete(w.byPath, p.replica.Disk.Path)
+			w.unwatch(p.replica.Disk.Path)
+			w.agent.janitor.SuspectDeleted(key.id.TopicID)
+			p.idSettled = false
+			w.pollAt(p, now)
+			w.apply(p, directoryRemoved)
 		}
 	}
 	for key, r := range found {
-		p := l.partitions[key]
+		p := w.partitions[key]
 		if p == nil {
 			p = &partition{}
-			l.partitions[key] = p
+			w.partitions[key] = p
 		}
-		if !p.present {
-			p.replica, p.present, l.byPath[r.disk.Path] = *r, true, p
-			l.notifier.Watch(r.disk.Path)
-			l.lookAt(p, now)
+		if w.byPath[r.Disk.Path] != p {
+			w.byPath[r.Disk.Path] = p
+			w.watch(r.Disk.Path)
+			w.pollAt(p, now)
 		}
+		p.replica = r
+		w.apply(p, directoryFound)
 	}
 }
 
-// ours leaves out the directories of other clusters that a pattern has matched.
-// Several clusters can share a machine, each with an agent of its own.
-func (l *loop) ours(dirs []watcher.Dir) []watcher.Dir {
-	known := l.foreign
-	l.foreign = map[string]bool{}
-	return slices.DeleteFunc(dirs, func(dir watcher.Dir) bool {
-		if dir.ClusterID == "" || dir.ClusterID == l.clusterID || l.options.names(dir.Path) {
-			return false
-		}
-		if l.foreign[dir.Path] = true; !known[dir.Path] {
-			l.log.Warn().Str("log_dir", dir.Path).Str("cluster_id", dir.ClusterID).Msg("leaving out a log directory of another cluster than the brokers'")
-		}
-		return true
-	})
-}
-
-// watch makes dirs the log directories whose events are followed.
-func (l *loop) watch(dirs []watcher.Dir) {
-	before := l.watched
-	l.watched = map[string]bool{}
-	for _, dir := range dirs {
-		if l.watched[dir.Path] = true; !before[dir.Path] {
-			l.notifier.Watch(dir.Path)
-			l.log.Info().Str("log_dir", dir.Path).Int32("broker", dir.NodeID).Msg("watching a log directory")
-		}
+// listReplicas adds the partitions that cannot be identified to failed.
+func (w *dirWorker) listReplicas(failed map[string]error, now time.Time) (map[partitionKey]*logdir.Replica, error) {
+	if err := w.openDir(); err != nil || w.dir == nil {
+		return nil, err
 	}
-	for path := range before {
-		if !l.watched[path] {
-			l.notifier.Unwatch(path)
-			l.log.Info().Str("log_dir", path).Msg("no longer watching a log directory")
+	listed, err := w.dir.Partitions()
+	if err != nil {
+		return nil, err
+	}
+	known, err := w.knownReplicas()
+	if err != nil {
+		return nil, err
+	}
+	found := make(map[partitionKey]*logdir.Replica, len(listed))
+	for _, disk := range listed {
+		r, err := known[disk.Path], error(nil)
+		if r == nil {
+			r, err = w.identify(disk, now)
 		}
-	}
-}
-
-func (l *loop) list(dir watcher.Dir, found map[partitionKey]*replica, failed map[string]error, now time.Time) error {
-	if dir.NodeID == watcher.NoNode {
-		return fmt.Errorf("log directory %s: meta.properties does not say which broker it belongs to", dir.Path)
-	}
-	if dir.ClusterID != "" && dir.ClusterID != l.clusterID {
-		return fmt.Errorf("log directory %s is of cluster id %s, and this agent archives %s", dir.Path, dir.ClusterID, l.clusterID)
-	}
-	partitions, err := dir.Partitions()
-	for _, disk := range partitions {
-		r, err := l.recognise(dir, disk, now)
-		if err == nil {
-			found[partitionKey{dir.NodeID, r.id}] = r
-		} else if l.rule(disk.Topic).Upload {
+		switch {
+		case err == nil:
+			found[partitionKey{w.dir.NodeID, r.ID}] = r
+		case errors.Is(err, iotimeout.ErrTimeout):
+			return nil, err
+		case w.agent.rule(disk.Topic).Upload:
 			failed[disk.Path] = err
 		}
 	}
-	return err
+	return found, nil
 }
 
-// recognise is identify without reading again what has not changed. A topic id
-// is read until its file is old enough for a new one to have another time. Of a
-// partition that the broker leads, each look confirms the id anyway.
-func (l *loop) recognise(dir watcher.Dir, disk watcher.Partition, now time.Time) (*replica, error) {
-	p := l.byPath[disk.Path]
-	if p != nil && p.settled && p.dir == dir && (p.term != nil && p.term.confirmed() || disk.Unchanged(p.created)) {
-		return &p.replica, nil
+// knownReplicas returns, by path, those whose topic id need not be read again.
+// Of a partition that the broker leads, each poll confirms the id anyway.
+func (w *dirWorker) knownReplicas() (map[string]*logdir.Replica, error) {
+	known := make(map[string]*logdir.Replica, len(w.byPath))
+	var unconfirmed []*logdir.Replica
+	for path, p := range w.byPath {
+		switch {
+		case !p.idSettled || p.replica.Dir != w.dir:
+		case p.state.leads():
+			known[path] = p.replica
+		default:
+			unconfirmed = append(unconfirmed, p.replica)
+		}
 	}
-	r, err := identify(dir, disk)
-	if p != nil {
-		p.settled = err == nil && r == p.replica && r.statedID != "" && now.Sub(r.created) > settleTime
+	unchanged, err := w.dir.Unchanged(unconfirmed)
+	for _, r := range unchanged {
+		known[r.Disk.Path] = r
 	}
-	return &r, err
+	return known, err
+}
+
+// identify reads a topic id. It is read until its file is old enough for a new one to have another time.
+func (w *dirWorker) identify(disk watcher.Partition, now time.Time) (*logdir.Replica, error) {
+	r, err := w.dir.Identify(disk)
+	if p := w.byPath[disk.Path]; p != nil {
+		p.idSettled = err == nil && *r == *p.replica && r.StatedID != "" && now.Sub(r.Created) > logdir.TimeGranularity
+	}
+	return r, err
+}
+
+// openDir reads whose directory it is now. It leaves w.dir nil unless the agent archives that broker.
+func (w *dirWorker) openDir() error {
+	a := w.agent
+	dir, err := logdir.Open(&a.guard, w.path)
+	if errors.Is(err, iotimeout.ErrTimeout) || err == nil && w.dir != nil && dir.Dir == w.dir.Dir {
+		return err
+	}
+	w.closeDir()
+	named, wasForeign := a.options.names(w.path), w.foreign
+	w.foreign = err == nil && dir.ClusterID != "" && dir.ClusterID != a.clusterID
+	switch {
+	case errors.Is(err, fs.ErrNotExist) && !named:
+		return nil // its broker has left this machine
+	case err != nil:
+		return err
+	case w.foreign && named:
+		return fmt.Errorf("log directory %s is of cluster id %s, and this agent archives %s", w.path, dir.ClusterID, a.clusterID)
+	case w.foreign:
+		// Several clusters can share a machine, each with an agent of its own.
+		if !wasForeign {
+			a.options.Log.Warn().Str("log_dir", w.path).Str("cluster_id", dir.ClusterID).
+				Msg("leaving out a log directory of another cluster than the brokers'")
+		}
+		return nil
+	case dir.NodeID == watcher.NoNode:
+		return fmt.Errorf("log directory %s: meta.properties does not say which broker it belongs to", w.path)
+	}
+	w.dir, w.broker = dir, a.brokers.node(a.clusterID, dir.NodeID)
+	w.watch(w.path)
+	a.options.Log.Info().Str("log_dir", w.path).Int32("broker", dir.NodeID).Msg("watching a log directory")
+	return nil
+}
+
+func (w *dirWorker) closeDir() {
+	if w.dir == nil {
+		return
+	}
+	w.noteBroker(nil)
+	w.dir, w.broker = nil, nil
+	w.unwatch(w.path)
+	w.agent.options.Log.Info().Str("log_dir", w.path).Msg("no longer watching a log directory")
+}
+
+// watch and unwatch can hang, as they look up a path. File events are only hints, so a failure is none.
+func (w *dirWorker) watch(path string) {
+	_ = w.agent.guard.Do(w.path, func() { w.notifier.Watch(path) })
+}
+
+func (w *dirWorker) unwatch(path string) {
+	_ = w.agent.guard.Do(w.path, func() { w.notifier.Unwatch(path) })
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -24,18 +25,19 @@ import (
 type fakeBroker struct {
 	mu        sync.Mutex
 	positions map[cluster.Partition]cluster.Position
-	epochEnds map[int32]landmark // by the epoch that is asked about
+	epochEnds map[int32]ingest.EpochOffset // by the epoch that is asked about
 	policy    string
 	deleted   string // a topic id
 	down      error
 	noProof   error // what it says of topic ids
 	rewound   bool  // every broker agrees with this one
 	questions int
+	hang      chan struct{} // positions wait until it is closed
 	evidence  cluster.TransactionEvidence
 }
 
 func newFakeBroker() *fakeBroker {
-	return &fakeBroker{positions: map[cluster.Partition]cluster.Position{}, epochEnds: map[int32]landmark{}, policy: "delete"}
+	return &fakeBroker{positions: map[cluster.Partition]cluster.Position{}, epochEnds: map[int32]ingest.EpochOffset{}, policy: "delete"}
 }
 
 func (b *fakeBroker) change(change func()) {
@@ -67,7 +69,7 @@ func (b *fakeBroker) ID(context.Context, string) (string, error) { return st.Clu
 
 func (b *fakeBroker) node(string, int32) node { return b }
 
-func (b *fakeBroker) keeper() retention.Brokers { return fakeCluster{b} }
+func (b *fakeBroker) forRetention() retention.Brokers { return fakeCluster{b} }
 
 // fakeCluster is a cluster of just that broker.
 type fakeCluster struct{ *fakeBroker }
@@ -102,6 +104,10 @@ func (b *fakeBroker) Topic(_ context.Context, name string) (cluster.Topic, error
 }
 
 func (b *fakeBroker) Positions(_ context.Context, partitions []cluster.Partition) (map[cluster.Partition]cluster.Position, error) {
+	var hang chan struct{}
+	if b.change(func() { hang = b.hang }); hang != nil {
+		<-hang
+	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.questions++; b.down != nil {
@@ -131,7 +137,7 @@ func (b *fakeBroker) EpochEnd(_ context.Context, _ cluster.Partition, _, asked i
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if end, ok := b.epochEnds[asked]; ok {
-		return end.epoch, end.offset, b.down
+		return end.Epoch, end.Offset, b.down
 	}
 	return -1, -1, b.down
 }
@@ -146,8 +152,9 @@ func (b *fakeBroker) Behind(context.Context, cluster.Partition, int32) (bool, er
 type running struct {
 	*Agent
 	*fixture
-	broker *fakeBroker
-	stop   func()
+	broker   *fakeBroker
+	registry *prometheus.Registry
+	stop     func()
 }
 
 func tailAfter(interval time.Duration) func(*AgentOptions) {
@@ -163,7 +170,11 @@ func (f *fixture) stateDir() string {
 }
 
 func (f *fixture) start(broker *fakeBroker, change ...func(*AgentOptions)) *running {
-	o := AgentOptions{Options: f.options(), StateDir: f.stateDir(), RescanInterval: 25 * time.Millisecond}
+	registry := prometheus.NewRegistry()
+	o := AgentOptions{Options: f.options(), StateDir: f.stateDir(), RescanInterval: 25 * time.Millisecond, Metrics: registry}
+	if f.fakeClock {
+		withoutFileEvents(&o)
+	}
 	tailAfter(time.Hour)(&o)
 	for _, apply := range change {
 		apply(&o)
@@ -174,12 +185,12 @@ func (f *fixture) start(broker *fakeBroker, change ...func(*AgentOptions)) *runn
 	run.Go(func() { assert.NoError(f, agent.run(ctx, broker)) })
 	stop := func() { cancel(); run.Wait() }
 	f.Cleanup(stop)
-	return &running{agent, f, broker, stop}
+	return &running{agent, f, broker, registry, stop}
 }
 
 func (f *fixture) await(what string, condition func() bool) {
 	f.Helper()
-	for deadline := time.Now().Add(45 * time.Second); !condition(); time.Sleep(2 * time.Millisecond) {
+	for deadline := time.Now().Add(45 * time.Second); !condition(); time.Sleep(5 * time.Millisecond) {
 		if time.Now().After(deadline) {
 			f.Fatalf("waiting for %s; the archive is %q", what, f.shape())
 		}
@@ -191,12 +202,12 @@ func (f *fixture) awaitShape(shape string) {
 	f.await(shape, func() bool { return f.shape() == shape })
 }
 
-// looks waits until the agent has looked at its partitions several more times.
-func (r *running) looks() {
+// awaitPolls waits until the agent has polled its partitions several more times.
+func (r *running) awaitPolls() {
 	r.Helper()
 	asked := func() (n int) { r.broker.change(func() { n = r.broker.questions }); return n }
 	from := asked()
-	r.await("more looks", func() bool { return asked() >= from+6 })
+	r.await("more polls", func() bool { return asked() >= from+6 })
 }
 
 func (r *running) awaitProblem(text string) {
@@ -213,6 +224,35 @@ func (r *running) awaitMetric(metric prometheus.Collector, value float64) {
 	r.Helper()
 	r.await("a metric", func() bool { return testutil.ToFloat64(metric) == value })
 }
+
+// gauge returns the value of a metric without labels, by its name after "sediment_".
+func (r *running) gauge(name string) float64 {
+	families, err := r.registry.Gather()
+	require.NoError(r, err)
+	for _, family := range families {
+		if family.GetName() == "sediment_"+name {
+			return family.GetMetric()[0].GetGauge().GetValue()
+		}
+	}
+	require.FailNow(r, "no such metric", name)
+	return 0
+}
+
+func (r *running) awaitGauge(name string, value float64) {
+	r.Helper()
+	r.await(name, func() bool { return r.gauge(name) == value })
+}
+
+// noEvents is a notifier that has nothing to tell.
+type noEvents struct{}
+
+func (noEvents) Watch(string)               {}
+func (noEvents) Unwatch(string)             {}
+func (noEvents) Wake() <-chan struct{}      { return nil }
+func (noEvents) Changes() ([]string, error) { return nil, nil }
+func (noEvents) Close()                     {}
+
+func withoutFileEvents(o *AgentOptions) { o.newNotifier = func() notifier { return noEvents{} } }
 
 // descriptors lists the files of the fixture's directory that this process has open.
 func (f *fixture) descriptors() (open []string) {

@@ -7,11 +7,14 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/iotimeout"
+	"github.com/sediment-kafka/sediment/internal/logdir"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -21,16 +24,28 @@ import (
 // fixture is a store, and a log directory with the partition t-0.
 type fixture struct {
 	*testing.T
-	store *memstoretest.Store
-	dir   *st.Dir
-	log   *st.Partition
-	id    layout.Partition
-	lines *lines
+	store     *memstoretest.Store
+	dir       *st.Dir
+	log       *st.Partition
+	id        layout.Partition
+	lines     *lines
+	fakeClock bool
 }
 
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
-	f := &fixture{T: t, store: memstoretest.New(), id: layout.Partition{Topic: "t", TopicID: st.TopicID}, lines: &lines{}}
+	return fixtureWithClock(t, false)
+}
+
+// simulate runs a test on a fake clock, which jumps whenever all goroutines wait.
+// It has no file events, and a file's own time lies in the clock's future.
+func simulate(t *testing.T, test func(t *testing.T, f *fixture)) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) { test(t, fixtureWithClock(t, true)) })
+}
+
+func fixtureWithClock(t *testing.T, fake bool) *fixture {
+	f := &fixture{T: t, fakeClock: fake, store: memstoretest.New(), id: layout.Partition{Topic: "t", TopicID: st.TopicID}, lines: &lines{}}
 	t.Cleanup(func() {
 		if t.Failed() {
 			t.Log(f.lines.String())
@@ -83,8 +98,10 @@ func (f *fixture) backfill(change ...func(*BackfillOptions)) Backfilled {
 	return Backfilled{}
 }
 
-func (f *fixture) identify() replica {
-	r, err := identify(watcher.Dir{Path: f.dir.Path}, watcher.Partition{Name: watcher.Name{Topic: f.id.Topic}, Path: f.log.Path})
+func (f *fixture) identify() *logdir.Replica {
+	dir, err := logdir.Open(new(iotimeout.Guard), f.dir.Path)
+	require.NoError(f, err)
+	r, err := dir.Identify(watcher.Partition{Name: watcher.Name{Topic: f.id.Topic}, Path: f.log.Path})
 	require.NoError(f, err)
 	return r
 }
@@ -107,9 +124,9 @@ func (f *fixture) manifest() *manifest.Manifest {
 
 func (f *fixture) edit(change func(*manifest.Edit) error) {
 	f.Helper()
-	place, m, err := f.load()
+	archived, m, err := f.load()
 	require.NoError(f, err)
-	_, err = place.Update(f.Context(), m, change)
+	_, err = archived.Update(f.Context(), m, change)
 	require.NoError(f, err)
 }
 
@@ -122,12 +139,12 @@ func (f *fixture) expire(floor int64) {
 
 // shape spells the entries, as in "0-100 gap:100-200".
 func (f *fixture) shape() string {
-	place, m, err := f.load()
+	archived, m, err := f.load()
 	if err != nil {
 		return "none"
 	}
 	var parts []string
-	for e, err := range place.Entries(context.Background(), m, 0) {
+	for e, err := range archived.Entries(context.Background(), m, 0) {
 		if err != nil {
 			return err.Error()
 		}
@@ -139,15 +156,15 @@ func (f *fixture) shape() string {
 // requireBytes checks that the archive is exactly these batches.
 func (f *fixture) requireBytes(want ...st.Piece) {
 	f.Helper()
-	place, m, err := f.load()
+	archived, m, err := f.load()
 	require.NoError(f, err)
 	var got []byte
-	for e, err := range place.Entries(f.Context(), m, 0) {
+	for e, err := range archived.Entries(f.Context(), m, 0) {
 		require.NoError(f, err)
 		for name, object := range e.Objects() {
-			require.Equal(f, object, manifest.Describe(f.store.Read(place.Key(name))), name)
+			require.Equal(f, object, manifest.Describe(f.store.Read(archived.Key(name))), name)
 		}
-		got = append(got, f.store.Read(place.Key(e.Stem+layout.LogSuffix))...)
+		got = append(got, f.store.Read(archived.Key(e.Stem+layout.LogSuffix))...)
 	}
 	require.True(f, bytes.Equal(st.Join(want...), got), "the archive has other bytes: %s", f.shape())
 }
@@ -194,6 +211,6 @@ func contains(l *lines, text string) bool { return strings.Contains(l.String(), 
 func (f *fixture) segments() []watcher.Segment {
 	log := watcher.NewHolder(0).Log(f.id.TopicID)
 	f.Cleanup(log.Close)
-	require.NoError(f, log.Refresh(f.identify().disk, 0))
+	require.NoError(f, log.Refresh(f.identify().Disk, 0))
 	return log.Segments()
 }

@@ -1,18 +1,17 @@
 package uploader
 
 import (
-	"context"
 	"errors"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
+	"github.com/sediment-kafka/sediment/watcher"
 )
 
 func byPattern(o *AgentOptions) { o.LogDirs[0] += "*" }
@@ -29,13 +28,14 @@ func (f *fixture) awaitOpenFiles(n int) {
 }
 
 func TestAnArchivedSegmentIsNotHeld(t *testing.T) {
-	f := newFixture(t)
-	f.write(0, 0, 100, 200, 210)
-	f.leading(210)
-	f.awaitShape("0-100 100-200")
-	f.await("only the active segment to be open", func() bool {
-		open := f.descriptors()
-		return len(open) == 1 && open[0] == f.log.File(200)
+	simulate(t, func(_ *testing.T, f *fixture) {
+		f.write(0, 0, 100, 200, 210)
+		f.leading(210)
+		f.awaitShape("0-100 100-200")
+		f.await("only the active segment to be open", func() bool {
+			open := f.descriptors()
+			return len(open) == 1 && open[0] == f.log.File(200)
+		})
 	})
 }
 
@@ -63,7 +63,7 @@ func TestABrokerThatWritesItsDirectoryHasNotLeft(t *testing.T) {
 	agent := f.leading(100, func(o *AgentOptions) { o.leaveAfter = time.Nanosecond })
 	f.awaitShape("")
 	agent.stopBroker()
-	agent.looks()
+	agent.awaitPolls()
 	require.Contains(t, f.descriptors(), f.log.File(0))
 }
 
@@ -75,13 +75,13 @@ func TestDeletedSegmentsKeepAVolumeOnlyIfItWasGivenByName(t *testing.T) {
 		agent := f.leading(200, append(change, func(o *AgentOptions) { o.leaveAfter = time.Nanosecond })...)
 		agent.awaitProblem(errStore.Error())
 		f.log.Delete(0)
-		agent.looks()
+		agent.awaitPolls()
 		agent.stopBroker()
 		return agent, end
 	}
 	t.Run("name", func(t *testing.T) {
 		agent, end := begin(t)
-		agent.looks()
+		agent.awaitPolls()
 		end()
 		agent.awaitShape("0-100")
 		agent.awaitOpenFiles(0)
@@ -95,46 +95,50 @@ func TestDeletedSegmentsKeepAVolumeOnlyIfItWasGivenByName(t *testing.T) {
 }
 
 func TestAPatternFollowsBrokersAsTheyComeAndGo(t *testing.T) {
-	f := newFixture(t)
-	node := t.TempDir()
-	arrive := func(name string, dir *st.Dir) {
-		require.NoError(t, os.Symlink(dir.Path, filepath.Join(node, name)))
-	}
-	foreign := st.NewDir(t, "another-cluster-id-000", 1)
-	foreign.Partition("t", 0, st.TopicID).Append(0, st.Records(0, 5))
-	arrive("kafka-foreign", foreign)
-	agent := f.leading(110, func(o *AgentOptions) { o.LogDirs = []string{filepath.Join(node, "kafka-*")} })
-	agent.awaitHealthy()
+	simulate(t, func(t *testing.T, f *fixture) {
+		node := t.TempDir()
+		arrive := func(name string, dir *st.Dir) {
+			require.NoError(t, os.Symlink(dir.Path, filepath.Join(node, name)))
+		}
+		foreign := st.NewDir(t, "another-cluster-id-000", 1)
+		foreign.Partition("t", 0, st.TopicID).Append(0, st.Records(0, 5))
+		arrive("kafka-foreign", foreign)
+		agent := f.leading(110, func(o *AgentOptions) { o.LogDirs = []string{filepath.Join(node, "kafka-*")} })
+		agent.awaitHealthy()
 
-	f.write(0, 0, 100, 110)
-	second := f.replica(2).sibling("u", st.OtherTopicID)
-	require.NoError(t, os.RemoveAll(filepath.Join(second.dir.Path, "t-0")))
-	second.write(0, 0, 50, 60)
-	agent.broker.lead(second, 0, 60)
-	arrive("kafka-1", f.dir)
-	arrive("kafka-2", second.dir)
-	f.awaitShape("0-100")
-	second.awaitShape("0-50")
+		f.write(0, 0, 100, 110)
+		second := f.replica(2).sibling("u", st.OtherTopicID)
+		require.NoError(t, os.RemoveAll(filepath.Join(second.dir.Path, "t-0")))
+		second.write(0, 0, 50, 60)
+		agent.broker.lead(second, 0, 60)
+		arrive("kafka-1", f.dir)
+		arrive("kafka-2", second.dir)
+		f.awaitShape("0-100")
+		second.awaitShape("0-50")
 
-	agent.stopBroker()
-	agent.awaitProblem("connection refused")
-	for _, name := range []string{"kafka-1", "kafka-2"} {
-		require.NoError(t, os.Remove(filepath.Join(node, name)))
-	}
-	f.awaitOpenFiles(0)
-	second.awaitOpenFiles(0)
-	agent.broker.change(func() { agent.broker.down = nil })
-	agent.awaitHealthy()
-	require.Equal(t, 1, strings.Count(f.lines.String(), "of another cluster"))
+		agent.stopBroker()
+		agent.awaitProblem("connection refused")
+		for _, name := range []string{"kafka-1", "kafka-2"} {
+			require.NoError(t, os.Remove(filepath.Join(node, name)))
+		}
+		f.awaitOpenFiles(0)
+		second.awaitOpenFiles(0)
+		agent.broker.change(func() { agent.broker.down = nil })
+		agent.awaitHealthy()
+		require.Equal(t, 1, strings.Count(f.lines.String(), "of another cluster"))
+	})
 }
 
 func TestTheLimitOnHeldBytesHoldsWhileABrokerHangs(t *testing.T) {
-	f := newFixture(t)
-	f.write(0, 0, 100, 200)
-	f.outage()
-	agent := f.leading(200, func(o *AgentOptions) { o.MaxHeldBytes = 1 })
-	agent.awaitProblem(errStore.Error())
-	agent.broker.change(func() { // every question waits for this to end
+	simulate(t, func(_ *testing.T, f *fixture) {
+		f.write(0, 0, 100, 200)
+		f.outage()
+		agent := f.leading(200, func(o *AgentOptions) { o.MaxHeldBytes = 1 })
+		agent.awaitProblem(errStore.Error())
+		hang := make(chan struct{})
+		defer close(hang)
+		agent.broker.change(func() { agent.broker.hang = hang })
+		f.await("the worker to block", func() bool { return len(agent.busyWorkers(time.Second)) > 0 })
 		f.log.Delete(0)
 		agent.awaitMetric(agent.metrics.evictions, 1)
 	})
@@ -143,16 +147,13 @@ func TestTheLimitOnHeldBytesHoldsWhileABrokerHangs(t *testing.T) {
 func TestWithoutFileEventsRescansCarryOnAfterOneWarning(t *testing.T) {
 	f := newFixture(t)
 	f.write(0, 0, 100)
-	broker := newFakeBroker()
-	broker.lead(f, 0, 210)
-	o := AgentOptions{Options: f.options(), RescanInterval: 25 * time.Millisecond}
-	l := bareLoop(t, o, broker)
-	l.notifier.Close() // it refuses every watch from now on
-	ctx, cancel := context.WithCancel(t.Context())
-	var running sync.WaitGroup
-	defer running.Wait()
-	defer cancel()
-	running.Go(func() { l.run(ctx) })
+	broker := f.leading(210, func(o *AgentOptions) {
+		o.newNotifier = func() notifier {
+			n := watcher.NewNotifier()
+			n.Close() // it refuses every watch from now on
+			return n
+		}
+	}).broker
 
 	f.awaitShape("")
 	f.write(0, 100, 200, 210)
@@ -168,7 +169,7 @@ func TestATopicThatIsRecreatedBetweenRescansIsFound(t *testing.T) {
 	f := newFixture(t)
 	require.NoError(t, os.Chtimes(filepath.Join(f.log.Path, "partition.metadata"), time.Now(), time.Now().Add(-time.Hour)))
 	agent := f.start(newFakeBroker())
-	agent.looks()
+	agent.awaitPolls()
 	other := *f
 	other.id.TopicID = st.OtherTopicID
 	f.log.SetTopicID(st.OtherTopicID)

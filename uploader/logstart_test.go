@@ -64,17 +64,18 @@ func (f *fixture) writeWithLogStart(logStart int64) {
 func TestAnAgentBeginsTheArchiveAtTheLogStartAlsoAfterARestart(t *testing.T) {
 	for _, c := range logStartCases {
 		t.Run(fmt.Sprint(c.logStart), func(t *testing.T) {
-			f := newFixture(t)
-			f.writeWithLogStart(c.logStart)
-			for range 2 {
-				agent := f.leadingFrom(c.logStart, 300)
-				agent.awaitArchiveEnd(300)
-				agent.awaitMetric(agent.metrics.lag, 0)
-				agent.stop()
-				require.Equal(t, c.shape, f.shape())
-				require.Equal(t, []int64{c.logStart, c.floor}, []int64{f.manifest().Start(), f.manifest().Floor})
-				require.NoError(t, os.RemoveAll(f.stateDir()))
-			}
+			simulate(t, func(t *testing.T, f *fixture) {
+				f.writeWithLogStart(c.logStart)
+				for range 2 {
+					agent := f.leadingFrom(c.logStart, 300)
+					agent.awaitArchiveEnd(300)
+					agent.awaitGauge("lag_offsets", 0)
+					agent.stop()
+					require.Equal(t, c.shape, f.shape())
+					require.Equal(t, []int64{c.logStart, c.floor}, []int64{f.manifest().Start(), f.manifest().Floor})
+					require.NoError(t, os.RemoveAll(f.stateDir()))
+				}
+			})
 		})
 	}
 }
@@ -97,25 +98,27 @@ func TestABackfillBeginsTheArchiveAtTheLogStartUnlessToldOtherwise(t *testing.T)
 }
 
 func TestALogStartInTheActiveSegmentHoldsWhenThatRolls(t *testing.T) {
-	f := newFixture(t)
-	f.write(0, 0, 100)
-	agent := f.leadingFrom(35, 100)
-	agent.awaitArchiveEnd(35)
-	agent.awaitMetric(agent.metrics.lag, 65)
-	f.log.Append(100)
-	f.awaitShape("30-100")
-	require.EqualValues(t, 35, f.manifest().Start())
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.write(0, 0, 100)
+		agent := f.leadingFrom(35, 100)
+		agent.awaitArchiveEnd(35)
+		agent.awaitGauge("lag_offsets", 65)
+		f.log.Append(100)
+		f.awaitShape("30-100")
+		require.EqualValues(t, 35, f.manifest().Start())
+	})
 }
 
 func TestIncludeDeletedReachesAnArchiveThatHasOnlyItsFloor(t *testing.T) {
-	f := newFixture(t)
-	f.write(0, 0, 100)
-	agent := f.leadingFrom(35, 100)
-	agent.awaitArchiveEnd(35)
-	agent.stop()
-	f.backfillAsPlanned(includeDeleted)
-	require.Equal(t, "0-30 30-100", f.shape())
-	require.Zero(t, f.manifest().Start())
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.write(0, 0, 100)
+		agent := f.leadingFrom(35, 100)
+		agent.awaitArchiveEnd(35)
+		agent.stop()
+		f.backfillAsPlanned(includeDeleted)
+		require.Equal(t, "0-30 30-100", f.shape())
+		require.Zero(t, f.manifest().Start())
+	})
 }
 
 func TestTheNextWriterSetsAFloorThatTheFirstDidNotGetTo(t *testing.T) {
@@ -188,16 +191,17 @@ func TestTheEndAndGapsOfAnArchiveTakeWhatIsBelowTheLogStart(t *testing.T) {
 }
 
 func TestWhatIsDeletedAfterFirstSightIsStillArchived(t *testing.T) {
-	f := newFixture(t)
-	f.write(0, 0, 100, 200, 210)
-	f.store.Before(memstoretest.Fail(memstoretest.PutIf, layout.ManifestName, errStore))
-	agent := f.leadingFrom(50, 210)
-	agent.awaitProblem(errStore.Error())
-	agent.broker.startAt(f, 205)
-	f.log.Delete(0, 100)
-	agent.looks()
-	f.store.Before(nil)
-	f.awaitShape("50-100 100-200")
+	simulate(t, func(_ *testing.T, f *fixture) {
+		f.write(0, 0, 100, 200, 210)
+		f.store.Before(memstoretest.Fail(memstoretest.PutIf, layout.ManifestName, errStore))
+		agent := f.leadingFrom(50, 210)
+		agent.awaitProblem(errStore.Error())
+		agent.broker.startAt(f, 205)
+		f.log.Delete(0, 100)
+		agent.awaitPolls()
+		f.store.Before(nil)
+		f.awaitShape("50-100 100-200 200-210") // the tail goes too, since the log start has passed the archive's end
+	})
 }
 
 func TestABackfillThatPlansAgainKeepsItsFirstLogStart(t *testing.T) {
@@ -239,7 +243,7 @@ func TestWhichOfABrokersNotesGiveItsLogStart(t *testing.T) {
 			f := newFixture(t)
 			f.log.Append(0, st.Run(0, 50, 10).InEpoch(1), st.Run(50, 100, 10).InEpoch(2))
 			f.log.SetHighWatermark(100)
-			path, written := filepath.Join(f.dir.Path, checkpoint), f.identify().created.Add(-c.age)
+			path, written := filepath.Join(f.dir.Path, checkpoint), f.identify().Created.Add(-c.age)
 			require.NoError(t, os.WriteFile(path, []byte(c.starts), 0o600))
 			require.NoError(t, os.Chtimes(path, written, written))
 			require.NoError(t, os.WriteFile(filepath.Join(f.log.Path, "leader-epoch-checkpoint"), []byte(c.epochs), 0o600))
@@ -262,11 +266,11 @@ func TestAFloorAtTheLogStartIsNoReasonToSweep(t *testing.T) {
 	f.write(0, 0, 100)
 	f.log.SetLogStart(35)
 	f.backfill()
-	place, _, err := f.load()
+	archived, _, err := f.load()
 	require.NoError(t, err)
-	earlier := f.store.Read(place.Key(layout.ManifestName))
+	earlier := f.store.Read(archived.Key(layout.ManifestName))
 	f.backfill(includeDeleted)
-	f.store.Write(place.Key(layout.ManifestName), earlier)
+	f.store.Write(archived.Key(layout.ManifestName), earlier)
 
 	archive, err := manifest.Open(t.Context(), f.store, st.ClusterID)
 	require.NoError(t, err)

@@ -1,28 +1,32 @@
 package uploader
 
 import (
+	"cmp"
+	"math"
+	"slices"
+	"strconv"
+	"time"
+
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/promauto"
 
+	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/retention"
 )
 
-// metrics are those that events change, and the gauges.
+// worstPartitions is how many partitions have series of their own, so that the
+// number of series does not grow with the cluster.
+const worstPartitions = 20
+
+// metrics are those that events change. See registerGauges for the others.
 type metrics struct {
-	gauges
-	repairGauges
 	entries, bytes, records      prometheus.Counter
 	gaps, gapOffsets             prometheus.Counter
 	damaged, failures, evictions prometheus.Counter
 	missingDeletions             prometheus.Counter
-
-	heldFiles prometheus.Gauge
+	heldFiles                    prometheus.Gauge
 
 	deletedBytes, storeRequests, storeErrors *prometheus.CounterVec
-}
-
-func (m *metrics) deleted(d retention.Deletion) {
-	m.deletedBytes.WithLabelValues(string(d.Reason)).Add(float64(d.Bytes))
 }
 
 func newMetrics(a *Agent) *metrics {
@@ -34,8 +38,6 @@ func newMetrics(a *Agent) *metrics {
 		return factory.NewCounterVec(prometheus.CounterOpts{Namespace: "sediment", Name: name, Help: help}, []string{label})
 	}
 	m := &metrics{
-		gauges: newGauges(a), repairGauges: newRepairGauges(a),
-
 		entries:    counter("archived_entries_total", "Entries committed to the archive."),
 		bytes:      counter("archived_bytes_total", "Bytes of log committed to the archive."),
 		records:    counter("archived_records_total", "Records committed to the archive."),
@@ -44,9 +46,11 @@ func newMetrics(a *Agent) *metrics {
 		damaged:    counter("damaged_segments_total", "Segments in which a damaged batch was found."),
 		failures:   counter("sync_failures_total", "Attempts to archive a partition that failed and will be repeated."),
 		evictions:  counter("held_evictions_total", "Deleted segments that were let go to keep a limit."),
-		heldFiles:  factory.NewGauge(prometheus.GaugeOpts{Namespace: "sediment", Name: "held_files", Help: "Segments that the agent holds open."}),
-
-		missingDeletions: counter("missing_deletions_total", "Entries from which compaction may have removed a tombstone that the archive needs."),
+		missingDeletions: counter("missing_deletions_total",
+			"Entries from which compaction may have removed a tombstone that the archive needs."),
+		heldFiles: factory.NewGauge(prometheus.GaugeOpts{
+			Namespace: "sediment", Name: "held_files", Help: "Segments that the agent holds open.",
+		}),
 
 		deletedBytes:  counters("deleted_bytes_total", "Bytes deleted from the archive, by reason.", "reason"),
 		storeRequests: counters("store_requests_total", "Operations asked of the store.", "operation"),
@@ -54,7 +58,141 @@ func newMetrics(a *Agent) *metrics {
 	}
 	// A series that starts at zero lets a query see its first increase.
 	for _, reason := range []retention.Reason{retention.Expired, retention.Purged, retention.Orphaned} {
-		m.deleted(retention.Deletion{Reason: reason})
+		m.countDeletion(retention.Deletion{Reason: reason})
+	}
+	factory.NewCounterFunc(prometheus.CounterOpts{
+		Namespace: "sediment", Name: "throttled_seconds_total", Help: "Time in which uploads waited for upload_rate.",
+	}, func() float64 { return a.quota.Throttled().Seconds() })
+	registerGauges(a, factory)
+	if a.options.Metrics != nil {
+		a.options.Metrics.MustRegister(newPartitionSeries(a))
 	}
 	return m
+}
+
+func (m *metrics) countDeletion(d retention.Deletion) {
+	m.deletedBytes.WithLabelValues(string(d.Reason)).Add(float64(d.Bytes))
+}
+
+func (m *metrics) countCommit(c ingest.Commit) {
+	m.entries.Add(float64(c.Entries))
+	m.bytes.Add(float64(c.Bytes))
+	m.records.Add(float64(c.Records))
+	m.missingDeletions.Add(float64(c.MissingDeletions))
+	for _, gap := range c.Gaps {
+		m.gaps.Inc()
+		m.gapOffsets.Add(float64(gap.Len()))
+	}
+}
+
+// registerGauges adds those that are derived from the snapshots at each scrape, so
+// that lag and margin go on moving even if a worker does not.
+func registerGauges(a *Agent, factory promauto.Factory) {
+	gauge := func(name, help string, value func() float64) {
+		factory.NewGaugeFunc(prometheus.GaugeOpts{Namespace: "sediment", Name: name, Help: help}, value)
+	}
+	overSnapshots := func(name, help string, value func(*snapshot) int) {
+		gauge(name, help, func() (sum float64) {
+			for _, s := range a.snapshots() {
+				sum += float64(value(s))
+			}
+			return sum
+		})
+	}
+	overRows := func(name, help string, start float64, fold func(sum float64, r *statusRow, now time.Time) float64) {
+		gauge(name, help, func() float64 {
+			sum, now := start, time.Now()
+			for _, r := range a.rows() {
+				sum = fold(sum, r, now)
+			}
+			return sum
+		})
+	}
+	total := func(name, help string, value func(*statusRow) int64) {
+		overRows(name, help, 0, func(sum float64, r *statusRow, _ time.Time) float64 { return sum + float64(value(r)) })
+	}
+
+	overSnapshots("partitions_led", "Partitions that this agent archives.", func(s *snapshot) int { return s.led })
+	overSnapshots("partitions_failing", "Partitions that cannot be archived now.", func(s *snapshot) int { return len(s.problems) })
+	gauge("max_held_bytes", "The limit on held bytes.", func() float64 { return float64(a.options.MaxHeldBytes) })
+	gauge("held_bytes", "Disk space of segments that Kafka has deleted and the agent still holds.",
+		func() float64 { return float64(a.held.deletedBytes.Load()) })
+	total("lag_offsets", "Committed offsets that are not yet archived, over all partitions.",
+		func(r *statusRow) int64 { return r.lag.offsets.Len() })
+	total("lag_bytes", "Committed bytes that are not yet archived, over all partitions.",
+		func(r *statusRow) int64 { return r.lag.bytes })
+	overRows("lag_seconds", "Age of the oldest committed data that is not yet archived.", 0,
+		func(most float64, r *statusRow, now time.Time) float64 { return max(most, r.lag.seconds(now)) })
+	overRows("margin_seconds", "Time until Kafka may delete data that is not yet archived; +Inf if none is threatened.", math.Inf(1),
+		func(least float64, r *statusRow, now time.Time) float64 { return min(least, r.lag.marginSeconds(now)) })
+	total("partitions_hanging", "Partitions with a transaction that does not end, at which read_committed readers stop.", hangs)
+	total("unstable_offsets", "Archived offsets that open transactions hide from read_committed readers.", unstableOffsets)
+	gauge("repairs_needed", "Partitions whose archive has lost objects or metadata; the catalog counts as one.",
+		func() float64 { return float64(a.repairNeeds().needed) })
+	gauge("kept_objects", "Log objects that no manifest names, and that a sweep kept because the archive lacks their records.",
+		func() float64 { return float64(a.repairNeeds().kept) })
+	gauge("missing_objects", "Objects that a manifest names, and that a sweep found gone or of another size.",
+		func() float64 { return float64(a.repairNeeds().missing) })
+}
+
+func hangs(r *statusRow) int64 {
+	if r.Hanging {
+		return 1
+	}
+	return 0
+}
+
+func unstableOffsets(r *statusRow) int64 {
+	if r.StableOffset == nil {
+		return 0
+	}
+	return max(r.ArchiveEnd-*r.StableOffset, 0)
+}
+
+// partitionSeries collects the series of the worst partitions.
+type partitionSeries struct {
+	agent                  *Agent
+	bytes, seconds, margin *prometheus.Desc
+}
+
+func newPartitionSeries(a *Agent) partitionSeries {
+	describe := func(name, what string) *prometheus.Desc {
+		help := what + " of each of the partitions that are nearest to losing data."
+		return prometheus.NewDesc("sediment_partition_"+name, help, []string{"topic", "partition"}, nil)
+	}
+	return partitionSeries{a, describe("lag_bytes", "Lag in bytes"), describe("lag_seconds", "Lag in seconds"), describe("margin_seconds", "Margin")}
+}
+
+func (s partitionSeries) Describe(out chan<- *prometheus.Desc) {
+	out <- s.bytes
+	out <- s.seconds
+	out <- s.margin
+}
+
+func (s partitionSeries) Collect(out chan<- prometheus.Metric) {
+	now := time.Now()
+	for _, r := range worst(s.agent.rows(), now) {
+		labels := []string{r.Topic, strconv.Itoa(int(r.Partition.Partition))}
+		out <- prometheus.MustNewConstMetric(s.bytes, prometheus.GaugeValue, float64(r.lag.bytes), labels...)
+		out <- prometheus.MustNewConstMetric(s.seconds, prometheus.GaugeValue, r.lag.seconds(now), labels...)
+		out <- prometheus.MustNewConstMetric(s.margin, prometheus.GaugeValue, r.lag.marginSeconds(now), labels...)
+	}
+}
+
+// worst picks the partitions with the least margin, and then the oldest lag. A
+// name comes once, though two brokers or two incarnations of a topic may share it.
+func worst(rows []*statusRow, now time.Time) (chosen []*statusRow) {
+	byName := func(a, b *statusRow) int {
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition.Partition, b.Partition.Partition))
+	}
+	slices.SortFunc(rows, func(a, b *statusRow) int {
+		byMargin := cmp.Compare(a.lag.marginSeconds(now), b.lag.marginSeconds(now))
+		return cmp.Or(byMargin, cmp.Compare(b.lag.seconds(now), a.lag.seconds(now)), byName(a, b))
+	})
+	for i := 0; i < len(rows) && len(chosen) < worstPartitions; i++ {
+		if !slices.ContainsFunc(chosen, func(r *statusRow) bool { return byName(r, rows[i]) == 0 }) {
+			chosen = append(chosen, rows[i])
+		}
+	}
+	return chosen
 }

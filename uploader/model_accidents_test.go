@@ -20,8 +20,8 @@ import (
 // accident loses or rolls back some metadata. It never touches a .log object.
 func (w *world) accident() {
 	f := w.replicas[w.random.IntN(2)][0]
-	place := w.archive.Partition(f.id)
-	key := place.Key(layout.ManifestName)
+	archived := w.archive.Partition(f.id)
+	key := archived.Key(layout.ManifestName)
 	kinds := []string{"manifest lost", "manifest put back", "manifest put back", "pages lost", "topic lost", "archive lost", "only logs left"}
 	kind := kinds[w.accidents%len(kinds)]
 	w.accidents++
@@ -34,7 +34,7 @@ func (w *world) accident() {
 			w.store.Write(key, versions[w.random.IntN(len(versions))])
 		}
 	case "pages lost":
-		w.store.Remove(w.store.Keys(place.Key("page-"))...)
+		w.store.Remove(w.store.Keys(archived.Key("page-"))...)
 	case "topic lost":
 		w.store.Remove(layout.TopicKey(st.ClusterID, f.id.Topic, f.id.TopicID))
 	case "archive lost":

@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/ingest"
+	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
@@ -39,7 +41,7 @@ var modelPolicy = manifest.Policy{Retention: manifest.FollowTopic, Purge: true}
 // world is two replicas of two topics. The first follows its log start, and the
 // second is deleted at some point.
 type world struct {
-	*stage
+	*interleaver
 	t        *testing.T
 	replicas [2][2]*fixture // by topic, then broker
 	archive  *manifest.Archive
@@ -85,7 +87,7 @@ func TestNoInterleavingOrAccidentLosesARecordOrLeaksAnObject(t *testing.T) {
 }
 
 func newWorld(t *testing.T, seed uint64, replicas [2][2]*fixture, seen map[string]int) *world {
-	w := &world{stage: newStage(memstoretest.New(), seed), t: t, replicas: replicas, broker: newFakeBroker(), seen: seen}
+	w := &world{interleaver: newInterleaver(memstoretest.New(), seed), t: t, replicas: replicas, broker: newFakeBroker(), seen: seen}
 	w.hasAccidents, w.accidents = seed >= modelSeeds/2, 2*int(seed)
 	w.versions, w.offsets = map[string][][]byte{}, map[string]manifest.Range{}
 	var err error
@@ -133,10 +135,10 @@ func (w *world) play() {
 	w.broker.deleted = st.OtherTopicID
 	_, err := Backfill(ctx, w.backfillOptions(w.replicas[0][0]))
 	require.NoError(w.t, err)
-	_, err = w.keeper().Collect(ctx, retention.Pass{})
+	_, err = w.collector().Collect(ctx, retention.Pass{})
 	require.NoError(w.t, err)
 	w.requireLastCopies()
-	require.NoError(w.t, w.keeper().ClearProbes(ctx))
+	require.NoError(w.t, w.collector().ClearProbes(ctx))
 
 	stored := slices.DeleteFunc(w.store.Keys(""), func(key string) bool { return strings.HasPrefix(key, layout.CatalogPrefix+st.ClusterID) })
 	require.Equal(w.t, slices.Sorted(maps.Keys(w.named())), stored)
@@ -163,13 +165,13 @@ func (w *world) play() {
 func (w *world) named() map[string]bool {
 	keys := map[string]bool{}
 	for _, topic := range w.replicas {
-		place := w.archive.Partition(topic[0].id)
-		if w.store.Read(place.Key(layout.ManifestName)) == nil {
+		archived := w.archive.Partition(topic[0].id)
+		if w.store.Read(archived.Key(layout.ManifestName)) == nil {
 			continue
 		}
-		m, err := place.Load(w.t.Context())
+		m, err := archived.Load(w.t.Context())
 		require.NoError(w.t, err)
-		keys[place.Key(layout.ManifestName)] = true
+		keys[archived.Key(layout.ManifestName)] = true
 		entries, pages := slices.Clone(m.Entries), slices.Clone(m.Pages)
 		w.seen["pages"] += len(m.Pages)
 		for _, d := range m.Diverged {
@@ -177,13 +179,13 @@ func (w *world) named() map[string]bool {
 			pages = append(pages, d.Pages...)
 		}
 		for _, page := range pages {
-			more, err := place.ReadPage(w.t.Context(), page)
+			more, err := archived.ReadPage(w.t.Context(), page)
 			require.NoError(w.t, err)
-			keys[place.Key(page.Name)], entries = true, append(entries, more...)
+			keys[archived.Key(page.Name)], entries = true, append(entries, more...)
 		}
 		for _, e := range entries {
 			for name := range e.Objects() {
-				keys[place.Key(name)] = true
+				keys[archived.Key(name)] = true
 			}
 		}
 	}
@@ -196,8 +198,8 @@ func (w *world) named() map[string]bool {
 	return keys
 }
 
-func (w *world) keeper() *retention.Collector {
-	return &retention.Collector{Archive: w.archive, Brokers: w.broker.keeper(), Log: zerolog.Nop(), Report: func(d retention.Deletion) {
+func (w *world) collector() *retention.Collector {
+	return &retention.Collector{Archive: w.archive, Brokers: w.broker.forRetention(), Log: zerolog.Nop(), Report: func(d retention.Deletion) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		w.seen[string(d.Reason)]++
@@ -236,11 +238,11 @@ func (w *world) cast() func(context.Context) {
 		trim := retention.Trim{BeforeOffset: offset / 4}
 		w.trimmed = max(w.trimmed, trim.BeforeOffset)
 		return func(ctx context.Context) {
-			_ = w.keeper().Trim(ctx, manifest.Topic{Name: f.id.Topic, ID: f.id.TopicID}, 0, trim)
+			_ = w.collector().Trim(ctx, manifest.Topic{Name: f.id.Topic, ID: f.id.TopicID}, 0, trim)
 		}
 	case dice < 15:
 		return func(ctx context.Context) {
-			_ = w.keeper().Sweep(ctx, manifest.Topic{Name: f.id.Topic, ID: f.id.TopicID}, 0)
+			_ = w.collector().Sweep(ctx, manifest.Topic{Name: f.id.Topic, ID: f.id.TopicID}, 0)
 		}
 	}
 	w.logStart = max(w.logStart, offset/4)
@@ -249,30 +251,39 @@ func (w *world) cast() func(context.Context) {
 	if w.started > modelActors/2 && w.random.IntN(3) == 0 {
 		w.broker.change(func() { w.broker.deleted = st.OtherTopicID })
 	}
-	return func(ctx context.Context) { _, _ = w.keeper().Collect(ctx, retention.Pass{}) }
+	return func(ctx context.Context) { _, _ = w.collector().Collect(ctx, retention.Pass{}) }
 }
 
-// lead does what a leader's round does: it cuts at one offset, and uploads up to another.
-func (w *world) lead(ctx context.Context, f *fixture, bound, cut int64) error {
-	log := watcher.NewHolder(0).Log(f.id.TopicID)
+// lead does what a leader's sync does: it truncates at one offset, and uploads up to another.
+func (w *world) lead(ctx context.Context, f *fixture, bound, truncateAt int64) error {
+	log, replica := watcher.NewHolder(0).Log(f.id.TopicID), f.identify()
 	defer log.Close()
-	e, err := newEngine(ctx, w.archive, quota.New(0))
-	if err = errors.Join(err, log.Refresh(f.identify().disk, 0)); err != nil {
+	engine, err := ingest.NewEngine(ctx, w.archive, quota.New(0))
+	if err = errors.Join(err, log.Refresh(replica.Disk, 0)); err != nil {
 		return err
 	}
-	place := w.archive.Partition(f.id)
-	m, err := e.loadOrCreate(ctx, place, 0)
+	segments, err := logdir.History(log.Segments(), zerolog.Nop())
 	if err != nil {
 		return err
 	}
-	p := e.newPass(place, m, zerolog.Nop())
-	p.leaderEpoch, p.fenced = 0, true
-	if cut < m.End {
-		return p.cut(ctx, cut)
+	p, err := engine.Open(ctx, ingest.Job{
+		ID: f.id, Source: replica.Source(segments, backfillTopic{}), Fence: alwaysLeader{}, Log: zerolog.Nop(),
+		Supervisor: &replicaBackfill{backfill: &backfill{}},
+	})
+	if err != nil {
+		return err
 	}
-	wanted, err := missing(ctx, place, m, 0)
+	if truncateAt < p.Manifest().End {
+		return p.Truncate(ctx, truncateAt)
+	}
+	plan, err := p.Plan(ctx, manifest.Range{End: bound})
 	if err == nil {
-		_, err = p.run(ctx, plan(log.Segments(), wanted, m.Start(), bound))
+		_, err = p.Upload(ctx, plan)
 	}
 	return err
 }
+
+// alwaysLeader is the fence of a broker that leads at epoch 0 for good.
+type alwaysLeader struct{ ingest.NoFence }
+
+func (alwaysLeader) Leads() bool { return true }

@@ -1,6 +1,8 @@
 // Package uploader copies committed log data from a broker's disk to an
 // archive. An [Agent] does so for as long as it runs, for the partitions that
 // its brokers lead. [Backfill] does so once, from any replica.
+//
+// docs/design.md follows a segment from its roll to its commit.
 package uploader
 
 import (
@@ -8,11 +10,13 @@ import (
 	"fmt"
 	"path/filepath"
 	"slices"
-	"strings"
+	"sync"
 
 	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sediment-kafka/sediment/internal/iotimeout"
+	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -41,55 +45,49 @@ type Options struct {
 	Log          zerolog.Logger
 }
 
-// openDirs opens what the patterns match now. It goes on past a directory that
-// fails, and returns those by path.
-func (o *Options) openDirs() (dirs []watcher.Dir, failed map[string]error) {
-	failed = map[string]error{}
-	for _, pattern := range o.LogDirs {
-		paths, err := filepath.Glob(pattern)
-		if _, literalErr := watcher.OpenDir(pattern); literalErr == nil || !isPattern(pattern) {
-			paths, err = []string{pattern}, nil
-		}
-		if err != nil {
-			failed[pattern] = fmt.Errorf("log directory pattern %s: %w", pattern, err)
-		}
-		for _, path := range paths {
-			dir, err := watcher.OpenDir(path)
-			switch {
-			case err != nil:
-				failed[dir.Path] = err
-			case !slices.Contains(dirs, dir):
-				dirs = append(dirs, dir)
-			}
-		}
-	}
-	return dirs, failed
-}
-
-func isPattern(path string) bool { return strings.ContainsAny(path, "*?[") }
-
 // names reports whether a directory was given by name, and not matched by a pattern.
 func (o *Options) names(path string) bool {
 	return slices.ContainsFunc(o.LogDirs, func(given string) bool { return filepath.Clean(given) == path })
 }
 
-// namedFailure returns the errors of the directories that were given by name.
-// A pattern may well match something that is no log directory.
-func (o *Options) namedFailure(failed map[string]error) error {
+// openDirs opens log directories, each apart from the others. It returns those that fail by path.
+func openDirs(guard *iotimeout.Guard, paths []string) (dirs []*logdir.Dir, failed map[string]error) {
+	opened, errs := make([]*logdir.Dir, len(paths)), make([]error, len(paths))
+	var opening sync.WaitGroup
+	for i, path := range paths {
+		opening.Go(func() { opened[i], errs[i] = logdir.Open(guard, path) })
+	}
+	opening.Wait()
+	failed = map[string]error{}
+	for i, path := range paths {
+		if errs[i] != nil {
+			failed[path] = errs[i]
+		} else {
+			dirs = append(dirs, opened[i])
+		}
+	}
+	return dirs, failed
+}
+
+// wrongDirs returns the errors of the directories that were given by name. A pattern
+// may well match something that is no log directory, and one that hangs is no wrong setting.
+func (o *Options) wrongDirs(failed map[string]error) error {
 	var errs []error
-	for _, pattern := range o.LogDirs {
-		errs = append(errs, failed[filepath.Clean(pattern)])
+	for _, given := range o.LogDirs {
+		if err := failed[filepath.Clean(given)]; !errors.Is(err, iotimeout.ErrTimeout) {
+			errs = append(errs, err)
+		}
 	}
 	return errors.Join(errs...)
 }
 
 // clusterIDOf returns the one cluster id that dirs state, or "".
-func clusterIDOf(dirs []watcher.Dir) (string, error) {
+func clusterIDOf(dirs []*logdir.Dir) (string, error) {
 	var first watcher.Dir
 	for _, dir := range dirs {
 		switch {
 		case first.ClusterID == "":
-			first = dir
+			first = dir.Dir
 		case dir.ClusterID != "" && dir.ClusterID != first.ClusterID:
 			return "", fmt.Errorf("%w: %s is of cluster id %s, and %s of %s; archive one cluster at a time",
 				ErrOptions, first.Path, first.ClusterID, dir.Path, dir.ClusterID)

@@ -5,64 +5,66 @@ import (
 	"time"
 )
 
-const (
-	// stopGrace is how long uploads may go on after the agent is told to stop.
-	stopGrace = 20 * time.Second
-	// stopRetry is the longest pause between attempts within that time.
-	stopRetry = 250 * time.Millisecond
-)
+// stopRetry is the pause between attempts while the agent stops.
+const stopRetry = 250 * time.Millisecond
 
-// stop lets rounds finish what they have begun, until ctx ends. Segments that
+// stop lets jobs finish what they have begun, until uploading ends. Segments that
 // Kafka has deleted go with this process, so it keeps trying to save those.
-func (l *loop) stop(ctx context.Context) {
-	l.stopping.Store(true)
-	l.snapshot.Store(&snapshot{})
-	l.log.Info().Int("partitions", l.running).Msg("stopping: finishing the uploads under way")
-	for _, p := range l.partitions {
-		if p.term != nil && !p.term.off {
-			p.term.silent = true // its broker may be stopping too
-			l.refresh(p)
+func (w *dirWorker) stop(uploading context.Context) {
+	w.snapshot.Store(&snapshot{})
+	for _, p := range w.partitions {
+		w.withdrawJob(p)
+		if p.leader != nil && p.state != excluded {
+			w.apply(p, brokerSilent) // it may be stopping too
+			w.list(p)
 		}
 	}
-	for retries := time.Tick(stopRetry); ctx.Err() == nil && l.rescue(ctx) || l.running > 0; {
+	for retries := time.Tick(stopRetry); uploading.Err() == nil && w.rescue(uploading) || w.jobs > 0; {
 		for waiting := true; waiting; {
 			select {
-			case r := <-l.finished:
-				l.finish(r, time.Now())
-				waiting = r.err != nil && ctx.Err() == nil
+			case job := <-w.finished:
+				w.finish(job, time.Now())
+				waiting = job.err != nil && uploading.Err() == nil
 			case <-retries:
 				waiting = false
 			}
 		}
 	}
-	l.save(time.Now())
-	for _, p := range l.partitions {
+	for _, p := range w.partitions {
 		if p.atRisk() {
-			l.log.Error().Stringer("partition", p.id).Int64("first", p.term.done).
+			w.agent.options.Log.Error().Stringer("partition", p.replica.ID).Int64("first", p.leader.sync.done).
 				Msg("stopping with segments that Kafka has deleted and the archive may lack")
 		}
-		if p.term != nil {
-			p.term.log.Close()
+		if p.leader != nil {
+			p.leader.log.Close()
 		}
 	}
+	w.agent.noteFailedPaths("directory", w.failedPaths, nil)
+	_ = w.agent.guard.Do(w.path, w.notifier.Close) // a watch that hangs would block it
 }
 
-// rescue starts rounds for the deleted segments that can still be archived, and
-// reports whether there are any. If so, the other rounds give up their share.
-func (l *loop) rescue(ctx context.Context) (needed bool) {
-	now := time.Now()
-	for _, p := range l.partitions {
-		if t := p.term; p.atRisk() && t.listed && l.rule(p.id.Topic).Upload && t.bound(t.log.Segments(), Rule{}, now) > t.done {
-			if needed = true; !p.busy {
-				l.enqueue(p, now)
+// rescue starts jobs for the deleted segments that can still be archived, and reports
+// whether there are any. If any directory has some, the other jobs give up their share.
+func (w *dirWorker) rescue(uploading context.Context) (needed bool) {
+	a, conn, now := w.agent, w.agent.connection.Load(), time.Now()
+	if conn == nil || conn.err != nil {
+		return false
+	}
+	for _, p := range w.partitions {
+		l, rule := p.leader, a.rule(p.replica.ID.Topic)
+		if p.atRisk() && l.listed && rule.Upload && l.bound(p.state, l.log.Segments(), rule, now) > l.sync.done {
+			needed = true
+			a.scheduler.rescuing.Store(true)
+			if p.job == nil {
+				w.queueJob(uploading, p, rule, conn, now)
 			}
 		}
 	}
-	for _, p := range l.partitions {
-		if needed && p.busy && !p.atRisk() {
-			p.abandon()
+	for _, p := range w.partitions {
+		if a.scheduler.rescuing.Load() && p.job != nil && !p.atRisk() {
+			p.job.cancel()
 		}
 	}
-	l.dispatch(ctx)
+	a.scheduler.dispatch()
 	return needed
 }

@@ -1,6 +1,9 @@
 package watcher
 
-import "os"
+import (
+	"os"
+	"time"
+)
 
 // SetLimits replaces the descriptor limit, and the disk's account of its space.
 func (h *Holder) SetLimits(files int, used, free int64) {
@@ -15,3 +18,6 @@ var (
 
 // Fail hands the notifier an error as the system's watcher would.
 func (n *Notifier) Fail(err error) { n.events.Errors <- err }
+
+// SetTimeout replaces how long the holder waits for a disk.
+func (h *Holder) SetTimeout(d time.Duration) { h.guard.Timeout = d }

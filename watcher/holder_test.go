@@ -2,12 +2,15 @@ package watcher_test
 
 import (
 	"os"
+	"strings"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
+	"github.com/sediment-kafka/sediment/internal/iotimeout"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/watcher"
 )
@@ -134,4 +137,28 @@ func TestReadersAndTheHolderRaceWithTheLog(t *testing.T) {
 		}
 	}
 	f.requireOpen(0)
+}
+
+func TestADiskThatHangsBlocksNeitherItsReadersNorTheOtherDisks(t *testing.T) {
+	t.Parallel()
+	hung, sound := newFixture(t, 0, 10), newFixture(t, 0, 10)
+	hung.limit(0, 1000)
+	hung.holder.SetTimeout(2 * time.Second)
+	sound.holder, sound.log = hung.holder, hung.holder.Log(st.TopicID)
+	defer sound.log.Close()
+	hung.refresh(0, "0-10 10-")
+	sound.refresh(0, "0-10 10-")
+
+	index := strings.TrimSuffix(hung.File(0), "log") + "index"
+	require.NoError(t, os.WriteFile(index, nil, 0o600))
+	release, err := testenv.HangReads(index)
+	require.NoError(t, err)
+	_, err = hung.log.Segments()[0].Open()
+	require.ErrorIs(t, err, iotimeout.ErrTimeout)
+
+	sound.Delete(0)
+	_, evictions := hung.holder.Enforce()
+	require.Len(t, evictions, 1)
+	sound.refresh(0, "10-")
+	require.NoError(t, release())
 }

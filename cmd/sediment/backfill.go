@@ -119,7 +119,11 @@ func printBackfill(stdout, stderr io.Writer, results []uploader.Backfilled, dryR
 		}
 		if r.Err != nil && !errors.Is(r.Err, context.Canceled) {
 			failed++
-			fmt.Fprintf(stderr, "%s: %v\n", r.Partition, r.Err)
+			subject := r.String()
+			if r.Topic == "" {
+				subject = r.Path // a whole log directory
+			}
+			fmt.Fprintf(stderr, "%s: %v\n", subject, r.Err)
 		}
 	}
 	where := fmt.Sprintf("%s, %s, from %d of %s", count(sum.Entries, "entry"), size(sum.Bytes), touched, count(int64(len(results)), "partition"))

@@ -1,11 +1,16 @@
 package main
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"sync/atomic"
 	"time"
 
+	"github.com/cenkalti/backoff/v5"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
+	dto "github.com/prometheus/client_model/go"
 	"github.com/rs/zerolog"
 	"github.com/spf13/cobra"
 
@@ -13,6 +18,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/status"
 	"github.com/sediment-kafka/sediment/internal/storeurl"
 	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/uploader"
 )
 
@@ -34,7 +40,7 @@ It applies retention to the archive, and reloads its rules for topics and its
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		err := keepStarting(cmd.Context(), cmd, binding)
 		if cmd.Context().Err() != nil {
-			return nil // told to stop while it was starting
+			return nil // it was told to stop
 		}
 		return err
 	}
@@ -53,65 +59,121 @@ func bindAgent(cmd *cobra.Command) *config.Binding {
 // keepStarting runs the agent. With retry_start it starts it again, on freshly
 // loaded settings, until that works.
 func keepStarting(ctx context.Context, cmd *cobra.Command, binding *config.Binding) error {
-	settings, reloads, err := loadLive(binding)
-	if err != nil {
+	settings, reloads, loadErr := loadLive(binding)
+	if loadErr != nil {
 		// Only the flag can speak for settings that do not load.
-		if cmd.Flag(config.KeyRetryStart.Flag()).Value.String() != "true" {
-			return err
-		}
-		settings = &config.Settings{RetryStart: true, LogLevel: "info", LogFormat: config.LogAuto}
+		settings = &config.Settings{LogLevel: "info", LogFormat: config.LogAuto}
+		settings.RetryStart = cmd.Flag(config.KeyRetryStart.Flag()).Value.String() == "true"
 	}
-	log := newLogger(cmd.ErrOrStderr(), settings)
-	for pause := time.Second; ; pause = min(2*pause, longestStartPause) {
+	pages, log := &agentPages{reloads: reloads}, newLogger(cmd.ErrOrStderr(), settings)
+	defer pages.stop()
+	attempts := 0
+	attempt := func() (_ struct{}, err error) {
+		attempts++
+		if attempts > 1 {
+			loadErr = reloads.start()
+		}
+		err = loadErr
 		if err == nil {
 			log = newLogger(cmd.ErrOrStderr(), reloads.started)
-			err = runAgent(ctx, reloads, log)
+			err = runAgent(ctx, reloads, pages, log)
 		}
-		if err == nil || !settings.RetryStart || ctx.Err() != nil {
-			return err
+		if !settings.RetryStart {
+			err = backoff.Permanent(err)
 		}
-		log.Error().Err(err).Stringer("pause", pause).Msg("the agent cannot start; trying again")
-		select {
-		case <-ctx.Done():
-			return nil
-		case <-time.After(pause):
-		}
-		err = reloads.start()
+		return struct{}{}, err
 	}
+	pauses := &backoff.ExponentialBackOff{InitialInterval: time.Second, Multiplier: 2, MaxInterval: longestStartPause}
+	_, err := backoff.Retry(ctx, attempt, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(0),
+		backoff.WithNotify(func(err error, pause time.Duration) {
+			pages.startErr.Store(&err)
+			log.Error().Err(err).Stringer("pause", pause).Msg("the agent cannot start; trying again")
+		}))
+	return err
 }
 
-func runAgent(ctx context.Context, reloads *reloader, log zerolog.Logger) error {
+var errSettingsChanged = errors.New("the settings have changed")
+
+func runAgent(ctx context.Context, reloads *reloader, pages *agentPages, log zerolog.Logger) error {
 	settings := reloads.started
-	target, err := openForWriting(ctx, settings)
-	if err != nil {
-		return err
-	}
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	agent := uploader.NewAgent(uploader.AgentOptions{
-		Options:  uploaderOptions(settings, target, log),
-		StateDir: settings.StateDir, RescanInterval: settings.RescanInterval, Metrics: registry,
-		RetentionInterval: settings.RetentionInterval, SweepInterval: settings.SweepInterval,
-		GroupsInterval: settings.GroupsInterval, Rules: rulesOf(settings),
+		Options:   uploaderOptions(settings, nil, log),
+		OpenStore: func(ctx context.Context) (store.Store, error) { return openForWriting(ctx, settings) },
+		RetryOpen: settings.RetryStart, StateDir: settings.StateDir, Metrics: registry, Rules: rulesOf(settings),
+		RescanInterval: settings.RescanInterval, RetentionInterval: settings.RetentionInterval,
+		SweepInterval: settings.SweepInterval, GroupsInterval: settings.GroupsInterval,
 	})
+	if err := pages.show(agentAttempt{agent, registry, settings}, log); err != nil {
+		return err
+	}
+	ctx, restart := context.WithCancelCause(ctx)
+	defer restart(nil)
 	defer reloads.follow(log, func(s *config.Settings) {
 		agent.SetRules(rulesOf(s))
 		agent.SetUploadRate(s.UploadRate)
-	})()
-	if settings.HTTP != "" {
-		health := func() uploader.Health { return reloads.amend(agent.Health()) }
-		shown := status.Handler(func() status.Report {
-			report := agent.Status()
-			report.Version, report.Store, report.Problems = version(), storeurl.Redact(settings.Store), health().Problems
-			return report
-		})
-		stop, err := serveHTTP(settings.HTTP, health, registry, log, page{"GET /status", shown}, page{"GET /status.json", shown})
-		if err != nil {
-			return err
+		// An agent that waits for its store may be waiting for the wrong one.
+		if settings.RetryStart && agent.Status().Cluster == "" && len(needRestart(settings, s)) > 0 {
+			restart(errSettingsChanged)
 		}
-		defer stop()
+	})()
+	return cmp.Or(agent.Run(ctx), context.Cause(ctx))
+}
+
+// agentAttempt is one start of the agent.
+type agentAttempt struct {
+	agent    *uploader.Agent
+	metrics  prometheus.Gatherer
+	settings *config.Settings
+}
+
+// agentPages serves the health, metrics and status of the latest attempt, also between attempts.
+type agentPages struct {
+	reloads  *reloader
+	latest   atomic.Pointer[agentAttempt]
+	startErr atomic.Pointer[error] // nil during an attempt
+
+	address     string
+	stopServing func()
+}
+
+func (p *agentPages) show(attempt agentAttempt, log zerolog.Logger) (err error) {
+	p.latest.Store(&attempt)
+	p.startErr.Store(nil)
+	if attempt.settings.HTTP != p.address {
+		p.stop()
 	}
-	return agent.Run(ctx)
+	if p.stopServing != nil || attempt.settings.HTTP == "" {
+		return nil
+	}
+	metrics := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return p.latest.Load().metrics.Gather() })
+	shown := status.Handler(p.status)
+	p.address = attempt.settings.HTTP
+	p.stopServing, err = serveHTTP(p.address, p.health, metrics, log, page{"GET /status", shown}, page{"GET /status.json", shown})
+	return err
+}
+
+func (p *agentPages) stop() {
+	if p.stopServing != nil {
+		p.stopServing()
+		p.stopServing = nil
+	}
+}
+
+func (p *agentPages) health() uploader.Health {
+	health := p.reloads.amend(p.latest.Load().agent.Health())
+	if err := p.startErr.Load(); err != nil {
+		health.Problems = append(health.Problems, (*err).Error())
+	}
+	return health
+}
+
+func (p *agentPages) status() status.Report {
+	latest := p.latest.Load()
+	report := latest.agent.Status()
+	report.Version, report.Store, report.Problems = version(), storeurl.Redact(latest.settings.Store), p.health().Problems
+	return report
 }
 
 func rulesOf(settings *config.Settings) func(string) uploader.Rule {

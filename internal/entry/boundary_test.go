@@ -19,10 +19,7 @@ var rawAllowed = []string{
 	"internal/entry", "store",
 	"internal/dev",            // tests and measures the product
 	"internal/inspect/doctor", // probes the store with an object of its own
-	notYetMoved,
 }
-
-const notYetMoved = "uploader"
 
 // rawAccess returns the functions that read a part of an object, or that name
 // a .log and move a whole object. A wrapper of the same name only passes a call on.

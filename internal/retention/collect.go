@@ -24,9 +24,9 @@ type Pass struct {
 	Policy func(topic string) manifest.Policy
 	// Choose picks, from all partitions, those to expire and sweep.
 	Choose func([]layout.Partition) []layout.Partition
-	// Patience, if set, makes sweeps spare what may be another agent's upload
+	// Spared, if set, makes sweeps spare what may be another agent's upload
 	// under way, until a second pass finds it too.
-	Patience *Patience
+	Spared *Spared
 }
 
 // Outcome is how a pass left the catalog.
@@ -61,17 +61,17 @@ type pass struct {
 // Collect applies the catalog: it finds deleted topics and purges those that
 // are due, then expires and sweeps partitions. It goes on past whatever fails,
 // and returns all the errors.
-func (k *Collector) Collect(ctx context.Context, what Pass) (Outcome, error) {
+func (c *Collector) Collect(ctx context.Context, what Pass) (Outcome, error) {
 	// Nothing else reads the archive's record while there is nothing to upload or delete.
-	if _, err := k.Archive.Record(ctx); err != nil {
+	if _, err := c.Archive.Record(ctx); err != nil {
 		return Outcome{}, err
 	}
-	all, unread, err := k.Archive.Topics(ctx, func(_, _ string) bool { return true })
+	all, unread, err := c.Archive.Topics(ctx, func(_, _ string) bool { return true })
 	if err != nil {
 		return Outcome{}, err
 	}
-	p := &pass{Collector: k, Pass: what, errs: unread}
-	proved := k.Brokers != nil && p.note(k.prove(ctx, all))
+	p := &pass{Collector: c, Pass: what, errs: unread}
+	proved := c.Brokers != nil && p.note(c.findDeleted(ctx, all))
 	matches := func(t manifest.Topic) bool { return p.Match == nil || p.Match(t.Name, t.ID) }
 	// The brake counts topics, so confirming some would release the rest as well.
 	p.liftBrake = !slices.ContainsFunc(all, func(t manifest.Topic) bool { return awaitsPurge(t) && !matches(t) })
@@ -80,7 +80,7 @@ func (k *Collector) Collect(ctx context.Context, what Pass) (Outcome, error) {
 	for i := range all {
 		switch {
 		case !matches(all[i]):
-		case p.note(p.amend(ctx, &all[i])):
+		case p.note(p.updateRecord(ctx, &all[i])):
 			chosen = append(chosen, &all[i])
 		default:
 			p.outcome.Spread = false
@@ -99,7 +99,7 @@ func (k *Collector) Collect(ctx context.Context, what Pass) (Outcome, error) {
 			others = append(others, *topic)
 		}
 	}
-	p.tend(ctx, others)
+	p.applyRetention(ctx, others)
 	return p.outcome, errors.Join(p.errs...)
 }
 
@@ -117,8 +117,8 @@ func (p *pass) note(err error) bool {
 	return err == nil
 }
 
-// amend applies a confirmation, or a policy that keeps more, to a topic's record.
-func (p *pass) amend(ctx context.Context, topic *manifest.Topic) error {
+// updateRecord applies a confirmation, or a policy that keeps more, to a topic's record.
+func (p *pass) updateRecord(ctx context.Context, topic *manifest.Topic) error {
 	if p.Policy != nil && topic.State != manifest.Purged && topic.Policy != (manifest.Policy{}) {
 		policy := p.Policy(topic.Name)
 		if KeepingMore(topic.Policy, policy) != topic.Policy {
@@ -128,7 +128,7 @@ func (p *pass) amend(ctx context.Context, topic *manifest.Topic) error {
 	if !p.Confirm || topic.Hold || len(topic.Earlier) == 0 && !awaitsPurge(*topic) {
 		return nil
 	}
-	if _, _, err := p.licence(ctx, *topic); errors.Is(err, ErrHeld) {
+	if _, _, err := p.checkDeletable(ctx, *topic); errors.Is(err, ErrHeld) {
 		p.note(err) // a release must not set off what was confirmed under the hold
 		return nil
 	} else if err != nil {

@@ -45,7 +45,7 @@ type Deletion struct {
 	Due time.Time
 }
 
-// Brokers is the cluster, as a keeper questions it. See [cluster.Client].
+// Brokers is the cluster, as a collector questions it. See [cluster.Client].
 type Brokers interface {
 	Fates(ctx context.Context, clusterID string, topicIDs []string) (map[string]cluster.Fate, error)
 	Positions(ctx context.Context, clusterID string, partitions []cluster.Partition) (map[cluster.Partition]cluster.Position, error)
@@ -66,9 +66,9 @@ type Collector struct {
 	Clock func() time.Time
 }
 
-func (k *Collector) localTime() time.Time {
-	if k.Clock != nil {
-		return k.Clock()
+func (c *Collector) localTime() time.Time {
+	if c.Clock != nil {
+		return c.Clock()
 	}
 	return time.Now()
 }
@@ -76,30 +76,30 @@ func (k *Collector) localTime() time.Time {
 // times returns the earlier and the later of this machine's time and the
 // store's. Waits start at the later and end by the earlier, so that one wrong
 // clock cannot shorten them.
-func (k *Collector) times(ctx context.Context) (earlier, later time.Time, err error) {
-	byStore, err := k.Archive.Store().Now(ctx)
+func (c *Collector) times(ctx context.Context) (earlier, later time.Time, err error) {
+	byStore, err := c.Archive.Store().Now(ctx)
 	if err != nil {
 		return earlier, later, fmt.Errorf("read the store's clock: %w", err)
 	}
-	local := k.localTime()
+	local := c.localTime()
 	if byStore.Before(local) {
 		return byStore, local, nil
 	}
 	return local, byStore, nil
 }
 
-// licence reads the catalog afresh, just before a deletion. It returns the
+// checkDeletable reads the catalog afresh, just before a deletion. It returns the
 // topic's record and the time, or [ErrHeld].
-func (k *Collector) licence(ctx context.Context, topic manifest.Topic) (_ manifest.Topic, now time.Time, err error) {
-	if now, _, err = k.times(ctx); err != nil {
+func (c *Collector) checkDeletable(ctx context.Context, topic manifest.Topic) (_ manifest.Topic, now time.Time, err error) {
+	if now, _, err = c.times(ctx); err != nil {
 		return topic, now, err
 	}
-	record, err := k.Archive.Record(ctx)
+	record, err := c.Archive.Record(ctx)
 	if err != nil {
 		return topic, now, err
 	}
-	if !k.DryRun { // a dry run goes by the record as it would have left it
-		if topic, err = k.Archive.Topic(ctx, topic.Name, topic.ID); err != nil {
+	if !c.DryRun { // a dry run goes by the record as it would have left it
+		if topic, err = c.Archive.Topic(ctx, topic.Name, topic.ID); err != nil {
 			return topic, now, err
 		}
 	}
@@ -115,12 +115,12 @@ func (k *Collector) licence(ctx context.Context, topic manifest.Topic) (_ manife
 }
 
 // update changes a topic's record: in the catalog, or in a dry run only here.
-func (k *Collector) update(ctx context.Context, topic *manifest.Topic, change func(*manifest.Topic)) error {
-	if k.DryRun {
+func (c *Collector) update(ctx context.Context, topic *manifest.Topic, change func(*manifest.Topic)) error {
+	if c.DryRun {
 		change(topic)
 		return nil
 	}
-	updated, err := k.Archive.UpdateTopic(ctx, topic.Name, topic.ID, func(t *manifest.Topic) error {
+	updated, err := c.Archive.UpdateTopic(ctx, topic.Name, topic.ID, func(t *manifest.Topic) error {
 		if t.Partitions == 0 {
 			return fmt.Errorf("the record of topic %s has gone from the catalog", t.Name)
 		}
@@ -133,14 +133,14 @@ func (k *Collector) update(ctx context.Context, topic *manifest.Topic, change fu
 	return err
 }
 
-func (k *Collector) report(d Deletion) {
-	if k.Report != nil {
-		k.Report(d)
+func (c *Collector) report(d Deletion) {
+	if c.Report != nil {
+		c.Report(d)
 	}
-	if k.DryRun || !d.Due.IsZero() {
+	if c.DryRun || !d.Due.IsZero() {
 		return
 	}
-	k.Log.Info().Func(d.Describe).Msg("deleted")
+	c.Log.Info().Func(d.Describe).Msg("deleted")
 }
 
 // Describe adds what, how much and why to a log line.

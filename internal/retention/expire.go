@@ -36,20 +36,20 @@ func (o *Outlook) by(at, now time.Time) {
 
 // expiry applies a topic's policies to one of its partitions.
 type expiry struct {
-	place  *manifest.Partition
-	topic  manifest.Topic
-	leader *cluster.Position
-	now    time.Time
+	archived *manifest.Partition
+	topic    manifest.Topic
+	leader   *cluster.Position
+	now      time.Time
 }
 
 // Expire removes what the catalog's policy no longer keeps of a partition.
 // leader is where the partition stands in Kafka, or nil if that is unknown.
-func (k *Collector) Expire(ctx context.Context, topic manifest.Topic, index int32, leader *cluster.Position) (Outlook, error) {
-	x := expiry{k.Archive.Partition(topic.Partition(index)), topic, leader, k.localTime()}
+func (c *Collector) Expire(ctx context.Context, topic manifest.Topic, index int32, leader *cluster.Position) (Outlook, error) {
+	x := expiry{c.Archive.Partition(topic.Partition(index)), topic, leader, c.localTime()}
 	if !Expires(topic, topic.Policy) {
 		return Outlook{LogStart: math.MaxInt64}, nil
 	}
-	m, err := load(ctx, x.place)
+	m, err := load(ctx, x.archived)
 	if err != nil || m == nil || m.Tombstone {
 		return Outlook{LogStart: math.MaxInt64, Growth: true}, err
 	}
@@ -57,15 +57,15 @@ func (k *Collector) Expire(ctx context.Context, topic manifest.Topic, index int3
 	r, outlook, err := x.decide(ctx, m)
 	if err == nil && !r.isEmpty(m) {
 		like := Deletion{Reason: Expired}
-		m, err = k.remove(ctx, x.place, m, &like, func(m *manifest.Manifest) (r removal, err error) {
-			if x.topic, x.now, err = k.licence(ctx, x.topic); err == nil {
+		m, err = c.remove(ctx, x.archived, m, &like, func(m *manifest.Manifest) (r removal, err error) {
+			if x.topic, x.now, err = c.checkDeletable(ctx, x.topic); err == nil {
 				like.Why = "retention " + DescribeRetention(x.topic.Policy)
 				r, _, err = x.decide(ctx, m)
 			}
 			return r, err
 		})
 		if errors.Is(err, ErrHeld) {
-			return Outlook{At: k.localTime().Add(holdRecheck), LogStart: math.MaxInt64}, err
+			return Outlook{At: c.localTime().Add(holdRecheck), LogStart: math.MaxInt64}, err
 		}
 		if err == nil {
 			r, outlook, err = x.decide(ctx, m)
@@ -75,7 +75,7 @@ func (k *Collector) Expire(ctx context.Context, topic manifest.Topic, index int3
 		return outlook, err
 	}
 	if !outlook.At.IsZero() {
-		outlook.At = k.localTime().Add(outlook.At.Sub(x.now))
+		outlook.At = c.localTime().Add(outlook.At.Sub(x.now))
 	}
 	outlook.Start = m.Start()
 	outlook.Waiting, err = x.waiting(ctx, m, r)
@@ -126,7 +126,7 @@ func (x expiry) under(ctx context.Context, m *manifest.Manifest, p manifest.Poli
 		outlook.LogStart = max(m.Start(), floor)
 		return removal{floor: floor}, nil
 	}
-	r, next, err := older(ctx, x.place, m, x.now.Add(-p.MaxAge.Duration()), p.MaxBytes)
+	r, next, err := older(ctx, x.archived, m, x.now.Add(-p.MaxAge.Duration()), p.MaxBytes)
 	outlook.Growth = outlook.Growth || p.MaxBytes > 0 || next.IsZero()
 	if !next.IsZero() {
 		outlook.by(next.Add(p.MaxAge.Duration()+time.Millisecond), x.now)
@@ -145,5 +145,5 @@ func (x expiry) waiting(ctx context.Context, m *manifest.Manifest, allowed remov
 	if err != nil || r.floor <= allowed.floor && len(r.diverged) == len(allowed.diverged) {
 		return nil, err
 	}
-	return r.deletions(ctx, x.place, m, Deletion{Reason: Expired, Why: "retention " + DescribeRetention(x.topic.Policy), Due: due})
+	return r.deletions(ctx, x.archived, m, Deletion{Reason: Expired, Why: "retention " + DescribeRetention(x.topic.Policy), Due: due})
 }

@@ -14,9 +14,9 @@ const probeLife = 5 * time.Second
 
 // ClearProbes removes what writers left under the catalog's probe prefix when
 // they died. If there is anything, it waits to see that its writer has gone.
-func (k *Collector) ClearProbes(ctx context.Context) error {
-	first, err := k.probes(ctx)
-	if err != nil || len(first) == 0 || k.DryRun {
+func (c *Collector) ClearProbes(ctx context.Context) error {
+	first, err := c.probes(ctx)
+	if err != nil || len(first) == 0 || c.DryRun {
 		return err
 	}
 	select {
@@ -24,26 +24,26 @@ func (k *Collector) ClearProbes(ctx context.Context) error {
 		return ctx.Err()
 	case <-time.After(probeLife):
 	}
-	second, err := k.probes(ctx)
+	second, err := c.probes(ctx)
 	old := among(first)
 	if second = slices.DeleteFunc(second, func(l leftover) bool { return !old(l) }); err != nil || len(second) == 0 {
 		return err
 	}
-	if err := k.delete(ctx, second); err != nil {
+	if err := c.delete(ctx, second); err != nil {
 		return fmt.Errorf("delete under %s: %w", layout.ProbePrefix, err)
 	}
-	k.Log.Info().Str("prefix", layout.ProbePrefix).Int("objects", len(second)).Str("why", "a writer died while it probed the store").Msg("deleted")
+	c.Log.Info().Str("prefix", layout.ProbePrefix).Int("objects", len(second)).Str("why", "a writer died while it probed the store").Msg("deleted")
 	return nil
 }
 
-func (k *Collector) probes(ctx context.Context) (found []leftover, _ error) {
-	for object, err := range k.Archive.Store().List(ctx, layout.ProbePrefix) {
+func (c *Collector) probes(ctx context.Context) (found []leftover, _ error) {
+	for object, err := range c.Archive.Store().List(ctx, layout.ProbePrefix) {
 		if err != nil {
 			return nil, fmt.Errorf("list %s: %w", layout.ProbePrefix, err)
 		}
 		found = append(found, leftover{key: object.Key})
 	}
-	for upload, err := range k.Archive.Store().Unfinished(ctx, layout.ProbePrefix) {
+	for upload, err := range c.Archive.Store().Unfinished(ctx, layout.ProbePrefix) {
 		if err != nil {
 			return nil, fmt.Errorf("list the unfinished uploads under %s: %w", layout.ProbePrefix, err)
 		}

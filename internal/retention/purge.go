@@ -11,9 +11,9 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// prove asks the brokers about every topic that is not purged, and brings the
+// findDeleted asks the brokers about every topic that is not purged, and brings the
 // records' states up to date.
-func (k *Collector) prove(ctx context.Context, topics []manifest.Topic) error {
+func (c *Collector) findDeleted(ctx context.Context, topics []manifest.Topic) error {
 	var ids []string
 	for _, topic := range topics {
 		if topic.State != manifest.Purged {
@@ -23,7 +23,7 @@ func (k *Collector) prove(ctx context.Context, topics []manifest.Topic) error {
 	if len(ids) == 0 {
 		return nil
 	}
-	fates, err := k.Brokers.Fates(ctx, k.Archive.ClusterID(), ids)
+	fates, err := c.Brokers.Fates(ctx, c.Archive.ClusterID(), ids)
 	// An uninformed broker proves no deletion, and can still disprove one.
 	trusted := err == nil
 	if !trusted && !errors.Is(err, cluster.ErrUninformed) {
@@ -32,9 +32,9 @@ func (k *Collector) prove(ctx context.Context, topics []manifest.Topic) error {
 	for i := range topics {
 		switch topic := &topics[i]; {
 		case trusted && fates[topic.ID] == cluster.Deleted && topic.State == manifest.Live:
-			err = errors.Join(err, k.markDeleted(ctx, topic))
+			err = errors.Join(err, c.markDeleted(ctx, topic))
 		case fates[topic.ID] == cluster.Exists && topic.State == manifest.Deleted:
-			err = errors.Join(err, k.update(ctx, topic, func(t *manifest.Topic) {
+			err = errors.Join(err, c.update(ctx, topic, func(t *manifest.Topic) {
 				if t.State == manifest.Deleted {
 					t.State, t.DeletedAt, t.PurgeConfirmed = manifest.Live, time.Time{}, false
 				}
@@ -44,20 +44,20 @@ func (k *Collector) prove(ctx context.Context, topics []manifest.Topic) error {
 	return err
 }
 
-func (k *Collector) markDeleted(ctx context.Context, topic *manifest.Topic) error {
-	_, now, err := k.times(ctx)
+func (c *Collector) markDeleted(ctx context.Context, topic *manifest.Topic) error {
+	_, now, err := c.times(ctx)
 	if err != nil {
 		return err
 	}
-	err = k.update(ctx, topic, func(t *manifest.Topic) {
+	err = c.update(ctx, topic, func(t *manifest.Topic) {
 		if t.State == manifest.Live {
 			t.State, t.DeletedAt = manifest.Deleted, now.UTC().Truncate(time.Millisecond)
 		}
 	})
-	if err != nil || k.DryRun {
+	if err != nil || c.DryRun {
 		return err
 	}
-	line := k.Log.Warn().Str("topic", topic.Name).Str("topic_id", topic.ID)
+	line := c.Log.Warn().Str("topic", topic.Name).Str("topic_id", topic.ID)
 	if awaitsPurge(*topic) {
 		line.Time("due", purgeAt(*topic)).Msg("Kafka has deleted this topic; its archive goes when the grace ends, unless you run 'sediment hold'")
 	} else {
@@ -68,26 +68,26 @@ func (k *Collector) markDeleted(ctx context.Context, topic *manifest.Topic) erro
 
 // purge removes a deleted topic if its grace has ended and a second proof
 // holds. The record changes last, so a purge that is cut short is taken up again.
-func (k *Collector) purge(ctx context.Context, topic *manifest.Topic) error {
-	current, now, err := k.licence(ctx, *topic)
+func (c *Collector) purge(ctx context.Context, topic *manifest.Topic) error {
+	current, now, err := c.checkDeletable(ctx, *topic)
 	if err != nil {
 		return err
 	}
 	if *topic = current; !purgeDue(current, now) {
 		return nil
 	}
-	fates, err := k.Brokers.Fates(ctx, k.Archive.ClusterID(), []string{topic.ID})
+	fates, err := c.Brokers.Fates(ctx, c.Archive.ClusterID(), []string{topic.ID})
 	if err != nil || fates[topic.ID] != cluster.Deleted {
 		return err
 	}
 	for index := range current.Partitions {
-		if err := k.bury(ctx, current, index); errors.Is(err, errReprieved) {
+		if err := c.purgePartition(ctx, current, index); errors.Is(err, errReprieved) {
 			return nil
 		} else if err != nil {
 			return err
 		}
 	}
-	return k.update(ctx, topic, func(t *manifest.Topic) {
+	return c.update(ctx, topic, func(t *manifest.Topic) {
 		if t.State == manifest.Deleted && t.Partitions == current.Partitions {
 			t.State = manifest.Purged
 		}
@@ -102,24 +102,24 @@ func purgeDue(topic manifest.Topic, now time.Time) bool {
 // errReprieved means that a topic's record changed while it was being purged.
 var errReprieved = errors.New("the topic is to be kept after all")
 
-// bury leaves a tombstone even where there was no manifest, so that a late
+// purgePartition leaves a tombstone even where there was no manifest, so that a late
 // writer cannot begin one.
-func (k *Collector) bury(ctx context.Context, topic manifest.Topic, index int32) error {
-	place := k.Archive.Partition(topic.Partition(index))
-	m, err := load(ctx, place)
+func (c *Collector) purgePartition(ctx context.Context, topic manifest.Topic, index int32) error {
+	archived := c.Archive.Partition(topic.Partition(index))
+	m, err := load(ctx, archived)
 	if err != nil {
 		return err
 	}
-	if k.DryRun {
-		return k.foretellBurial(ctx, place, m)
+	if c.DryRun {
+		return c.reportPurge(ctx, archived, m)
 	}
 	if m == nil {
-		if m, err = place.Create(store.WithReserve(ctx), 0); err != nil {
+		if m, err = archived.Create(store.WithReserve(ctx), 0); err != nil {
 			return err
 		}
 	}
-	_, err = place.Update(ctx, m, func(edit *manifest.Edit) error {
-		current, now, err := k.licence(ctx, topic)
+	_, err = archived.Update(ctx, m, func(edit *manifest.Edit) error {
+		current, now, err := c.checkDeletable(ctx, topic)
 		if err == nil && current.State != manifest.Purged && !purgeDue(current, now) {
 			err = errReprieved
 		}
@@ -129,23 +129,23 @@ func (k *Collector) bury(ctx context.Context, topic manifest.Topic, index int32)
 	if err != nil {
 		return err
 	}
-	return k.Sweep(ctx, topic, index)
+	return c.Sweep(ctx, topic, index)
 }
 
-func (k *Collector) foretellBurial(ctx context.Context, place *manifest.Partition, m *manifest.Manifest) error {
+func (c *Collector) reportPurge(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest) error {
 	if m == nil {
 		return nil
 	}
-	listing, err := audit.List(ctx, place)
+	listing, err := audit.List(ctx, archived)
 	if err != nil {
 		return err
 	}
-	found, err := unfinished(ctx, place, m.Generation)
+	found, err := unfinished(ctx, archived, m.Generation)
 	if err != nil {
 		return err
 	}
 	for _, object := range listing.Objects {
-		found = append(found, leftover{Object: object, key: place.Key(object.Name)})
+		found = append(found, leftover{Object: object, key: archived.Key(object.Name)})
 	}
-	return k.discard(ctx, place, &manifest.Manifest{Tombstone: true}, found)
+	return c.discard(ctx, archived, &manifest.Manifest{Tombstone: true}, found)
 }

@@ -219,8 +219,8 @@ func TestAgentsStopVisitingAPurgedTopic(t *testing.T) {
 	f.deleted("a", purging)
 	f.wait(7 * day)
 	f.collect()
-	f.wait(afterlife + time.Second)
+	f.wait(lateUploadWindow + time.Second)
 	f.store.ResetCounts()
-	f.collect(Pass{Patience: &Patience{}})
+	f.collect(Pass{Spared: &Spared{}})
 	require.Zero(t, f.store.Count(memstoretest.Unfinished))
 }

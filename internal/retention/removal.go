@@ -44,14 +44,14 @@ func divergenceDated(d manifest.Divergence) time.Time {
 
 // older returns the oldest entries, as far as each is dated before cutoff or is
 // not needed to keep maxBytes. next is the date of the first one that stays.
-func older(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, cutoff time.Time, maxBytes int64) (r removal, next time.Time, _ error) {
+func older(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest, cutoff time.Time, maxBytes int64) (r removal, next time.Time, _ error) {
 	for _, d := range m.Diverged {
 		if divergenceDated(d).Before(cutoff) {
 			r.diverged = append(r.diverged, d)
 		}
 	}
 	left := m.Totals().Bytes
-	for e, err := range place.Entries(ctx, m, 0) {
+	for e, err := range archived.Entries(ctx, m, 0) {
 		if err != nil {
 			return removal{}, next, err
 		}
@@ -67,12 +67,12 @@ func older(ctx context.Context, place *manifest.Partition, m *manifest.Manifest,
 }
 
 // deletions spells out a removal, as copies of like.
-func (r removal) deletions(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, like Deletion) (all []Deletion, _ error) {
-	like.Partition = place.Partition
+func (r removal) deletions(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest, like Deletion) (all []Deletion, _ error) {
+	like.Partition = archived.Partition
 	if r.floor > m.Start() {
 		d := like
 		d.Offsets = manifest.Range{First: m.Start(), End: r.floor}
-		for e, err := range place.Entries(ctx, m, 0) {
+		for e, err := range archived.Entries(ctx, m, 0) {
 			if err != nil {
 				return nil, err
 			}
@@ -95,10 +95,10 @@ func (r removal) deletions(ctx context.Context, place *manifest.Partition, m *ma
 
 // remove commits what decide chooses, and only then deletes the objects. If the
 // manifest changes meanwhile, decide chooses again. It returns the new manifest.
-func (k *Collector) remove(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, like *Deletion, decide func(*manifest.Manifest) (removal, error)) (*manifest.Manifest, error) {
+func (c *Collector) remove(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest, like *Deletion, decide func(*manifest.Manifest) (removal, error)) (*manifest.Manifest, error) {
 	var deletions []Deletion
 	ctx = store.WithReserve(ctx) // The commit can need a new page, also when the store is full.
-	m, err := place.Update(ctx, m, func(edit *manifest.Edit) error {
+	m, err := archived.Update(ctx, m, func(edit *manifest.Edit) error {
 		deletions = nil
 		base := edit.Base()
 		r, err := decide(base)
@@ -107,7 +107,7 @@ func (k *Collector) remove(ctx context.Context, place *manifest.Partition, m *ma
 		}
 		// Offsets past the end were never archived, so they are not ours to give up.
 		r.floor = min(r.floor, base.End)
-		if deletions, err = r.deletions(ctx, place, base, *like); err != nil || k.DryRun {
+		if deletions, err = r.deletions(ctx, archived, base, *like); err != nil || c.DryRun {
 			return err
 		}
 		// The floor rises even where nothing is below it, to keep a backfill out.
@@ -120,14 +120,14 @@ func (k *Collector) remove(ctx context.Context, place *manifest.Partition, m *ma
 		return nil, err
 	}
 	for _, d := range deletions {
-		k.report(d)
+		c.report(d)
 	}
 	return m, nil
 }
 
 // load returns a partition's manifest, or nil if it was never archived.
-func load(ctx context.Context, place *manifest.Partition) (*manifest.Manifest, error) {
-	m, err := place.Load(ctx)
+func load(ctx context.Context, archived *manifest.Partition) (*manifest.Manifest, error) {
+	m, err := archived.Load(ctx)
 	if errors.Is(err, store.ErrNotFound) {
 		return nil, nil
 	}

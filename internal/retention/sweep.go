@@ -35,20 +35,20 @@ func (l leftover) id() string {
 // its unfinished uploads. It needs no clock: it first voids the uploads under
 // way, whose writers then start them again. A .log object goes only with proof
 // that its records are safe elsewhere or unwanted.
-func (k *Collector) Sweep(ctx context.Context, topic manifest.Topic, index int32) error {
-	_, err := k.SweepAndReport(ctx, topic, index)
+func (c *Collector) Sweep(ctx context.Context, topic manifest.Topic, index int32) error {
+	_, err := c.SweepAndReport(ctx, topic, index)
 	return err
 }
 
 // SweepAndReport is Sweep, and returns what it kept or missed. It does so under a hold too.
-func (k *Collector) SweepAndReport(ctx context.Context, topic manifest.Topic, index int32) (Findings, error) {
-	result, err := k.sweep(ctx, topic, index, func(leftover) bool { return true })
+func (c *Collector) SweepAndReport(ctx context.Context, topic manifest.Topic, index int32) (Findings, error) {
+	result, err := c.sweep(ctx, topic, index, func(leftover) bool { return true })
 	return result.Findings, err
 }
 
 // Recheck is SweepAndReport without voiding any upload, so it can be repeated often.
-func (k *Collector) Recheck(ctx context.Context, topic manifest.Topic, index int32) (Findings, error) {
-	result, err := k.sweep(ctx, topic, index, func(leftover) bool { return false })
+func (c *Collector) Recheck(ctx context.Context, topic manifest.Topic, index int32) (Findings, error) {
+	result, err := c.sweep(ctx, topic, index, func(leftover) bool { return false })
 	return result.Findings, err
 }
 
@@ -59,10 +59,10 @@ type sweepResult struct {
 }
 
 // sweep voids uploads only for a leftover that abandoned selects.
-func (k *Collector) sweep(ctx context.Context, topic manifest.Topic, index int32, abandoned func(leftover) bool) (sweepResult, error) {
-	place := k.Archive.Partition(topic.Partition(index))
+func (c *Collector) sweep(ctx context.Context, topic manifest.Topic, index int32, abandoned func(leftover) bool) (sweepResult, error) {
+	archived := c.Archive.Partition(topic.Partition(index))
 	for attempt := 0; ; attempt++ {
-		result, err := k.sweepOnce(ctx, topic, place, abandoned)
+		result, err := c.sweepOnce(ctx, topic, archived, abandoned)
 		if errors.Is(err, manifest.ErrNeedsRepair) {
 			result.Broken = err
 		}
@@ -72,30 +72,30 @@ func (k *Collector) sweep(ctx context.Context, topic manifest.Topic, index int32
 	}
 }
 
-func (k *Collector) sweepOnce(
-	ctx context.Context, topic manifest.Topic, place *manifest.Partition, abandoned func(leftover) bool,
+func (c *Collector) sweepOnce(
+	ctx context.Context, topic manifest.Topic, archived *manifest.Partition, abandoned func(leftover) bool,
 ) (sweepResult, error) {
-	result := sweepResult{Findings: Findings{Partition: place.Partition}}
-	a, err := audit.Partition(ctx, place)
+	result := sweepResult{Findings: Findings{Partition: archived.Partition}}
+	a, err := audit.Partition(ctx, archived)
 	if err != nil || a.Manifest == nil {
 		return result, err
 	}
 	result.Missing = a.Missing()
 	before := a.Manifest
-	uploads, err := unfinished(ctx, place, before.Generation)
+	uploads, err := unfinished(ctx, archived, before.Generation)
 	if err != nil || len(uploads)+len(a.Unnamed()) == 0 {
 		return result, err
 	}
 	// refusal is why nothing may be deleted. What is kept is still reported.
 	refusal := a.CheckCurrent()
 	if refusal == nil {
-		_, _, refusal = k.licence(ctx, topic)
+		_, _, refusal = c.checkDeletable(ctx, topic)
 	}
 	if refusal != nil {
-		result.Kept = glance(a, before)
+		result.Kept = unprovenLogs(a, before)
 		return result, refusal
 	}
-	if err := k.voidUploads(ctx, a, uploads, abandoned); err != nil {
+	if err := c.voidUploads(ctx, a, uploads, abandoned); err != nil {
 		return result, err
 	}
 	var doomed []leftover
@@ -111,11 +111,11 @@ func (k *Collector) sweepOnce(
 			return result, err
 		}
 	}
-	return result, k.discard(ctx, place, a.Manifest, doomed)
+	return result, c.discard(ctx, archived, a.Manifest, doomed)
 }
 
 // voidUploads raises the generation past that of each abandoned leftover.
-func (k *Collector) voidUploads(ctx context.Context, a *audit.Audit, uploads []leftover, abandoned func(leftover) bool) error {
+func (c *Collector) voidUploads(ctx context.Context, a *audit.Audit, uploads []leftover, abandoned func(leftover) bool) error {
 	// The pages of a cut that failed are one generation ahead, hence twice.
 	for range 2 {
 		m := a.Manifest
@@ -123,7 +123,7 @@ func (k *Collector) voidUploads(ctx context.Context, a *audit.Audit, uploads []l
 		if !slices.ContainsFunc(append(unnamed(a), uploads...), inFlight) {
 			return nil
 		}
-		raised, err := k.raise(ctx, a.Place, m)
+		raised, err := c.raise(ctx, a.Place, m)
 		if err == nil {
 			err = a.Follow(ctx, raised)
 		}
@@ -137,13 +137,13 @@ func (k *Collector) voidUploads(ctx context.Context, a *audit.Audit, uploads []l
 // void reports whether no commit after m can add a leftover.
 func void(m *manifest.Manifest, l leftover) bool { return m.Tombstone || l.Generation < m.Generation }
 
-func (k *Collector) raise(ctx context.Context, place *manifest.Partition, m *manifest.Manifest) (*manifest.Manifest, error) {
-	if k.DryRun {
+func (c *Collector) raise(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest) (*manifest.Manifest, error) {
+	if c.DryRun {
 		raised := *m
 		raised.Generation++
 		return &raised, nil
 	}
-	return place.Update(ctx, m, func(edit *manifest.Edit) error {
+	return archived.Update(ctx, m, func(edit *manifest.Edit) error {
 		edit.RaiseGeneration()
 		return nil
 	})
@@ -171,9 +171,9 @@ func keepNeeded(
 	return slices.DeleteFunc(doomed, func(l leftover) bool { return l.upload == nil && stems[l.Stem()] }), kept, nil
 }
 
-// glance returns the objects that would be kept, as far as their names show.
+// unprovenLogs returns the objects that would be kept, as far as their names show.
 // Where nothing may be deleted, a proof would be paid for again at every sweep.
-func glance(a *audit.Audit, before *manifest.Manifest) (kept []Kept) {
+func unprovenLogs(a *audit.Audit, before *manifest.Manifest) (kept []Kept) {
 	for _, l := range unnamed(a) {
 		if !l.IsLog() || a.Manifest.Tombstone {
 			continue
@@ -194,9 +194,9 @@ func unnamed(a *audit.Audit) (found []leftover) {
 
 // unfinished returns the uploads that Sediment has begun directly under the
 // partition's prefix. Any other key is someone else's.
-func unfinished(ctx context.Context, place *manifest.Partition, current int64) (found []leftover, _ error) {
-	prefix := place.Key("")
-	for upload, err := range place.Store().Unfinished(ctx, prefix) {
+func unfinished(ctx context.Context, archived *manifest.Partition, current int64) (found []leftover, _ error) {
+	prefix := archived.Key("")
+	for upload, err := range archived.Store().Unfinished(ctx, prefix) {
 		if err != nil {
 			return nil, fmt.Errorf("list the unfinished uploads under %s: %w", prefix, err)
 		}
@@ -212,35 +212,35 @@ func unfinished(ctx context.Context, place *manifest.Partition, current int64) (
 	return found, nil
 }
 
-func (k *Collector) discard(ctx context.Context, place *manifest.Partition, m *manifest.Manifest, leftovers []leftover) error {
+func (c *Collector) discard(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest, leftovers []leftover) error {
 	if len(leftovers) == 0 {
 		return nil
 	}
-	d := Deletion{Partition: place.Partition, Reason: Orphaned, Why: "no manifest names them", Objects: int64(len(leftovers))}
+	d := Deletion{Partition: archived.Partition, Reason: Orphaned, Why: "no manifest names them", Objects: int64(len(leftovers))}
 	if m.Tombstone {
 		d.Reason, d.Why = Purged, "Kafka has deleted the topic"
 	}
 	for _, l := range leftovers {
 		d.Bytes += l.Size
 	}
-	if err := k.delete(ctx, leftovers); err != nil {
-		return fmt.Errorf("delete under %s: %w", place.Key(""), err)
+	if err := c.delete(ctx, leftovers); err != nil {
+		return fmt.Errorf("delete under %s: %w", archived.Key(""), err)
 	}
-	k.report(d)
+	c.report(d)
 	return nil
 }
 
-func (k *Collector) delete(ctx context.Context, leftovers []leftover) error {
-	if k.DryRun {
+func (c *Collector) delete(ctx context.Context, leftovers []leftover) error {
+	if c.DryRun {
 		return nil
 	}
 	var keys []string
 	for _, l := range leftovers {
 		if l.upload == nil {
 			keys = append(keys, l.key)
-		} else if err := k.Archive.Store().Abort(ctx, *l.upload); err != nil {
+		} else if err := c.Archive.Store().Abort(ctx, *l.upload); err != nil {
 			return err
 		}
 	}
-	return k.Archive.Store().Delete(ctx, keys...)
+	return c.Archive.Store().Delete(ctx, keys...)
 }

@@ -63,13 +63,13 @@ func TestACleanPartitionIsNotWrittenTo(t *testing.T) {
 func TestAPatientSweepSparesAnUploadUntilItHasSeenItTwice(t *testing.T) {
 	f := newFixture(t)
 	a := f.topic("a", manifest.Policy{}, 0)
-	pass := Pass{Patience: &Patience{}}
+	pass := Pass{Spared: &Spared{}}
 	slow := a.upload()
 	f.collect(pass)
 	require.NoError(t, a.commit(slow))
 	a.duplicate()
 	f.collect(pass)
-	require.True(t, pass.Patience.Suspects(a.Partition.Partition))
+	require.True(t, pass.Spared.has(a.Partition.Partition))
 	a.requireLogs(0, 0, 100)
 	f.collect(pass)
 	a.requireLogs(0, 100)

@@ -25,7 +25,7 @@ type Trim struct {
 // RecordReader reads inside an entry. See archive.Reader.
 type RecordReader interface {
 	OlderPrefix(
-		ctx context.Context, place *manifest.Partition, e manifest.Entry, from, timestamp int64,
+		ctx context.Context, archived *manifest.Partition, e manifest.Entry, from, timestamp int64,
 	) (end int64, newerFollows bool, err error)
 }
 
@@ -42,7 +42,7 @@ func (t Trim) String() string {
 	return fmt.Sprintf("trim before offset %d", t.BeforeOffset)
 }
 
-func (t Trim) decide(ctx context.Context, place *manifest.Partition, m *manifest.Manifest) (r removal, err error) {
+func (t Trim) decide(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest) (r removal, err error) {
 	for _, d := range m.Diverged {
 		if t.covers(d) {
 			r.diverged = append(r.diverged, d)
@@ -55,7 +55,7 @@ func (t Trim) decide(ctx context.Context, place *manifest.Partition, m *manifest
 	case t.BeforeTime.IsZero():
 		r.floor = t.BeforeOffset
 	default:
-		r.floor, err = t.floorByTime(ctx, place, m)
+		r.floor, err = t.floorByTime(ctx, archived, m)
 	}
 	return r, err
 }
@@ -78,8 +78,8 @@ func (t Trim) isOlder(e manifest.Entry) bool {
 
 // floorByTime returns the offset after the last older record that no newer one
 // precedes. A gap after that stays, since a backfill may find newer records for it.
-func (t Trim) floorByTime(ctx context.Context, place *manifest.Partition, m *manifest.Manifest) (floor int64, _ error) {
-	for e, err := range place.Entries(ctx, m, 0) {
+func (t Trim) floorByTime(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest) (floor int64, _ error) {
+	for e, err := range archived.Entries(ctx, m, 0) {
 		switch {
 		case err != nil:
 			return 0, err
@@ -91,7 +91,7 @@ func (t Trim) floorByTime(ctx context.Context, place *manifest.Partition, m *man
 		case e.MaxTimestamp < 0 || t.Records == nil:
 			return floor, nil
 		}
-		end, newerFollows, err := t.Records.OlderPrefix(ctx, place, e, m.Start(), t.Timestamp())
+		end, newerFollows, err := t.Records.OlderPrefix(ctx, archived, e, m.Start(), t.Timestamp())
 		switch {
 		case err != nil:
 			return 0, fmt.Errorf("find the time in offsets [%d, %d), which --before-offset would not read: %w", e.First, e.End, err)
@@ -106,29 +106,29 @@ func (t Trim) floorByTime(ctx context.Context, place *manifest.Partition, m *man
 
 // Leaves returns where m would start after the trim, and the divergences that it would keep.
 func (t Trim) Leaves(
-	ctx context.Context, place *manifest.Partition, m *manifest.Manifest,
+	ctx context.Context, archived *manifest.Partition, m *manifest.Manifest,
 ) (start int64, diverged []manifest.Divergence, _ error) {
-	r, err := t.decide(ctx, place, m)
+	r, err := t.decide(ctx, archived, m)
 	return max(m.Start(), min(r.floor, m.End)), slices.DeleteFunc(slices.Clone(m.Diverged), r.drops), err
 }
 
 // Trim removes the start of a partition, whatever its policy, and raises its
 // floor so that nothing uploads it again. Only a hold stops it.
-func (k *Collector) Trim(ctx context.Context, topic manifest.Topic, index int32, trim Trim) error {
-	place := k.Archive.Partition(topic.Partition(index))
-	m, err := load(ctx, place)
+func (c *Collector) Trim(ctx context.Context, topic manifest.Topic, index int32, trim Trim) error {
+	archived := c.Archive.Partition(topic.Partition(index))
+	m, err := load(ctx, archived)
 	if err != nil || m == nil {
 		return err
 	}
-	trimmed, err := k.remove(ctx, place, m, &Deletion{Reason: Trimmed, Why: trim.String()}, func(m *manifest.Manifest) (removal, error) {
-		if _, _, err := k.licence(ctx, topic); err != nil {
+	trimmed, err := c.remove(ctx, archived, m, &Deletion{Reason: Trimmed, Why: trim.String()}, func(m *manifest.Manifest) (removal, error) {
+		if _, _, err := c.checkDeletable(ctx, topic); err != nil {
 			return removal{}, err
 		}
-		return trim.decide(ctx, place, m)
+		return trim.decide(ctx, archived, m)
 	})
 	if err != nil || trimmed == m {
 		return err
 	}
 	// A commit does not say whether its deletions worked. This finds what they left.
-	return k.Sweep(ctx, topic, index)
+	return c.Sweep(ctx, topic, index)
 }

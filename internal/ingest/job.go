@@ -1,0 +1,136 @@
+// Package ingest brings one partition's archive up to a bound: it plans, uploads
+// and commits, and follows a truncation of the leader's log. The caller says where
+// the records come from, with a [Source], and which are committed, with a [Fence].
+package ingest
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+// Job describes one writer's work on one partition.
+type Job struct {
+	ID         layout.Partition
+	Source     Source
+	Fence      Fence
+	Supervisor Supervisor
+	Log        zerolog.Logger
+
+	// Start is where the archive starts if it has no manifest yet.
+	Start int64
+	// LogStart is the log start as it was first seen. The archive is not made to start below it.
+	LogStart int64
+	// Cautious starts with one upload, and no more until that is committed.
+	Cautious bool
+	// TrustMarkers skips the search for transactions whose markers compaction has removed.
+	TrustMarkers bool
+	// CopyingSince is since when the archive has been written from this source.
+	CopyingSince time.Time
+	Uncleaned    Uncleaned
+}
+
+// Fence keeps records that are not, or no longer, committed out of the archive.
+type Fence interface {
+	// Epoch returns the highest leader epoch that a sound batch can have, or [manifest.NoEpoch].
+	Epoch() int32
+	// Leads reports whether the writer acts for that epoch's leader. Its commits
+	// then note the epoch, and fail once a later leader has committed.
+	Leads() bool
+	// Confirm returns nil if what was read, up to offset end, is still committed.
+	Confirm(ctx context.Context, end int64) error
+}
+
+// NoFence is for a source whose bound alone says what is committed. Its value is the epoch.
+type NoFence int32
+
+// Epoch implements [Fence].
+func (f NoFence) Epoch() int32 { return int32(f) }
+
+// Leads implements [Fence].
+func (NoFence) Leads() bool { return false }
+
+// Confirm implements [Fence].
+func (NoFence) Confirm(context.Context, int64) error { return nil }
+
+// Supervisor is told how uploads go, and can end them early.
+type Supervisor interface {
+	// Yield reports whether to leave a range, and those after it, to a later job.
+	// It may be called during a commit.
+	Yield(next SegmentRange) bool
+	// OnProgress counts bytes that were read and sent. Calls may overlap.
+	OnProgress(bytes int64)
+	OnCommit(Commit)
+	// OnDamage returns nil to go on with the next range.
+	OnDamage(Damage) error
+}
+
+// Partition is a job at work. It is for one goroutine.
+type Partition struct {
+	job      Job
+	engine   *Engine
+	archived *manifest.Partition
+	// planned is the manifest that uploads are planned for, and current the newest.
+	planned, current *manifest.Manifest
+}
+
+// Open reads the partition's manifest, or creates it.
+func (e *Engine) Open(ctx context.Context, job Job) (*Partition, error) {
+	archived := e.Archive.Partition(job.ID)
+	m, err := archived.Load(ctx)
+	if errors.Is(err, store.ErrNotFound) {
+		// A manifest must not reappear in a store that was emptied meanwhile.
+		if _, err = e.Archive.Record(ctx); err == nil {
+			m, err = archived.Create(ctx, job.Start)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	if m.Tombstone {
+		return nil, manifest.ErrTombstone
+	}
+	return &Partition{job: job, engine: e, archived: archived, planned: m, current: m}, nil
+}
+
+// Preview returns a partition for a dry run. Call only its methods that write nothing.
+func Preview(job Job, archived *manifest.Partition, m *manifest.Manifest) *Partition {
+	return &Partition{job: job, archived: archived, planned: m, current: m}
+}
+
+// Archived returns the partition's place in the store.
+func (p *Partition) Archived() *manifest.Partition { return p.archived }
+
+// Manifest returns the manifest as it was last read or written.
+func (p *Partition) Manifest() *manifest.Manifest { return p.current }
+
+// updateIfUnchanged commits an edit unless another writer has committed since the manifest was read.
+func (p *Partition) updateIfUnchanged(ctx context.Context, change func(*manifest.Edit) error) error {
+	next, err := p.archived.Update(ctx, p.current, func(edit *manifest.Edit) error {
+		if edit.Base().Revision != p.current.Revision {
+			return manifest.ErrStale
+		}
+		return change(edit)
+	})
+	if err == nil {
+		p.planned, p.current = next, next
+	}
+	return err
+}
+
+// entryAt returns the entry that has offset, or the zero one.
+func (p *Partition) entryAt(ctx context.Context, offset int64) (manifest.Entry, error) {
+	for e, err := range p.archived.Entries(ctx, p.current, offset) {
+		if err != nil || e.First <= offset {
+			return e, err
+		}
+		break
+	}
+	return manifest.Entry{}, nil
+}

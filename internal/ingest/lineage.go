@@ -1,0 +1,194 @@
+package ingest
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"sort"
+
+	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/segment"
+	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/watcher"
+)
+
+// ErrOtherLineage means that a log and the archive hold different records at the same offsets.
+var ErrOtherLineage = errors.New("this replica's log is not the one that is archived")
+
+// EpochOffset is an offset and a leader epoch.
+type EpochOffset struct {
+	Offset int64
+	Epoch  int32
+}
+
+// CheckLineage compares the source below offset bound with the archive. Two logs
+// that have one epoch at one offset are the same up to there, so a few offsets
+// decide it. They are looked up in the batches, because retention rewrites the
+// broker's own list of epochs. It writes nothing.
+func (p *Partition) CheckLineage(ctx context.Context, bound int64) error {
+	segments := p.job.Source.Segments()
+	if len(segments) == 0 || bound <= segments.Start() {
+		return nil
+	}
+	edges, err := p.epochEdges(ctx, manifest.Range{First: segments.Start(), End: bound})
+	if err != nil {
+		return err
+	}
+	for i, edge := range edges {
+		if agrees, err := segments.agreeWith(edge, bound); err != nil {
+			return err
+		} else if agrees {
+			continue
+		}
+		if i > 0 { // narrow it down from the last one that agreed
+			from := edges[i-1]
+			edge.Offset = from.Offset + int64(sort.Search(int(edge.Offset-from.Offset), func(n int) bool {
+				agrees, _ := segments.agreeWith(EpochOffset{from.Offset + int64(n), from.Epoch}, bound)
+				return !agrees
+			}))
+		}
+		return fmt.Errorf("%w: their leader epochs disagree at offset %d", ErrOtherLineage, edge.Offset)
+	}
+	return nil
+}
+
+// epochEdges returns the first and last archived offset of each epoch in and next to r.
+func (p *Partition) epochEdges(ctx context.Context, r manifest.Range) (edges []EpochOffset, _ error) {
+	add := func(offset int64, epoch int32) {
+		if n := len(edges); n >= 2 && edges[n-2].Epoch == epoch {
+			edges = edges[:n-1]
+		}
+		edges = append(edges, EpochOffset{offset, epoch})
+	}
+	for e, err := range p.archived.Entries(ctx, p.current, min(r.First, p.current.End)-1) {
+		if err != nil {
+			return nil, err
+		}
+		for _, epoch := range e.Epochs {
+			add(epoch.First, epoch.Epoch)
+		}
+		if n := len(e.Epochs); n > 0 {
+			add(e.End-1, e.Epochs[n-1].Epoch)
+			if e.End >= r.End {
+				break
+			}
+		}
+	}
+	return edges, nil
+}
+
+// agreeWith reports whether the log's batch nearest to an archived offset can be of the same history.
+func (segments Segments) agreeWith(archived EpochOffset, bound int64) (bool, error) {
+	offset := min(archived.Offset, bound-1)
+	s, _ := segments.At(offset)
+	batch, err := s.Find(offset)
+	switch {
+	case AsDamage(err) != nil: // the upload reports it, if it matters
+		return true, nil
+	case err != nil:
+		return false, err
+	case batch.Epoch == segment.None:
+		return true, nil
+	case batch.End <= archived.Offset:
+		return batch.Epoch <= archived.Epoch, nil
+	case batch.First > archived.Offset:
+		return batch.Epoch >= archived.Epoch, nil
+	}
+	return batch.Epoch == archived.Epoch, nil
+}
+
+// comparison is how the archive's last batch compares with the source's at that offset.
+type comparison int
+
+const (
+	undecided comparison = iota
+	sameBatch
+	// rewritten means other records under the same leader epoch. One leader
+	// never writes an offset twice, so the epoch has been used twice.
+	rewritten
+)
+
+// batchIdentity is how many bytes hold a batch's offset, length, epoch and checksum.
+const batchIdentity = 21
+
+// compareLastBatch usually costs one small read. A batch that cannot be read decides
+// nothing: the epochs still do, and an unreadable object must not stop uploads.
+func (p *Partition) compareLastBatch(ctx context.Context) comparison {
+	found, err := p.compareBatchAt(ctx, p.current.End-1)
+	if err != nil && ctx.Err() == nil && !errors.Is(err, watcher.ErrGone) {
+		p.job.Log.Warn().Err(err).Msg("cannot compare the archive's last batch with the broker's; going by leader epochs alone")
+	}
+	return found
+}
+
+// compareBatchAt compares the batches that have offset, which is the last one archived.
+func (p *Partition) compareBatchAt(ctx context.Context, offset int64) (comparison, error) {
+	s, found := p.job.Source.Segments().At(offset)
+	if !found || s.Dropped { // A dropped segment may be of a history that the broker has left.
+		return undecided, nil
+	}
+	e, err := p.entryAt(ctx, offset)
+	if err != nil || e.Kind != manifest.Data {
+		return undecided, err
+	}
+	local, err := s.File.Open()
+	if err != nil {
+		return undecided, err
+	}
+	defer local.Close()
+	ours, err := readBatch(local.File, offset)
+	if err != nil || ours.Size == 0 {
+		return undecided, err
+	}
+	archived := entry.Open(ctx, p.archived, e)
+	if ours.End == offset+1 && ours.Size <= archived.Size {
+		identity := make([]byte, batchIdentity)
+		if _, err := archived.Data.ReadAt(identity, archived.Size-ours.Size); err != nil {
+			return undecided, err
+		}
+		if bytes.Equal(identity, ours.identity) {
+			return sameBatch, nil
+		}
+	}
+	if !ours.whole() {
+		return undecided, nil
+	}
+	theirs, err := readBatch(archived, offset)
+	if err != nil || !theirs.whole() || theirs.Epochs[0].Epoch != ours.Epochs[0].Epoch || theirs.MaxTime == ours.MaxTime {
+		return undecided, err
+	}
+	return rewritten, nil
+}
+
+// checkedBatch is one batch that has passed its checksum.
+type checkedBatch struct {
+	segment.Summary
+	identity []byte
+}
+
+// whole reports whether the batch has an epoch, and the largest timestamp that
+// it was written with. Compaction changes that only by removing some of several records.
+func (b checkedBatch) whole() bool {
+	return len(b.Epochs) == 1 && (b.Records == b.End-b.First || b.End-b.First == 1)
+}
+
+// readBatch returns the batch that has offset, or the zero one.
+func readBatch(file segment.File, offset int64) (b checkedBatch, _ error) {
+	found, err := file.Find(offset)
+	if err != nil || found.First > offset || found.End <= offset {
+		return b, err
+	}
+	scanner, err := file.Scan(found.First, found.End, nil)
+	if err != nil {
+		return b, err
+	}
+	b.identity = make([]byte, batchIdentity)
+	if _, err := io.ReadFull(scanner, b.identity); err != nil {
+		return b, err
+	}
+	_, err = io.Copy(io.Discard, scanner)
+	b.Summary, _ = scanner.Result()
+	return b, err
+}

@@ -1,0 +1,106 @@
+package uploader
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/sediment-kafka/sediment/internal/ingest"
+	"github.com/sediment-kafka/sediment/internal/retention"
+	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/state"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+// markRefresh is how long an agent goes on uploading after another has marked the archive as rewound.
+const markRefresh = 10 * time.Second
+
+// connection is the open archive, or err says why there is none yet.
+type connection struct {
+	err       error
+	engine    *ingest.Engine
+	collector *retention.Collector
+	rewound   rewoundMark
+}
+
+// connect opens the archive and the checkpoint. It tries until that works, the
+// settings prove wrong, or ctx ends; then it returns nothing.
+func (a *Agent) connect(ctx context.Context, claim manifest.Claim) (*connection, error) {
+	target := a.options.Store
+	for {
+		var conn *connection
+		var err error
+		if target == nil {
+			target, err = a.options.OpenStore(ctx)
+		}
+		if err != nil {
+			target = nil
+		} else {
+			conn, err = a.openArchive(ctx, claim, a.metrics.count(target))
+		}
+		switch {
+		case ctx.Err() != nil:
+			return nil, nil
+		case err == nil:
+			a.problems.Note("the store", nil)
+			if err := a.openCheckpoint(conn.engine.Archive.ID()); errors.Is(err, state.ErrInUse) && !a.options.RetryOpen {
+				return nil, err
+			}
+			a.connection.Store(conn)
+			a.workers.rescanAll()
+			return conn, nil
+		case !errors.Is(err, store.ErrUnavailable) && !a.options.RetryOpen:
+			return nil, err
+		}
+		a.connection.Store(&connection{err: err})
+		sleep(ctx, time.Until(a.problems.Note("the store", err)))
+	}
+}
+
+func (a *Agent) openArchive(ctx context.Context, claim manifest.Claim, target store.Store) (*connection, error) {
+	archive, err := claim.Open(ctx, target)
+	if err != nil {
+		return nil, err
+	}
+	engine, err := ingest.NewEngine(ctx, archive, a.quota)
+	if err != nil {
+		return nil, err
+	}
+	collector := &retention.Collector{
+		Archive: archive, Brokers: a.brokers.forRetention(), Log: a.options.Log, Report: a.metrics.countDeletion,
+	}
+	return &connection{engine: engine, collector: collector, rewound: rewoundMark{read: time.Now()}}, nil
+}
+
+// rewoundMark is what an agent last read of the catalog's mark. Only uploads
+// read it, so an idle agent costs no request. Deletions check for themselves.
+type rewoundMark struct {
+	mu   sync.Mutex
+	read time.Time
+	err  error
+}
+
+func (m *rewoundMark) check(ctx context.Context, archive *manifest.Archive) error {
+	m.mu.Lock()
+	read, marked := m.read, m.err
+	m.mu.Unlock()
+	if marked != nil || time.Since(read) < markRefresh {
+		return marked
+	}
+	record, err := archive.Record(ctx)
+	if err != nil {
+		return err
+	}
+	return m.note(record.CheckRewound(archive.Cluster()))
+}
+
+func (m *rewoundMark) note(marked error) error {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	m.read = time.Now()
+	if marked != nil {
+		m.err = marked
+	}
+	return m.err
+}
