@@ -135,11 +135,18 @@ func (e *Edit) add(ctx context.Context, entry Entry, t Transactions) (err error)
 // partition's own: it dates from before the epochs started again.
 func (e *Edit) ForgetEpoch() { e.next.EndEpoch, e.changed = NoEpoch, true }
 
-// Cut takes back the offsets from offset on, and keeps their data as diverged.
+// Cut is the former name of [Edit.Truncate].
+//
+// Deprecated: Use Truncate.
+func (e *Edit) Cut(ctx context.Context, offset int64, now time.Time) error {
+	return e.Truncate(ctx, offset, now)
+}
+
+// Truncate takes back the offsets from offset on, and keeps their data as diverged.
 // A data entry that offset falls inside goes whole: add a copy of its head in
 // the same edit, unless that ends at or below the floor. The commit raises the
-// generation, which voids the uploads that were planned before the cut.
-func (e *Edit) Cut(ctx context.Context, offset int64, now time.Time) (err error) {
+// generation, which voids the uploads that were planned before it.
+func (e *Edit) Truncate(ctx context.Context, offset int64, now time.Time) (err error) {
 	if e.next.Tombstone {
 		return ErrTombstone
 	}
@@ -228,9 +235,14 @@ func (e *Edit) RaiseGeneration() {
 	e.next.Generation, e.changed = e.base.Generation+1, true
 }
 
-// Bury turns the manifest into a tombstone, which names no object and takes no
+// Bury is the former name of [Edit.MarkPurged].
+//
+// Deprecated: Use MarkPurged.
+func (e *Edit) Bury() { e.MarkPurged() }
+
+// MarkPurged turns the manifest into a tombstone, which names no object and takes no
 // entry. The objects stay until a sweep.
-func (e *Edit) Bury() {
+func (e *Edit) MarkPurged() {
 	if e.next.Tombstone {
 		return
 	}

@@ -95,7 +95,7 @@ func noData(kind manifest.Kind, first, end int64) upload {
 }
 
 func cut(offset int64) change {
-	return func(edit *manifest.Edit) error { return edit.Cut(context.Background(), offset, noon) }
+	return func(edit *manifest.Edit) error { return edit.Truncate(context.Background(), offset, noon) }
 }
 
 func expire(floor int64) change {
@@ -113,7 +113,7 @@ func raise(edit *manifest.Edit) error {
 }
 
 func bury(edit *manifest.Edit) error {
-	edit.Bury()
+	edit.MarkPurged()
 	return nil
 }
 

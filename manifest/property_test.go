@@ -108,7 +108,7 @@ func (h *history) step(edit *manifest.Edit) (want, got error) {
 	case dice == 199 && h.m.Revision > 25 && !m.buried:
 		h.t.Log("bury")
 		m.bury()
-		edit.Bury()
+		edit.MarkPurged()
 	default:
 		edit.RaiseGeneration()
 	}

@@ -27,9 +27,9 @@ type node interface {
 	Positions(ctx context.Context, partitions []cluster.Partition) (map[cluster.Partition]cluster.Position, error)
 	Confirm(ctx context.Context, p cluster.Partition, epoch int32) error
 	EpochEnd(ctx context.Context, p cluster.Partition, current, asked int32) (epoch int32, end int64, err error)
-	Behind(ctx context.Context, p cluster.Partition, epoch int32) (bool, error)
-	Stability(ctx context.Context, p cluster.Partition, epoch int32) (cluster.Stability, error)
-	Coordination(ctx context.Context, p cluster.Partition, producer int64) cluster.Coordination
+	AllBelowEpoch(ctx context.Context, p cluster.Partition, epoch int32) (bool, error)
+	StableOffsets(ctx context.Context, p cluster.Partition, epoch int32) (cluster.StableOffsets, error)
+	CoordinatorState(ctx context.Context, p cluster.Partition, producer int64) cluster.CoordinatorState
 }
 
 type kafka struct{ *cluster.Client }
@@ -63,8 +63,8 @@ func (f leaderFence) EpochEnd(ctx context.Context, asked int32) (end ingest.Epoc
 	return end, err
 }
 
-func (f leaderFence) Behind(ctx context.Context, epoch int32) (bool, error) {
-	return f.broker.Behind(ctx, f.partition, epoch)
+func (f leaderFence) AllBelowEpoch(ctx context.Context, epoch int32) (bool, error) {
+	return f.broker.AllBelowEpoch(ctx, f.partition, epoch)
 }
 
 // topicDescriber asks the brokers about a topic by name. See [cluster.Client.Topic].

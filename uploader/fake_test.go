@@ -78,16 +78,16 @@ func (c fakeCluster) Positions(ctx context.Context, _ string, partitions []clust
 	return c.fakeBroker.Positions(ctx, partitions)
 }
 
-func (c fakeCluster) Fates(_ context.Context, _ string, ids []string) (map[string]cluster.Fate, error) {
+func (c fakeCluster) CheckTopicIDs(_ context.Context, _ string, ids []string) (map[string]cluster.TopicExistence, error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	fates := map[string]cluster.Fate{}
+	existences := map[string]cluster.TopicExistence{}
 	for _, id := range ids {
-		if fates[id] = cluster.Exists; id == c.deleted {
-			fates[id] = cluster.Deleted
+		if existences[id] = cluster.TopicExists; id == c.deleted {
+			existences[id] = cluster.TopicDeleted
 		}
 	}
-	return fates, cmp.Or(c.down, c.noProof)
+	return existences, cmp.Or(c.down, c.noProof)
 }
 
 func (*fakeBroker) saveGroups(context.Context, *manifest.Archive, func() []int32, AgentOptions) {}
@@ -142,7 +142,7 @@ func (b *fakeBroker) EpochEnd(_ context.Context, _ cluster.Partition, _, asked i
 	return -1, -1, b.down
 }
 
-func (b *fakeBroker) Behind(context.Context, cluster.Partition, int32) (bool, error) {
+func (b *fakeBroker) AllBelowEpoch(context.Context, cluster.Partition, int32) (bool, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	return b.rewound, b.down

@@ -276,7 +276,7 @@ func TestAProofThatIsRefusedForNowIsSoughtAgain(t *testing.T) {
 			}))
 		})
 		f.awaitShape("0-100")
-		agent.broker.change(func() { agent.broker.deleted, agent.broker.noProof = f.id.TopicID, cluster.ErrUninformed })
+		agent.broker.change(func() { agent.broker.deleted, agent.broker.noProof = f.id.TopicID, cluster.ErrMetadataIncomplete })
 		agent.SetRules(rules(true, manifest.Policy{Retention: manifest.Forever, Purge: true})) // makes a pass
 		f.await("the warning", func() bool { return warnings.Load() > 0 })
 		require.Equal(t, manifest.Live, f.topic().State)

@@ -23,7 +23,7 @@ type transactionWatch struct {
 	finder *transaction.Finder
 	// open is nil if there is none. The other fields are about it.
 	open    *manifest.OpenTransaction
-	status  cluster.Prospect
+	status  cluster.TxnStatus
 	checked time.Time
 	// awaited is set once the leader of that epoch may have ended it. The archive must
 	// then reach the high watermark of that moment to show whether there is a marker.
@@ -92,13 +92,13 @@ func (j *syncJob) watchTransactions(ctx context.Context, p *ingest.Partition) er
 		if evidence.AwaitsUpload(w.open.First, end) {
 			return nil // the last verdict stands, or it would come and go in a busy partition
 		}
-		status := evidence.Judge(w.open.First, end, now.Sub(w.open.Since))
+		status := evidence.Status(w.open.First, end, now.Sub(w.open.Since))
 		if status != w.status && status.Stuck() {
 			j.log.Warn().Int64("stable_offset", w.open.First).Int64("producer_id", w.open.Producer).
 				Msg("a transaction hangs, and read_committed readers stop at it. " + status.Advice())
 		}
 		w.status = status
-		if status != cluster.Over {
+		if status != cluster.EndedWithoutMarker {
 			return nil
 		}
 		if ended, err := p.AbandonTransaction(ctx, *w.open, evidence.Stable); err != nil || !ended {
@@ -122,7 +122,7 @@ func (j *syncJob) transactionEvidence(
 		return *earlier, nil
 	}
 	if earlier == nil && !w.status.Stuck() {
-		evidence.Stability, err = j.leader.broker.Stability(ctx, j.leader.partition, w.epoch)
+		evidence.StableOffsets, err = j.leader.broker.StableOffsets(ctx, j.leader.partition, w.epoch)
 		if err != nil {
 			return evidence, err
 		}
@@ -131,8 +131,8 @@ func (j *syncJob) transactionEvidence(
 			return evidence, nil
 		}
 	}
-	evidence.Coordination = j.leader.broker.Coordination(ctx, j.leader.partition, w.open.Producer)
-	evidence.Stability, err = j.leader.broker.Stability(ctx, j.leader.partition, w.epoch)
+	evidence.CoordinatorState = j.leader.broker.CoordinatorState(ctx, j.leader.partition, w.open.Producer)
+	evidence.StableOffsets, err = j.leader.broker.StableOffsets(ctx, j.leader.partition, w.epoch)
 	if err != nil {
 		return evidence, err
 	}

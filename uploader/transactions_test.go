@@ -12,21 +12,21 @@ import (
 	"github.com/sediment-kafka/sediment/internal/status"
 )
 
-func (b *fakeBroker) Stability(context.Context, cluster.Partition, int32) (cluster.Stability, error) {
+func (b *fakeBroker) StableOffsets(context.Context, cluster.Partition, int32) (cluster.StableOffsets, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.evidence.Stability, b.down
+	return b.evidence.StableOffsets, b.down
 }
 
-func (b *fakeBroker) Coordination(context.Context, cluster.Partition, int64) cluster.Coordination {
+func (b *fakeBroker) CoordinatorState(context.Context, cluster.Partition, int64) cluster.CoordinatorState {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.evidence.Coordination
+	return b.evidence.CoordinatorState
 }
 
 // withOpenTransaction archives offsets 0 to 30, with producer 7's transaction open
 // from 10 on. It returns a leader whose log starts at 20, and that says this of it.
-func (f *fixture) withOpenTransaction(c cluster.Coordination, stable, highWatermark int64) *fakeBroker {
+func (f *fixture) withOpenTransaction(c cluster.CoordinatorState, stable, highWatermark int64) *fakeBroker {
 	f.log.Append(0, st.Records(0, 10), st.Txn(7, 10, 20))
 	f.log.Append(20, st.Records(20, 30))
 	f.log.SetHighWatermark(30)
@@ -34,8 +34,8 @@ func (f *fixture) withOpenTransaction(c cluster.Coordination, stable, highWaterm
 	broker := newFakeBroker()
 	broker.lead(f, 0, 30)
 	broker.startAt(f, 20)
-	broker.evidence.Coordination = c
-	broker.evidence.Stability = cluster.Stability{Stable: stable, LogStart: 20, HighWatermark: highWatermark}
+	broker.evidence.CoordinatorState = c
+	broker.evidence.StableOffsets = cluster.StableOffsets{Stable: stable, LogStart: 20, HighWatermark: highWatermark}
 	return broker
 }
 
@@ -72,7 +72,7 @@ func TestATransactionThatTheLeaderShowsToBeOverEndsInAnIdlePartition(t *testing.
 
 func TestATransactionEndsOnlyOnceTheArchiveCanHaveItsMarker(t *testing.T) {
 	for name, c := range map[string]struct {
-		coordination cluster.Coordination
+		coordination cluster.CoordinatorState
 		leadersEnd   int64
 		rest         []st.Piece
 		stable       int64

@@ -28,7 +28,7 @@ func archiveAndCut(t *testing.T, store string, epoch int32, end int64) {
 	partition := a.Partition(layout.Partition{Topic: "orders", TopicID: st.TopicID})
 	m, err := partition.Load(t.Context())
 	require.NoError(t, err)
-	_, err = partition.Update(t.Context(), m, func(e *manifest.Edit) error { return e.Cut(t.Context(), 5, time.Now()) })
+	_, err = partition.Update(t.Context(), m, func(e *manifest.Edit) error { return e.Truncate(t.Context(), 5, time.Now()) })
 	require.NoError(t, err)
 }
 

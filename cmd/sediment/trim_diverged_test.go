@@ -20,7 +20,7 @@ func divergedArchive(t *testing.T) string {
 	partition := a.Partition(layout.Partition{Topic: "orders", TopicID: segmenttest.TopicID})
 	m, err := partition.Load(t.Context())
 	require.NoError(t, err)
-	_, err = partition.Update(t.Context(), m, func(edit *manifest.Edit) error { return edit.Cut(t.Context(), 20, time.Now()) })
+	_, err = partition.Update(t.Context(), m, func(edit *manifest.Edit) error { return edit.Truncate(t.Context(), 20, time.Now()) })
 	require.NoError(t, err)
 	return dir
 }

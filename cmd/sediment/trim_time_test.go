@@ -114,7 +114,7 @@ func TestTrimNamesOlderRecordsInDivergedEntries(t *testing.T) {
 	partition := a.Partition(layout.Partition{Topic: "orders", TopicID: st.TopicID})
 	m, err := partition.Load(t.Context())
 	require.NoError(t, err)
-	_, err = partition.Update(t.Context(), m, func(edit *manifest.Edit) error { return edit.Cut(t.Context(), 10, time.Now()) })
+	_, err = partition.Update(t.Context(), m, func(edit *manifest.Edit) error { return edit.Truncate(t.Context(), 10, time.Now()) })
 	require.NoError(t, err)
 
 	require.Contains(t, trimOrders(t, dir, fmt.Sprint("--yes --before-time ", second(13))).ok(t),

@@ -13,7 +13,7 @@ import (
 
 // cut takes back the offsets from offset on, and puts head, if any, at the new end.
 func (f *fixture) cut(offset int64, head ...st.Batch) {
-	f.edit(func(edit *manifest.Edit) error { return edit.Cut(f.t.Context(), offset, time.Unix(2, 0)) })
+	f.edit(func(edit *manifest.Edit) error { return edit.Truncate(f.t.Context(), offset, time.Unix(2, 0)) })
 	if f.cuts++; len(head) > 0 {
 		f.add(head[0].First, st.Batches(head))
 	}

@@ -97,7 +97,7 @@ func TestPartitionWithoutAManifestIsEmpty(t *testing.T) {
 
 func TestPurgedPartitionIsUnknown(t *testing.T) {
 	f := newFixture(t)
-	f.edit(func(e *manifest.Edit) error { e.Bury(); return nil })
+	f.edit(func(e *manifest.Edit) error { e.MarkPurged(); return nil })
 	_, err := f.reader(ReaderOptions{}).Bounds(t.Context(), f.id)
 	require.ErrorIs(t, err, ErrUnknownTopic)
 }

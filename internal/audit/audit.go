@@ -19,7 +19,7 @@ import (
 // Audit is one listing of a partition, compared with its manifest.
 type Audit struct {
 	Listing
-	Place *manifest.Partition
+	Partition *manifest.Partition
 	// Manifest is the newest that was read. It is nil if the partition was never archived.
 	Manifest *manifest.Manifest
 	// These are the manifest's entries, less the damaged ones that no reader uses.
@@ -35,7 +35,7 @@ type Audit struct {
 // Partition audits a partition. If its manifest or a page is lost or damaged,
 // the error is [manifest.ErrNeedsRepair].
 func Partition(ctx context.Context, partition *manifest.Partition) (*Audit, error) {
-	a := &Audit{Place: partition}
+	a := &Audit{Partition: partition}
 	m, err := partition.Load(ctx)
 	if errors.Is(err, store.ErrNotFound) {
 		return a, partition.CheckAbsence(ctx)
@@ -68,9 +68,9 @@ func (a *Audit) Follow(ctx context.Context, m *manifest.Manifest) error {
 	if a.Manifest != nil && a.Manifest.Revision == m.Revision && a.Manifest.Generation == m.Generation {
 		return nil
 	}
-	lost, err := a.Place.Reread(ctx, m, func(m *manifest.Manifest) error { return a.read(ctx, m) })
+	lost, err := a.Partition.Reread(ctx, m, func(m *manifest.Manifest) error { return a.read(ctx, m) })
 	if lost {
-		return fmt.Errorf("%s is %w: a page is missing: %w; %w", a.Place, manifest.ErrDamaged, err, manifest.ErrNeedsRepair)
+		return fmt.Errorf("%s is %w: a page is missing: %w; %w", a.Partition, manifest.ErrDamaged, err, manifest.ErrNeedsRepair)
 	}
 	return err
 }
@@ -79,7 +79,7 @@ func (a *Audit) read(ctx context.Context, m *manifest.Manifest) error {
 	named := map[string]manifest.Object{}
 	readPages := func(pages []manifest.Page) (all []manifest.Entry, _ error) {
 		for _, page := range pages {
-			entries, err := a.Place.ReadPage(ctx, page)
+			entries, err := a.Partition.ReadPage(ctx, page)
 			if err != nil {
 				return nil, err
 			}
@@ -145,10 +145,10 @@ func (a *Audit) Check(name string) error {
 	switch state := a.state(name, want); {
 	case !isNamed:
 	case state == absent && expected:
-		return fmt.Errorf("%s is missing: %w", a.Place.Key(name), store.ErrNotFound)
+		return fmt.Errorf("%s is missing: %w", a.Partition.Key(name), store.ErrNotFound)
 	case state == wrongSize:
 		return fmt.Errorf("%s is %w: it has %d bytes instead of %d",
-			a.Place.Key(name), manifest.ErrDamaged, a.Objects[name].Size, want.Size)
+			a.Partition.Key(name), manifest.ErrDamaged, a.Objects[name].Size, want.Size)
 	}
 	return nil
 }
@@ -159,7 +159,7 @@ func (a *Audit) CheckCurrent() error {
 	for _, object := range a.Unnamed() {
 		if object.Ahead(a.Manifest) && !a.Manifest.Tombstone {
 			return fmt.Errorf("%s was put back to an older version: it has generation %d, and %s is of generation %d; %w",
-				a.Place.Key(layout.ManifestName), a.Manifest.Generation, object.Name, object.Generation,
+				a.Partition.Key(layout.ManifestName), a.Manifest.Generation, object.Name, object.Generation,
 				manifest.ErrNeedsRepair)
 		}
 	}

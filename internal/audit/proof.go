@@ -59,11 +59,11 @@ func From(truncation int64, entries []manifest.Entry) []manifest.Entry {
 
 // Prover returns a prover that goes by the audit's manifest.
 func (a *Audit) Prover() Prover {
-	return Prover{a.Place, a.Listing, a.Manifest.RemovedBelow(), a.History, a.readable}
+	return Prover{a.Partition, a.Listing, a.Manifest.RemovedBelow(), a.History, a.readable}
 }
 
-// Glance judges an object by its name and size alone. It reports false if those do not decide.
-func (p Prover) Glance(log Object) (Verdict, bool) {
+// JudgeByName judges an object by its name and size alone. It reports false if those do not decide.
+func (p Prover) JudgeByName(log Object) (Verdict, bool) {
 	if log.Size < segment.MinBatchSize {
 		return Verdict{Object: log}, true
 	}
@@ -78,7 +78,7 @@ func (p Prover) Glance(log Object) (Verdict, bool) {
 // Nothing but its content says where an object ends. The error is
 // [store.ErrNotFound] if a listed object has gone since.
 func (p Prover) Judge(ctx context.Context, log Object) (Verdict, error) {
-	if verdict, decided := p.Glance(log); decided {
+	if verdict, decided := p.JudgeByName(log); decided {
 		return verdict, nil
 	}
 	c := comparison{Prover: p, copies: map[string]*logReader{}}

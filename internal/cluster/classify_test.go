@@ -21,20 +21,20 @@ func TestClassifyTopicIDs(t *testing.T) {
 	unknown := kerr.UnknownTopicID.Code
 	for name, test := range map[string]struct {
 		answers answers
-		want    Fate
+		want    TopicExistence
 	}{
-		"all know no such id":       {answers{says(id, unknown), says(id, unknown)}, Deleted},
-		"one still knows it":        {answers{says(id, unknown), says(id, 0)}, Exists},
-		"one may not tell":          {answers{says(id, unknown), says(id, kerr.TopicAuthorizationFailed.Code)}, Exists},
-		"one leaves it out":         {answers{says(id, unknown), says(id)}, Unproven},
-		"one fails":                 {answers{says(id, unknown), says(id, kerr.UnknownServerError.Code)}, Unproven},
-		"one speaks twice":          {answers{says(id, unknown, unknown), says(id)}, Unproven},
-		"it is unknown by name":     {answers{says(id, kerr.UnknownTopicOrPartition.Code)}, Unproven},
-		"another id is unknown":     {answers{says(other, unknown)}, Unproven},
-		"there is no answer at all": {nil, Unproven},
+		"all know no such id":       {answers{says(id, unknown), says(id, unknown)}, TopicDeleted},
+		"one still knows it":        {answers{says(id, unknown), says(id, 0)}, TopicExists},
+		"one may not tell":          {answers{says(id, unknown), says(id, kerr.TopicAuthorizationFailed.Code)}, TopicExists},
+		"one leaves it out":         {answers{says(id, unknown), says(id)}, ExistenceUnknown},
+		"one fails":                 {answers{says(id, unknown), says(id, kerr.UnknownServerError.Code)}, ExistenceUnknown},
+		"one speaks twice":          {answers{says(id, unknown, unknown), says(id)}, ExistenceUnknown},
+		"it is unknown by name":     {answers{says(id, kerr.UnknownTopicOrPartition.Code)}, ExistenceUnknown},
+		"another id is unknown":     {answers{says(other, unknown)}, ExistenceUnknown},
+		"there is no answer at all": {nil, ExistenceUnknown},
 	} {
 		t.Run(name, func(t *testing.T) {
-			require.Equal(t, map[string]Fate{formatTopicID(id): test.want}, classifyTopicIDs(test.answers, []string{formatTopicID(id)}))
+			require.Equal(t, map[string]TopicExistence{formatTopicID(id): test.want}, classifyTopicIDs(test.answers, []string{formatTopicID(id)}))
 		})
 	}
 }

@@ -15,16 +15,16 @@ import (
 // ErrNoProof means that these brokers, as they are, cannot show that a topic was deleted.
 var ErrNoProof = errors.New("deleted topics cannot be recognised")
 
-// Fate is what the brokers say of a topic id.
-type Fate int
+// TopicExistence is what the brokers say of a topic id.
+type TopicExistence int
 
 const (
-	// Unproven means that the answers prove nothing either way.
-	Unproven Fate = iota
-	// Exists means that a broker knows the id, even if the caller may not describe it.
-	Exists
-	// Deleted means that every live broker has said that it knows no such id.
-	Deleted
+	// ExistenceUnknown means that the answers prove nothing either way.
+	ExistenceUnknown TopicExistence = iota
+	// TopicExists means that a broker knows the id, even if the caller may not describe it.
+	TopicExists
+	// TopicDeleted means that every live broker has said that it knows no such id.
+	TopicDeleted
 )
 
 const (
@@ -33,10 +33,10 @@ const (
 	brokersAtOnce    = 16
 )
 
-// Fates asks every live broker about topic ids. A listing would not do, since
-// it leaves out, with no error, the topics that ACLs hide. With [ErrUninformed]
+// CheckTopicIDs asks every live broker about topic ids. A listing would not do, since
+// it leaves out, with no error, the topics that ACLs hide. With [ErrMetadataIncomplete]
 // it still says which topics exist.
-func (c *Client) Fates(ctx context.Context, clusterID string, ids []string) (map[string]Fate, error) {
+func (c *Client) CheckTopicIDs(ctx context.Context, clusterID string, ids []string) (map[string]TopicExistence, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
 	defer cancel()
 	cluster, err := metadata(ctx, c.kafka, nil)
@@ -47,22 +47,22 @@ func (c *Client) Fates(ctx context.Context, clusterID string, ids []string) (map
 		return nil, err
 	}
 	// Most topics exist, and one broker's answer is enough for that.
-	fates, err := c.lookUpIDs(ctx, clusterID, cluster.Brokers[:1], ids)
+	existences, err := c.lookUpIDs(ctx, clusterID, cluster.Brokers[:1], ids)
 	var unknownIDs []string
-	for id, fate := range fates {
-		if fate == Deleted {
+	for id, existence := range existences {
+		if existence == TopicDeleted {
 			unknownIDs = append(unknownIDs, id)
 		}
 	}
 	if err != nil || len(unknownIDs) == 0 {
-		return fates, err
+		return existences, err
 	}
 	// One informed broker is enough, since all must agree.
-	if err := c.checkMetadataComplete(ctx, clusterID, cluster.Brokers[0].NodeID); errors.Is(err, ErrUninformed) {
+	if err := c.checkMetadataComplete(ctx, clusterID, cluster.Brokers[0].NodeID); errors.Is(err, ErrMetadataIncomplete) {
 		for _, id := range unknownIDs {
-			fates[id] = Unproven
+			existences[id] = ExistenceUnknown
 		}
-		return fates, err
+		return existences, err
 	} else if err != nil {
 		return nil, err
 	}
@@ -70,13 +70,13 @@ func (c *Client) Fates(ctx context.Context, clusterID string, ids []string) (map
 	if err != nil {
 		return nil, err
 	}
-	maps.Copy(fates, proved)
-	return fates, nil
+	maps.Copy(existences, proved)
+	return existences, nil
 }
 
 func (c *Client) lookUpIDs(
 	ctx context.Context, clusterID string, brokers []kmsg.MetadataResponseBroker, ids []string,
-) (map[string]Fate, error) {
+) (map[string]TopicExistence, error) {
 	answers := make([]*kmsg.MetadataResponse, len(brokers))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(brokersAtOnce)
@@ -122,7 +122,7 @@ func (c *Client) checkAuthoritative(answer *kmsg.MetadataResponse, clusterID str
 	return nil
 }
 
-func classifyTopicIDs(answers []*kmsg.MetadataResponse, ids []string) map[string]Fate {
+func classifyTopicIDs(answers []*kmsg.MetadataResponse, ids []string) map[string]TopicExistence {
 	unknownTo, known := map[string]int{}, map[string]bool{}
 	for i, answer := range answers {
 		for _, topic := range answer.Topics {
@@ -137,16 +137,16 @@ func classifyTopicIDs(answers []*kmsg.MetadataResponse, ids []string) map[string
 			}
 		}
 	}
-	fates := map[string]Fate{}
+	existences := map[string]TopicExistence{}
 	for _, id := range ids {
 		switch {
 		case known[id]:
-			fates[id] = Exists
+			existences[id] = TopicExists
 		case len(answers) > 0 && unknownTo[id] == len(answers):
-			fates[id] = Deleted
+			existences[id] = TopicDeleted
 		default:
-			fates[id] = Unproven
+			existences[id] = ExistenceUnknown
 		}
 	}
-	return fates
+	return existences
 }

@@ -15,13 +15,13 @@ import (
 
 const zeroID = "AAAAAAAAAAAAAAAAAAAAAA"
 
-type fates = map[string]cluster.Fate
+type existences = map[string]cluster.TopicExistence
 
-// waitFates waits, since each broker hears of a change in its own time.
-func (f fixture) waitFates(want fates) {
+// waitExistences waits, since each broker hears of a change in its own time.
+func (f fixture) waitExistences(want existences) {
 	f.t.Helper()
 	eventually(f.t, func(t *assert.CollectT) {
-		got, err := f.client.Fates(f.t.Context(), f.kafka.ID, slices.Collect(maps.Keys(want)))
+		got, err := f.client.CheckTopicIDs(f.t.Context(), f.kafka.ID, slices.Collect(maps.Keys(want)))
 		require.NoError(t, err)
 		require.Equal(t, want, got)
 	})
@@ -30,14 +30,14 @@ func (f fixture) waitFates(want fates) {
 func TestFates(t *testing.T) {
 	f := shared(t)
 	old := f.create(newName(), 1, nil)
-	f.waitFates(fates{old.TopicID: cluster.Exists})
+	f.waitExistences(existences{old.TopicID: cluster.TopicExists})
 
 	f.delete(old)
 	fresh := f.create(old.Topic, 1, nil)
-	f.waitFates(fates{old.TopicID: cluster.Deleted, fresh.TopicID: cluster.Exists, zeroID: cluster.Unproven, "no id": cluster.Unproven})
-	f.waitFates(fates{zeroID: cluster.Unproven})
+	f.waitExistences(existences{old.TopicID: cluster.TopicDeleted, fresh.TopicID: cluster.TopicExists, zeroID: cluster.ExistenceUnknown, "no id": cluster.ExistenceUnknown})
+	f.waitExistences(existences{zeroID: cluster.ExistenceUnknown})
 
-	got, err := f.client.Fates(t.Context(), "another-cluster-id-000", []string{old.TopicID})
+	got, err := f.client.CheckTopicIDs(t.Context(), "another-cluster-id-000", []string{old.TopicID})
 	require.ErrorIs(t, err, cluster.ErrOtherCluster)
 	require.Empty(t, got)
 }
@@ -59,7 +59,7 @@ func TestFatesOfAHiddenTopic(t *testing.T) {
 		require.Empty(c, listed, "in a listing, hidden and deleted look the same")
 	})
 
-	f.waitFates(fates{hidden.TopicID: cluster.Exists, deleted.TopicID: cluster.Deleted})
+	f.waitExistences(existences{hidden.TopicID: cluster.TopicExists, deleted.TopicID: cluster.TopicDeleted})
 	positions, err := f.client.Positions(t.Context(), f.kafka.ID, []cluster.Partition{hidden})
 	require.NoError(t, err)
 	require.Empty(t, positions)
@@ -75,11 +75,11 @@ func TestAStartingBrokerDeniesNoTopic(t *testing.T) {
 	started := make(chan error, 1)
 	go func() { started <- f.kafka.Broker(1).Start(t.Context()) }()
 	defer func() { require.NoError(t, <-started) }()
-	var fate cluster.Fate
+	var existence cluster.TopicExistence
 	eventually(t, func(c *assert.CollectT) {
-		got, _ := f.client.Fates(t.Context(), f.kafka.ID, []string{live.TopicID})
-		fate = got[live.TopicID]
-		require.NotEqual(c, cluster.Unproven, fate)
+		got, _ := f.client.CheckTopicIDs(t.Context(), f.kafka.ID, []string{live.TopicID})
+		existence = got[live.TopicID]
+		require.NotEqual(c, cluster.ExistenceUnknown, existence)
 	})
-	require.Equal(t, cluster.Exists, fate)
+	require.Equal(t, cluster.TopicExists, existence)
 }

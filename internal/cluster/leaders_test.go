@@ -55,8 +55,8 @@ func TestOneOfTwoBrokersIsDown(t *testing.T) {
 	f.produce(first, 3)
 	f.produce(second, 5)
 	f.delete(deleted)
-	proved := fates{first.TopicID: cluster.Exists, deleted.TopicID: cluster.Deleted}
-	f.waitFates(proved)
+	proved := existences{first.TopicID: cluster.TopicExists, deleted.TopicID: cluster.TopicDeleted}
+	f.waitExistences(proved)
 	extents, err := f.extents(t, first, second)
 	require.NoError(t, err)
 	require.Equal(t, map[cluster.Partition][2]int64{first: {0, 3}, second: {0, 5}}, extents)
@@ -64,7 +64,7 @@ func TestOneOfTwoBrokersIsDown(t *testing.T) {
 	f.kafka.Broker(2).Kill()
 	// The first question may go to either broker, and fail for that reason.
 	eventually(t, func(c *assert.CollectT) {
-		got, err := f.client.Fates(t.Context(), f.kafka.ID, []string{deleted.TopicID})
+		got, err := f.client.CheckTopicIDs(t.Context(), f.kafka.ID, []string{deleted.TopicID})
 		assert.Empty(t, got, "a live broker has not answered")
 		require.ErrorContains(c, err, "broker 2")
 		extents, err := f.extents(c, first, second)
@@ -80,7 +80,7 @@ func TestOneOfTwoBrokersIsDown(t *testing.T) {
 	response, err := unregister.RequestWith(t.Context(), f.kafka.Client.Broker(1))
 	require.NoError(t, err)
 	require.NoError(t, kerr.ErrorForCode(response.ErrorCode))
-	f.waitFates(proved)
+	f.waitExistences(proved)
 }
 
 // A stopped broker is not live, so in KRaft mode the others' word is enough.
@@ -89,20 +89,20 @@ func (f fixture) testOneStopped() {
 	const unknown = "bm8tc3VjaC10b3BpYy1pZA"
 	if testenv.UnderZooKeeper() {
 		eventually(f.t, func(t *assert.CollectT) {
-			got, err := f.client.Fates(f.t.Context(), f.kafka.ID, []string{unknown})
-			require.ErrorIs(t, err, cluster.ErrUninformed)
-			require.Equal(t, fates{unknown: cluster.Unproven}, got)
+			got, err := f.client.CheckTopicIDs(f.t.Context(), f.kafka.ID, []string{unknown})
+			require.ErrorIs(t, err, cluster.ErrMetadataIncomplete)
+			require.Equal(t, existences{unknown: cluster.ExistenceUnknown}, got)
 			require.ErrorContains(t, err, "broker 2, which is down")
 		})
 	} else {
-		f.waitFates(fates{unknown: cluster.Deleted})
+		f.waitExistences(existences{unknown: cluster.TopicDeleted})
 	}
 	listed, err := f.kafka.Admin.ListTopics(f.t.Context())
 	require.NoError(f.t, err)
 	require.NotEmpty(f.t, listed)
 	for name, topic := range listed {
 		id := base64.RawURLEncoding.EncodeToString(topic.ID[:])
-		f.waitFates(fates{id: cluster.Exists})
+		f.waitExistences(existences{id: cluster.TopicExists})
 		eventually(f.t, func(t *assert.CollectT) {
 			extents, err := f.extents(t, cluster.Partition{Topic: name, TopicID: id})
 			require.NoError(t, err)

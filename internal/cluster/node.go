@@ -19,17 +19,17 @@ type Node struct {
 
 	confirmations batcher[int32, listedOffset]
 	epochEnds     batcher[EpochQuery, epochResult]
-	stabilities   batcher[int32, Stability]
-	coordinations batcher[int64, Coordination]
+	stabilities   batcher[int32, StableOffsets]
+	coordinations batcher[int64, CoordinatorState]
 }
 
 // Node returns the broker that has this id in the cluster with that id.
 func (c *Client) Node(clusterID string, id int32) *Node {
 	n := &Node{client: c, clusterID: clusterID, id: id}
 	n.epochEnds.ask = n.fetchEpochEnds
-	n.stabilities.ask = n.Stabilities
-	n.coordinations.ask = func(ctx context.Context, producers map[Partition]int64) (map[Partition]Coordination, error) {
-		return c.Coordinations(ctx, producers), nil
+	n.stabilities.ask = n.ListStableOffsets
+	n.coordinations.ask = func(ctx context.Context, producers map[Partition]int64) (map[Partition]CoordinatorState, error) {
+		return c.CoordinatorStates(ctx, producers), nil
 	}
 	n.confirmations.ask = func(ctx context.Context, epochs map[Partition]int32) (map[Partition]listedOffset, error) {
 		return n.offsets(ctx, epochs, earliest, readUncommitted)

@@ -117,7 +117,7 @@ func (f fixture) testBehind() {
 	f.lead(p, 1)
 	epoch := f.lead(p, 2)
 	for asked, want := range map[int32]bool{epoch - 1: false, epoch: false, epoch + 1: true} {
-		behind, err := f.node(1).Behind(f.t.Context(), p, asked)
+		behind, err := f.node(1).AllBelowEpoch(f.t.Context(), p, asked)
 		require.NoError(f.t, err)
 		require.Equal(f.t, want, behind, "epoch %d, at %d", asked, epoch)
 	}
@@ -139,7 +139,7 @@ func (f fixture) testUncommitted() {
 	require.NoError(t, err)
 	require.EqualValues(t, 15, end)
 
-	behind, err := f.node(1).Behind(t.Context(), p, position.LeaderEpoch+100)
+	behind, err := f.node(1).AllBelowEpoch(t.Context(), p, position.LeaderEpoch+100)
 	require.ErrorContains(t, err, "broker 2", "the replica that is down may have led")
 	require.False(t, behind)
 

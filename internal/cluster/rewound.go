@@ -7,11 +7,11 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// Behind reports whether the whole cluster has p at a leader epoch below this
+// AllBelowEpoch reports whether the whole cluster has p at a leader epoch below this
 // one. One broker's answer would not do: one that is cut off goes on reporting
 // the last epoch that it heard of. So each replica is asked, and then each
 // broker that any answer names. Whoever led at that epoch cannot have forgotten it.
-func (n *Node) Behind(ctx context.Context, p Partition, epoch int32) (bool, error) {
+func (n *Node) AllBelowEpoch(ctx context.Context, p Partition, epoch int32) (bool, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*requestTimeout)
 	defer cancel()
 	return allBehind(n.id, p, epoch, func(id int32) (*kmsg.MetadataResponse, error) {

@@ -21,28 +21,28 @@ const (
 	timeoutGrace = 5 * time.Minute
 )
 
-// Stability is how far a leader's transactions have ended. Its offsets are read
+// StableOffsets is how far a leader's transactions have ended. Its offsets are read
 // in this order, so every transaction below Stable has its marker, if it ever
 // had one, below HighWatermark.
-type Stability struct {
+type StableOffsets struct {
 	// Stable is the last stable offset.
 	Stable, LogStart, HighWatermark int64
 }
 
 // Passed reports whether the leader has no transaction open that began at offset
 // first. One whose start Kafka has deleted holds the stable offset at the log start.
-func (s Stability) Passed(first int64) bool { return s.Stable > max(first, s.LogStart) }
+func (s StableOffsets) Passed(first int64) bool { return s.Stable > max(first, s.LogStart) }
 
 // AwaitsUpload reports whether a transaction that began at offset first may have
 // a marker from archiveEnd on. Only a stable offset at first rules that out: one at
 // the log start is also that of an empty log, or of another transaction.
-func (s Stability) AwaitsUpload(first, archiveEnd int64) bool {
+func (s StableOffsets) AwaitsUpload(first, archiveEnd int64) bool {
 	return s.Stable != first && archiveEnd < s.HighWatermark
 }
 
-// Stabilities asks about partitions that the node leads at these epochs, in four
+// ListStableOffsets asks about partitions that the node leads at these epochs, in four
 // requests. It leaves out those for which it gets no answer.
-func (n *Node) Stabilities(ctx context.Context, epochs map[Partition]int32) (map[Partition]Stability, error) {
+func (n *Node) ListStableOffsets(ctx context.Context, epochs map[Partition]int32) (map[Partition]StableOffsets, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	stable, err := n.offsets(ctx, epochs, latest, readCommitted)
@@ -53,26 +53,26 @@ func (n *Node) Stabilities(ctx context.Context, epochs map[Partition]int32) (map
 	if err != nil {
 		return nil, err
 	}
-	answers := map[Partition]Stability{}
+	answers := map[Partition]StableOffsets{}
 	for p, position := range positions {
 		if stable[p].err == nil && position.Err == nil {
-			answers[p] = Stability{stable[p].offset, position.LogStart, position.HighWatermark}
+			answers[p] = StableOffsets{stable[p].offset, position.LogStart, position.HighWatermark}
 		}
 	}
 	return answers, nil
 }
 
-// Stability is [Node.Stabilities] for one partition. Calls that overlap share their requests.
-func (n *Node) Stability(ctx context.Context, p Partition, epoch int32) (Stability, error) {
+// StableOffsets is [Node.ListStableOffsets] for one partition. Calls that overlap share their requests.
+func (n *Node) StableOffsets(ctx context.Context, p Partition, epoch int32) (StableOffsets, error) {
 	return n.stabilities.call(ctx, p, epoch)
 }
 
-// Coordination is what the transaction coordinators say of a producer in one partition.
-type Coordination int
+// CoordinatorState is what the transaction coordinators say of a producer in one partition.
+type CoordinatorState int
 
 const (
 	// Unanswered means that some coordinator did not say, or that ACLs may hide the transaction.
-	Unanswered Coordination = iota
+	Unanswered CoordinatorState = iota
 	// Ongoing means that a coordinator is yet to write a marker there.
 	Ongoing
 	// Overdue is Ongoing, well past the transaction's own time-out.
@@ -81,16 +81,16 @@ const (
 	Finished
 )
 
-// Coordinations takes a producer for each partition. It asks every broker, and
+// CoordinatorStates takes a producer for each partition. It asks every broker, and
 // needs Describe on all transactional ids to find any of them [Finished].
-func (c *Client) Coordinations(ctx context.Context, producers map[Partition]int64) map[Partition]Coordination {
+func (c *Client) CoordinatorStates(ctx context.Context, producers map[Partition]int64) map[Partition]CoordinatorState {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
 	defer cancel()
 	ongoing, err := c.ongoingTransactions(ctx, slices.Compact(slices.Sorted(maps.Values(producers))))
 	if err == nil {
 		err = c.checkTransactionACL(ctx)
 	}
-	answers := map[Partition]Coordination{}
+	answers := map[Partition]CoordinatorState{}
 	for p, producer := range producers {
 		if t := ongoing[producer]; t.Topics.Lookup(p.Topic, p.Index) {
 			answers[p] = ongoingOrOverdue(t, time.Now())
@@ -101,7 +101,7 @@ func (c *Client) Coordinations(ctx context.Context, producers map[Partition]int6
 	return answers
 }
 
-func ongoingOrOverdue(t kadm.DescribedTransaction, now time.Time) Coordination {
+func ongoingOrOverdue(t kadm.DescribedTransaction, now time.Time) CoordinatorState {
 	timeout := time.Duration(t.TimeoutMillis) * time.Millisecond
 	if t.StartTimestamp > 0 && now.Sub(time.UnixMilli(t.StartTimestamp)) > timeout+timeoutGrace {
 		return Overdue
@@ -109,8 +109,8 @@ func ongoingOrOverdue(t kadm.DescribedTransaction, now time.Time) Coordination {
 	return Ongoing
 }
 
-// Coordination is [Client.Coordinations] for one partition. Calls that overlap share their requests.
-func (n *Node) Coordination(ctx context.Context, p Partition, producer int64) Coordination {
+// CoordinatorState is [Client.CoordinatorStates] for one partition. Calls that overlap share their requests.
+func (n *Node) CoordinatorState(ctx context.Context, p Partition, producer int64) CoordinatorState {
 	answer, _ := n.coordinations.call(ctx, p, producer) // the only failure is to go unanswered
 	return answer
 }
@@ -151,27 +151,27 @@ func (c *Client) checkTransactionACL(ctx context.Context) error {
 	return nil
 }
 
-// Prospect is what will become of a transaction that is open at an archive's end.
-type Prospect int
+// TxnStatus is what will become of a transaction that is open at an archive's end.
+type TxnStatus int
 
 const (
 	// Pending means that its marker may still come, or is yet to be archived.
-	Pending Prospect = iota
+	Pending TxnStatus = iota
 	// Hanging means that the leader may have it open too, and it does not end as it should.
 	Hanging
-	// Doubtful means that it is old and the leader does not have it open, but only
+	// Unconfirmed means that it is old and the leader does not have it open, but only
 	// the coordinators can tell that it has ended, and they have not answered.
-	Doubtful
-	// Over means that it has ended, and the leader's log has no marker for it.
-	Over
+	Unconfirmed
+	// EndedWithoutMarker means that it has ended, and the leader's log has no marker for it.
+	EndedWithoutMarker
 )
 
 // Stuck reports whether the transaction needs an operator.
-func (p Prospect) Stuck() bool { return p == Hanging || p == Doubtful }
+func (s TxnStatus) Stuck() bool { return s == Hanging || s == Unconfirmed }
 
 // Advice says what to do about a transaction that is stuck.
-func (p Prospect) Advice() string {
-	if p == Doubtful {
+func (s TxnStatus) Advice() string {
+	if s == Unconfirmed {
 		return "Nothing proves that it has ended. Grant the agent Describe on all transactional ids, " +
 			"or delete the records up to its last one with sediment trim --before-offset."
 	}
@@ -181,26 +181,26 @@ func (p Prospect) Advice() string {
 // TransactionEvidence is what the cluster says of a transaction. The coordinators
 // must be asked first: a marker that they have written is then in the leader's answer.
 type TransactionEvidence struct {
-	Coordination
-	Stability
+	CoordinatorState
+	StableOffsets
 }
 
-// Judge is for a transaction that began at offset first, at least age ago, and
+// Status is for a transaction that began at offset first, at least age ago, and
 // that has no marker below archiveEnd.
-func (e TransactionEvidence) Judge(first, archiveEnd int64, age time.Duration) Prospect {
+func (e TransactionEvidence) Status(first, archiveEnd int64, age time.Duration) TxnStatus {
 	switch {
-	case e.Coordination == Ongoing, e.AwaitsUpload(first, archiveEnd):
+	case e.CoordinatorState == Ongoing, e.AwaitsUpload(first, archiveEnd):
 		return Pending
-	case e.Coordination == Overdue:
+	case e.CoordinatorState == Overdue:
 		return Hanging
 	// A replica that began after a transaction's records knows nothing of it, and
 	// can lead when its commit arrives. So its answer is proof only if it has them.
-	case e.Passed(first) && (first >= e.LogStart || e.Coordination == Finished):
-		return Over
-	case e.Coordination == Unanswered && age <= longestTransaction:
+	case e.Passed(first) && (first >= e.LogStart || e.CoordinatorState == Finished):
+		return EndedWithoutMarker
+	case e.CoordinatorState == Unanswered && age <= longestTransaction:
 		return Pending
 	case e.Passed(first):
-		return Doubtful
+		return Unconfirmed
 	}
 	return Hanging
 }

@@ -8,10 +8,10 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
-// ErrUninformed is the [ErrNoProof] that can pass.
-var ErrUninformed = fmt.Errorf("%w for now: under ZooKeeper a broker may not know all topics yet", ErrNoProof)
+// ErrMetadataIncomplete is the [ErrNoProof] that can pass.
+var ErrMetadataIncomplete = fmt.Errorf("%w for now: under ZooKeeper a broker may not know all topics yet", ErrNoProof)
 
-// checkMetadataComplete returns [ErrUninformed] if a broker may not yet have heard of every topic.
+// checkMetadataComplete returns [ErrMetadataIncomplete] if a broker may not yet have heard of every topic.
 //
 // In KRaft mode it serves no client until it has. Under ZooKeeper, after a start
 // of the whole cluster, the controller names itself and the brokers first, the
@@ -29,7 +29,7 @@ func (c *Client) checkMetadataComplete(ctx context.Context, clusterID string, id
 		return c.Node(clusterID, id).requestError(err)
 	}
 	if reason := whyIncomplete(view); reason != "" {
-		return fmt.Errorf("%w, and broker %d %s", ErrUninformed, id, reason)
+		return fmt.Errorf("%w, and broker %d %s", ErrMetadataIncomplete, id, reason)
 	}
 	return nil
 }

@@ -13,8 +13,8 @@ import (
 type Leader interface {
 	// EpochEnd returns the highest epoch up to asked in the leader's log, and where it ends. Both are -1 if it cannot say.
 	EpochEnd(ctx context.Context, asked int32) (EpochOffset, error)
-	// Behind reports whether every replica knows only epochs below this one.
-	Behind(ctx context.Context, epoch int32) (bool, error)
+	// AllBelowEpoch reports whether every replica knows only epochs below this one.
+	AllBelowEpoch(ctx context.Context, epoch int32) (bool, error)
 }
 
 // RewindError is evidence that the cluster has gone back to an earlier state. No election explains it.
@@ -55,7 +55,7 @@ func (p *Partition) FollowLeader(ctx context.Context, leader Leader, verified Ep
 func (p *Partition) explainHigherEpoch(ctx context.Context, leader Leader, written int32) error {
 	epoch := p.job.Fence.Epoch()
 	evidence := fmt.Sprintf("the archive has leader epoch %d, and the broker reports %d", written, epoch)
-	switch behind, err := leader.Behind(ctx, written); {
+	switch behind, err := leader.AllBelowEpoch(ctx, written); {
 	case err != nil:
 		return fmt.Errorf("%w: %s. Either this broker is cut off from its cluster, or the cluster was put back to an earlier state; "+
 			"every replica must answer to tell which: %w", manifest.ErrStale, evidence, err)
@@ -150,7 +150,7 @@ func (p *Partition) Truncate(ctx context.Context, offset int64) error {
 		if err := edit.Fence(p.job.Fence.Epoch()); err != nil {
 			return err
 		}
-		if err := edit.Cut(ctx, offset, p.engine.Now()); err != nil || head == nil {
+		if err := edit.Truncate(ctx, offset, p.engine.Now()); err != nil || head == nil {
 			return err
 		}
 		_, err := edit.Add(ctx, head.Entry, head.Transactions)

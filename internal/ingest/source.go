@@ -54,10 +54,10 @@ type OpenFile struct {
 }
 
 // Find returns the first batch that has offset, or a later one.
-func (s Segment) Find(offset int64) (segment.Place, error) {
+func (s Segment) Find(offset int64) (segment.BatchPosition, error) {
 	file, err := s.File.Open()
 	if err != nil {
-		return segment.Place{}, err
+		return segment.BatchPosition{}, err
 	}
 	defer file.Close()
 	batch, err := file.Find(offset)

@@ -106,7 +106,7 @@ func (f *fixture) addRuns(epoch int32, offsets ...int64) (entries []manifest.Ent
 }
 
 func (f *fixture) divergesFrom(offset int64) {
-	f.edit(func(edit *manifest.Edit) error { return edit.Cut(f.Context(), offset, time.Now().UTC()) })
+	f.edit(func(edit *manifest.Edit) error { return edit.Truncate(f.Context(), offset, time.Now().UTC()) })
 }
 
 func (f *fixture) logKey(e manifest.Entry) string { return f.partition.Key(logName(e)) }

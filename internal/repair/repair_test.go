@@ -313,7 +313,7 @@ func TestObjectsUnderOtherEntropyAreReported(t *testing.T) {
 func TestAPurgedTopicStaysPurged(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		f.addRuns(0, 0, 100)
-		f.edit(func(edit *manifest.Edit) error { edit.Bury(); return nil })
+		f.edit(func(edit *manifest.Edit) error { edit.MarkPurged(); return nil })
 		f.store.Remove(layout.TopicKey("c", "t", st.TopicID))
 		f.run(t.Context(), Options{})
 		require.True(t, f.manifest().Tombstone)

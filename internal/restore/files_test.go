@@ -243,7 +243,7 @@ func TestAGapThatIsNotInThePlanIsRefused(t *testing.T) {
 	current := f.archive.Partition(orders)
 	m, err := current.Load(t.Context())
 	require.NoError(t, err)
-	_, err = current.Update(t.Context(), m, func(e *manifest.Edit) error { return e.Cut(t.Context(), 0, time.Now()) })
+	_, err = current.Update(t.Context(), m, func(e *manifest.Edit) error { return e.Truncate(t.Context(), 0, time.Now()) })
 	require.NoError(t, err)
 	f.add(7, segmenttest.Records(7, 8))
 	f.refused(f.newTarget(), "has lost offsets [0, 5)")

@@ -47,7 +47,7 @@ type Deletion struct {
 
 // Brokers is the cluster, as a collector questions it. See [cluster.Client].
 type Brokers interface {
-	Fates(ctx context.Context, clusterID string, topicIDs []string) (map[string]cluster.Fate, error)
+	CheckTopicIDs(ctx context.Context, clusterID string, topicIDs []string) (map[string]cluster.TopicExistence, error)
 	Positions(ctx context.Context, clusterID string, partitions []cluster.Partition) (map[cluster.Partition]cluster.Position, error)
 }
 

@@ -144,7 +144,7 @@ func TestOneClockThatIsAheadDeletesNothingEarly(t *testing.T) {
 		t.Run(ahead, func(t *testing.T) {
 			f := newFixture(t)
 			a, deleted := f.topic("a", byAge(10*day), 11*day, 0), f.topic("b", byAge(900*day), 0)
-			f.fates[deleted.TopicID] = cluster.Deleted
+			f.existences[deleted.TopicID] = cluster.TopicDeleted
 			f.collect()
 			if f.skew = 365 * day; ahead == "store" {
 				f.skew = 0
@@ -219,7 +219,7 @@ func TestAHoldStopsEveryKindOfDeletion(t *testing.T) {
 			f := newFixture(t)
 			a, deleted := f.topic("a", byAge(day), 2*day), f.topic("b", manifest.Policy{Purge: true}, 0)
 			a.duplicate()
-			f.fates[deleted.TopicID] = cluster.Deleted
+			f.existences[deleted.TopicID] = cluster.TopicDeleted
 			hold(f, []archived{a, deleted}, true)
 			require.NotEmpty(t, f.collect().Held)
 			require.ErrorIs(t, f.Trim(t.Context(), a.record(), 0, Trim{All: true}), ErrHeld)
@@ -239,7 +239,7 @@ func TestADryRunWritesNothingAndReportsWhatTheRealOneDoes(t *testing.T) {
 	a.change(func(t *manifest.Topic) { t.SetPolicy(byAge(day), f.now) })
 	a.uploadBatches(100, 200, thousandBytes(100))
 	deleted.upload()
-	f.fates[deleted.TopicID] = cluster.Deleted
+	f.existences[deleted.TopicID] = cluster.TopicDeleted
 
 	f.DryRun = true
 	f.store.ResetCounts()

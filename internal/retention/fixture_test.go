@@ -38,18 +38,18 @@ type fixture struct {
 	now   time.Time
 	skew  time.Duration // of the keeper's own clock
 
-	mu        sync.Mutex
-	reported  []Deletion
-	fates     map[string]cluster.Fate
-	positions map[cluster.Partition]cluster.Position
-	onFates   func() error
+	mu         sync.Mutex
+	reported   []Deletion
+	existences map[string]cluster.TopicExistence
+	positions  map[cluster.Partition]cluster.Position
+	onFates    func() error
 }
 
 func newFixture(t *testing.T) *fixture {
 	t.Parallel()
 	f := &fixture{
 		T: t, store: memstoretest.New(), now: time.Date(2026, 6, 1, 0, 0, 0, 0, time.UTC),
-		fates: map[string]cluster.Fate{}, positions: map[cluster.Partition]cluster.Position{}, onFates: func() error { return nil },
+		existences: map[string]cluster.TopicExistence{}, positions: map[cluster.Partition]cluster.Position{}, onFates: func() error { return nil },
 	}
 	a, err := manifest.Claim{Cluster: "c", ClusterID: "id", EntropyBits: new(0)}.Open(t.Context(), f.store)
 	require.NoError(t, err)
@@ -67,9 +67,9 @@ func (f *fixture) wait(d time.Duration) {
 	f.store.SetNow(f.now)
 }
 
-func (f *fixture) Fates(context.Context, string, []string) (map[string]cluster.Fate, error) {
+func (f *fixture) CheckTopicIDs(context.Context, string, []string) (map[string]cluster.TopicExistence, error) {
 	err := f.onFates()
-	return f.fates, err
+	return f.existences, err
 }
 
 func (f *fixture) Positions(context.Context, string, []cluster.Partition) (map[cluster.Partition]cluster.Position, error) {
@@ -91,8 +91,8 @@ type archived struct {
 
 // topic archives an entry of 100 offsets and 1,000 bytes for each age.
 func (f *fixture) topic(name string, policy manifest.Policy, ages ...time.Duration) archived {
-	a := archived{f, f.Archive.Partition(layout.Partition{Topic: name, TopicID: fmt.Sprintf("%022d", len(f.fates)+1)})}
-	f.fates[a.TopicID] = cluster.Exists
+	a := archived{f, f.Archive.Partition(layout.Partition{Topic: name, TopicID: fmt.Sprintf("%022d", len(f.existences)+1)})}
+	f.existences[a.TopicID] = cluster.TopicExists
 	a.change(func(t *manifest.Topic) { t.Partitions, t.Policy, t.CleanupPolicy = 1, policy, "delete" })
 	_, err := a.Create(f.Context(), 0)
 	require.NoError(f, err)
@@ -163,7 +163,7 @@ func (a archived) add(change func(*manifest.Entry)) {
 }
 
 func (a archived) cut(offset int64) {
-	require.NoError(a.f, a.edit(func(e *manifest.Edit) error { return e.Cut(a.f.Context(), offset, a.f.now) }))
+	require.NoError(a.f, a.edit(func(e *manifest.Edit) error { return e.Truncate(a.f.Context(), offset, a.f.now) }))
 }
 
 // logs returns the first offsets of the .log objects that the store has.

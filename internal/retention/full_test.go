@@ -47,7 +47,7 @@ func TestAPurgeInAFullStoreBuriesAPartitionThatHasNoManifest(t *testing.T) {
 	f := newFixture(t)
 	a := f.topic("a", byAge(100*day), 0)
 	a.change(func(topic *manifest.Topic) { topic.Partitions = 2 })
-	f.fates[a.TopicID] = cluster.Deleted
+	f.existences[a.TopicID] = cluster.TopicDeleted
 	f.fill(true)
 	f.collect()
 	f.wait(8 * day)

@@ -127,11 +127,11 @@ func (j *Janitor) checkChanges(ctx context.Context) (changed bool, askAgain time
 	if len(ids) == 0 {
 		return changed, askAgain
 	}
-	answers, _ := j.collector.Brokers.Fates(ctx, j.collector.Archive.ClusterID(), ids) // a pass reports what lasts
+	answers, _ := j.collector.Brokers.CheckTopicIDs(ctx, j.collector.Archive.ClusterID(), ids) // a pass reports what lasts
 	j.mu.Lock()
 	defer j.mu.Unlock()
 	for id, since := range j.suspects {
-		deleted := answers[id] == cluster.Deleted
+		deleted := answers[id] == cluster.TopicDeleted
 		changed = changed || deleted
 		if deleted || time.Since(since) > suspectFor {
 			delete(j.suspects, id)
@@ -193,7 +193,7 @@ func (j *Janitor) noteOutcome(outcome Outcome, full bool, err error) {
 	if outcome.Braked && !j.braked {
 		log.Warn().Msg("so many topics were deleted that none is purged until you run 'sediment gc --confirm'; try it with --dry-run first")
 	}
-	i := slices.IndexFunc(outcome.Held, func(err error) bool { return errors.Is(err, cluster.ErrUninformed) })
+	i := slices.IndexFunc(outcome.Held, func(err error) bool { return errors.Is(err, cluster.ErrMetadataIncomplete) })
 	if i >= 0 && !j.unproven {
 		log.Warn().Err(outcome.Held[i]).Msg("no deleted topic is marked or purged until this passes")
 	}

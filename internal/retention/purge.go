@@ -23,17 +23,17 @@ func (c *Collector) findDeleted(ctx context.Context, topics []manifest.Topic) er
 	if len(ids) == 0 {
 		return nil
 	}
-	fates, err := c.Brokers.Fates(ctx, c.Archive.ClusterID(), ids)
+	existences, err := c.Brokers.CheckTopicIDs(ctx, c.Archive.ClusterID(), ids)
 	// An uninformed broker proves no deletion, and can still disprove one.
 	trusted := err == nil
-	if !trusted && !errors.Is(err, cluster.ErrUninformed) {
+	if !trusted && !errors.Is(err, cluster.ErrMetadataIncomplete) {
 		return err
 	}
 	for i := range topics {
 		switch topic := &topics[i]; {
-		case trusted && fates[topic.ID] == cluster.Deleted && topic.State == manifest.Live:
+		case trusted && existences[topic.ID] == cluster.TopicDeleted && topic.State == manifest.Live:
 			err = errors.Join(err, c.markDeleted(ctx, topic))
-		case fates[topic.ID] == cluster.Exists && topic.State == manifest.Deleted:
+		case existences[topic.ID] == cluster.TopicExists && topic.State == manifest.Deleted:
 			err = errors.Join(err, c.update(ctx, topic, func(t *manifest.Topic) {
 				if t.State == manifest.Deleted {
 					t.State, t.DeletedAt, t.PurgeConfirmed = manifest.Live, time.Time{}, false
@@ -76,8 +76,8 @@ func (c *Collector) purge(ctx context.Context, topic *manifest.Topic) error {
 	if *topic = current; !purgeDue(current, now) {
 		return nil
 	}
-	fates, err := c.Brokers.Fates(ctx, c.Archive.ClusterID(), []string{topic.ID})
-	if err != nil || fates[topic.ID] != cluster.Deleted {
+	existences, err := c.Brokers.CheckTopicIDs(ctx, c.Archive.ClusterID(), []string{topic.ID})
+	if err != nil || existences[topic.ID] != cluster.TopicDeleted {
 		return err
 	}
 	for index := range current.Partitions {
@@ -123,7 +123,7 @@ func (c *Collector) purgePartition(ctx context.Context, topic manifest.Topic, in
 		if err == nil && current.State != manifest.Purged && !purgeDue(current, now) {
 			err = errReprieved
 		}
-		edit.Bury()
+		edit.MarkPurged()
 		return err
 	})
 	if err != nil {

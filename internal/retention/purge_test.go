@@ -19,7 +19,7 @@ var purging = manifest.Policy{Retention: manifest.Forever, Purge: true, Grace: m
 // deleted returns a topic whose deletion has just been proved.
 func (f *fixture) deleted(name string, policy manifest.Policy) archived {
 	a := f.topic(name, policy, 0)
-	f.fates[a.TopicID] = cluster.Deleted
+	f.existences[a.TopicID] = cluster.TopicDeleted
 	f.collect()
 	require.Equal(f, manifest.Deleted, a.record().State)
 	return a
@@ -50,14 +50,14 @@ func TestAPurgeWaitsForTheGraceAndLeavesTombstones(t *testing.T) {
 func TestAPurgeNeedsBothProofs(t *testing.T) {
 	for name, spoil := range map[string]func(f *fixture, id string) error{
 		"brokers are down":  func(*fixture, string) error { return errDown },
-		"nothing is proved": func(f *fixture, id string) error { f.fates[id] = cluster.Unproven; return nil },
-		"the topic is back": func(f *fixture, id string) error { f.fates[id] = cluster.Exists; return nil },
+		"nothing is proved": func(f *fixture, id string) error { f.existences[id] = cluster.ExistenceUnknown; return nil },
+		"the topic is back": func(f *fixture, id string) error { f.existences[id] = cluster.TopicExists; return nil },
 	} {
 		for _, from := range []int{1, 2} {
 			t.Run(fmt.Sprint(name, " from question ", from), func(t *testing.T) {
 				f := newFixture(t)
 				a := f.topic("a", manifest.Policy{Purge: true}, 0)
-				f.fates[a.TopicID] = cluster.Deleted
+				f.existences[a.TopicID] = cluster.TopicDeleted
 				asked := 0
 				f.onFates = func() error {
 					if asked++; asked < from {
@@ -68,7 +68,7 @@ func TestAPurgeNeedsBothProofs(t *testing.T) {
 				_, _ = f.Collect(t.Context(), Pass{})
 				a.requireLogs(0)
 
-				f.fates[a.TopicID], f.onFates = cluster.Deleted, func() error { return nil }
+				f.existences[a.TopicID], f.onFates = cluster.TopicDeleted, func() error { return nil }
 				f.collect()
 				a.requireLogs()
 			})
@@ -79,7 +79,7 @@ func TestAPurgeNeedsBothProofs(t *testing.T) {
 func TestWithoutAGraceOnePassPurgesWhateverTheClocks(t *testing.T) {
 	f := newFixture(t)
 	a := f.topic("a", manifest.Policy{Purge: true}, 0)
-	f.fates[a.TopicID], f.skew = cluster.Deleted, time.Second
+	f.existences[a.TopicID], f.skew = cluster.TopicDeleted, time.Second
 	f.collect()
 	a.requireLogs()
 }
@@ -87,11 +87,11 @@ func TestWithoutAGraceOnePassPurgesWhateverTheClocks(t *testing.T) {
 func TestATopicThatReappearsIsLiveAgain(t *testing.T) {
 	f := newFixture(t)
 	a := f.deleted("a", purging)
-	f.fates[a.TopicID] = cluster.Exists
+	f.existences[a.TopicID] = cluster.TopicExists
 	f.collect()
 	require.Equal(t, manifest.Live, a.record().State)
 	f.wait(8 * day)
-	f.fates[a.TopicID] = cluster.Deleted
+	f.existences[a.TopicID] = cluster.TopicDeleted
 	f.collect()
 	a.requireLogs(0)
 }
@@ -131,7 +131,7 @@ func TestTheBrakeOnMassDeletion(t *testing.T) {
 			var last archived
 			for i := range c.live + c.deleted {
 				if last = f.topic(fmt.Sprint("t", i), purging, 0); i >= c.live {
-					f.fates[last.TopicID] = cluster.Deleted
+					f.existences[last.TopicID] = cluster.TopicDeleted
 				}
 			}
 			f.collect()
@@ -162,7 +162,7 @@ func TestADeletionThatDiesAtAnyRequestIsFinishedByTheNext(t *testing.T) {
 		t.Run(fmt.Sprint("after ", limit), func(t *testing.T) {
 			f := newFixture(t)
 			a, gone := f.topic("a", byAge(day), 3*day, 2*day, 0), f.topic("b", manifest.Policy{Purge: true}, 0, 0)
-			f.fates[gone.TopicID] = cluster.Deleted
+			f.existences[gone.TopicID] = cluster.TopicDeleted
 			f.store.ResetCounts()
 			f.store.Before(func(context.Context, memstoretest.Op, string) error {
 				if f.store.Count() > limit {

@@ -58,11 +58,11 @@ func TestAPartitionThatAppearsDuringAPurgeIsPurgedByTheNext(t *testing.T) {
 func TestOnlyAProofStartsTheGraceAndOnlyOnce(t *testing.T) {
 	f := newFixture(t)
 	a := f.topic("a", purging, 0)
-	f.fates[a.TopicID] = cluster.Unproven
+	f.existences[a.TopicID] = cluster.ExistenceUnknown
 	f.collect()
 	require.Equal(t, manifest.Live, a.record().State)
 
-	f.fates[a.TopicID] = cluster.Deleted
+	f.existences[a.TopicID] = cluster.TopicDeleted
 	f.duringQuestion(1, func() { a.change(func(t *manifest.Topic) { t.State = manifest.Purged }) })
 	f.collect()
 	require.Equal(t, manifest.Purged, a.record().State)
@@ -78,9 +78,9 @@ func TestAClusterThatCanProveNothingIsNoFailure(t *testing.T) {
 func TestAnUninformedClusterOnlyTakesDeletionsBack(t *testing.T) {
 	f := newFixture(t)
 	back, denied := f.deleted("back", purging), f.topic("denied", purging, 0)
-	f.fates[back.TopicID], f.fates[denied.TopicID] = cluster.Exists, cluster.Deleted
-	f.onFates = func() error { return cluster.ErrUninformed }
-	require.ErrorIs(t, f.collect().Held[0], cluster.ErrUninformed)
+	f.existences[back.TopicID], f.existences[denied.TopicID] = cluster.TopicExists, cluster.TopicDeleted
+	f.onFates = func() error { return cluster.ErrMetadataIncomplete }
+	require.ErrorIs(t, f.collect().Held[0], cluster.ErrMetadataIncomplete)
 	require.Equal(t, manifest.Live, back.record().State)
 	require.Equal(t, manifest.Live, denied.record().State)
 }
@@ -90,7 +90,7 @@ func TestAConfirmationEndsWithTheDeletionThatItWasFor(t *testing.T) {
 	a := f.deleted("a", purging)
 	f.collect(Pass{Confirm: true})
 	require.True(t, a.record().PurgeConfirmed)
-	f.fates[a.TopicID] = cluster.Exists
+	f.existences[a.TopicID] = cluster.TopicExists
 	f.collect()
 	require.False(t, a.record().PurgeConfirmed)
 }
@@ -121,7 +121,7 @@ func TestARecordThatCannotBeReadDoesNotLiftTheBrake(t *testing.T) {
 func TestARecordThatHasGoneIsNotMadeAgain(t *testing.T) {
 	f := newFixture(t)
 	a := f.topic("a", purging, 0)
-	f.fates[a.TopicID] = cluster.Deleted
+	f.existences[a.TopicID] = cluster.TopicDeleted
 	key := layout.TopicKey("c", "a", a.TopicID)
 	f.duringQuestion(1, func() { f.store.Remove(key) })
 	_, err := f.Collect(t.Context(), Pass{})
@@ -191,7 +191,7 @@ func TestATrimSetsTheFloorBelowTheStartAndNeverPastTheEnd(t *testing.T) {
 		require.NoError(t, f.Trim(t.Context(), a.record(), 0, Trim{BeforeOffset: c.before}))
 		require.Equal(t, c.floor, a.manifest().Floor)
 	}
-	require.NoError(t, a.edit(func(e *manifest.Edit) error { e.Bury(); return nil }))
+	require.NoError(t, a.edit(func(e *manifest.Edit) error { e.MarkPurged(); return nil }))
 	require.NoError(t, f.Trim(t.Context(), a.record(), 0, Trim{All: true}))
 }
 

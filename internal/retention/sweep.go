@@ -123,7 +123,7 @@ func (c *Collector) voidUploads(ctx context.Context, a *audit.Audit, uploads []l
 		if !slices.ContainsFunc(append(unnamed(a), uploads...), inFlight) {
 			return nil
 		}
-		raised, err := c.raise(ctx, a.Place, m)
+		raised, err := c.raise(ctx, a.Partition, m)
 		if err == nil {
 			err = a.Follow(ctx, raised)
 		}
@@ -178,7 +178,7 @@ func unprovenLogs(a *audit.Audit, before *manifest.Manifest) (kept []Kept) {
 		if !l.IsLog() || a.Manifest.Tombstone {
 			continue
 		}
-		if verdict, _ := a.Prover().Glance(l.Object); verdict.Worth == audit.Needed {
+		if verdict, _ := a.Prover().JudgeByName(l.Object); verdict.Worth == audit.Needed {
 			kept = append(kept, Kept{verdict, l.key, l.Generation == before.Generation})
 		}
 	}
@@ -187,7 +187,7 @@ func unprovenLogs(a *audit.Audit, before *manifest.Manifest) (kept []Kept) {
 
 func unnamed(a *audit.Audit) (found []leftover) {
 	for _, object := range a.Unnamed() {
-		found = append(found, leftover{Object: object, key: a.Place.Key(object.Name)})
+		found = append(found, leftover{Object: object, key: a.Partition.Key(object.Name)})
 	}
 	return found
 }

@@ -112,7 +112,7 @@ func TestOnlyTheRightKeysGo(t *testing.T) {
 			want = append(want, key)
 		}
 	}
-	f.fates[a.TopicID] = cluster.Deleted
+	f.existences[a.TopicID] = cluster.TopicDeleted
 	f.collect()
 	require.Equal(t, want, f.store.Keys(""))
 	require.Equal(t, manifest.Purged, a.record().State)

@@ -7,8 +7,8 @@ import (
 	"sort"
 )
 
-// Place is where a search of a file ended.
-type Place struct {
+// BatchPosition is where a search of a file ended.
+type BatchPosition struct {
 	// Position is the byte at which the batch starts, or the file's size.
 	Position int64
 	// First and End are the batch's offsets. At the end of the file both are
@@ -20,16 +20,16 @@ type Place struct {
 
 // Find returns the first batch that has offset, or a later one. It checks
 // headers, and no checksums.
-func (f File) Find(offset int64) (Place, error) {
+func (f File) Find(offset int64) (BatchPosition, error) {
 	c, err := f.seek(offset)
 	if err != nil || c.atEnd() {
-		return Place{c.position, c.offset, c.offset, c.epoch}, err
+		return BatchPosition{c.position, c.offset, c.offset, c.epoch}, err
 	}
 	var b batch
 	if err := c.peek(&b, nil); err != nil {
-		return Place{c.position, c.offset, c.offset, c.epoch}, err
+		return BatchPosition{c.position, c.offset, c.offset, c.epoch}, err
 	}
-	return Place{c.position, b.first, b.end, b.epoch}, nil
+	return BatchPosition{c.position, b.first, b.end, b.epoch}, nil
 }
 
 // EstimateSize returns the bytes of the batches from offset first up to end.

@@ -17,7 +17,7 @@ func TestFind(t *testing.T) {
 	t.Parallel()
 	first := st.Records(10, 20).InEpoch(1)
 	f, second := fileOf(5, first, st.Records(30, 40).InEpoch(3)), int64(len(first.Bytes()))
-	for offset, want := range map[int64]segment.Place{
+	for offset, want := range map[int64]segment.BatchPosition{
 		0:         {Position: 0, First: 10, End: 20, Epoch: 1},
 		19:        {Position: 0, First: 10, End: 20, Epoch: 1},
 		20:        {Position: second, First: 30, End: 40, Epoch: 3},
@@ -29,7 +29,7 @@ func TestFind(t *testing.T) {
 	}
 	got, err := fileOf(5, first, st.Raw(make([]byte, 99))).Find(unbounded)
 	requireDamage(t, err, int(second), 20, "zeros")
-	require.Equal(t, segment.Place{Position: second, First: 20, End: 20, Epoch: 1}, got)
+	require.Equal(t, segment.BatchPosition{Position: second, First: 20, End: 20, Epoch: 1}, got)
 }
 
 func indexEntry(relative, position int) []byte {

@@ -40,9 +40,9 @@ func (e *evaluation) elect(reply *cluster.EpochEndOffset) {
 }
 
 // open leaves a transaction open in the archive from offset 9000.
-func (e *evaluation) open(age time.Duration, coordination cluster.Coordination, leadersStable int64) {
+func (e *evaluation) open(age time.Duration, coordination cluster.CoordinatorState, leadersStable int64) {
 	e.archived.open = &manifest.OpenTransaction{Producer: 7, First: 9000, Since: noon.Add(-age)}
-	e.coordination, e.stability = coordination, &cluster.Stability{Stable: leadersStable, LogStart: 5000, HighWatermark: 10_000}
+	e.coordination, e.stability = coordination, &cluster.StableOffsets{Stable: leadersStable, LogStart: 5000, HighWatermark: 10_000}
 }
 
 func compactedFor(kept time.Duration) cluster.Retention {
@@ -113,7 +113,7 @@ func TestTheAdviceOnATransactionFitsTheEvidence(t *testing.T) {
 	e.open(time.Hour, cluster.Unanswered, 9000)
 	require.Contains(t, e.verdict().Reason, "find-hanging first")
 
-	e.archived.End, e.stability = 10_000, &cluster.Stability{Stable: 10_000, LogStart: 9500, HighWatermark: 10_000}
+	e.archived.End, e.stability = 10_000, &cluster.StableOffsets{Stable: 10_000, LogStart: 9500, HighWatermark: 10_000}
 	require.Equal(t, Hanging, e.verdict().State)
 	require.Regexp(t, "Describe on all transactional ids.*sediment trim", e.verdict().Reason)
 }

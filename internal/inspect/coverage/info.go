@@ -28,8 +28,8 @@ type partitionInfo struct {
 	// the first record past the archive's end. It is zero if that is unknown.
 	oldest time.Time
 	// coordination and stability are asked for, in that order, if the archive has an open transaction.
-	coordination cluster.Coordination
-	stability    *cluster.Stability
+	coordination cluster.CoordinatorState
+	stability    *cluster.StableOffsets
 }
 
 // archiveSummary is what matters of a manifest. A large cluster's would not all fit in memory.

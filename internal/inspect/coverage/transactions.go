@@ -24,7 +24,7 @@ func (c *collector) queryCoordinators(ctx context.Context) error {
 	if len(producers) == 0 {
 		return nil
 	}
-	answers := c.Brokers.Coordinations(ctx, producers)
+	answers := c.Brokers.CoordinatorStates(ctx, producers)
 	for _, f := range c.partitions {
 		f.coordination = answers[f.Partition]
 	}
@@ -41,7 +41,7 @@ func fetchStableOffsets(ctx context.Context, node *cluster.Node, led []*partitio
 	if len(epochs) == 0 {
 		return nil
 	}
-	answers, err := node.Stabilities(ctx, epochs)
+	answers, err := node.ListStableOffsets(ctx, epochs)
 	for _, f := range led {
 		if answer, ok := answers[f.Partition]; ok {
 			f.stability = &answer
@@ -59,15 +59,15 @@ func (e evaluation) checkTransaction() finding {
 	case e.stability == nil:
 		return finding{Unknown, fmt.Sprintf("Broker %d did not say whether a transaction has ended; try again.", e.leader)}
 	}
-	evidence := cluster.TransactionEvidence{Coordination: e.coordination, Stability: *e.stability}
-	outlook := evidence.Judge(a.open.First, a.End, e.now.Sub(a.open.Since))
+	evidence := cluster.TransactionEvidence{CoordinatorState: e.coordination, StableOffsets: *e.stability}
+	outlook := evidence.Status(a.open.First, a.End, e.now.Sub(a.open.Since))
 	// Records have been archived that were written when its marker was long due.
 	due := a.open.Since.Add(markerOverdue)
 	overdue := a.uploaded.After(due) && time.UnixMilli(a.newest).After(due)
 	switch {
 	case outlook.Stuck():
 		return finding{Hanging, "A transaction does not end, and read_committed readers stop at it. " + outlook.Advice()}
-	case outlook == cluster.Over:
+	case outlook == cluster.EndedWithoutMarker:
 		return finding{Hanging, fmt.Sprintf("The archive has a transaction open that the leader does not, and read_committed "+
 			"readers stop at it. If the agent of broker %d does not end it, upgrade that agent, "+
 			"and grant it Describe on all transactional ids.", e.leader)}
