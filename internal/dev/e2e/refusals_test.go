@@ -72,7 +72,12 @@ func TestWrongEndpoint(t *testing.T) {
 			r := newRig(t, bucket(t))
 			proxy := r.proxy()
 			proxy.Inject(testenv.Rule{Fault: testenv.Outage})
-			r.requireRefused(r.writers(), 1, "connection to 127.0.0.1:", "check the endpoint")
+			writers := r.writers()
+			r.requireRefused(writers[1:], 1, "connection to 127.0.0.1:", "check the endpoint")
+			// An agent cannot tell this from an outage, through which it must hold segments.
+			waiting := &agent{process: start(t, writers[0])}
+			waiting.waitLog("check the endpoint")
+			waiting.stop()
 
 			proxy.Heal()
 			proxy.Inject(testenv.Rule{Fault: testenv.Answer(http.StatusNotFound, "<html>some web server</html>")})
