@@ -26,6 +26,8 @@ func TestFailover(t *testing.T) {
 	run("a partition moves between directories", testMoveBetweenDirectories)
 	run("another replica fills a gap", testGapFilledFromAnotherReplica)
 	run("another replica repairs damage", testDamageRepairedFromAnotherReplica)
+	run("the former leader fills a gap from its active segment", testFormerLeaderFillsGapFromActiveSegment)
+	run("the former leader releases archived segments", testFormerLeaderReleasesArchivedSegments)
 	run("an unclean election", testUncleanElection)
 	run("the cluster is put back from a snapshot", testRewoundCluster)
 	run("a log directory fails", testFailedLogDirectory)

@@ -30,6 +30,14 @@ var servedAddress = regexp.MustCompile(`"address":"([^"]+)".*serving /healthz`)
 
 func startAgent(t *testing.T, cmd *exec.Cmd) *agent {
 	t.Helper()
+	a := startUnreadyAgent(t, cmd)
+	a.waitStatus("/readyz", http.StatusOK)
+	return a
+}
+
+// startUnreadyAgent returns once the agent serves HTTP.
+func startUnreadyAgent(t *testing.T, cmd *exec.Cmd) *agent {
+	t.Helper()
 	a := &agent{process: start(t, cmd)}
 	t.Cleanup(func() {
 		if t.Failed() {
@@ -38,7 +46,6 @@ func startAgent(t *testing.T, cmd *exec.Cmd) *agent {
 	})
 	a.waitLog("serving /healthz")
 	a.address = servedAddress.FindStringSubmatch(a.stderr.String())[1]
-	a.waitStatus("/readyz", http.StatusOK)
 	return a
 }
 
@@ -73,6 +80,12 @@ func (a *agent) waitStatus(path string, want int) (body string) {
 		return status == want
 	})
 	return body
+}
+
+func (a *agent) requireStatus(path string, want int) {
+	a.t.Helper()
+	status, body := a.get(path)
+	require.Equal(a.t, want, status, "%s says: %s", path, body)
 }
 
 func (a *agent) get(path string) (status int, body string) {
