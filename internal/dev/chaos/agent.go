@@ -1,10 +1,11 @@
 package chaos
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net/http"
 	"os"
 	"regexp"
 
@@ -17,6 +18,7 @@ max_upload_interval: 3s
 rescan_interval: 2s
 retention_interval: 2s
 sweep_interval: 15s
+retry_start: true
 http: 127.0.0.1:0
 log_level: debug
 log_format: json
@@ -34,27 +36,60 @@ type agent struct {
 	configPath, stateDir, logPath string
 
 	process *testenv.Child
+	// logStart is where the running process's lines begin in the log.
+	logStart int
 }
 
 func (a *agent) String() string { return fmt.Sprint("agent ", a.broker.ID) }
 
-// start returns once the agent is at work. An agent exits if it cannot open the
-// store, so this starts it again as a service manager would.
+// start returns once the agent is at work.
 func (a *agent) start(ctx context.Context) error {
-	const started = `"agent started"`
-	before := bytes.Count(a.log(), []byte(started))
-	a.process = nil
-	return waitUntil(ctx, a.String()+" has started", func(context.Context) (err error) {
-		if bytes.Count(a.log(), []byte(started)) > before {
-			return nil
-		}
-		if a.process == nil || a.process.Ended() != nil {
-			cmd := a.commands.command(context.WithoutCancel(ctx), "run",
-				"--config", a.configPath, "--broker-config", a.broker.ConfigPath, "--state-dir", a.stateDir)
-			a.process, err = testenv.StartChild(cmd, a.logPath)
-		}
-		return errors.Join(err, fmt.Errorf("see %s", a.logPath))
-	})
+	if err := a.launch(ctx); err != nil {
+		return err
+	}
+	return a.waitAnswer(ctx, "/readyz", http.StatusOK, "")
+}
+
+func (a *agent) launch(ctx context.Context) (err error) {
+	cmd := a.commands.command(context.WithoutCancel(ctx), "run",
+		"--config", a.configPath, "--broker-config", a.broker.ConfigPath, "--state-dir", a.stateDir)
+	a.logStart = len(a.log())
+	a.process, err = testenv.StartChild(cmd, a.logPath)
+	return err
+}
+
+// waitAnswer waits until a route has a status, and a body that matches a pattern.
+func (a *agent) waitAnswer(ctx context.Context, route string, status int, pattern string) error {
+	want := regexp.MustCompile(pattern)
+	return waitUntil(ctx, fmt.Sprintf("%s answers %s with %d %s", a, route, status, pattern),
+		func(ctx context.Context) error {
+			got, body, err := a.get(ctx, route)
+			if err == nil && (got != status || !want.Match(body)) {
+				err = fmt.Errorf("it says %d %.500s", got, body)
+			}
+			return errors.Join(err, a.alive())
+		})
+}
+
+var servedAddress = regexp.MustCompile(`"address":"([^"]+)".*serving /healthz`)
+
+func (a *agent) get(ctx context.Context, route string) (status int, body []byte, _ error) {
+	served := servedAddress.FindAllSubmatch(a.log()[a.logStart:], -1)
+	if served == nil {
+		return 0, nil, fmt.Errorf("%s has no address for HTTP", a.logPath)
+	}
+	address := string(served[len(served)-1][1])
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+address+route, http.NoBody)
+	if err != nil {
+		return 0, nil, err
+	}
+	response, err := http.DefaultClient.Do(request)
+	if err != nil {
+		return 0, nil, err
+	}
+	defer response.Body.Close()
+	body, err = io.ReadAll(response.Body)
+	return response.StatusCode, body, err
 }
 
 func (a *agent) log() []byte {

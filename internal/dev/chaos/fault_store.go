@@ -98,19 +98,58 @@ func (s *scenario) injectAll(fault testenv.Fault, match func(testenv.Request) bo
 // outlastRetention keeps the store down until Kafka has deleted records that only
 // the agents' held files still have. Sometimes their leadership then moves too.
 func (s *scenario) outlastRetention(ctx context.Context, rng random) error {
+	return s.longOutage(ctx, rng, func() error { return nil })
+}
+
+// restartInOutage leaves those records to an agent that has never reached the store.
+func (s *scenario) restartInOutage(ctx context.Context, rng random) error {
+	now, err := s.placement(ctx)
+	if err != nil {
+		return err
+	}
+	a := s.agents[now[pick(rng, partitionsOf(s.topics.plain))][0]-1]
+	err = s.longOutage(ctx, rng, func() error {
+		s.logf("restart %s", a)
+		if err := a.alive(); err != nil {
+			return err
+		}
+		a.kill()
+		if err := a.launch(ctx); err != nil {
+			return err
+		}
+		// Until it holds segments, the window keeps Kafka from deleting any that the archive lacks.
+		return errors.Join(
+			a.waitAnswer(ctx, "/metrics", http.StatusOK, `\nsediment_held_files [1-9]`),
+			a.waitAnswer(ctx, "/livez", http.StatusOK, ""),
+			a.waitAnswer(ctx, "/healthz", http.StatusServiceUnavailable, ""))
+	})
+	if err != nil {
+		return err
+	}
+	s.logf("exercised: %s started in an outage, and has archived what Kafka deleted meanwhile", a)
+	return a.waitAnswer(ctx, "/readyz", http.StatusOK, "")
+}
+
+func (s *scenario) longOutage(ctx context.Context, rng random, atStart func() error) error {
 	all := s.topics.partitions()
 	if err := s.monitor.waitCovered(ctx, s.load.acknowledged(all)); err != nil {
 		return err
 	}
 	s.logf("take the store down for longer than local retention")
 	_, heal := s.injectAll(testenv.Outage, func(testenv.Request) bool { return true })
-	err := s.produceUntilDeleted(ctx)
-	if err == nil && rng.coinFlip() {
-		err = s.moveLeaders(ctx, rng)
-	}
-	if heal(); err != nil {
+	defer heal()
+	if err := atStart(); err != nil {
 		return err
 	}
+	if err := s.produceUntilDeleted(ctx); err != nil {
+		return err
+	}
+	if rng.coinFlip() {
+		if err := s.moveLeaders(ctx, rng); err != nil {
+			return err
+		}
+	}
+	heal()
 	// Held files go with their process, so no other fault may come before this.
 	return s.monitor.waitCovered(ctx, s.load.acknowledged(all))
 }

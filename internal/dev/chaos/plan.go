@@ -40,6 +40,8 @@ var slowKinds = []*faultKind{
 	{"kill a broker", usesBrokers, (*scenario).killBroker},
 	{"outlast local retention", usesStore | usesAgents | usesBrokers, (*scenario).outlastRetention},
 	{"elect an unclean leader", usesBrokers, (*scenario).electUncleanLeader},
+	{"hang a log directory", usesAgents | usesBrokers, (*scenario).hangDirectory},
+	{"restart an agent in an outage", usesStore | usesAgents | usesBrokers, (*scenario).restartInOutage},
 }
 
 // fault is a kind, and the seed of its choices.
