@@ -103,21 +103,27 @@ func (p *Part) Release() {
 }
 
 // Open returns a reader of its own, which reads the part from its start and at its pace.
-func (p *Part) Open() io.ReadSeeker { return &reader{io.NewSectionReader(p, 0, p.size), p} }
+func (p *Part) Open() io.ReadSeeker {
+	return &reader{ReadSeeker: io.NewSectionReader(p, 0, p.size), part: p}
+}
 
 type reader struct {
 	io.ReadSeeker
 	part *Part
+	// allowed is what the pace has granted and no read has used. Asking for
+	// each small read would let streams race for a quota, in place of queueing.
+	allowed int
 }
 
-func (r *reader) Read(p []byte) (int, error) {
+func (r *reader) Read(p []byte) (n int, err error) {
 	at, _ := r.Seek(0, io.SeekCurrent) // It cannot fail.
-	if want := min(int64(len(p)), r.part.size-at); want > 0 {
-		allowed, err := r.part.pace(int(want))
+	if r.allowed == 0 && at < r.part.size {
+		r.allowed, err = r.part.pace(int(min(chunkSize, r.part.size-at)))
 		if err != nil {
 			return 0, err
 		}
-		p = p[:allowed]
 	}
-	return r.ReadSeeker.Read(p)
+	n, err = r.ReadSeeker.Read(p[:min(len(p), r.allowed)])
+	r.allowed -= n
+	return n, err
 }

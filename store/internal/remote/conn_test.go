@@ -5,9 +5,12 @@ import (
 	"crypto/x509"
 	"io"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"net/http/httptest"
 	"testing"
+	"testing/iotest"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -38,4 +41,31 @@ func TestABodyArrivesWholeWhateverItsSize(t *testing.T) {
 			require.True(t, bytes.Equal(data, got), "%d bytes to %s", size, url)
 		}
 	}
+}
+
+// writeRecorder is a socket that notes the size of each write.
+type writeRecorder struct {
+	net.Conn
+	sizes []int
+}
+
+func (w *writeRecorder) Write(p []byte) (int, error) {
+	w.sizes = append(w.sizes, len(p))
+	return len(p), nil
+}
+
+func TestAFastBodyGoesInLargeWritesAndASlowOneIsNotHeldBack(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		writes := func(body io.Reader) []int {
+			raw := &writeRecorder{}
+			socket := &bufferedConn{Conn: raw}
+			_, err := (&bulkConn{Conn: socket, socket: socket}).ReadFrom(body)
+			require.NoError(t, err)
+			return raw.sizes
+		}
+		fast := iotest.HalfReader(bytes.NewReader(make([]byte, 2*writeSize+1)))
+		require.Equal(t, []int{writeSize, writeSize, 1}, writes(fast))
+		limited := slow{new(http.Request), 2 * flushAfter, bytes.NewReader(make([]byte, 3))}
+		require.Equal(t, []int{1, 1, 1}, writes(limited))
+	})
 }
