@@ -55,8 +55,15 @@ type Indexes map[string][]byte
 // Put stores the objects, all at once.
 func (x Indexes) Put(ctx context.Context, partition *manifest.Partition) error {
 	uploads, ctx := errgroup.WithContext(ctx)
+	left := len(x)
 	for name, data := range x {
-		uploads.Go(func() error { return panics.Recover(func() error { return partition.PutObject(ctx, name, data) }) })
+		put := func() error { return panics.Recover(func() error { return partition.PutObject(ctx, name, data) }) }
+		left--
+		if left == 0 { // The last needs no new goroutine, whose stack would have to grow to a request's depth.
+			err := put()
+			put = func() error { return err }
+		}
+		uploads.Go(put)
 	}
 	return uploads.Wait()
 }
