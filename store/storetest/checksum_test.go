@@ -19,7 +19,16 @@ func TestBytesThatChangeInTransitAreNeverStored(t *testing.T) {
 		_, err := r.store.PutIf(r.Context(), "conditional", random(small), store.Absent)
 		require.Error(r, err)
 		r.Heal()
-		r.Inject(testenv.Rule{Match: carriesLastPart, Fault: testenv.Corrupt})
+		// The first part must be answered first, or it could land after the upload's clean-up.
+		answered := make(chan struct{})
+		r.Inject(testenv.Rule{Times: 1, Match: carriesFullPart, Fault: func(e *testenv.Exchange) {
+			defer close(answered)
+			e.Pass()
+		}})
+		r.Inject(testenv.Rule{Match: carriesLastPart, Fault: func(e *testenv.Exchange) {
+			<-answered
+			testenv.Corrupt(e)
+		}})
 		require.Error(r, r.put("large", random(large)))
 		r.requireEmpty()
 	})
