@@ -50,7 +50,7 @@ across Kafka and the archive. Each broker gets a port after that of --listen.`,
 			return usageError{err}
 		}
 		o.Log = newLogger(cmd.ErrOrStderr(), settings)
-		err = runServer(cmd.Context(), settings, reloads, o)
+		err = runServer(o.Log.WithContext(cmd.Context()), settings, reloads, o)
 		if cmd.Context().Err() != nil && errors.Is(err, context.Canceled) {
 			return nil // told to stop while it was starting
 		}

@@ -49,7 +49,12 @@ func load(binding *config.Binding) (*config.Settings, error) {
 }
 
 func openForWriting(ctx context.Context, s *config.Settings) (store.Store, error) {
-	return storeurl.Open(ctx, s.Store, storeurl.Options{Write: true, CreateBucket: s.CreateBucket, MaxMemory: s.MaxMemory})
+	return openStore(ctx, s, storeurl.Options{Write: true, CreateBucket: s.CreateBucket, MaxMemory: s.MaxMemory})
+}
+
+// openStore gives the store a logger, for the faults of its credentials file.
+func openStore(ctx context.Context, s *config.Settings, o storeurl.Options) (store.Store, error) {
+	return storeurl.Open(newLogger(os.Stderr, s).WithContext(ctx), s.Store, o)
 }
 
 func uploaderOptions(s *config.Settings, target store.Store, log zerolog.Logger) uploader.Options {
@@ -78,7 +83,7 @@ func isTerminal(w io.Writer) bool {
 }
 
 func openArchive(ctx context.Context, settings *config.Settings) (*manifest.Archive, error) {
-	source, err := storeurl.Open(ctx, settings.Store, storeurl.Options{})
+	source, err := openStore(ctx, settings, storeurl.Options{})
 	if err != nil {
 		return nil, err
 	}
