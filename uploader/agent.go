@@ -158,15 +158,15 @@ func (a *Agent) run(ctx context.Context, brokers brokers) error {
 	a.brokers, a.clusterID, a.topics.describe = brokers, clusterID, brokers.Topic
 
 	polling, stopPolling := context.WithCancel(context.WithoutCancel(ctx))
-	uploading, stopUploading := context.WithCancel(context.WithoutCancel(ctx))
+	jobsCtx, stopJobs := context.WithCancel(context.WithoutCancel(ctx))
 	var workers, background sync.WaitGroup
 	polled := make(chan struct{})
-	workers.Go(func() { a.runWorkers(polling, uploading, polled) })
-	background.Go(func() { a.enforceHeldLimits(uploading) })
+	workers.Go(func() { a.runWorkers(polling, jobsCtx, polled) })
+	background.Go(func() { a.enforceHeldLimits(jobsCtx) })
 
 	conn, err := a.connect(ctx, claim)
 	if conn != nil {
-		background.Go(func() { a.saveCheckpoints(uploading, conn.engine.Archive.ID()) })
+		background.Go(func() { a.saveCheckpoints(jobsCtx, conn.engine.Archive.ID()) })
 		background.Go(func() { a.janitor.Run(ctx, conn.collector) })
 		select {
 		case <-ctx.Done():
@@ -184,9 +184,9 @@ func (a *Agent) run(ctx context.Context, brokers brokers) error {
 	a.ready.Store(false)
 	a.stopping.Store(true)
 	stopPolling()
-	defer time.AfterFunc(stopGrace, stopUploading).Stop()
+	defer time.AfterFunc(stopGrace, stopJobs).Stop()
 	workers.Wait()
-	stopUploading()
+	stopJobs()
 	background.Wait()
 	return err
 }

@@ -45,7 +45,7 @@ func (d *dirWorkers) rescanAll() {
 
 // runWorkers keeps a worker running for each log directory until polling ends, and
 // waits for them. It closes polled once the first ones have polled their partitions.
-func (a *Agent) runWorkers(polling, uploading context.Context, polled chan<- struct{}) {
+func (a *Agent) runWorkers(polling, jobsCtx context.Context, polled chan<- struct{}) {
 	var running sync.WaitGroup
 	defer running.Wait()
 	workers, last := map[string]*dirWorker{}, logdir.Search{}
@@ -58,7 +58,7 @@ func (a *Agent) runWorkers(polling, uploading context.Context, polled chan<- str
 				w := newDirWorker(a, path, stop)
 				workers[path] = w
 				a.workers.set(workers)
-				running.Go(func() { w.run(ctx, uploading) })
+				running.Go(func() { w.run(ctx, jobsCtx) })
 			}
 		})
 		for path, w := range workers {

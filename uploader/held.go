@@ -78,12 +78,12 @@ func (w *dirWorker) closeIfBrokerLeft(p *partition, now time.Time) bool {
 	if l.listed {
 		w.list(p)
 	}
-	if p.atRisk() {
+	if p.holdsDeleted() {
 		if a.options.names(w.path) || now.Sub(lastSign) < rescuePeriods*a.options.leaveAfter {
 			return false
 		}
 		a.metrics.evictions.Inc()
-		a.options.Log.Error().Stringer("partition", p.replica.ID).Int64("first", l.sync.done).
+		a.options.Log.Error().Stringer("partition", p.replica.ID).Int64("first", l.sync.doneOffset).
 			Msg("let go of deleted segments, so that the volume of a broker that has left can be unmounted; the archive may lack them")
 	}
 	if p.job != nil {

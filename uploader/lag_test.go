@@ -65,7 +65,7 @@ func TestTheLagFollowsTheOldestUnarchivedSegment(t *testing.T) {
 	segments := f.segments()
 	size := func(first, end int64) int64 { return int64(len(st.Run(first, end, 10).Bytes())) }
 	at := func(done int64) lag {
-		leader := &leaderState{position: cluster.Position{HighWatermark: 300}, sync: syncState{done: done}, tail: activeTail{since: now.Add(-5 * time.Minute)}}
+		leader := &leaderState{position: cluster.Position{HighWatermark: 300}, sync: syncState{doneOffset: done}, tail: activeTail{since: now.Add(-5 * time.Minute)}}
 		leader.updateLag(segments, kafkaRetention{time.Hour, -1, -1}, now)
 		return leader.lag
 	}
@@ -118,7 +118,7 @@ func TestTheMarginOfACompactedTopicCountsDeleteRetention(t *testing.T) {
 	} {
 		topic := &cluster.Topic{CleanupPolicy: c.policy, RetentionMs: 3_000_000, RetentionBytes: -1, DeleteRetention: time.Hour}
 		leader := &leaderState{position: cluster.Position{HighWatermark: 200}}
-		leader.sync.done, leader.archive.firstUpload = c.done, c.firstUpload
+		leader.sync.doneOffset, leader.archive.firstUpload = c.done, c.firstUpload
 		leader.updateLag(f.segments(), kafkaRetentionOf(topic), now)
 		require.InDelta(t, c.margin.Seconds(), leader.lag.marginSeconds(now), 0, name)
 		require.Equal(t, c.done > 100, leader.lag.cleaner.uncleaned.At.Equal(now), name)

@@ -55,19 +55,19 @@ type leaderState struct {
 type syncState struct {
 	// known means that the manifest was read as leader of this epoch.
 	known bool
-	// done is the offset below which nothing is left to do.
-	done   int64
-	stable int64
-	// seen is the manifest that done rests on.
+	// doneOffset is the offset below which nothing is left to do.
+	doneOffset int64
+	stable     int64
+	// seen is the manifest that doneOffset rests on.
 	seen manifestSummary
-	// savedEnd is done as the checkpoint had it, until the manifest has been read.
+	// savedEnd is doneOffset as the checkpoint had it, until the manifest has been read.
 	// It never says that anything is archived.
 	savedEnd int64
 	// verified is the end of the archive when it was last known to be a prefix of the leader's log.
 	verified ingest.EpochOffset
 	// rewoundSince is since when the cluster has been seen to be behind the archive.
 	rewoundSince time.Time
-	// damagedSince is since when damage has stopped the partition at done.
+	// damagedSince is since when damage has stopped the partition at doneOffset.
 	damagedSince time.Time
 	// tailUploaded is when the active segment's tail was last archived.
 	tailUploaded time.Time
@@ -103,7 +103,7 @@ func (l *leaderState) restore(saved state.Progress) {
 
 func (l *leaderState) progress() state.Progress {
 	return state.Progress{
-		LeaderEpoch: l.position.LeaderEpoch, End: l.sync.done, StableOffset: l.sync.stable, Waiting: l.tail.since.UTC(),
+		LeaderEpoch: l.position.LeaderEpoch, End: l.sync.doneOffset, StableOffset: l.sync.stable, Waiting: l.tail.since.UTC(),
 		Revision: l.sync.seen.revision, Start: l.archive.start, Whole: l.archive.loaded && l.archive.gapCount == 0,
 	}
 }
@@ -136,7 +136,7 @@ func (l *leaderState) bound(state partitionState, segments []watcher.Segment, ru
 	overdue := !l.tail.since.IsZero() && !now.Before(l.tail.since.Add(rule.MaxUploadInterval))
 	// A reader of committed records could otherwise go on in neither tier.
 	// A transaction that hangs keeps this true, hence the pause.
-	stranded := l.sync.known && rolled <= l.sync.done && l.sync.stable < l.position.LogStart &&
+	stranded := l.sync.known && rolled <= l.sync.doneOffset && l.sync.stable < l.position.LogStart &&
 		now.Sub(l.sync.tailUploaded) > time.Minute
 	if overdue || stranded {
 		return committed
@@ -173,7 +173,7 @@ func (l *leaderState) noteCheck(err error, now time.Time) {
 }
 
 // handedOver reports whether a former leader has nothing more that the archive could need.
-func (l *leaderState) handedOver() bool { return l.sync.done >= l.position.HighWatermark }
+func (l *leaderState) handedOver() bool { return l.sync.doneOffset >= l.position.HighWatermark }
 
 // activeTail is the committed records that wait in the active segment.
 type activeTail struct {

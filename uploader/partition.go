@@ -105,8 +105,8 @@ type partition struct {
 	idSettled bool
 	// rescanOnly means that nothing but a rescan has asked for the next poll.
 	rescanOnly bool
-	// queuedFor is its place in the scheduler's queue, which it keeps when a poll replaces its job.
-	queuedFor time.Time
+	// queueOrder is its place in the scheduler's queue, which it keeps when a poll replaces its job.
+	queueOrder time.Time
 }
 
 // apply makes a transition, and takes or gives up what the new state needs.
@@ -132,8 +132,8 @@ func (w *dirWorker) apply(p *partition, event partitionEvent) {
 	}
 }
 
-// atRisk reports whether only this process keeps some of the partition's records.
+// holdsDeleted reports whether only this process keeps some of the partition's records.
 // Doubtful files count: only a sync can tell that they are not part of the log.
-func (p *partition) atRisk() bool {
+func (p *partition) holdsDeleted() bool {
 	return p.leader != nil && slices.ContainsFunc(p.leader.log.Segments(), func(s watcher.Segment) bool { return s.Dropped })
 }

@@ -21,7 +21,7 @@ const (
 	minTailPoll = 200 * time.Millisecond
 	// publishPeriod is the least time between two snapshots.
 	publishPeriod = time.Second
-	// idleListings is in how many rescans an idle partition's directory is checked once.
+	// An idle partition's directory is checked only once in idleListings rescans.
 	idleListings = 6
 )
 
@@ -79,9 +79,9 @@ func newDirWorker(a *Agent, path string, cancel context.CancelFunc) *dirWorker {
 	}
 }
 
-// run works until ctx ends. Its jobs go on until uploading does.
-func (w *dirWorker) run(ctx, uploading context.Context) {
-	w.step(ctx, uploading)
+// run works until ctx ends. Its jobs use jobsCtx, which outlasts that.
+func (w *dirWorker) run(ctx, jobsCtx context.Context) {
+	w.step(ctx, jobsCtx)
 	close(w.polled)
 	for ctx.Err() == nil {
 		select {
@@ -98,9 +98,9 @@ func (w *dirWorker) run(ctx, uploading context.Context) {
 			}
 		case <-time.After(time.Until(w.nextStep())):
 		}
-		w.step(ctx, uploading)
+		w.step(ctx, jobsCtx)
 	}
-	w.stop(uploading)
+	w.stop(jobsCtx)
 }
 
 // takeFileEvents has the partitions whose directories have changed polled soon.
@@ -124,7 +124,7 @@ func (w *dirWorker) takeFileEvents(now time.Time) {
 }
 
 // step does what is due.
-func (w *dirWorker) step(ctx, uploading context.Context) {
+func (w *dirWorker) step(ctx, jobsCtx context.Context) {
 	now := time.Now()
 	w.busySince.Store(&now)
 	defer w.busySince.Store(nil)
@@ -143,11 +143,11 @@ func (w *dirWorker) step(ctx, uploading context.Context) {
 		}
 	}
 	if !w.nextPoll.IsZero() && !now.Before(w.nextPoll) {
-		w.poll(ctx, uploading, w.takeDue(now.Add(pollDelay)))
+		w.poll(ctx, jobsCtx, w.takeDue(now.Add(pollDelay)))
 	}
-	if w.changed && !now.Before(w.publishAt) {
-		w.changed, w.publishAt = false, now.Add(publishPeriod)
-		w.publish(time.Now())
+	if end := time.Now(); w.changed && !end.Before(w.publishAt) {
+		w.changed, w.publishAt = false, end.Add(publishPeriod)
+		w.publish(end)
 	}
 }
 
@@ -181,7 +181,7 @@ func (w *dirWorker) takeDue(before time.Time) (due []*partition) {
 
 // poll asks the broker about partitions, and then lists their directories. In that
 // order, the files have all that lies below the watermarks. It queues the syncs that are due.
-func (w *dirWorker) poll(ctx, uploading context.Context, due []*partition) {
+func (w *dirWorker) poll(ctx, jobsCtx context.Context, due []*partition) {
 	asked := time.Now()
 	positions := w.askBroker(ctx, due)
 	if ctx.Err() != nil {
@@ -196,7 +196,7 @@ func (w *dirWorker) poll(ctx, uploading context.Context, due []*partition) {
 		w.withdrawJob(p) // it would act on an older listing
 		conn, rule := w.agent.connection.Load(), w.agent.rule(p.replica.ID.Topic)
 		if w.update(p, position, rule, conn, asked) {
-			w.queueIfDue(uploading, p, rule, conn, time.Now())
+			w.queueIfDue(jobsCtx, p, rule, conn, time.Now())
 		}
 		switch {
 		case p.state == forgotten:
@@ -290,14 +290,14 @@ func (w *dirWorker) update(p *partition, position cluster.Position, rule Rule, c
 // list lists a partition's directory and holds its unarchived segments. It reports whether that worked.
 func (w *dirWorker) list(p *partition) bool {
 	l := p.leader
-	err := l.log.Refresh(p.replica.Disk, l.sync.done)
+	err := l.log.Refresh(p.replica.Disk, l.sync.doneOffset)
 	gone := errors.Is(err, watcher.ErrGone)
 	l.listed = err == nil || gone
 	if !l.listed {
 		w.fail(p, err, time.Now())
 		return false
 	}
-	if p.atRisk() {
+	if p.holdsDeleted() {
 		w.agent.held.changed.Store(true)
 	}
 	if gone && p.state != removed {
@@ -312,7 +312,7 @@ func (w *dirWorker) list(p *partition) bool {
 func (w *dirWorker) watchTail(p *partition, segments []watcher.Segment, rule Rule, asked time.Time) {
 	l := p.leader
 	before := l.progress()
-	l.tail.update(segments, max(l.sync.done, l.sync.savedEnd), l.position.HighWatermark, asked)
+	l.tail.update(segments, max(l.sync.doneOffset, l.sync.savedEnd), l.position.HighWatermark, asked)
 	if l.sync.known && l.progress() != before {
 		w.agent.checkpoints.note(p.replica.ID, new(l.progress()))
 	}
@@ -326,17 +326,27 @@ func (w *dirWorker) watchTail(p *partition, segments []watcher.Segment, rule Rul
 }
 
 // queueIfDue queues a sync if one is due, and the last failure is long enough ago.
-func (w *dirWorker) queueIfDue(uploading context.Context, p *partition, rule Rule, conn *connection, now time.Time) {
-	l, due := p.leader, w.syncDue(p, rule, now)
+func (w *dirWorker) queueIfDue(jobsCtx context.Context, p *partition, rule Rule, conn *connection, now time.Time) {
+	if p.job != nil {
+		return // its end brings another poll
+	}
 	switch {
-	case p.job != nil, due && conn == nil: // the job's end, or the connection, brings another poll
-	case due && now.Before(p.failure.RetryAt):
+	case !w.syncDue(p, rule, now):
+		w.noteNothingDue(p, now)
+	case now.Before(p.failure.RetryAt):
 		w.pollAt(p, p.failure.RetryAt)
-	case due:
-		w.queueJob(uploading, p, rule, conn, now)
+	case conn != nil: // or else the first attempt to open the archive brings another poll
+		w.queueJob(jobsCtx, p, rule, conn, now)
+	}
+}
+
+// noteNothingDue ends a partition's failure, and a former leader's wait once that is over.
+func (w *dirWorker) noteNothingDue(p *partition, now time.Time) {
+	l := p.leader
+	p.queueOrder = time.Time{}
+	switch {
 	case !p.state.formerLeader():
-		p.queuedFor = time.Time{}
-		if p.state.leads() || !w.brokerRetryAt.IsZero() {
+		if p.state.leads() || !w.brokerRetryAt.IsZero() { // unless the broker has failed this very partition
 			w.succeed(p)
 		}
 	case l.handedOver() || now.Sub(l.lingerFrom) > linger || firstLive(l.log.Segments()) < 0:
@@ -358,10 +368,10 @@ func (w *dirWorker) syncDue(p *partition, rule Rule, now time.Time) bool {
 	switch {
 	case len(segments) == 0:
 		return false
-	case l.bound(p.state, segments, rule, now) > l.sync.done:
+	case l.bound(p.state, segments, rule, now) > l.sync.doneOffset:
 		return true
 	case p.state == leading:
-		return !l.sync.known || l.archive.transaction.due(l.position, l.sync.done, now)
+		return !l.sync.known || l.archive.transaction.due(l.position, l.sync.doneOffset, now)
 	}
 	return p.state.formerLeader() && !l.handedOver() && !now.Before(l.checkAt)
 }
@@ -369,13 +379,13 @@ func (w *dirWorker) syncDue(p *partition, rule Rule, now time.Time) bool {
 // finish takes in the result of a job.
 func (w *dirWorker) finish(job *syncJob, now time.Time) {
 	p, l, a := job.owner, job.owner.leader, w.agent
-	p.job, p.queuedFor, w.changed = nil, time.Time{}, true
+	p.job, p.queueOrder, w.changed = nil, time.Time{}, true
 	w.jobs--
 	a.held.changed.Store(true)
 	l.retention, l.archive = job.retention, job.archive
 	if job.syncResets == l.syncResets {
 		l.sync = job.sync
-		l.log.Release(l.sync.done)
+		l.log.Release(l.sync.doneOffset)
 		if l.sync.known {
 			a.checkpoints.note(p.replica.ID, new(l.progress()))
 		}
@@ -420,7 +430,7 @@ func (w *dirWorker) succeed(p *partition) {
 func (w *dirWorker) retire(p *partition) {
 	if p.job == nil {
 		p.failure.Clear()
-		p.queuedFor = time.Time{}
+		p.queueOrder = time.Time{}
 		w.apply(p, nothingLeftToDo)
 	}
 }

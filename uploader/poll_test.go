@@ -67,12 +67,12 @@ func TestRescansAloneFindWhatAnIdlePartitionDoes(t *testing.T) {
 	log.Append(1, st.Records(1, 2))
 	broker.positions[id] = cluster.Position{HighWatermark: 2, Partitions: 1}
 	rescan(1)
-	require.EqualValues(t, 1, leader.sync.done, "an offset that moves has the directory listed at once")
+	require.EqualValues(t, 1, leader.sync.doneOffset, "an offset that moves has the directory listed at once")
 
 	rescan(idleListings)
 	log.Append(2, st.Records(2, 3))
 	rescan(idleListings)
-	require.EqualValues(t, 2, leader.sync.done, "a roll that nothing announces is found too")
+	require.EqualValues(t, 2, leader.sync.doneOffset, "a roll that nothing announces is found too")
 }
 
 func TestAJobFromBeforeTheWatermarkFellIsNotBelieved(t *testing.T) {
@@ -82,7 +82,7 @@ func TestAJobFromBeforeTheWatermarkFellIsNotBelieved(t *testing.T) {
 	w := steppedWorker(t, f.dir, broker)
 	w.rescan(t)
 	job := <-w.finished
-	require.EqualValues(t, 200, job.sync.done)
+	require.EqualValues(t, 200, job.sync.doneOffset)
 
 	// The broker is given an older disk, and still leads in the same epoch.
 	f.log.Delete(200)

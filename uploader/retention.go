@@ -132,7 +132,7 @@ func (j *syncJob) sweep(ctx context.Context, topic manifest.Topic, voidUploads b
 	if err == nil || !findings.IsEmpty() {
 		findings = findings.After(j.retention.findings)
 		if j.rule.Upload {
-			findings = findings.Awaiting(manifest.Range{First: max(j.sync.done, j.position.LogStart), End: j.position.HighWatermark})
+			findings = findings.Awaiting(manifest.Range{First: max(j.sync.doneOffset, j.position.LogStart), End: j.position.HighWatermark})
 		}
 		findings.Log(j.log, j.retention.findings)
 		j.retention.findings = findings

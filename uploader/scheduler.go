@@ -23,7 +23,7 @@ const (
 	// longestDeferral is how long a partition that is far from losing data lets
 	// others go first. It is finite, so that none is starved.
 	longestDeferral = time.Minute
-	// safeMargin is the margin from which on all are equally far.
+	// A margin above safeMargin counts as safeMargin.
 	safeMargin = 7 * 24 * time.Hour
 )
 
@@ -31,20 +31,20 @@ const (
 // first. It is safe for concurrent use.
 type scheduler struct {
 	mu      sync.Mutex
-	queue   []*syncJob // by queuedFor
+	queue   []*syncJob // by queueOrder
 	running int
 	// rescuing means that the agent is stopping with segments that only it keeps.
 	rescuing atomic.Bool
 }
 
 // queueJob queues a sync of the partition as it was just listed.
-func (w *dirWorker) queueJob(uploading context.Context, p *partition, rule Rule, conn *connection, now time.Time) {
+func (w *dirWorker) queueJob(jobsCtx context.Context, p *partition, rule Rule, conn *connection, now time.Time) {
 	at := now
-	if !p.atRisk() {
+	if !p.holdsDeleted() {
 		at = now.Add(deferral(p.leader.lag.lossAt, now))
 	}
-	p.queuedFor = times.Earlier(p.queuedFor, at)
-	p.job = w.newSyncJob(uploading, p, rule, conn, now)
+	p.queueOrder = times.Earlier(p.queueOrder, at)
+	p.job = w.newSyncJob(jobsCtx, p, rule, conn, now)
 	w.jobs++
 	w.agent.scheduler.add(p.job)
 }
@@ -72,7 +72,7 @@ func deferral(lossAt, now time.Time) time.Duration {
 func (s *scheduler) add(job *syncJob) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	at := sort.Search(len(s.queue), func(i int) bool { return s.queue[i].queuedFor.After(job.queuedFor) })
+	at := sort.Search(len(s.queue), func(i int) bool { return s.queue[i].queueOrder.After(job.queueOrder) })
 	s.queue = slices.Insert(s.queue, at, job)
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/retention"
@@ -42,6 +43,12 @@ func (a *Agent) Health() Health {
 	}
 	slices.Sort(ofPartitions)
 	problems := a.problems.Problems(time.Now())
+	// A worker whose disk hangs can take several time-outs to get round to saying so.
+	for _, err := range append(a.guard.Hung(), a.held.holder.Hung()...) {
+		if !slices.ContainsFunc(problems, func(problem string) bool { return strings.Contains(problem, err.Error()) }) {
+			problems = append(problems, err.Error())
+		}
+	}
 	for _, path := range a.busyWorkers(stuckAfter) {
 		problems = append(problems, fmt.Sprintf("the agent has been waiting on a disk for over %s; check that of %s", stuckAfter, path))
 	}
@@ -132,7 +139,7 @@ func (w *dirWorker) publish(now time.Time) {
 			s.repairs.add(l.retention.findings, l.retention.failure, p.failure.Err)
 			s.retained = append(s.retained, id)
 		}
-		if led || p.atRisk() {
+		if led || p.holdsDeleted() {
 			s.rows = append(s.rows, p.statusRow(problem))
 		}
 	}
@@ -153,7 +160,7 @@ func (p *partition) statusRow(problem string) statusRow {
 	l, id := p.leader, p.replica.ID
 	r := statusRow{lag: l.lag, Partition: status.Partition{
 		Topic: id.Topic, TopicID: id.TopicID, Partition: id.Index, Broker: p.replica.Dir.NodeID,
-		ArchiveStart: -1, ArchiveEnd: l.sync.done, LogStart: l.position.LogStart, HighWatermark: l.position.HighWatermark,
+		ArchiveStart: -1, ArchiveEnd: l.sync.doneOffset, LogStart: l.position.LogStart, HighWatermark: l.position.HighWatermark,
 		LagBytes: l.lag.bytes, Problem: problem,
 	}}
 	if a := l.archive; a.loaded {

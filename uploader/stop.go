@@ -8,9 +8,9 @@ import (
 // stopRetry is the pause between attempts while the agent stops.
 const stopRetry = 250 * time.Millisecond
 
-// stop lets jobs finish what they have begun, until uploading ends. Segments that
+// stop lets jobs finish what they have begun, until jobsCtx ends. Segments that
 // Kafka has deleted go with this process, so it keeps trying to save those.
-func (w *dirWorker) stop(uploading context.Context) {
+func (w *dirWorker) stop(jobsCtx context.Context) {
 	w.snapshot.Store(&snapshot{})
 	for _, p := range w.partitions {
 		w.withdrawJob(p)
@@ -19,20 +19,20 @@ func (w *dirWorker) stop(uploading context.Context) {
 			w.list(p)
 		}
 	}
-	for retries := time.Tick(stopRetry); uploading.Err() == nil && w.rescue(uploading) || w.jobs > 0; {
+	for retries := time.Tick(stopRetry); jobsCtx.Err() == nil && w.rescue(jobsCtx) || w.jobs > 0; {
 		for waiting := true; waiting; {
 			select {
 			case job := <-w.finished:
 				w.finish(job, time.Now())
-				waiting = job.err != nil && uploading.Err() == nil
+				waiting = job.err != nil && jobsCtx.Err() == nil
 			case <-retries:
 				waiting = false
 			}
 		}
 	}
 	for _, p := range w.partitions {
-		if p.atRisk() {
-			w.agent.options.Log.Error().Stringer("partition", p.replica.ID).Int64("first", p.leader.sync.done).
+		if p.holdsDeleted() {
+			w.agent.options.Log.Error().Stringer("partition", p.replica.ID).Int64("first", p.leader.sync.doneOffset).
 				Msg("stopping with segments that Kafka has deleted and the archive may lack")
 		}
 		if p.leader != nil {
@@ -45,23 +45,23 @@ func (w *dirWorker) stop(uploading context.Context) {
 
 // rescue starts jobs for the deleted segments that can still be archived, and reports
 // whether there are any. If any directory has some, the other jobs give up their share.
-func (w *dirWorker) rescue(uploading context.Context) (needed bool) {
+func (w *dirWorker) rescue(jobsCtx context.Context) (needed bool) {
 	a, conn, now := w.agent, w.agent.connection.Load(), time.Now()
 	if conn == nil || conn.err != nil {
 		return false
 	}
 	for _, p := range w.partitions {
 		l, rule := p.leader, a.rule(p.replica.ID.Topic)
-		if p.atRisk() && l.listed && rule.Upload && l.bound(p.state, l.log.Segments(), rule, now) > l.sync.done {
+		if p.holdsDeleted() && l.listed && rule.Upload && l.bound(p.state, l.log.Segments(), rule, now) > l.sync.doneOffset {
 			needed = true
 			a.scheduler.rescuing.Store(true)
 			if p.job == nil {
-				w.queueJob(uploading, p, rule, conn, now)
+				w.queueJob(jobsCtx, p, rule, conn, now)
 			}
 		}
 	}
 	for _, p := range w.partitions {
-		if a.scheduler.rescuing.Load() && p.job != nil && !p.atRisk() {
+		if a.scheduler.rescuing.Load() && p.job != nil && !p.holdsDeleted() {
 			p.job.cancel()
 		}
 	}

@@ -38,7 +38,7 @@ type syncJob struct {
 	replica  *logdir.Replica
 	state    partitionState
 	rule     Rule
-	leader   leaderFence
+	fence    leaderFence
 	position cluster.Position
 	segments []watcher.Segment
 	// bound is the offset up to which it archives.
@@ -57,11 +57,11 @@ type syncJob struct {
 	err       error
 
 	// These are for the scheduler and the worker.
-	ctx       context.Context
-	cancel    context.CancelFunc
-	queuedFor time.Time
-	owner     *partition
-	finished  chan<- *syncJob
+	ctx        context.Context
+	cancel     context.CancelFunc
+	queueOrder time.Time
+	owner      *partition
+	finished   chan<- *syncJob
 }
 
 func (w *dirWorker) newSyncJob(ctx context.Context, p *partition, rule Rule, conn *connection, now time.Time) *syncJob {
@@ -69,11 +69,11 @@ func (w *dirWorker) newSyncJob(ctx context.Context, p *partition, rule Rule, con
 	ctx, cancel := context.WithCancel(ctx)
 	return &syncJob{
 		agent: w.agent, conn: conn, replica: p.replica, state: p.state, rule: rule,
-		leader:   leaderFence{w.broker, cluster.Partition(p.replica.ID), l.position.LeaderEpoch},
+		fence:    leaderFence{w.broker, cluster.Partition(p.replica.ID), l.position.LeaderEpoch},
 		position: l.position, segments: segments, bound: l.bound(p.state, segments, rule, now), cautious: p.failure.Err != nil,
 		firstLogStart: l.firstLogStart, firstReadable: l.firstReadable, syncResets: l.syncResets, cleaner: l.lag.cleaner,
 		sync: l.sync, retention: l.retention, archive: l.archive,
-		ctx: ctx, cancel: cancel, queuedFor: p.queuedFor, owner: p, finished: w.finished,
+		ctx: ctx, cancel: cancel, queueOrder: p.queueOrder, owner: p, finished: w.finished,
 	}
 }
 
@@ -81,23 +81,38 @@ func (w *dirWorker) newSyncJob(ctx context.Context, p *partition, rule Rule, con
 func (j *syncJob) run(ctx context.Context) error {
 	j.began, j.log = time.Now(), j.agent.options.Log.With().Stringer("partition", j.replica.ID).Logger()
 	archived, err := j.agent.topics.record(ctx, j.conn, j.replica.ID, j.rule, j.position.Partitions, j.state.leads())
-	if err == nil && j.rule.Upload && (j.state != leading || !j.sync.known || j.bound > j.sync.done || j.transactionDue()) {
-		err = j.syncPartition(ctx)
-	} else if err != nil && !errors.Is(err, manifest.ErrTombstone) {
-		return err
+	if err != nil {
+		return j.giveUpIfUnwanted(err)
 	}
-	if j.state.formerLeader() && (errors.Is(err, manifest.ErrTombstone) || errors.Is(err, ingest.ErrOtherLineage)) {
-		j.sync.done = j.position.HighWatermark
-		j.log.Warn().Err(err).Int64("end", j.sync.done).Msg("the archive has no place for what this former leader still holds")
-		return nil
+	if j.needsSync() {
+		err = j.giveUpIfUnwanted(j.syncPartition(ctx))
 	}
 	// Uploads that fail do not hold up retention, which may be what makes room
 	// for them. Doubt about who leads does.
-	inDoubt := errors.Is(err, manifest.ErrStale) || errors.Is(err, cluster.ErrNotLeader) || errors.Is(err, manifest.ErrTombstone)
+	inDoubt := errors.Is(err, manifest.ErrStale) || errors.Is(err, cluster.ErrNotLeader)
 	if j.state.leads() && !inDoubt && !j.agent.stopping.Load() {
 		j.applyRetention(ctx, archived)
 	}
 	return err
+}
+
+// needsSync is false for a job that is due only for the catalog or for retention.
+func (j *syncJob) needsSync() bool {
+	if j.state == leading {
+		return !j.sync.known || j.bound > j.sync.doneOffset || j.transactionDue()
+	}
+	return j.state != excluded
+}
+
+// giveUpIfUnwanted returns err, unless that tells a former leader that the archive has no place for its records.
+func (j *syncJob) giveUpIfUnwanted(err error) error {
+	unwanted := errors.Is(err, manifest.ErrTombstone) || errors.Is(err, ingest.ErrOtherLineage)
+	if !unwanted || !j.state.formerLeader() {
+		return err
+	}
+	j.sync.doneOffset = j.position.HighWatermark
+	j.log.Warn().Err(err).Int64("end", j.sync.doneOffset).Msg("the archive has no place for what this former leader still holds")
+	return nil
 }
 
 // syncPartition brings the archive up to the job's bound.
@@ -122,7 +137,7 @@ func (j *syncJob) syncPartition(ctx context.Context) error {
 		j.bound = max(j.bound, min(j.position.HighWatermark, p.Manifest().End)) // to fill the next leader's gaps
 	}
 	if j.state == leading {
-		err = j.checkRewind(ctx, p.FollowLeader(ctx, j.leader, j.sync.verified))
+		err = j.checkRewind(ctx, p.FollowLeader(ctx, j.fence, j.sync.verified))
 	} else {
 		err = p.CheckLineage(ctx, j.bound)
 	}
@@ -135,7 +150,7 @@ func (j *syncJob) syncPartition(ctx context.Context) error {
 	if err := p.HideBelowLogStart(ctx, j.bound); err != nil {
 		return err
 	}
-	plan, err := p.Plan(ctx, manifest.Range{First: j.sync.done, End: j.bound})
+	plan, err := p.Plan(ctx, manifest.Range{First: j.sync.doneOffset, End: j.bound})
 	if err != nil {
 		return err
 	}
@@ -155,7 +170,7 @@ func (j *syncJob) openPartition(ctx context.Context) (*ingest.Partition, error) 
 	if err != nil {
 		return nil, err
 	}
-	var fence ingest.Fence = j.leader
+	var fence ingest.Fence = j.fence
 	if j.state != leading {
 		fence = ingest.NoFence(j.position.LeaderEpoch) // its bound was committed when it led
 	}
@@ -181,10 +196,10 @@ func (j *syncJob) startOverIfShrunk(m *manifest.Manifest) bool {
 			j.retention.putBack = time.Now()
 		}
 	}
-	if j.sync.done == 0 || m.End >= j.sync.done && !before.mayHaveLost(m) {
+	if j.sync.doneOffset == 0 || m.End >= j.sync.doneOffset && !before.mayHaveLost(m) {
 		return false
 	}
-	j.sync.known, j.sync.done, j.sync.verified, j.archive = false, 0, ingest.EpochOffset{}, archiveSummary{}
+	j.sync.known, j.sync.doneOffset, j.sync.verified, j.archive = false, 0, ingest.EpochOffset{}, archiveSummary{}
 	return true
 }
 
@@ -198,7 +213,7 @@ func (j *syncJob) resumeFromCheckpoint(m *manifest.Manifest) bool {
 	if !unchanged || j.bound > m.End || m.Start() > max(j.firstLogStart, m.Floor) || m.Totals().Gaps > 0 {
 		return false
 	}
-	j.sync.known, j.sync.done, j.sync.stable = true, m.End, m.StableOffset()
+	j.sync.known, j.sync.doneOffset, j.sync.stable = true, m.End, m.StableOffset()
 	return true
 }
 
@@ -228,7 +243,7 @@ func (j *syncJob) checkRewind(ctx context.Context, err error) error {
 	return j.conn.rewound.note(record.CheckRewound(engine.Archive.Cluster()))
 }
 
-// noteOutcome moves done on, and returns why the job has failed, if it has.
+// noteOutcome moves doneOffset on, and returns why the job has failed, if it has.
 func (j *syncJob) noteOutcome(p *ingest.Partition, outcome ingest.Outcome, err error) error {
 	s := &j.sync
 	switch {
@@ -237,13 +252,13 @@ func (j *syncJob) noteOutcome(p *ingest.Partition, outcome ingest.Outcome, err e
 	case outcome.Finished && outcome.Done < j.bound:
 		err = failure.ErrNoProgress
 	}
-	if outcome.Done > s.done && ingest.AsDamage(err) == nil {
+	if outcome.Done > s.doneOffset && ingest.AsDamage(err) == nil {
 		s.damagedSince = time.Time{}
 	}
 	if err == nil && j.bound > rolledBelow(j.segments, j.bound) {
 		s.tailUploaded = time.Now()
 	}
-	s.done, s.stable = max(s.done, outcome.Done), p.Manifest().StableOffset()
+	s.doneOffset, s.stable = max(s.doneOffset, outcome.Done), p.Manifest().StableOffset()
 	if j.state == leading {
 		s.known, s.verified = true, p.End()
 	}

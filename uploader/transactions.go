@@ -64,7 +64,7 @@ func (w *transactionWatch) due(position cluster.Position, archiveEnd int64, now 
 }
 
 func (j *syncJob) transactionDue() bool {
-	return j.archive.transaction.due(j.position, j.sync.done, time.Now())
+	return j.archive.transaction.due(j.position, j.sync.doneOffset, time.Now())
 }
 
 // watchTransactions ends each open transaction that the leader shows to be over
@@ -122,7 +122,7 @@ func (j *syncJob) transactionEvidence(
 		return *earlier, nil
 	}
 	if earlier == nil && !w.status.Stuck() {
-		evidence.StableOffsets, err = j.leader.broker.StableOffsets(ctx, j.leader.partition, w.epoch)
+		evidence.StableOffsets, err = j.fence.broker.StableOffsets(ctx, j.fence.partition, w.epoch)
 		if err != nil {
 			return evidence, err
 		}
@@ -131,8 +131,8 @@ func (j *syncJob) transactionEvidence(
 			return evidence, nil
 		}
 	}
-	evidence.CoordinatorState = j.leader.broker.CoordinatorState(ctx, j.leader.partition, w.open.Producer)
-	evidence.StableOffsets, err = j.leader.broker.StableOffsets(ctx, j.leader.partition, w.epoch)
+	evidence.CoordinatorState = j.fence.broker.CoordinatorState(ctx, j.fence.partition, w.open.Producer)
+	evidence.StableOffsets, err = j.fence.broker.StableOffsets(ctx, j.fence.partition, w.epoch)
 	if err != nil {
 		return evidence, err
 	}

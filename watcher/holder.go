@@ -43,6 +43,9 @@ func diskSpace(file *os.File) (used, free int64) {
 	return int64(disk.Blocks-disk.Bfree) * block, int64(disk.Bavail) * block
 }
 
+// Hung returns an error for each log directory that the holder has given up on for now.
+func (h *Holder) Hung() []error { return h.guard.Hung() }
+
 // hasRoom keeps the last descriptors for the segments that Kafka deletes next.
 func (h *Holder) hasRoom(urgent bool) bool {
 	return len(h.open) < h.maxFiles/2 || urgent && len(h.open) < h.maxFiles

@@ -1,6 +1,7 @@
 package watcher_test
 
 import (
+	"errors"
 	"os"
 	"strings"
 	"sync"
@@ -155,6 +156,8 @@ func TestADiskThatHangsBlocksNeitherItsReadersNorTheOtherDisks(t *testing.T) {
 	require.NoError(t, err)
 	_, err = hung.log.Segments()[0].Open()
 	require.ErrorIs(t, err, iotimeout.ErrTimeout)
+
+	require.ErrorContains(t, errors.Join(hung.holder.Hung()...), hung.dir.Path+" does not answer")
 
 	sound.Delete(0)
 	_, evictions := hung.holder.Enforce()

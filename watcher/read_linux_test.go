@@ -21,7 +21,9 @@ const cachedFileSize = 16 << 20
 var unsupported = readMethod{cached: func(int, []byte, int64) (int, error) { return -1, unix.EOPNOTSUPP }}
 
 func readingBy(methods ...readMethod) cachedReader {
-	return func(file *os.File, p []byte, offset int64) (int, diskReader) { return readCachedBy(file, p, offset, methods...) }
+	return func(file *os.File, p []byte, offset int64) (int, diskReader) {
+		return readCachedBy(file, p, offset, methods...)
+	}
 }
 
 // halfCached returns a file of which only the second half is in the page cache.

@@ -144,7 +144,9 @@ func openBeside(log, suffix string) (_ *os.File, size int64) {
 
 // ReadAt implements [io.ReaderAt]. Where the system allows it, the read leaves
 // the page cache as it found it, so a backlog does not evict the broker's pages.
-func (f *File) ReadAt(p []byte, offset int64) (int, error) { return f.log.readSparingCache(p, offset, readCached) }
+func (f *File) ReadAt(p []byte, offset int64) (int, error) {
+	return f.log.readSparingCache(p, offset, readCached)
+}
 
 // Close ends the reading. The log may go on holding the file.
 func (f *File) Close() { f.close() }

@@ -12,7 +12,7 @@ import (
 // Commit sums up what one write of the manifest has added.
 type Commit struct {
 	manifest.Range
-	// These count data entries.
+	// These count only entries that have a .log.
 	Entries, Bytes, Records int64
 	// MissingDeletions counts the entries from which compaction may have removed a tombstone.
 	MissingDeletions int64

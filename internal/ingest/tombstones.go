@@ -41,7 +41,7 @@ func (p *Partition) markDeletions(ctx context.Context, entries []*entry.Written)
 		}
 		run.end = e.End
 		if e.Kind == manifest.Data {
-			run.written = times.Later(run.written, e.Entry.Written())
+			run.written = times.Later(run.written, e.Written())
 		}
 	}
 	return nil

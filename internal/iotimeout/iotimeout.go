@@ -86,6 +86,18 @@ func call[T any](g *Guard, dir string, f func() (T, error), discard func(T)) (T,
 	return none, g.timeoutError(dir)
 }
 
+// Hung returns an error for each directory whose calls fail at once now.
+func (g *Guard) Hung() (errs []error) {
+	g.mu.Lock()
+	defer g.mu.Unlock()
+	for dir, hung := range g.hung {
+		if time.Now().Before(hung.retryAt) {
+			errs = append(errs, g.timeoutError(dir))
+		}
+	}
+	return errs
+}
+
 func (g *Guard) timeout() time.Duration { return cmp.Or(g.Timeout, DefaultTimeout) }
 
 func (g *Guard) timeoutError(dir string) error {

@@ -33,8 +33,11 @@ func TestAHungCallFailsItsDirectoryUntilItReturns(t *testing.T) {
 		require.Equal(t, 7, n)
 		require.ErrorIs(t, err, io.EOF)
 
+		require.Len(t, guard.Hung(), 1)
+
 		close(disk)
 		synctest.Wait()
+		require.Empty(t, guard.Hung())
 		require.True(t, late.closed.Load())
 		require.NoError(t, guard.Do("/a", func() {}))
 	})
