@@ -69,6 +69,12 @@ func contains(ranges []manifest.Range, offset int64) bool {
 // Batches yields a partition's committed batches in order, transaction markers
 // included, and ends at an error. Unlike [Reader.Fetch] it reads past an open transaction.
 func (r *Reader) Batches(ctx context.Context, scan Scan) iter.Seq2[Batch, error] {
+	// A transaction that outlasts the entries is open, not lost, even where they end a
+	// diverged log: no later marker can be taken for its own.
+	scan.Entries = slices.Clone(scan.Entries)
+	if n := len(scan.Entries); n > 0 {
+		scan.Entries[n-1].Last = false
+	}
 	return func(yield func(Batch, error) bool) {
 		v := view{reader: r, partition: r.archive.Partition(scan.Partition)}
 		for i, e := range scan.Entries {

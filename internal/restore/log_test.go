@@ -3,6 +3,7 @@ package restore
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -128,4 +129,29 @@ func TestOffsetsTooFarApartForOneIndex(t *testing.T) {
 	f.add(far, segmenttest.Batch{First: far, Time: segmenttest.BaseTime})
 	f.options.Reader.SkipGaps = true
 	requireLog(t, f.restored(), []int64{0, far}, []int64{0, far}, far+1)
+}
+
+func TestATransactionOpenAtTheEndOfADivergedLogIsAborted(t *testing.T) {
+	for name, last := range map[string]int64{"in the last entry": 3, "in an earlier entry": 5} {
+		t.Run(name, func(t *testing.T) {
+			f := newFixture(t)
+			f.add(0, segmenttest.Records(0, 1))
+			f.add(1, segmenttest.Txn(1, 1, 2), segmenttest.Records(2, 3))
+			all := []int64{1, 2}
+			if last > 3 {
+				f.add(3, segmenttest.Records(3, last))
+				all = append(all, 3, 4)
+			}
+			partition := f.archive.Partition(orders)
+			m, err := partition.Load(t.Context())
+			require.NoError(t, err)
+			_, err = partition.Update(t.Context(), m, func(e *manifest.Edit) error {
+				return e.Truncate(t.Context(), 1, time.Now())
+			})
+			require.NoError(t, err)
+
+			f.options.Reader.Diverged = 1
+			requireLog(t, f.restored(), all, all[1:], last+1)
+		})
+	}
 }
