@@ -100,7 +100,7 @@ func runAgent(ctx context.Context, reloads *reloader, pages *agentPages, log zer
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	agent := uploader.NewAgent(uploader.AgentOptions{
 		Options:   uploaderOptions(settings, nil, log),
-		OpenStore: func(ctx context.Context) (store.Store, error) { return openForWriting(ctx, settings) },
+		OpenStore: func(ctx context.Context) (store.Store, error) { return openForWriting(log.WithContext(ctx), settings) },
 		RetryOpen: settings.RetryStart, StateDir: settings.StateDir, Metrics: registry, Rules: rulesOf(settings),
 		RescanInterval: settings.RescanInterval, RetentionInterval: settings.RetentionInterval,
 		SweepInterval: settings.SweepInterval, GroupsInterval: settings.GroupsInterval,

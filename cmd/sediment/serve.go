@@ -81,7 +81,9 @@ func runServer(ctx context.Context, settings *config.Settings, reloads *reloader
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	o.Metrics = registry
-	o.OpenArchive = func(ctx context.Context) (*manifest.Archive, error) { return openArchive(ctx, settings) }
+	o.OpenArchive = func(ctx context.Context) (*manifest.Archive, error) {
+		return openArchive(o.Log.WithContext(ctx), settings)
+	}
 	server, err := serve.New(settings, o)
 	if err != nil {
 		return usageError{err}

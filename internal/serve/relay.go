@@ -41,7 +41,7 @@ func (s *Server) runRelay(ctx context.Context, serveHealth HealthServer) error {
 	}
 	defer ports.Close()
 	open := func(ctx context.Context) (store.Store, error) {
-		return storeurl.Open(ctx, settings.Store, storeurl.Options{})
+		return storeurl.Open(log.WithContext(ctx), settings.Store, storeurl.Options{})
 	}
 	r := relay.New(relay.Source{Store: open, Cluster: settings.Cluster, ReaderOptions: s.readerOptions()}, relay.Options{
 		Mode: relay.Mode(settings.Mode), GapWait: max(settings.GapWait, time.Nanosecond), Advertise: ports.Advertise,
