@@ -100,7 +100,7 @@ func TestPruningNeverFailsAPut(t *testing.T) {
 	requireNoFiles(t, dir)
 }
 
-func TestAKeyThatIsADirectoryOrADraftIsRefused(t *testing.T) {
+func TestAKeyThatIsADirectoryOrATemporaryFileIsRefused(t *testing.T) {
 	s := openAt(t, t.TempDir())
 	require.NoError(t, put(t, s, "a/b"))
 	require.Error(t, put(t, s, "a"))

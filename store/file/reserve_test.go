@@ -61,9 +61,10 @@ func TestAWriteOutlastsAnUploadThatTakesTheWholeReserve(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		r := unwantedReserve(t)
 		require.NoError(t, r.fill(t.Context()))
-		for refusals, want := range map[int]error{reserveSlices + 5: nil, 1000: store.ErrFull} {
+		for failures, want := range map[int]error{reserveSlices + 5: nil, 1000: store.ErrFull} {
 			err := r.writeWith(t.Context(), func() error {
-				if refusals--; refusals >= 0 {
+				failures--
+				if failures >= 0 {
 					return syscall.ENOSPC
 				}
 				return nil

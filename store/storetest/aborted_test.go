@@ -70,7 +70,7 @@ type readerFunc func([]byte) (int, error)
 
 func (read readerFunc) Read(p []byte) (int, error) { return read(p) }
 
-func TestAPutWhoseDraftFileIsAbortedSaysSo(t *testing.T) {
+func TestAPutWhoseTemporaryFileIsAbortedSaysSo(t *testing.T) {
 	s := testenv.Directory(t).Open(t)
 	require.NoError(t, s.Put(t.Context(), "old/key", bytes.NewReader(nil), 0))
 	for _, key := range []string{"new/key", "old/key"} {
