@@ -28,6 +28,7 @@ func TestFailover(t *testing.T) {
 	run("another replica repairs damage", testDamageRepairedFromAnotherReplica)
 	run("the former leader fills a gap from its active segment", testFormerLeaderFillsGapFromActiveSegment)
 	run("the former leader releases archived segments", testFormerLeaderReleasesArchivedSegments)
+	run("a log directory hangs", testHungLogDirectory)
 	run("an unclean election", testUncleanElection)
 	run("the cluster is put back from a snapshot", testRewoundCluster)
 	run("a log directory fails", testFailedLogDirectory)
