@@ -169,7 +169,7 @@ func (s *session) withRetries(ctx context.Context, poll func(context.Context) (b
 	}
 	interval := backoff.NewConstantBackOff(retryInterval)
 	done, err = backoff.Retry(ctx, try, backoff.WithBackOff(interval), backoff.WithMaxElapsedTime(limit))
-	if err != nil && ctx.Err() != nil {
+	if ctx.Err() != nil && errors.Is(err, context.Cause(ctx)) {
 		return false, ctx.Err() // Retry returns the cause, which is a signal
 	}
 	return done, err
