@@ -213,6 +213,31 @@ func TestAPartitionThatMovesBetweenDirectoriesGoesOn(t *testing.T) {
 		agent.broker.lead(f, 0, 210)
 		f.await("the end", func() bool { return f.manifest().End == 200 })
 		f.requireBytes(st.Run(0, 200, 10))
+		f.awaitOpenFiles(0)
+		require.Equal(t, "0-100 100-120 120-200", f.shape(), "the directory that it left adds no entry")
+		require.Equal(t, 3, f.logObjects())
+	})
+}
+
+func TestSegmentsThatKafkaDeletedBeforeAMoveAreStillArchived(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		second := f.replica(1)
+		second.write(0, 200, 210)
+		future := filepath.Join(second.dir.Path, "t-0.0123456789abcdef-future")
+		require.NoError(t, os.Rename(second.log.Path, future))
+		f.write(0, 0, 100, 200, 210)
+		endOutage := f.outage()
+		agent := f.leading(210, func(o *AgentOptions) { o.LogDirs = append(o.LogDirs, second.dir.Path) })
+		agent.awaitProblem(errStore.Error())
+		f.log.Delete(0, 100)
+		agent.broker.startAt(f, 200)
+
+		require.NoError(t, os.Rename(future, second.log.Path))
+		f.log.Remove()
+		agent.awaitPolls()
+		endOutage()
+		f.awaitOpenFiles(0)
+		require.Regexp(t, "^0-100 100-200", f.shape())
 	})
 }
 

@@ -190,7 +190,7 @@ func (w *dirWorker) poll(ctx, jobsCtx context.Context, due []*partition) {
 	w.changed = true
 	for _, p := range due {
 		position, answered := positions[cluster.Partition(p.replica.ID)]
-		if !answered || p.state == removed {
+		if !answered || !w.serves(p) {
 			position = cluster.Position{Err: errNoAnswer}
 		}
 		w.withdrawJob(p) // it would act on an older listing
@@ -199,20 +199,25 @@ func (w *dirWorker) poll(ctx, jobsCtx context.Context, due []*partition) {
 			w.queueIfDue(jobsCtx, p, rule, conn, time.Now())
 		}
 		switch {
-		case p.state == forgotten:
-		case errors.Is(position.Err, errNoAnswer) && p.state != removed:
+		case p.state == forgotten, p.state == removed:
+		case errors.Is(position.Err, errNoAnswer):
 			w.pollAt(p, w.brokerRetryAt)
-		case eventOf(position, rule) == brokerSilent && rule.Upload && p.state != removed:
+		case eventOf(position, rule) == brokerSilent && rule.Upload:
 			w.fail(p, position.Err, time.Now())
 		}
 	}
 	w.agent.scheduler.dispatch()
 }
 
+// serves reports whether the directory is still that of the partition's broker.
+func (w *dirWorker) serves(p *partition) bool {
+	return w.dir != nil && w.dir.NodeID == p.replica.Dir.NodeID
+}
+
 func (w *dirWorker) askBroker(ctx context.Context, due []*partition) map[cluster.Partition]cluster.Position {
 	var asked []cluster.Partition
 	for _, p := range due {
-		if p.state != removed {
+		if w.serves(p) {
 			asked = append(asked, cluster.Partition(p.replica.ID))
 		}
 	}
@@ -276,6 +281,10 @@ func (w *dirWorker) update(p *partition, position cluster.Position, rule Rule, c
 		return false
 	}
 	segments := l.log.Segments()
+	if p.state == removed && position.Err == nil && firstLive(segments) < 0 {
+		// The broker still leads, so the log has moved to another directory. That one's worker has it from its start on.
+		l.position.HighWatermark = min(l.position.HighWatermark, position.LogStart)
+	}
 	if p.state == leading {
 		if firstLive(segments) < 0 {
 			w.fail(p, fmt.Errorf("the active segment of %s is %w", p.replica.Disk.Path, watcher.ErrGone), time.Now())

@@ -123,7 +123,7 @@ func (w *dirWorker) publish(now time.Time) {
 	s := &snapshot{partitions: len(w.partitions), rows: make([]statusRow, 0, len(cmp.Or(w.snapshot.Load(), &snapshot{}).rows))}
 	if len(w.byPath) > 0 {
 		s.brokers = []int32{w.dir.NodeID}
-	} else if w.dir != nil {
+	} else if w.dir != nil && len(w.partitions) == 0 {
 		w.noteBroker(nil) // it is no longer asked
 	}
 	for _, p := range w.partitions {

@@ -24,7 +24,7 @@ func (q *fairQueue) do(ctx context.Context, name string, f func() error) error {
 	g := q.count(name, 1)
 	defer q.count(name, -1)
 	if err := g.front.Acquire(ctx, 1); err != nil {
-		return err
+		return context.Cause(ctx)
 	}
 	defer g.front.Release(1)
 	return f()
