@@ -5,8 +5,11 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
+	"os"
 	"strings"
 	"sync/atomic"
+
+	"github.com/rs/zerolog"
 )
 
 func (p properties) tlsConfig() (config *tls.Config, err error) {
@@ -24,7 +27,7 @@ func (p properties) tlsConfig() (config *tls.Config, err error) {
 		return nil, err
 	}
 	if identity != nil {
-		config.GetClientCertificate = p.reloadingCertificate(identity)
+		config.GetClientCertificate = p.reloadingCertificate(identity, zerolog.New(os.Stderr).With().Timestamp().Logger())
 	}
 	if value, given := p[keyIdentification]; given && value == "" {
 		// Go can only turn off both checks, so the chain's is put back.
@@ -55,13 +58,19 @@ func (p properties) versions() (lowest, highest uint16, _ error) {
 }
 
 // reloadingCertificate reads the key store again for each handshake, since an agent outlives
-// its certificates. While the file is half written, the last good one serves.
-func (p properties) reloadingCertificate(first *tls.Certificate) func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
+// its certificates. While the file does not parse, the last good one serves, and log is told once.
+func (p properties) reloadingCertificate(
+	first *tls.Certificate, log zerolog.Logger,
+) func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
 	var last atomic.Pointer[tls.Certificate]
+	var broken atomic.Bool
 	last.Store(first)
 	return func(*tls.CertificateRequestInfo) (*tls.Certificate, error) {
-		if fresh, err := p.identity(); err == nil {
+		fresh, err := p.identity()
+		if wasBroken := broken.Swap(err != nil); err == nil {
 			last.Store(fresh)
+		} else if !wasBroken {
+			log.Warn().Err(err).Msg("cannot load Kafka's key store; going on with the last good certificate")
 		}
 		return last.Load(), nil
 	}

@@ -1,6 +1,7 @@
 package clientconfig
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"encoding/pem"
 	"os"
@@ -9,6 +10,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 	"github.com/youmark/pkcs8"
 	"software.sslmate.com/src/go-pkcs12"
@@ -111,4 +113,19 @@ func TestRenewedCertificateIsTakenUp(t *testing.T) {
 	requireSeenAs(t, "old", url, config)
 	require.NoError(t, os.Rename(authority.Issue(t, "new").Path, path))
 	requireSeenAs(t, "new", url, config)
+}
+
+func TestAKeyStoreThatNoLongerParsesIsLoggedOnce(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "client.pem")
+	require.NoError(t, os.WriteFile(path, []byte("half written"), 0o600))
+	var log strings.Builder
+	last := &tls.Certificate{}
+	certificate := properties{keyStoreLocation: path}.reloadingCertificate(last, zerolog.New(&log))
+	for range 2 {
+		got, err := certificate(nil)
+		require.NoError(t, err)
+		require.Same(t, last, got)
+	}
+	require.Equal(t, 1, strings.Count(log.String(), "cannot load Kafka's key store"))
+	require.Contains(t, log.String(), path)
 }
