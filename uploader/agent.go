@@ -57,7 +57,7 @@ type AgentOptions struct {
 	Rules func(topic string) Rule
 	// Metrics, if set, gets the agent's metrics.
 	Metrics prometheus.Registerer
-	// OpenStore is used if Store is nil. The agent holds segments while it waits for it.
+	// OpenStore is used if Store is nil, for each attempt to open the archive. The agent holds segments meanwhile.
 	OpenStore func(context.Context) (store.Store, error)
 	// RetryOpen has the agent wait also for a store or an archive that refuses it,
 	// and not only for one that is unavailable.
@@ -142,7 +142,7 @@ func (a *Agent) Run(ctx context.Context) error {
 		return err
 	}
 	defer client.Close()
-	return a.run(ctx, kafka{client})
+	return a.run(ctx, kafka{client, new(sync.Map)})
 }
 
 // run starts the workers first, so that they hold segments whatever the store does.
@@ -221,8 +221,7 @@ func (a *Agent) identifyCluster(ctx context.Context, brokers brokers) (string, e
 		case stated != "":
 			return stated, nil
 		}
-		a.options.Log.Warn().Err(err).Msg("waiting for a broker to tell the cluster's id")
-		a.problems.Note("the brokers", err)
+		a.problems.Note("the brokers", fmt.Errorf("waiting for a broker to tell the cluster's id: %w", err))
 		sleep(ctx, a.options.RescanInterval)
 	}
 	return "", nil

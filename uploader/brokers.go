@@ -3,6 +3,7 @@ package uploader
 import (
 	"context"
 	"errors"
+	"sync"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/groups"
@@ -32,9 +33,16 @@ type node interface {
 	CoordinatorState(ctx context.Context, p cluster.Partition, producer int64) cluster.CoordinatorState
 }
 
-type kafka struct{ *cluster.Client }
+type kafka struct {
+	*cluster.Client
+	// nodes are by id. A broker's directories share one, which batches their requests.
+	nodes *sync.Map
+}
 
-func (k kafka) node(clusterID string, id int32) node { return k.Node(clusterID, id) }
+func (k kafka) node(clusterID string, id int32) node {
+	shared, _ := k.nodes.LoadOrStore(id, k.Node(clusterID, id))
+	return shared.(node)
+}
 
 func (k kafka) forRetention() retention.Brokers { return k.Client }
 

@@ -66,7 +66,7 @@ func (o topicObservation) applyTo(t *manifest.Topic, isNew bool, now time.Time) 
 	case o.policy == nil:
 	case isNew:
 		t.Policy = *o.policy
-	default:
+	case o.live: // only a leader's agent may shorten a retention
 		t.SetPolicy(*o.policy, now)
 	}
 }
@@ -108,12 +108,12 @@ type recordedTopic struct {
 	archived bool
 }
 
-func (t recordedTopic) covers(rule Rule, partitions int32) bool {
-	return !t.checked.IsZero() && t.rule == rule && t.observation.partitions >= partitions
+func (t recordedTopic) covers(rule Rule, partitions int32, live bool) bool {
+	return !t.checked.IsZero() && t.rule == rule && t.observation.partitions >= partitions && (t.observation.live || !live)
 }
 
-func (t recordedTopic) stale(rule Rule, partitions int32, now time.Time) bool {
-	return !t.covers(rule, partitions) || t.archived && now.Sub(t.checked) > configRefresh
+func (t recordedTopic) stale(rule Rule, partitions int32, live bool, now time.Time) bool {
+	return !t.covers(rule, partitions, live) || t.archived && now.Sub(t.checked) > configRefresh
 }
 
 // retain must come before any other call for a partition. After the release of its
@@ -164,9 +164,9 @@ func (r *topicRegistry) forgetAll() {
 	}
 }
 
-// stale reports whether record has anything to do.
+// stale reports whether record has anything to do for a leader.
 func (r *topicRegistry) stale(p layout.Partition, rule Rule, partitions int32, now time.Time) bool {
-	return r.get(p).recorded.stale(rule, partitions, now)
+	return r.get(p).recorded.stale(rule, partitions, true, now)
 }
 
 func (r *topicRegistry) archived(p layout.Partition) bool { return r.get(p).recorded.archived }
@@ -197,7 +197,7 @@ func (r *topicRegistry) record(
 	writing <- struct{}{}
 	defer func() { <-writing }()
 	before := r.get(p)
-	if !before.recorded.stale(rule, partitions, time.Now()) {
+	if !before.recorded.stale(rule, partitions, live, time.Now()) {
 		return before.recorded.archived, nil
 	}
 	next := recordedTopic{
@@ -227,11 +227,11 @@ func (r *topicRegistry) record(
 
 func (t recordedTopic) writeChanges(ctx context.Context, engine *ingest.Engine, p layout.Partition, before recordedTopic) error {
 	o := t.observation
-	if before.covers(t.rule, o.partitions) && sameConfigs(before.observation.described, o.described) {
+	if before.covers(t.rule, o.partitions, o.live) && sameConfigs(before.observation.described, o.described) {
 		return nil
 	}
 	// Agents whose settings differ would otherwise take turns at every new config.
-	if before.archived && before.rule.Policy == t.rule.Policy {
+	if before.archived && before.observation.live && before.rule.Policy == t.rule.Policy {
 		o.policy = nil
 	}
 	_, err := o.write(ctx, engine, p)

@@ -27,18 +27,8 @@ type connection struct {
 // connect opens the archive and the checkpoint. It tries until that works, the
 // settings prove wrong, or ctx ends; then it returns nothing.
 func (a *Agent) connect(ctx context.Context, claim manifest.Claim) (*connection, error) {
-	target := a.options.Store
 	for {
-		var conn *connection
-		var err error
-		if target == nil {
-			target, err = a.options.OpenStore(ctx)
-		}
-		if err != nil {
-			target = nil
-		} else {
-			conn, err = a.openArchive(ctx, claim, a.metrics.count(target))
-		}
+		conn, err := a.openArchive(ctx, claim)
 		switch {
 		case ctx.Err() != nil:
 			return nil, nil
@@ -58,8 +48,15 @@ func (a *Agent) connect(ctx context.Context, claim manifest.Claim) (*connection,
 	}
 }
 
-func (a *Agent) openArchive(ctx context.Context, claim manifest.Claim, target store.Store) (*connection, error) {
-	archive, err := claim.Open(ctx, target)
+func (a *Agent) openArchive(ctx context.Context, claim manifest.Claim) (_ *connection, err error) {
+	target := a.options.Store
+	if target == nil {
+		target, err = a.options.OpenStore(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	archive, err := claim.Open(ctx, a.metrics.count(target))
 	if err != nil {
 		return nil, err
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"os"
 	"slices"
 	"sync"
 	"time"
@@ -31,6 +32,19 @@ func (d *dirWorkers) set(workers map[string]*dirWorker) {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	d.byPath = maps.Clone(workers)
+}
+
+// claim makes w the worker of a directory, unless another has it under another path. Nil gives it up.
+func (d *dirWorkers) claim(w *dirWorker, dir fs.FileInfo) bool {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, other := range d.byPath {
+		if other != w && os.SameFile(other.identity, dir) {
+			return false
+		}
+	}
+	w.identity = dir
+	return true
 }
 
 // rescanAll has every partition polled now, also those that wait after a failure.
@@ -98,14 +112,14 @@ func (a *Agent) noteFailedPaths(kind string, before, now map[string]error) {
 
 // discover brings the worker's partitions in line with its directory.
 func (w *dirWorker) discover(now time.Time) {
-	failed := map[string]error{}
+	before, failed := w.dir, map[string]error{}
 	found, err := w.listReplicas(failed, now)
 	if err != nil {
 		failed[w.path] = err
 	}
 	w.agent.noteFailedPaths("directory", w.failedPaths, failed)
 	w.failedPaths, w.changed = failed, true
-	if errors.Is(err, iotimeout.ErrTimeout) {
+	if errors.Is(err, iotimeout.ErrTimeout) && w.dir == before {
 		return // it says nothing of what is there
 	}
 	for key, p := range w.partitions {
@@ -124,7 +138,7 @@ func (w *dirWorker) discover(now time.Time) {
 			p = &partition{}
 			w.partitions[key] = p
 		}
-		if w.byPath[r.Disk.Path] != p {
+		if w.byPath[r.Disk.Path] != p || p.replica.Dir != r.Dir {
 			w.byPath[r.Disk.Path] = p
 			w.watch(r.Disk.Path)
 			w.pollAt(p, now)
@@ -222,7 +236,11 @@ func (w *dirWorker) openDir() error {
 	case dir.NodeID == watcher.NoNode:
 		return fmt.Errorf("log directory %s: meta.properties does not say which broker it belongs to", w.path)
 	}
-	w.dir, w.broker = dir, a.brokers.node(a.clusterID, dir.NodeID)
+	identity, err := dir.Stat(w.path)
+	if err != nil || !a.workers.claim(w, identity) {
+		return err
+	}
+	w.dir, w.broker, w.notifier = dir, a.brokers.node(a.clusterID, dir.NodeID), a.options.newNotifier()
 	w.watch(w.path)
 	a.options.Log.Info().Str("log_dir", w.path).Int32("broker", dir.NodeID).Msg("watching a log directory")
 	return nil
@@ -233,16 +251,22 @@ func (w *dirWorker) closeDir() {
 		return
 	}
 	w.noteBroker(nil)
-	w.dir, w.broker = nil, nil
-	w.unwatch(w.path)
-	w.agent.options.Log.Info().Str("log_dir", w.path).Msg("no longer watching a log directory")
+	_ = w.agent.guard.Do(w.path, w.notifier.Close) // a watch that hangs would block it
+	w.dir, w.broker, w.notifier = nil, nil, nil
+	w.agent.workers.claim(w, nil)
+	if !w.agent.stopping.Load() {
+		w.agent.options.Log.Info().Str("log_dir", w.path).Msg("no longer watching a log directory")
+	}
 }
 
 // watch and unwatch can hang, as they look up a path. File events are only hints, so a failure is none.
 func (w *dirWorker) watch(path string) {
-	_ = w.agent.guard.Do(w.path, func() { w.notifier.Watch(path) })
+	events := w.notifier
+	_ = w.agent.guard.Do(w.path, func() { events.Watch(path) })
 }
 
 func (w *dirWorker) unwatch(path string) {
-	_ = w.agent.guard.Do(w.path, func() { w.notifier.Unwatch(path) })
+	if events := w.notifier; events != nil {
+		_ = w.agent.guard.Do(w.path, func() { events.Unwatch(path) })
+	}
 }

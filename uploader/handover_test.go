@@ -9,6 +9,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
+	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
 
@@ -117,5 +118,40 @@ func TestAFormerLeaderAsksTheStoreOnlyForAWhile(t *testing.T) {
 		require.Empty(t, f.descriptors())
 		require.InDelta(t, 35, f.store.Count(), 15)
 		require.Empty(t, f.shape(), "the tail is the next leader's to archive")
+	})
+}
+
+func TestAFormerLeaderDoesNotEvictItsOwnRecordsForTheNextLeaders(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.write(0, 0, 100)
+		size := int64(len(st.Join(st.Run(0, 100, 10))))
+		f.store.Before(func(context.Context, memstoretest.Op, string) error { return store.ErrUnavailable })
+		agent := f.leading(100, func(o *AgentOptions) { o.RescanInterval, o.MaxHeldBytes = 10*time.Second, 2*size })
+		agent.awaitGauge("partitions_led", 1)
+		agent.broker.resign(f)
+		f.write(1, 100, 200, 300, 400, 410) // it follows, and can never upload these
+		time.Sleep(2 * linger)
+		f.log.Delete(0, 100, 200, 300)
+		time.Sleep(2 * time.Minute)
+		f.store.Before(nil)
+		time.Sleep(2 * time.Minute)
+		require.Equal(t, "0-100", f.shape(), "0-100 alone fits in max_held_bytes")
+	})
+}
+
+func TestAFormerLeaderDoesNotShortenARetention(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.write(0, 0, 100)
+		agent := f.leading(100)
+		agent.awaitArchiveEnd(0)
+		agent.broker.resign(f)
+		agent.awaitGauge("partitions_led", 0)
+		short := manifest.Policy{Retention: manifest.ByAge, MaxAge: 1000}
+		agent.SetRules(rules(true, short))
+		time.Sleep(maxCheckPause)
+		require.Equal(t, manifest.Forever, f.topic().Policy.Retention)
+
+		agent.broker.lead(f, 1, 100)
+		f.await("the leader's policy", func() bool { return f.topic().Policy == short })
 	})
 }

@@ -1,6 +1,7 @@
 package uploader
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -176,4 +177,37 @@ func TestATopicThatIsRecreatedBetweenRescansIsFound(t *testing.T) {
 	other.write(0, 0, 10, 20)
 	agent.broker.lead(&other, 0, 20)
 	other.awaitShape("0-10")
+}
+
+func TestOneDirectoryUnderTwoPathsIsArchivedOnce(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		f.write(0, 0, 100, 200, 210)
+		pods := t.TempDir()
+		require.NoError(t, errors.Join(os.Symlink(f.dir.Path, filepath.Join(pods, "old")), os.Symlink(f.dir.Path, filepath.Join(pods, "new"))))
+		f.onUpload(0, func(context.Context) error { time.Sleep(time.Second); return nil })
+		agent := f.leading(210, func(o *AgentOptions) { o.LogDirs = []string{filepath.Join(pods, "*")} })
+		f.awaitShape("0-100 100-200")
+		time.Sleep(5 * time.Second)
+		require.Equal(t, 2, f.logObjects(), "objects")
+		require.Len(t, agent.Status().Partitions, 1)
+	})
+}
+
+func TestAMoveBetweenLogDirectoriesLetsGoOfTheOldFiles(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		other := f.replica(1)
+		require.NoError(t, os.RemoveAll(other.log.Path))
+		f.write(0, 0, 100, 200, 210)
+		end := f.outage()
+		agent := f.leading(210, func(o *AgentOptions) { o.LogDirs = append(o.LogDirs, other.dir.Path) })
+		agent.awaitProblem(errStore.Error())
+		require.NoError(t, os.CopyFS(other.log.Path, os.DirFS(f.log.Path)))
+		require.NoError(t, os.Rename(f.log.Path, f.log.Path+".0123456789abcdef0123456789abcdef-delete"))
+		time.Sleep(5 * time.Second)
+		require.Len(t, agent.Status().Partitions, 1)
+		require.NoError(t, os.RemoveAll(f.log.Path+".0123456789abcdef0123456789abcdef-delete"))
+		time.Sleep(5 * time.Second)
+		require.Zero(t, f.heldDeleted(), "the other directory has every one of these files")
+		end()
+	})
 }

@@ -160,7 +160,9 @@ func newPartitionSeries(a *Agent) partitionSeries {
 		help := what + " of each of the partitions that are nearest to losing data."
 		return prometheus.NewDesc("sediment_partition_"+name, help, []string{"topic", "partition"}, nil)
 	}
-	return partitionSeries{a, describe("lag_bytes", "Lag in bytes"), describe("lag_seconds", "Lag in seconds"), describe("margin_seconds", "Margin")}
+	return partitionSeries{
+		a, describe("lag_bytes", "Lag in bytes"), describe("lag_seconds", "Lag in seconds"), describe("margin_seconds", "Margin"),
+	}
 }
 
 func (s partitionSeries) Describe(out chan<- *prometheus.Desc) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -41,12 +43,13 @@ type notifier interface {
 // that directory and questions its broker, and leaves all that touches the store to
 // sync jobs. So it holds segments while the store is down, or another disk hangs.
 type dirWorker struct {
-	agent    *Agent
-	path     string
+	agent *Agent
+	path  string
+	// These three are nil unless the worker archives what is at the path.
+	dir      *logdir.Dir
+	broker   node
 	notifier notifier
-	// dir and broker are nil unless the path is a log directory of the agent's cluster.
-	dir     *logdir.Dir
-	broker  node
+
 	foreign bool
 
 	partitions map[partitionKey]*partition
@@ -63,6 +66,7 @@ type dirWorker struct {
 	warnedOfEvents bool
 
 	// Other goroutines use these.
+	identity  fs.FileInfo // of dir; the lock of dirWorkers guards it
 	cancel    context.CancelFunc
 	rescanNow chan struct{}
 	finished  chan *syncJob
@@ -73,7 +77,7 @@ type dirWorker struct {
 
 func newDirWorker(a *Agent, path string, cancel context.CancelFunc) *dirWorker {
 	return &dirWorker{
-		agent: a, path: path, notifier: a.options.newNotifier(), cancel: cancel,
+		agent: a, path: path, cancel: cancel,
 		partitions: map[partitionKey]*partition{}, byPath: map[string]*partition{}, polls: map[*partition]time.Time{},
 		rescanNow: make(chan struct{}, 1), finished: make(chan *syncJob), polled: make(chan struct{}),
 	}
@@ -84,10 +88,14 @@ func (w *dirWorker) run(ctx, jobsCtx context.Context) {
 	w.step(ctx, jobsCtx)
 	close(w.polled)
 	for ctx.Err() == nil {
+		var fileEvents <-chan struct{}
+		if w.notifier != nil {
+			fileEvents = w.notifier.Wake()
+		}
 		select {
 		case <-ctx.Done():
 			continue
-		case <-w.notifier.Wake():
+		case <-fileEvents:
 			w.takeFileEvents(time.Now())
 		case job := <-w.finished:
 			w.finish(job, time.Now())
@@ -284,6 +292,7 @@ func (w *dirWorker) update(p *partition, position cluster.Position, rule Rule, c
 	if p.state == removed && position.Err == nil && firstLive(segments) < 0 {
 		// The broker still leads, so the log has moved to another directory. That one's worker has it from its start on.
 		l.position.HighWatermark = min(l.position.HighWatermark, position.LogStart)
+		l.log.HoldBelow(l.position.HighWatermark)
 	}
 	if p.state == leading {
 		if firstLive(segments) < 0 {
@@ -299,6 +308,11 @@ func (w *dirWorker) update(p *partition, position cluster.Position, rule Rule, c
 // list lists a partition's directory and holds its unarchived segments. It reports whether that worked.
 func (w *dirWorker) list(p *partition) bool {
 	l := p.leader
+	needed := int64(math.MaxInt64)
+	if p.state.formerLeader() {
+		needed = l.position.HighWatermark // later segments would only crowd out those that it can upload
+	}
+	l.log.HoldBelow(needed)
 	err := l.log.Refresh(p.replica.Disk, l.sync.doneOffset)
 	gone := errors.Is(err, watcher.ErrGone)
 	l.listed = err == nil || gone

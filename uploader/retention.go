@@ -145,7 +145,8 @@ func (j *syncJob) expire(ctx context.Context, topic manifest.Topic) (err error) 
 	if waiting := j.retention.outlook.Waiting; len(waiting) > 0 && !waiting[0].Due.Equal(j.retention.announced) {
 		j.retention.announced = waiting[0].Due
 		for _, d := range waiting {
-			j.agent.options.Log.Warn().Func(d.Describe).Msg("a shorter retention will delete this when its grace ends; 'sediment gc --topic NAME --confirm' ends the wait")
+			j.agent.options.Log.Warn().Func(d.Describe).
+				Msg("a shorter retention will delete this when its grace ends; 'sediment gc --topic NAME --confirm' ends the wait")
 		}
 	}
 	if errors.Is(err, retention.ErrHeld) {

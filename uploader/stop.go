@@ -40,7 +40,7 @@ func (w *dirWorker) stop(jobsCtx context.Context) {
 		}
 	}
 	w.agent.noteFailedPaths("directory", w.failedPaths, nil)
-	_ = w.agent.guard.Do(w.path, w.notifier.Close) // a watch that hangs would block it
+	w.closeDir()
 }
 
 // rescue starts jobs for the deleted segments that can still be archived, and reports

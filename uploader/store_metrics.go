@@ -104,7 +104,8 @@ func countListing[Item any](ctx context.Context, o operation, listing iter.Seq2[
 	return func(yield func(Item, error) bool) {
 		var last error
 		for item, err := range listing {
-			if last = err; !yield(item, err) {
+			last = err
+			if !yield(item, err) {
 				break
 			}
 		}

@@ -20,7 +20,8 @@ type Holder struct {
 	maxBytes int64
 	maxFiles int
 	space    func(*os.File) (used, free int64)
-	guard    iotimeout.Guard
+	// Enforce has a guard of its own, so that the limits hold on a disk where only some reads hang.
+	guard, enforceGuard iotimeout.Guard
 
 	mu   sync.Mutex
 	open map[*handle]struct{}
@@ -108,7 +109,7 @@ func (h *Holder) Enforce() (Usage, []Eviction) {
 func (h *Holder) deleted() (files []deletedFile, usage Usage) {
 	for logDir, held := range h.heldByLogDir() {
 		usage.Files += len(held)
-		found, _ := iotimeout.Call(&h.guard, logDir, func() ([]deletedFile, error) { return h.findDeleted(held), nil })
+		found, _ := iotimeout.Call(&h.enforceGuard, logDir, func() ([]deletedFile, error) { return h.findDeleted(held), nil })
 		files = append(files, found...)
 	}
 	for _, f := range files {

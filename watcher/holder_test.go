@@ -160,8 +160,9 @@ func TestADiskThatHangsBlocksNeitherItsReadersNorTheOtherDisks(t *testing.T) {
 	require.ErrorContains(t, errors.Join(hung.holder.Hung()...), hung.dir.Path+" does not answer")
 
 	sound.Delete(0)
+	require.NoError(t, os.Remove(hung.File(0)))
 	_, evictions := hung.holder.Enforce()
-	require.Len(t, evictions, 1)
+	require.Len(t, evictions, 2, "the limits hold on both")
 	sound.refresh(0, "10-")
 	require.NoError(t, release())
 }

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io/fs"
 	"maps"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -23,6 +24,8 @@ type Log struct {
 	holder   *Holder
 	topicID  string
 	segments []Segment
+	// holdBelow is the offset from which on no segment is held.
+	holdBelow int64
 
 	// While the directory is as it was at the last listing, so are its files.
 	listed     fs.FileInfo
@@ -31,7 +34,9 @@ type Log struct {
 }
 
 // Log returns a log without segments, for the incarnation with this topic id.
-func (h *Holder) Log(topicID string) *Log { return &Log{holder: h, topicID: topicID} }
+func (h *Holder) Log(topicID string) *Log {
+	return &Log{holder: h, topicID: topicID, holdBelow: math.MaxInt64}
+}
 
 // Segments returns the segments, oldest first. Dropped ones come before the live.
 func (l *Log) Segments() []Segment {
@@ -52,7 +57,9 @@ func (l *Log) Refresh(p Partition, from int64) error {
 		if !s.Dropped {
 			live++
 		}
-		s.handle.hold(live <= urgentSegments)
+		if s.Base < l.holdBelow {
+			s.handle.hold(live <= urgentSegments)
+		}
 	}
 	return err
 }
@@ -143,6 +150,16 @@ func (l *Log) Release(from int64) {
 	if done > 0 {
 		// After a truncation they are wanted again, though the directory has not changed.
 		l.segments, l.listedFrom = slices.Delete(l.segments, 0, done), max(l.listedFrom, from)
+	}
+}
+
+// HoldBelow lets go of the segments that start at or after offset, and has Refresh hold no more such.
+func (l *Log) HoldBelow(offset int64) {
+	l.holdBelow = offset
+	for _, s := range l.segments {
+		if s.Base >= offset {
+			s.handle.release()
+		}
 	}
 }
 

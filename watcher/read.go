@@ -17,7 +17,7 @@ var diskBuffers = sync.Pool{New: func() any { return new([diskReadSize]byte) }}
 type diskReader func(file *os.File, p []byte, offset int64) (int, error)
 
 // A cachedReader reads as much of the start of p as the page cache has, without
-// blocking. It returns the way to read what follows.
+// waiting for the disk. It returns the way to read what follows.
 type cachedReader func(file *os.File, p []byte, offset int64) (n int, rest diskReader)
 
 // timedFile is a file whose reads fail if its disk hangs.

@@ -11,7 +11,7 @@ import (
 // kernel or the file system cannot read that way.
 type preader func(fd int, p []byte, offset int64) (int, error)
 
-// readMethod is a way to read that leaves the page cache as it was. cached never blocks.
+// readMethod is a way to read that leaves the page cache as it was. cached waits for no read from the disk.
 type readMethod struct{ cached, disk preader }
 
 var (

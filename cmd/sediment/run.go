@@ -98,14 +98,21 @@ func runAgent(ctx context.Context, reloads *reloader, pages *agentPages, log zer
 	settings := reloads.started
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
+	// An agent that waits for its store may be waiting for the wrong one, and a restart would lose its held segments.
+	var latest, opened atomic.Pointer[config.Settings]
+	latest.Store(settings)
+	opened.Store(settings)
+	openStore := func(ctx context.Context) (store.Store, error) {
+		opened.Store(latest.Load())
+		return openForWriting(ctx, opened.Load())
+	}
 	agent := uploader.NewAgent(uploader.AgentOptions{
-		Options:   uploaderOptions(settings, nil, log),
-		OpenStore: func(ctx context.Context) (store.Store, error) { return openForWriting(log.WithContext(ctx), settings) },
+		Options: uploaderOptions(settings, nil, log), OpenStore: openStore,
 		RetryOpen: settings.RetryStart, StateDir: settings.StateDir, Metrics: registry, Rules: rulesOf(settings),
 		RescanInterval: settings.RescanInterval, RetentionInterval: settings.RetentionInterval,
 		SweepInterval: settings.SweepInterval, GroupsInterval: settings.GroupsInterval,
 	})
-	if err := pages.show(agentAttempt{agent, registry, settings}, log); err != nil {
+	if err := pages.show(agentAttempt{agent, registry, &opened}, settings.HTTP, log); err != nil {
 		return err
 	}
 	ctx, restart := context.WithCancelCause(ctx)
@@ -113,8 +120,9 @@ func runAgent(ctx context.Context, reloads *reloader, pages *agentPages, log zer
 	defer reloads.follow(log, func(s *config.Settings) {
 		agent.SetRules(rulesOf(s))
 		agent.SetUploadRate(s.UploadRate)
-		// An agent that waits for its store may be waiting for the wrong one.
-		if settings.RetryStart && agent.Status().Cluster == "" && len(needRestart(settings, s)) > 0 {
+		latest.Store(s)
+		otherArchive := s.Cluster != settings.Cluster || s.EntropyBits != settings.EntropyBits
+		if otherArchive && settings.RetryStart && agent.Status().Cluster == "" {
 			restart(errSettingsChanged)
 		}
 	})()
@@ -123,9 +131,10 @@ func runAgent(ctx context.Context, reloads *reloader, pages *agentPages, log zer
 
 // agentAttempt is one start of the agent.
 type agentAttempt struct {
-	agent    *uploader.Agent
-	metrics  prometheus.Gatherer
-	settings *config.Settings
+	agent   *uploader.Agent
+	metrics prometheus.Gatherer
+	// opened has the settings with which it has opened its store.
+	opened *atomic.Pointer[config.Settings]
 }
 
 // agentPages serves the health, metrics and status of the latest attempt, also between attempts.
@@ -138,18 +147,18 @@ type agentPages struct {
 	stopServing func()
 }
 
-func (p *agentPages) show(attempt agentAttempt, log zerolog.Logger) (err error) {
+func (p *agentPages) show(attempt agentAttempt, address string, log zerolog.Logger) (err error) {
 	p.latest.Store(&attempt)
 	p.startErr.Store(nil)
-	if attempt.settings.HTTP != p.address {
+	if address != p.address {
 		p.stop()
 	}
-	if p.stopServing != nil || attempt.settings.HTTP == "" {
+	if p.stopServing != nil || address == "" {
 		return nil
 	}
 	metrics := prometheus.GathererFunc(func() ([]*dto.MetricFamily, error) { return p.latest.Load().metrics.Gather() })
 	shown := status.Handler(p.status)
-	p.address = attempt.settings.HTTP
+	p.address = address
 	p.stopServing, err = serveHTTP(p.address, p.health, metrics, log, page{"GET /status", shown}, page{"GET /status.json", shown})
 	return err
 }
@@ -172,7 +181,7 @@ func (p *agentPages) health() uploader.Health {
 func (p *agentPages) status() status.Report {
 	latest := p.latest.Load()
 	report := latest.agent.Status()
-	report.Version, report.Store, report.Problems = version(), storeurl.Redact(latest.settings.Store), p.health().Problems
+	report.Version, report.Store, report.Problems = version(), storeurl.Redact(latest.opened.Load().Store), p.health().Problems
 	return report
 }
 

@@ -86,9 +86,10 @@ func (e *Engine) Open(ctx context.Context, job Job) (*Partition, error) {
 	m, err := archived.Load(ctx)
 	if errors.Is(err, store.ErrNotFound) {
 		// A manifest must not reappear in a store that was emptied meanwhile.
-		if _, err = e.Archive.Record(ctx); err == nil {
-			m, err = archived.Create(ctx, job.Start)
+		if _, err := e.Archive.Record(ctx); err != nil {
+			return nil, err
 		}
+		m, err = archived.Create(ctx, job.Start)
 	}
 	if err != nil {
 		return nil, err

@@ -13,15 +13,19 @@ import (
 	"github.com/sediment-kafka/sediment/internal/panics"
 )
 
-// DefaultTimeout is far longer than a busy disk takes for one call.
-const DefaultTimeout = 15 * time.Second
+const (
+	// DefaultTimeout is far longer than a busy disk takes for one call.
+	DefaultTimeout = 15 * time.Second
+	// maxPause lets a directory hang for months before its calls use up the process's threads.
+	maxPause = 30 * time.Minute
+)
 
 // ErrTimeout means that a call has not returned in time, or that an earlier one still has not.
 var ErrTimeout = errors.New("does not answer")
 
 // Guard remembers the directories in which calls hang. Nothing can cancel such a
 // call, and each keeps a thread. So later calls there fail at once, until a hung
-// one returns or a pause has passed. The pause doubles with each call that hangs.
+// one returns or a pause has passed. The pause doubles each time that calls hang again.
 //
 // The zero value is ready. It is safe for concurrent use.
 type Guard struct {
@@ -34,6 +38,7 @@ type Guard struct {
 
 type hungCalls struct {
 	count   int
+	pause   time.Duration
 	retryAt time.Time
 }
 
@@ -112,14 +117,18 @@ func (g *Guard) paused(dir string) bool {
 }
 
 func (g *Guard) noteHung(dir string) {
-	const maxDoublings = 20
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	if g.hung == nil {
 		g.hung = map[string]hungCalls{}
 	}
-	count := g.hung[dir].count + 1
-	g.hung[dir] = hungCalls{count, time.Now().Add(g.timeout() << min(count, maxDoublings))}
+	hung := g.hung[dir]
+	hung.count++
+	if now := time.Now(); !now.Before(hung.retryAt) { // calls that hang together make one pause
+		hung.pause = min(2*max(hung.pause, g.timeout()), maxPause)
+		hung.retryAt = now.Add(hung.pause)
+	}
+	g.hung[dir] = hung
 }
 
 func (g *Guard) noteReturned(dir string) {

@@ -2,6 +2,7 @@ package iotimeout_test
 
 import (
 	"io"
+	"sync"
 	"sync/atomic"
 	"testing"
 	"testing/synctest"
@@ -52,12 +53,30 @@ func TestCallsThatNeverReturnKeepFewThreadsAndDoNotBarADirectoryForGood(t *testi
 		for began := time.Now(); time.Since(began) < 24*time.Hour; time.Sleep(10 * time.Second) {
 			require.Error(t, guard.Do("/a", func() { hung.Add(1); <-disk }))
 		}
-		require.EqualValues(t, 12, hung.Load())
-		time.Sleep(24 * time.Hour)
+		require.InDelta(t, 50, hung.Load(), 5)
+		time.Sleep(30 * time.Minute)
 		require.NoError(t, guard.Do("/a", func() {}))
 	})
 }
 
 func TestAPanicIsTheCallersError(t *testing.T) {
 	require.ErrorContains(t, new(iotimeout.Guard).Do("/a", func() { panic("a bug") }), "a bug")
+}
+
+func TestCallsThatHangTogetherPauseOnlyOnce(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var g iotimeout.Guard
+		var calls sync.WaitGroup
+		dead := make(chan struct{})
+		defer close(dead)
+		for range 16 {
+			calls.Go(func() { _ = g.Do("dir", func() { <-dead }) })
+		}
+		calls.Wait()
+		began := time.Now()
+		for g.Do("dir", func() {}) != nil {
+			time.Sleep(time.Minute)
+		}
+		require.Less(t, time.Since(began), 2*time.Minute)
+	})
 }

@@ -22,6 +22,8 @@ import (
 type Dir struct {
 	watcher.Dir
 	guard *iotimeout.Guard
+	// relistings holds segments only while they are being read.
+	relistings *watcher.Holder
 
 	mu          sync.Mutex
 	checkpoints map[string]parsedCheckpoint // by file name
@@ -33,7 +35,7 @@ func Open(guard *iotimeout.Guard, path string) (*Dir, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Dir{Dir: dir, guard: guard, checkpoints: map[string]parsedCheckpoint{}}, nil
+	return &Dir{Dir: dir, guard: guard, relistings: watcher.NewHolder(0), checkpoints: map[string]parsedCheckpoint{}}, nil
 }
 
 // Partitions is [watcher.Dir.Partitions].

@@ -37,7 +37,7 @@ type source struct {
 func (s source) Segments() ingest.Segments { return s.segments }
 
 func (s source) Relist(from int64) (ingest.Segments, func(), error) {
-	log := watcher.NewHolder(0).Log(s.replica.StatedID)
+	log := s.replica.Dir.relistings.Log(s.replica.StatedID)
 	if err := log.Refresh(s.replica.Disk, from); err != nil {
 		log.Close()
 		return nil, nil, err
