@@ -104,7 +104,7 @@ func runAgent(ctx context.Context, reloads *reloader, pages *agentPages, log zer
 	opened.Store(settings)
 	openStore := func(ctx context.Context) (store.Store, error) {
 		opened.Store(latest.Load())
-		return openForWriting(ctx, opened.Load())
+		return openForWriting(log.WithContext(ctx), opened.Load())
 	}
 	agent := uploader.NewAgent(uploader.AgentOptions{
 		Options: uploaderOptions(settings, nil, log), OpenStore: openStore,

@@ -52,9 +52,12 @@ func openForWriting(ctx context.Context, s *config.Settings) (store.Store, error
 	return openStore(ctx, s, storeurl.Options{Write: true, CreateBucket: s.CreateBucket, MaxMemory: s.MaxMemory})
 }
 
-// openStore gives the store a logger, for the faults of its credentials file.
+// openStore gives the store a logger for the faults of its credentials file, unless ctx has one.
 func openStore(ctx context.Context, s *config.Settings, o storeurl.Options) (store.Store, error) {
-	return storeurl.Open(newLogger(os.Stderr, s).WithContext(ctx), s.Store, o)
+	if zerolog.Ctx(ctx).GetLevel() == zerolog.Disabled {
+		ctx = newLogger(os.Stderr, s).WithContext(ctx)
+	}
+	return storeurl.Open(ctx, s.Store, o)
 }
 
 func uploaderOptions(s *config.Settings, target store.Store, log zerolog.Logger) uploader.Options {

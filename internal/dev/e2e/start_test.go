@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"net/http"
+	"os"
 	"path/filepath"
 	"testing"
 
@@ -41,6 +42,24 @@ func TestAgentThatStartsInAnOutageLosesNothing(t *testing.T) {
 	p.requireCopy(p.end)
 	agent.waitStatus("/healthz", http.StatusOK)
 	agent.waitMetric("held_bytes", 0)
+}
+
+func TestAgentTakesACorrectedStoreWithoutLosingItsHeldSegments(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.MinIO(t))
+	right := r.settings()
+	r.proxy().Inject(testenv.Rule{Fault: testenv.Outage})
+	settings := r.settings() // names the proxy
+	p := r.newPartition("orders", nil)
+	p.produce(300)
+	agent := startUnreadyAgent(t, r.agentCommand("--config", settings))
+	agent.waitLog("check the endpoint")
+	agent.waitMetric("held_files", int64(len(p.segments())))
+	p.expire()
+
+	require.NoError(t, os.Rename(right, settings))
+	p.waitArchived(p.end)
+	p.requireCopy(p.end)
 }
 
 func TestAgentRunsWithAStateDirThatCannotBeCreated(t *testing.T) {
