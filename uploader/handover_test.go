@@ -78,6 +78,7 @@ func TestAFormerLeaderFillsTheNextLeadersGapFromItsActiveSegment(t *testing.T) {
 				broker.lead(next, 1, 310)
 				broker.startAt(next, 200)
 				f.store.Before(nil)
+				time.Sleep(linger / 2) // the outage did not use up its time
 				next.start(broker)
 				f.awaitShape(want)
 				f.requireBytes(st.Run(0, 200, 10), st.Run(200, 300, 10).InEpoch(1))
