@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,9 +14,9 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/failure"
 	"github.com/sediment-kafka/sediment/internal/iotimeout"
-	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/retention"
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/watcher"
@@ -103,7 +102,7 @@ func NewAgent(o AgentOptions) *Agent {
 		o.newNotifier = func() notifier { return watcher.NewNotifier() }
 	}
 	a := &Agent{options: o, started: time.Now(), quota: quota.New(o.UploadRate)}
-	a.guard.Timeout, a.problems.Log, a.topics.log = o.diskTimeout, o.Log, o.Log
+	a.guard.Timeout, a.problems.Log, a.topics.topics = o.diskTimeout, o.Log, map[layout.Partition]*ledTopic{}
 	a.held.holder = watcher.NewHolder(o.MaxHeldBytes)
 	a.janitor = retention.NewJanitor(retention.JanitorOptions{
 		RetentionInterval: o.RetentionInterval, SweepInterval: o.SweepInterval, Led: a.ledPartitions,
@@ -155,7 +154,7 @@ func (a *Agent) run(ctx context.Context, brokers brokers) error {
 	if err != nil {
 		return err
 	}
-	a.brokers, a.clusterID, a.topics.describe = brokers, clusterID, brokers.Topic
+	a.brokers, a.clusterID = brokers, clusterID
 
 	polling, stopPolling := context.WithCancel(context.WithoutCancel(ctx))
 	jobsCtx, stopJobs := context.WithCancel(context.WithoutCancel(ctx))
@@ -195,16 +194,7 @@ func (a *Agent) run(ctx context.Context, brokers brokers) error {
 // start before its broker, so it waits for one only if no directory that was given
 // by name states the id. What a pattern matches may be another cluster's.
 func (a *Agent) identifyCluster(ctx context.Context, brokers brokers) (string, error) {
-	var given []string
-	for _, path := range a.options.LogDirs {
-		given = append(given, filepath.Clean(path))
-	}
-	dirs, failed := openDirs(&iotimeout.Guard{Timeout: startTimeout}, given)
-	for path := range failed {
-		if logdir.IsPattern(path) {
-			delete(failed, path)
-		}
-	}
+	dirs, failed := openDirs(&iotimeout.Guard{Timeout: startTimeout}, a.options.LogDirs)
 	if err := a.options.wrongDirs(failed); err != nil {
 		return "", err
 	}

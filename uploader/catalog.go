@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -77,26 +78,57 @@ func topicOf(p layout.Partition) layout.Partition {
 	return p
 }
 
-// topicRegistry keeps the catalog's records of the topics that an agent leads up to
-// date. It goes to the store only when something has changed. It is safe for concurrent use.
+// topicRegistry has the topics that an agent's brokers lead, or have just led. It is safe for concurrent use.
 type topicRegistry struct {
-	describe topicDescriber
-	log      zerolog.Logger
-
 	mu     sync.Mutex
-	topics map[layout.Partition]*registeredTopic
+	topics map[layout.Partition]*ledTopic
 }
 
-type registeredTopic struct {
+// retain returns a partition's topic. After the release of its last partition,
+// a topic's record is written again when it is next led.
+func (r *topicRegistry) retain(p layout.Partition, describe topicDescriber, log *zerolog.Logger) *ledTopic {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t := r.topics[topicOf(p)]
+	if t == nil {
+		t = &ledTopic{id: topicOf(p), describe: describe, log: log, writing: make(chan struct{}, 1)}
+		t.forget()
+		r.topics[t.id] = t
+	}
+	t.retained++
+	return t
+}
+
+func (r *topicRegistry) release(t *ledTopic) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	t.retained--
+	if t.retained == 0 {
+		delete(r.topics, t.id)
+	}
+}
+
+func (r *topicRegistry) forgetAll() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, t := range r.topics {
+		t.forget()
+	}
+}
+
+// ledTopic keeps a topic's record in the catalog up to date, and goes to the store only
+// when something has changed. It is a [logdir.TopicConfig], and safe for concurrent use.
+type ledTopic struct {
+	id       layout.Partition
+	describe topicDescriber
+	log      *zerolog.Logger
+	retained int // by how many partitions; the registry's lock guards it
 	// writing has a value while one of the topic's partitions does the work for all.
 	writing chan struct{}
 
-	// The registry's lock guards these.
-	partitions int // that have retained it
-	forgotten  int // times
-	recorded   recordedTopic
-	described  *cluster.Topic
-	warned     bool
+	recorded  atomic.Pointer[recordedTopic]
+	described atomic.Pointer[cluster.Topic] // the brokers' last answer, or nil
+	warned    atomic.Bool
 }
 
 // recordedTopic is what was last written to the catalog, or found not to need writing.
@@ -116,75 +148,18 @@ func (t recordedTopic) stale(rule Rule, partitions int32, live bool, now time.Ti
 	return !t.covers(rule, partitions, live) || t.archived && now.Sub(t.checked) > configRefresh
 }
 
-// retain must come before any other call for a partition. After the release of its
-// last partition, a topic's record is written again when it is next led.
-func (r *topicRegistry) retain(p layout.Partition) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	if r.topics == nil {
-		r.topics = map[layout.Partition]*registeredTopic{}
-	}
-	if r.topics[topicOf(p)] == nil {
-		r.topics[topicOf(p)] = &registeredTopic{writing: make(chan struct{}, 1)}
-	}
-	r.topics[topicOf(p)].partitions++
-}
+// forget has the record written again.
+func (t *ledTopic) forget() { t.recorded.Store(&recordedTopic{}) }
 
-func (r *topicRegistry) release(p layout.Partition) {
-	r.update(p, func(t *registeredTopic) {
-		t.partitions--
-		if t.partitions == 0 {
-			delete(r.topics, topicOf(p))
-		}
-	})
-}
-
-func (r *topicRegistry) update(p layout.Partition, change func(*registeredTopic)) {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	change(r.topics[topicOf(p)])
-}
-
-func (r *topicRegistry) get(p layout.Partition) registeredTopic {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	return *r.topics[topicOf(p)]
-}
-
-func (t *registeredTopic) forget() { t.recorded, t.forgotten = recordedTopic{}, t.forgotten+1 }
-
-// forget has a topic's record written again.
-func (r *topicRegistry) forget(p layout.Partition) { r.update(p, (*registeredTopic).forget) }
-
-func (r *topicRegistry) forgetAll() {
-	r.mu.Lock()
-	defer r.mu.Unlock()
-	for _, t := range r.topics {
-		t.forget()
-	}
-}
-
-// stale reports whether record has anything to do for a leader.
-func (r *topicRegistry) stale(p layout.Partition, rule Rule, partitions int32, now time.Time) bool {
-	return r.get(p).recorded.stale(rule, partitions, true, now)
-}
-
-func (r *topicRegistry) archived(p layout.Partition) bool { return r.get(p).recorded.archived }
-
-// kafkaRetention returns a topic's own retention, as the brokers last described it.
-func (r *topicRegistry) kafkaRetention(p layout.Partition) kafkaRetention {
-	return kafkaRetentionOf(r.get(p).described)
-}
+func (t *ledTopic) archived() bool { return t.recorded.Load().archived }
 
 // record returns once the catalog has the topic with the rule's policy. A topic that
 // is not uploaded gets no record, and no policy unless an agent archived it before;
 // archived says whether it has one. It refuses to upload to a rewound archive.
-func (r *topicRegistry) record(
-	ctx context.Context, conn *connection, p layout.Partition, rule Rule, partitions int32, live bool,
-) (archived bool, _ error) {
+func (t *ledTopic) record(ctx context.Context, conn *connection, rule Rule, partitions int32, live bool) (archived bool, _ error) {
 	if conn.err != nil {
-		if rule.Upload && r.get(p).described == nil {
-			r.config(p).fetch(ctx) // the margin needs it most while the store is down
+		if rule.Upload && t.described.Load() == nil {
+			t.fetchConfig(ctx) // the margin needs it most while the store is down
 		}
 		return false, conn.err
 	}
@@ -193,35 +168,30 @@ func (r *topicRegistry) record(
 			return false, err
 		}
 	}
-	writing := r.get(p).writing
-	writing <- struct{}{}
-	defer func() { <-writing }()
-	before := r.get(p)
-	if !before.recorded.stale(rule, partitions, live, time.Now()) {
-		return before.recorded.archived, nil
+	t.writing <- struct{}{}
+	defer func() { <-t.writing }()
+	before := t.recorded.Load()
+	if !before.stale(rule, partitions, live, time.Now()) {
+		return before.archived, nil
 	}
-	next := recordedTopic{
-		checked: time.Now(), rule: rule, archived: before.recorded.archived || rule.Upload,
+	next := &recordedTopic{
+		checked: time.Now(), rule: rule, archived: before.archived || rule.Upload,
 		observation: topicObservation{partitions: partitions, seen: conn.engine.Now(), policy: &rule.Policy, live: live},
 	}
 	if !next.archived {
-		record, err := conn.engine.Archive.Topic(ctx, p.Topic, p.TopicID)
+		record, err := conn.engine.Archive.Topic(ctx, t.id.Topic, t.id.TopicID)
 		if err != nil && !errors.Is(err, store.ErrNotFound) {
 			return false, err
 		}
 		next.archived = record.Policy != manifest.Policy{}
 	}
 	if next.archived {
-		next.observation.described = r.config(p).fetch(ctx)
-		if err := next.writeChanges(ctx, conn.engine, p, before.recorded); err != nil {
+		next.observation.described = t.fetchConfig(ctx)
+		if err := next.writeChanges(ctx, conn.engine, t.id, *before); err != nil {
 			return false, err
 		}
 	}
-	r.update(p, func(t *registeredTopic) {
-		if t.forgotten == before.forgotten {
-			t.recorded = next
-		}
-	})
+	t.recorded.CompareAndSwap(before, next) // unless it was forgotten meanwhile
 	return next.archived, nil
 }
 
@@ -245,39 +215,28 @@ func sameConfigs(a, b *cluster.Topic) bool {
 	return a.CleanupPolicy == b.CleanupPolicy && maps.Equal(a.Overrides, b.Overrides)
 }
 
-// liveConfig is a [logdir.TopicConfig] that asks afresh, since a topic can become compacted at any time.
-type liveConfig struct {
-	registry *topicRegistry
-	id       layout.Partition
+// fetchConfig asks afresh, since a topic can become compacted at any time. It falls back on
+// the brokers' last answer, or nil. Records matter more than configs, so a failure only warns.
+func (t *ledTopic) fetchConfig(ctx context.Context) *cluster.Topic {
+	described, err := t.describe.incarnation(ctx, t.id)
+	if warned := t.warned.Swap(err != nil); err != nil && !warned {
+		t.log.Warn().Err(err).Msg("archiving without the topic's configs; the agent needs DescribeConfigs on it")
+	}
+	if described != nil {
+		t.described.Store(described)
+	}
+	return t.described.Load()
 }
 
-func (r *topicRegistry) config(p layout.Partition) liveConfig { return liveConfig{r, p} }
-
-// fetch asks the brokers, and falls back on their last answer, or nil.
-// Records matter more than configs, so a failure only warns.
-func (c liveConfig) fetch(ctx context.Context) *cluster.Topic {
-	described, err := c.registry.describe.incarnation(ctx, c.id)
-	c.registry.update(c.id, func(t *registeredTopic) {
-		if err != nil && !t.warned {
-			c.registry.log.Warn().Err(err).Msg("archiving without the topic's configs; the agent needs DescribeConfigs on it")
-		}
-		t.warned = err != nil
-		if described != nil {
-			t.described = described
-		}
-	})
-	return c.registry.get(c.id).described
-}
-
-func (c liveConfig) CleanupPolicy(ctx context.Context) string {
-	if described := c.fetch(ctx); described != nil {
+func (t *ledTopic) CleanupPolicy(ctx context.Context) string {
+	if described := t.fetchConfig(ctx); described != nil {
 		return described.CleanupPolicy
 	}
 	return ""
 }
 
-func (c liveConfig) DeleteRetention(ctx context.Context) (time.Duration, bool) {
-	if described := c.fetch(ctx); described != nil {
+func (t *ledTopic) DeleteRetention(ctx context.Context) (time.Duration, bool) {
+	if described := t.fetchConfig(ctx); described != nil {
 		return described.DeleteRetention, true
 	}
 	return 0, false

@@ -23,7 +23,8 @@ const (
 
 // leaderState is what is known of a partition since its broker began to lead it, over one or more epochs.
 type leaderState struct {
-	log *watcher.Log
+	topic *ledTopic
+	log   *watcher.Log
 	// listed means that the last listing of the directory worked, and its files are held.
 	listed bool
 
@@ -71,10 +72,6 @@ type syncState struct {
 	damagedSince time.Time
 	// tailUploaded is when the active segment's tail was last archived.
 	tailUploaded time.Time
-}
-
-func newLeaderState(log *watcher.Log, sweepInterval time.Duration) *leaderState {
-	return &leaderState{log: log, firstReadable: -1, retention: retentionState{sweepAt: times.Jittered(sweepInterval)}}
 }
 
 // observe takes in an answer that the broker leads. unbroken means that the answer before said so too.

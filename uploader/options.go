@@ -61,7 +61,7 @@ func openDirs(guard *iotimeout.Guard, paths []string) (dirs []*logdir.Dir, faile
 	failed = map[string]error{}
 	for i, path := range paths {
 		if errs[i] != nil {
-			failed[path] = errs[i]
+			failed[filepath.Clean(path)] = errs[i]
 		} else {
 			dirs = append(dirs, opened[i])
 		}
@@ -69,12 +69,19 @@ func openDirs(guard *iotimeout.Guard, paths []string) (dirs []*logdir.Dir, faile
 	return dirs, failed
 }
 
-// wrongDirs returns the errors of the directories that were given by name. A pattern
-// may well match something that is no log directory, and one that hangs is no wrong setting.
+// wrongDirs returns the errors of malformed patterns, and of the directories that were given by name.
+// A pattern may well match something that is no log directory, and one that hangs is no wrong setting.
 func (o *Options) wrongDirs(failed map[string]error) error {
 	var errs []error
 	for _, given := range o.LogDirs {
-		if err := failed[filepath.Clean(given)]; !errors.Is(err, iotimeout.ErrTimeout) {
+		err := failed[filepath.Clean(given)]
+		if err != nil && logdir.IsPattern(given) {
+			_, err = filepath.Match(given, "")
+			if err != nil {
+				err = fmt.Errorf("log directory pattern %s: %w", given, err)
+			}
+		}
+		if !errors.Is(err, iotimeout.ErrTimeout) {
 			errs = append(errs, err)
 		}
 	}

@@ -6,6 +6,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/failure"
 	"github.com/sediment-kafka/sediment/internal/logdir"
+	"github.com/sediment-kafka/sediment/internal/times"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/watcher"
 )
@@ -115,13 +116,15 @@ func (w *dirWorker) apply(p *partition, event partitionEvent) {
 	p.state = before.after(event)
 	switch {
 	case p.state.hasLeaderState() && !before.hasLeaderState():
-		p.leader = newLeaderState(a.held.holder.Log(p.replica.StatedID), a.options.SweepInterval)
-		a.topics.retain(id)
+		p.leader = &leaderState{
+			log: a.held.holder.Log(p.replica.StatedID), topic: a.topics.retain(id, a.brokers.Topic, &a.options.Log),
+			firstReadable: -1, retention: retentionState{sweepAt: times.Jittered(a.options.SweepInterval)},
+		}
 		a.options.Log.Debug().Stringer("partition", id).Msg("leading")
 	case !p.state.hasLeaderState() && before.hasLeaderState():
 		p.leader.log.Close()
+		a.topics.release(p.leader.topic)
 		p.leader = nil
-		a.topics.release(id)
 		a.checkpoints.note(id, nil)
 	case p.state.formerLeader() && !before.formerLeader():
 		p.leader.startLinger(time.Now())

@@ -301,7 +301,7 @@ func (w *dirWorker) update(p *partition, position cluster.Position, rule Rule, c
 		}
 		w.watchTail(p, segments, rule, asked)
 	}
-	l.updateLag(segments, w.agent.topics.kafkaRetention(p.replica.ID), time.Now())
+	l.updateLag(segments, kafkaRetentionOf(l.topic.described.Load()), time.Now())
 	return true
 }
 
@@ -382,7 +382,7 @@ func (w *dirWorker) noteNothingDue(p *partition, now time.Time) {
 func (w *dirWorker) syncDue(p *partition, rule Rule, now time.Time) bool {
 	l := p.leader
 	if p.state.leads() {
-		catalogStale := w.agent.topics.stale(p.replica.ID, rule, l.position.Partitions, now)
+		catalogStale := l.topic.recorded.Load().stale(rule, l.position.Partitions, true, now)
 		if catalogStale || l.retention.sweepDue(now) || l.retention.expiryDue(rule.Policy, l.position.LogStart, now) {
 			return true
 		}
@@ -420,7 +420,7 @@ func (w *dirWorker) finish(job *syncJob, now time.Time) {
 	case job.err == nil:
 		w.succeed(p)
 		w.pollAt(p, now.Add(pollDelay))
-	case !job.rule.Upload && !a.topics.archived(p.replica.ID):
+	case !job.rule.Upload && !l.topic.archived():
 		// It only failed to learn whether a topic that is left out was ever archived.
 		p.failure = failure.State{RetryAt: now.Add(failure.MaxPause)}
 		w.pollAt(p, p.failure.RetryAt)

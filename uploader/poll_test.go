@@ -23,7 +23,7 @@ func steppedWorker(tb testing.TB, dir *st.Dir, broker *fakeBroker) *dirWorker {
 	}
 	tailAfter(time.Hour)(&o)
 	a := NewAgent(o)
-	a.brokers, a.clusterID, a.topics.describe = broker, st.ClusterID, broker.Topic
+	a.brokers, a.clusterID = broker, st.ClusterID
 	claim, err := o.claim(st.ClusterID)
 	require.NoError(tb, err)
 	_, err = a.connect(tb.Context(), claim)

@@ -114,7 +114,7 @@ func (j *syncJob) readTopic(ctx context.Context) (manifest.Topic, error) {
 	}
 	lacksPolicy := topic.Policy == manifest.Policy{} && j.rule.Policy != manifest.Policy{}
 	if err == nil && (lacksPolicy || topic.Partitions < j.position.Partitions) {
-		j.agent.topics.forget(j.replica.ID)
+		j.topic.forget()
 	}
 	return topic, err
 }

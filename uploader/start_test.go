@@ -52,7 +52,7 @@ func TestAnAgentHoldsSegmentsBeforeItHasAStore(t *testing.T) {
 	}
 }
 
-func TestAStoreThatRefusesTheAgentOrAStateDirInUseEndsTheStart(t *testing.T) {
+func TestAWrongSettingEndsTheStart(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		f.write(0, 0, 100)
 		broker := newFakeBroker()
@@ -64,6 +64,7 @@ func TestAStoreThatRefusesTheAgentOrAStateDirInUseEndsTheStart(t *testing.T) {
 			}
 			return NewAgent(o).run(t.Context(), broker)
 		}
+		require.ErrorIs(t, run(func(o *AgentOptions) { o.LogDirs[0] += "[" }), filepath.ErrBadPattern)
 		denied, _ := f.openingFails(store.ErrDenied)
 		require.ErrorIs(t, run(denied), store.ErrDenied)
 		require.Empty(t, f.descriptors())

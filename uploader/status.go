@@ -135,7 +135,7 @@ func (w *dirWorker) publish(now time.Time) {
 		if led {
 			s.led++
 		}
-		if led || p.state == excluded && w.agent.topics.archived(id) {
+		if led || p.state == excluded && l.topic.archived() {
 			s.repairs.add(l.retention.findings, l.retention.failure, p.failure.Err)
 			s.retained = append(s.retained, id)
 		}

@@ -36,6 +36,7 @@ type syncJob struct {
 	began time.Time
 
 	replica  *logdir.Replica
+	topic    *ledTopic
 	state    partitionState
 	rule     Rule
 	fence    leaderFence
@@ -68,7 +69,7 @@ func (w *dirWorker) newSyncJob(ctx context.Context, p *partition, rule Rule, con
 	l, segments := p.leader, p.leader.log.Segments()
 	ctx, cancel := context.WithCancel(ctx)
 	return &syncJob{
-		agent: w.agent, conn: conn, replica: p.replica, state: p.state, rule: rule,
+		agent: w.agent, conn: conn, replica: p.replica, topic: l.topic, state: p.state, rule: rule,
 		fence:    leaderFence{w.broker, cluster.Partition(p.replica.ID), l.position.LeaderEpoch},
 		position: l.position, segments: segments, bound: l.bound(p.state, segments, rule, now), cautious: p.failure.Err != nil,
 		firstLogStart: l.firstLogStart, firstReadable: l.firstReadable, syncResets: l.syncResets, cleaner: l.lag.cleaner,
@@ -80,7 +81,7 @@ func (w *dirWorker) newSyncJob(ctx context.Context, p *partition, rule Rule, con
 // run records the topic in the catalog, syncs the partition, and applies its retention.
 func (j *syncJob) run(ctx context.Context) error {
 	j.began, j.log = time.Now(), j.agent.options.Log.With().Stringer("partition", j.replica.ID).Logger()
-	archived, err := j.agent.topics.record(ctx, j.conn, j.replica.ID, j.rule, j.position.Partitions, j.state.leads())
+	archived, err := j.topic.record(ctx, j.conn, j.rule, j.position.Partitions, j.state.leads())
 	if err != nil {
 		return j.giveUpIfUnwanted(err)
 	}
@@ -175,7 +176,7 @@ func (j *syncJob) openPartition(ctx context.Context) (*ingest.Partition, error) 
 		fence = ingest.NoFence(j.position.LeaderEpoch) // its bound was committed when it led
 	}
 	return j.conn.engine.Open(ctx, ingest.Job{
-		ID: j.replica.ID, Source: j.replica.Source(segments, j.agent.topics.config(j.replica.ID)),
+		ID: j.replica.ID, Source: j.replica.Source(segments, j.topic),
 		Fence: fence, Supervisor: j, Log: j.log,
 		Start: max(j.firstReadable, 0), LogStart: j.firstLogStart, Cautious: j.cautious, TrustMarkers: j.state != leading,
 		CopyingSince: j.cleaner.watchedSince, Uncleaned: j.cleaner.uncleaned,

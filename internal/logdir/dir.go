@@ -31,7 +31,7 @@ type Dir struct {
 
 // Open reads a log directory's identity.
 func Open(guard *iotimeout.Guard, path string) (*Dir, error) {
-	dir, err := iotimeout.Call(guard, path, func() (watcher.Dir, error) { return watcher.OpenDir(path) })
+	dir, err := iotimeout.Call(guard, filepath.Clean(path), func() (watcher.Dir, error) { return watcher.OpenDir(path) })
 	if err != nil {
 		return nil, err
 	}
