@@ -43,17 +43,10 @@ type Outcome struct {
 // Upload uploads several of a plan's ranges at once, and commits them in order. Nothing
 // after a range that fails is committed, so the archive's end never passes a failure.
 func (p *Partition) Upload(ctx context.Context, plan Plan) (Outcome, error) {
-	uploads, cancel := context.WithCancel(ctx)
 	u := &uploadPipeline{
 		partition: p, pending: make(chan *pendingUpload, pendingBytes/minWeight), firstCommit: make(chan struct{}),
 	}
-	u.running.Go(func() {
-		defer close(u.pending)
-		u.startErr = panics.Recover(func() error { return u.startAll(uploads, plan.Ranges) })
-	})
-	committed, err := u.commitAll(ctx)
-	cancel()
-	u.running.Wait()
+	committed, err := u.run(ctx, plan.Ranges)
 
 	finished := committed == len(plan.Ranges)
 	if s, found := p.job.Source.Segments().At(plan.bound); found && finished && err == nil && p.job.Fence.Leads() {
@@ -89,6 +82,18 @@ func (u *pendingUpload) reduceWeight(weight int64) {
 		u.weight.Store(weight)
 		u.budget.Release(excess)
 	}
+}
+
+// run returns how many ranges it has dealt with. No upload outlives it, even if a commit panics.
+func (u *uploadPipeline) run(ctx context.Context, ranges []SegmentRange) (committed int, _ error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer u.running.Wait()
+	defer cancel()
+	u.running.Go(func() {
+		defer close(u.pending)
+		u.startErr = panics.Recover(func() error { return u.startAll(ctx, ranges) })
+	})
+	return u.commitAll(ctx)
 }
 
 func (u *uploadPipeline) startAll(ctx context.Context, ranges []SegmentRange) error {

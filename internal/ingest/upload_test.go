@@ -14,6 +14,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 const (
@@ -48,6 +49,21 @@ func TestUploadsBeginDuringACommitUpToABound(t *testing.T) {
 		require.ErrorIs(t, f.upload(p, backlogEnd), refused)
 		require.Equal(t, "0-10", f.shape())
 		require.EqualValues(t, maxAhead, begun.Load())
+		require.True(t, p.engine.uploads.TryAcquire(MaxUploads), "every slot is given back")
+	})
+}
+
+// The bubble fails the test if a goroutine stays blocked.
+func TestAPanicInACommitEndsTheUploads(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.writeBacklog()
+		f.confirm = func() error { panic("a bug") }
+		p := f.leaderJob()
+		uploads := context.WithoutCancel(t.Context()) // an agent's outlives the job
+		plan, err := p.Plan(uploads, manifest.Range{End: backlogEnd})
+		require.NoError(t, err)
+		require.Panics(t, func() { _, _ = p.Upload(uploads, plan) })
 		require.True(t, p.engine.uploads.TryAcquire(MaxUploads), "every slot is given back")
 	})
 }
