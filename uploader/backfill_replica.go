@@ -3,6 +3,7 @@ package uploader
 import (
 	"context"
 	"errors"
+	"fmt"
 	"math"
 
 	"github.com/rs/zerolog"
@@ -202,10 +203,10 @@ func (r *replicaBackfill) copyListed(ctx context.Context) error {
 		return err
 	}
 	_, err = p.Upload(ctx, plan)
+	r.noteUncommitted(p.Manifest())
 	if err != nil {
 		return err
 	}
-	r.noteUncommitted(p.Manifest())
 	if !r.backfill.options.IncludeDeleted || r.result.BelowLogStart.Len() == 0 {
 		return nil
 	}
@@ -253,7 +254,8 @@ func (r *replicaBackfill) OnCommit(c ingest.Commit) {
 func (r *replicaBackfill) OnDamage(d ingest.Damage) error {
 	switch {
 	case !d.Segment.Rolled && d.Offset >= r.result.Committed:
-		r.log.Info().Str("cause", ingest.AsDamage(d.Err).Error()).Msg("the log ends here, past its high watermark")
+		cause := fmt.Sprintf("%s: %v", d.Segment.File.Path(), ingest.AsDamage(d.Err)) // without the remedy
+		r.log.Info().Str("cause", cause).Msg("the log ends here, past its high watermark")
 	case !r.reported[d.Err.Error()]:
 		r.reported[d.Err.Error()] = true
 		r.result.Err = errors.Join(r.result.Err, d.Err)

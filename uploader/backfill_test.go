@@ -44,6 +44,25 @@ func TestBackfillStopsAtTheReplicasOwnWatermark(t *testing.T) {
 	require.Equal(t, 3, f.logObjects())
 }
 
+func TestAFailedCopyStillNamesTheUncommittedRecords(t *testing.T) {
+	f := newFixture(t)
+	f.write(0, 0, 100, 200)
+	f.log.SetHighWatermark(150)
+	f.onUpload(100, func(context.Context) error { return errStore })
+	result := f.backfill()
+	require.ErrorIs(t, result.Err, errStore)
+	require.True(t, result.Uncommitted)
+}
+
+func TestATornTailIsLoggedWithItsFile(t *testing.T) {
+	f := newFixture(t)
+	f.log.Append(100, st.Run(100, 150, 10), st.Flip(st.Raw(st.Records(150, 160).Bytes())))
+	f.log.SetHighWatermark(150)
+	require.NoError(t, f.backfill(uncommitted).Err)
+	require.Regexp(t, filepath.Base(f.log.File(100))+".*the log ends here", f.lines.String())
+	require.NotContains(t, f.lines.String(), "another replica")
+}
+
 func TestDryRunWritesNothingAndCountsTheSameBytes(t *testing.T) {
 	f := newFixture(t)
 	f.write(0, 0, 100, 200)
