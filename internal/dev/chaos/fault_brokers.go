@@ -32,6 +32,9 @@ func (s *scenario) electUncleanLeader(ctx context.Context, rng random) error {
 	p := pick(rng, partitionsOf(s.topics.plain))
 	resume := s.load.pause(p)
 	defer resume()
+	// With two brokers down, other partitions have no leader. Kafka's coordinator writes no marker to
+	// those, and the brokers' own logs then give a transaction the outcome of its producer's next.
+	defer s.load.pauseTransactions()()
 	if err := s.waitInSync(ctx); err != nil {
 		return err
 	}

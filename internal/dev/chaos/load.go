@@ -31,6 +31,8 @@ type load struct {
 	unbounded atomic.Bool
 	// sending is locked while a partition's producer has a batch in flight. Transactions do not use it.
 	sending map[partition]*sync.Mutex
+	// transacting is read-locked while a transaction is open.
+	transacting sync.RWMutex
 	// extras counts the producers that faults have started.
 	extras atomic.Int64
 
@@ -69,6 +71,12 @@ func (l *load) start(ctx context.Context, rng random) {
 func (l *load) pause(p partition) (resume func()) {
 	l.sending[p].Lock()
 	return l.sending[p].Unlock
+}
+
+// pauseTransactions stops the transactional producers between two transactions.
+func (l *load) pauseTransactions() (resume func()) {
+	l.transacting.Lock()
+	return l.transacting.Unlock
 }
 
 // produceExtra writes at least count records with a new producer, and returns the offset after them.

@@ -31,6 +31,8 @@ func (p *producer) transact(ctx context.Context, home partition) error {
 
 // transaction lasts up to a few seconds, so that many span entries. A third are aborted.
 func (p *producer) transaction(ctx context.Context, client *kgo.Client, partitions []partition) error {
+	p.load.transacting.RLock()
+	defer p.load.transacting.RUnlock()
 	if err := client.BeginTransaction(); err != nil {
 		return err
 	}
