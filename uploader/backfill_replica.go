@@ -110,9 +110,11 @@ func (r *replicaBackfill) estimate(ctx context.Context) error {
 		r.result.BelowLogStart = manifest.Range{}
 	}
 	for _, planned := range ranges {
-		size, _ := planned.Estimate()
+		var size int64
 		if dryRun {
 			size = planned.Size()
+		} else {
+			size, _ = planned.Estimate()
 		}
 		if size > 0 {
 			r.result.Entries, r.result.Bytes = r.result.Entries+1, r.result.Bytes+size

@@ -87,12 +87,15 @@ func (r SegmentRange) Size() int64 {
 // Estimate returns the range's bytes and those of its indexes, with a few small
 // reads. Without the broker's index it errs high.
 func (r SegmentRange) Estimate() (size, indexBytes int64) {
+	// The two indexes take 20 bytes for each 4 KiB at most, and the broker's offset index takes 8 of those.
+	if s := r.Segment; r.Range == s.Range && s.Rolled && s.Size/4096*20 < smallIndex {
+		return s.Size, s.Size / 4096 * 20
+	}
 	file, err := r.Segment.File.Open()
 	if err != nil {
 		return 0, 0 // the upload reports it
 	}
 	defer file.Close()
-	// The two indexes take 20 bytes for each 4 KiB at most, and the broker's offset index takes 8 of those.
 	size = file.EstimateSize(r.First, r.End)
 	indexBytes = size / 4096 * 20
 	if file.Index != nil && file.Index.Size() > 0 {

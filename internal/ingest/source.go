@@ -31,6 +31,8 @@ type Segment struct {
 	// Range has the offsets for which this is the file to read. That of an active segment has no end.
 	manifest.Range
 	File SegmentFile
+	// Size is the file's when it was listed.
+	Size int64
 	// Rolled means that the broker no longer appends to it.
 	Rolled bool
 	// Dropped means that Kafka has deleted it, so that this may be the last copy.

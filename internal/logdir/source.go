@@ -100,7 +100,8 @@ func convert(segments []watcher.Segment) ingest.Segments {
 	converted := make(ingest.Segments, len(segments))
 	for i, s := range segments {
 		converted[i] = ingest.Segment{
-			Range: Extent(segments, i), File: &segmentFile{Segment: s}, Rolled: s.Next > 0, Dropped: s.Dropped, Swapping: s.Swapping,
+			Range: Extent(segments, i), File: &segmentFile{Segment: s}, Size: s.Size,
+			Rolled: s.Next > 0, Dropped: s.Dropped, Swapping: s.Swapping,
 		}
 	}
 	return converted
