@@ -33,6 +33,7 @@ type fakeBroker struct {
 	rewound   bool  // every broker agrees with this one
 	questions int
 	hang      chan struct{} // positions wait until it is closed
+	delay     time.Duration // how long positions take
 	evidence  cluster.TransactionEvidence
 }
 
@@ -108,6 +109,7 @@ func (b *fakeBroker) Positions(_ context.Context, partitions []cluster.Partition
 	if b.change(func() { hang = b.hang }); hang != nil {
 		<-hang
 	}
+	time.Sleep(b.delay)
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	if b.questions++; b.down != nil {

@@ -106,9 +106,23 @@ func (w *dirWorker) run(ctx, jobsCtx context.Context) {
 			}
 		case <-time.After(time.Until(w.nextStep())):
 		}
+		w.finishEndedJobs()
 		w.step(ctx, jobsCtx)
 	}
 	w.stop(jobsCtx)
+}
+
+// finishEndedJobs takes in every job that has ended. A busy worker polls at each
+// step, so with one job for each step they would pile up behind the broker's answers.
+func (w *dirWorker) finishEndedJobs() {
+	for {
+		select {
+		case job := <-w.finished:
+			w.finish(job, time.Now())
+		default:
+			return
+		}
+	}
 }
 
 // takeFileEvents has the partitions whose directories have changed polled soon.
