@@ -2,6 +2,7 @@ package uploader
 
 import (
 	"cmp"
+	"iter"
 	"math"
 	"slices"
 	"strconv"
@@ -102,7 +103,7 @@ func registerGauges(a *Agent, factory promauto.Factory) {
 	overRows := func(name, help string, start float64, fold func(sum float64, r *statusRow, now time.Time) float64) {
 		gauge(name, help, func() float64 {
 			sum, now := start, time.Now()
-			for _, r := range a.rows() {
+			for r := range a.rows() {
 				sum = fold(sum, r, now)
 			}
 			return sum
@@ -172,28 +173,39 @@ func (s partitionSeries) Describe(out chan<- *prometheus.Desc) {
 }
 
 func (s partitionSeries) Collect(out chan<- prometheus.Metric) {
-	now := time.Now()
-	for _, r := range worst(s.agent.rows(), now) {
+	for _, r := range worst(s.agent.rows(), time.Now()) {
 		labels := []string{r.Topic, strconv.Itoa(int(r.Partition.Partition))}
 		out <- prometheus.MustNewConstMetric(s.bytes, prometheus.GaugeValue, float64(r.lag.bytes), labels...)
-		out <- prometheus.MustNewConstMetric(s.seconds, prometheus.GaugeValue, r.lag.seconds(now), labels...)
-		out <- prometheus.MustNewConstMetric(s.margin, prometheus.GaugeValue, r.lag.marginSeconds(now), labels...)
+		out <- prometheus.MustNewConstMetric(s.seconds, prometheus.GaugeValue, r.lagSeconds, labels...)
+		out <- prometheus.MustNewConstMetric(s.margin, prometheus.GaugeValue, r.marginSeconds, labels...)
 	}
 }
 
-// worst picks the partitions with the least margin, and then the oldest lag. A
-// name comes once, though two brokers or two incarnations of a topic may share it.
-func worst(rows []*statusRow, now time.Time) (chosen []*statusRow) {
-	byName := func(a, b *statusRow) int {
-		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition.Partition, b.Partition.Partition))
-	}
-	slices.SortFunc(rows, func(a, b *statusRow) int {
-		byMargin := cmp.Compare(a.lag.marginSeconds(now), b.lag.marginSeconds(now))
-		return cmp.Or(byMargin, cmp.Compare(b.lag.seconds(now), a.lag.seconds(now)), byName(a, b))
-	})
-	for i := 0; i < len(rows) && len(chosen) < worstPartitions; i++ {
-		if !slices.ContainsFunc(chosen, func(r *statusRow) bool { return byName(r, rows[i]) == 0 }) {
-			chosen = append(chosen, rows[i])
+// rankedRow is a row with its margin and lag at one moment.
+type rankedRow struct {
+	*statusRow
+	marginSeconds, lagSeconds float64
+}
+
+func compareNames(a, b rankedRow) int {
+	return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.Partition.Partition, b.Partition.Partition))
+}
+
+// compareRisk puts the least margin first, and then the oldest lag.
+func compareRisk(a, b rankedRow) int {
+	return cmp.Or(cmp.Compare(a.marginSeconds, b.marginSeconds), cmp.Compare(b.lagSeconds, a.lagSeconds), compareNames(a, b))
+}
+
+// worst picks the partitions that are most at risk. A name comes once, though
+// two brokers or two incarnations of a topic may share it.
+func worst(rows iter.Seq[*statusRow], now time.Time) (chosen []rankedRow) {
+	for row := range rows {
+		next := rankedRow{row, row.lag.marginSeconds(now), row.lag.seconds(now)}
+		at, _ := slices.BinarySearchFunc(chosen, next, compareRisk)
+		sameName := func(r rankedRow) bool { return compareNames(r, next) == 0 }
+		if at < worstPartitions && !slices.ContainsFunc(chosen[:at], sameName) {
+			chosen = slices.Insert(slices.DeleteFunc(chosen, sameName), at, next)
+			chosen = chosen[:min(len(chosen), worstPartitions)]
 		}
 	}
 	return chosen

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"iter"
 	"math"
 	"slices"
 	"strings"
@@ -62,7 +63,7 @@ func (a *Agent) Health() Health {
 // Status returns the agent's health and each partition's lag, margin and gaps,
 // as of a moment ago. It is safe for concurrent use.
 func (a *Agent) Status() Status {
-	health, now, rows := a.Health(), time.Now(), a.rows()
+	health, now, rows := a.Health(), time.Now(), slices.Collect(a.rows())
 	report := Status{
 		Time: now, Started: a.started, Ready: health.Ready, Problems: health.Problems, Brokers: a.brokerIDs(),
 		HeldBytes: a.held.deletedBytes.Load(), MaxHeldBytes: a.options.MaxHeldBytes, Partitions: make([]PartitionStatus, len(rows)),
@@ -181,13 +182,16 @@ func (a *Agent) snapshots() (all []*snapshot) {
 	return all
 }
 
-func (a *Agent) rows() (rows []*statusRow) {
-	for _, s := range a.snapshots() {
-		for i := range s.rows {
-			rows = append(rows, &s.rows[i])
+func (a *Agent) rows() iter.Seq[*statusRow] {
+	return func(yield func(*statusRow) bool) {
+		for _, s := range a.snapshots() {
+			for i := range s.rows {
+				if !yield(&s.rows[i]) {
+					return
+				}
+			}
 		}
 	}
-	return rows
 }
 
 func (a *Agent) brokerIDs() (ids []int32) {

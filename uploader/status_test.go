@@ -3,7 +3,10 @@ package uploader
 import (
 	"fmt"
 	"math"
+	"math/rand/v2"
 	"os"
+	"reflect"
+	"slices"
 	"testing"
 	"time"
 
@@ -119,6 +122,25 @@ func TestSeriesAreBoundedAndNameTheWorstPartitions(t *testing.T) {
 	many, agent := series(4000)
 	require.Equal(t, few, many)
 	require.Equal(t, "t3999", worst(agent.rows(), time.Now())[0].Topic)
+}
+
+func TestWorstKeepsEachNamesGreatestRiskInAnyOrder(t *testing.T) {
+	random, now := rand.New(rand.NewPCG(1, 2)), time.Now()
+	var rows []*statusRow
+	for i := range 3 * worstPartitions {
+		for _, hours := range []int{i + 1, i + 2, 1000 - i} {
+			rows = append(rows, &statusRow{status.Partition{Partition: int32(i)}, lag{lossAt: now.Add(time.Duration(hours) * time.Hour)}})
+		}
+	}
+	for range 100 {
+		random.Shuffle(len(rows), reflect.Swapper(rows))
+		chosen := worst(slices.Values(rows), now)
+		require.Len(t, chosen, worstPartitions)
+		for i, r := range chosen {
+			require.EqualValues(t, i, r.Partition.Partition)
+			require.InDelta(t, 3600*(i+1), r.marginSeconds, 0.001)
+		}
+	}
 }
 
 // addWorker gives an agent one worker, which does not run.
