@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/sediment-kafka/sediment/internal/inventory"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/store"
@@ -62,6 +64,13 @@ type Archive struct {
 	record  ArchiveRecord
 	// forWriting means that a writer opened it.
 	forWriting bool
+	// listings bounds the checks of all new topics together. Each takes a
+	// connection, and an agent's first start meets many topics at once.
+	listings *semaphore.Weighted
+}
+
+func newArchive(s store.Store, cluster string, record ArchiveRecord) *Archive {
+	return &Archive{store: s, cluster: cluster, record: record, listings: semaphore.NewWeighted(catalogReaders)}
 }
 
 // Open opens an archive for reading. With no cluster name, it opens the store's only one.
@@ -99,7 +108,7 @@ func open(ctx context.Context, s store.Store, cluster string) (*Archive, error) 
 	if err != nil {
 		return nil, err
 	}
-	return &Archive{store: s, cluster: cluster, record: record}, nil
+	return newArchive(s, cluster, record), nil
 }
 
 // OpenByClusterID opens, for reading, the archive of the Kafka cluster with this

@@ -46,7 +46,7 @@ func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 	a, err := c.Find(ctx, s)
 	isNew := errors.Is(err, ErrNoArchive)
 	if isNew {
-		a, err = &Archive{store: s, cluster: cmp.Or(c.Cluster, c.ClusterID)}, nil
+		a, err = newArchive(s, cmp.Or(c.Cluster, c.ClusterID), ArchiveRecord{}), nil
 	}
 	if err != nil {
 		return nil, err

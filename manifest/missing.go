@@ -46,6 +46,10 @@ func (a *Archive) CheckTopicAbsence(ctx context.Context, t Topic) error {
 	group.SetLimit(catalogReaders)
 	for prefix := range prefixes {
 		group.Go(func() error {
+			if err := a.listings.Acquire(ctx, 1); err != nil {
+				return err
+			}
+			defer a.listings.Release(1)
 			evidence, err := inventory.Peek(ctx, a.store, a.cluster, prefix)
 			if err != nil || evidence == "" {
 				return err

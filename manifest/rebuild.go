@@ -41,7 +41,7 @@ func (c Claim) Rebuild(ctx context.Context, s store.Store, dryRun bool) (*Archiv
 	if err != nil {
 		return nil, err
 	}
-	return &Archive{store: s, cluster: c.Cluster, record: record}, nil
+	return newArchive(s, c.Cluster, record), nil
 }
 
 // RebuildTopic writes t, on hold, in place of a record that is lost or damaged.
