@@ -150,10 +150,7 @@ func TestJobsThatEndDuringAPollAreAllTakenInAfterIt(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		const partitions = 100
 		broker := newFakeBroker()
-		broker.delay = time.Second
-		// A rolled segment above the high watermark has the worker ask again as soon as it has an answer.
-		f.write(0, 0, 10, 20)
-		broker.lead(f, 0, 0)
+		broker.delay = time.Second // longer than the time between rescans, so another poll is always due
 		for i := range int32(partitions) {
 			other := *f
 			other.id.Index, other.log = i+1, f.dir.Partition(f.id.Topic, i+1, f.id.TopicID)
@@ -164,6 +161,6 @@ func TestJobsThatEndDuringAPollAreAllTakenInAfterIt(t *testing.T) {
 		agent.awaitMetric(agent.metrics.entries, partitions)
 		agent.awaitPolls()
 		require.Zero(t, agent.gauge("lag_offsets"))
-		require.EqualValues(t, partitions+1, agent.gauge("partitions_led"))
+		require.EqualValues(t, partitions, agent.gauge("partitions_led"))
 	})
 }
