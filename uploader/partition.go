@@ -140,3 +140,29 @@ func (w *dirWorker) apply(p *partition, event partitionEvent) {
 func (p *partition) holdsDeleted() bool {
 	return p.leader != nil && slices.ContainsFunc(p.leader.log.Segments(), func(s watcher.Segment) bool { return s.Dropped })
 }
+
+// fail notes that a partition has failed, and arranges to try again.
+func (w *dirWorker) fail(p *partition, err error, now time.Time) {
+	log := &w.agent.options.Log
+	if p.failure.Fail(err, now) {
+		log.Error().Stringer("partition", p.replica.ID).Err(err).Msg("cannot archive this partition; trying again")
+	} else {
+		log.Debug().Stringer("partition", p.replica.ID).Err(err).Msg("trying again")
+	}
+	w.pollAt(p, p.failure.RetryAt)
+}
+
+func (w *dirWorker) succeed(p *partition) {
+	if p.failure.Clear() {
+		w.agent.options.Log.Info().Stringer("partition", p.replica.ID).Msg("archiving this partition again")
+	}
+}
+
+// retire lets go of a partition that needs nothing from this agent, once it has no job.
+func (w *dirWorker) retire(p *partition) {
+	if p.job == nil {
+		p.failure.Clear()
+		p.queueOrder = time.Time{}
+		w.apply(p, nothingLeftToDo)
+	}
+}

@@ -10,7 +10,6 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
-	"github.com/sediment-kafka/sediment/internal/failure"
 	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/internal/times"
 	"github.com/sediment-kafka/sediment/watcher"
@@ -110,19 +109,6 @@ func (w *dirWorker) run(ctx, jobsCtx context.Context) {
 		w.step(ctx, jobsCtx)
 	}
 	w.stop(jobsCtx)
-}
-
-// finishEndedJobs takes in every job that has ended. A busy worker polls at each
-// step, so with one job for each step they would pile up behind the broker's answers.
-func (w *dirWorker) finishEndedJobs() {
-	for {
-		select {
-		case job := <-w.finished:
-			w.finish(job, time.Now())
-		default:
-			return
-		}
-	}
 }
 
 // takeFileEvents has the partitions whose directories have changed polled soon.
@@ -359,115 +345,5 @@ func (w *dirWorker) watchTail(p *partition, segments []watcher.Segment, rule Rul
 	// A tail that is due already has a sync, or a retry, ahead of it.
 	if due := l.tail.dueAt(rule); due.After(asked) && due.Before(w.rescanAt) {
 		w.pollAt(p, times.Later(due, asked.Add(minTailPoll)))
-	}
-}
-
-// queueIfDue queues a sync if one is due, and the last failure is long enough ago.
-func (w *dirWorker) queueIfDue(jobsCtx context.Context, p *partition, rule Rule, conn *connection, now time.Time) {
-	if p.job != nil {
-		return // its end brings another poll
-	}
-	switch {
-	case !w.syncDue(p, rule, now):
-		w.noteNothingDue(p, now)
-	case now.Before(p.failure.RetryAt):
-		w.pollAt(p, p.failure.RetryAt)
-	case conn != nil: // or else the first attempt to open the archive brings another poll
-		w.queueJob(jobsCtx, p, rule, conn, now)
-	}
-}
-
-// noteNothingDue ends a partition's failure, and a former leader's wait once that is over.
-func (w *dirWorker) noteNothingDue(p *partition, now time.Time) {
-	l := p.leader
-	p.queueOrder = time.Time{}
-	switch {
-	case !p.state.formerLeader():
-		if p.state.leads() || !w.brokerRetryAt.IsZero() { // unless the broker has failed this very partition
-			w.succeed(p)
-		}
-	case l.handedOver() || now.Sub(l.lingerFrom) > linger || firstLive(l.log.Segments()) < 0:
-		w.retire(p)
-	default:
-		w.pollAt(p, l.checkAt)
-	}
-}
-
-func (w *dirWorker) syncDue(p *partition, rule Rule, now time.Time) bool {
-	l := p.leader
-	if p.state.leads() {
-		catalogStale := l.topic.recorded.Load().stale(rule, l.position.Partitions, true, now)
-		if catalogStale || l.retention.sweepDue(now) || l.retention.expiryDue(rule.Policy, l.position.LogStart, now) {
-			return true
-		}
-	}
-	segments := l.log.Segments()
-	switch {
-	case len(segments) == 0:
-		return false
-	case l.bound(p.state, segments, rule, now) > l.sync.doneOffset:
-		return true
-	case p.state == leading:
-		return !l.sync.known || l.archive.transaction.due(l.position, l.sync.doneOffset, now)
-	}
-	return p.state.formerLeader() && !l.handedOver() && !now.Before(l.checkAt)
-}
-
-// finish takes in the result of a job.
-func (w *dirWorker) finish(job *syncJob, now time.Time) {
-	p, l, a := job.owner, job.owner.leader, w.agent
-	p.job, p.queueOrder, w.changed = nil, time.Time{}, true
-	w.jobs--
-	a.held.changed.Store(true)
-	l.retention, l.archive = job.retention, job.archive
-	if job.syncResets == l.syncResets {
-		l.sync = job.sync
-		l.log.Release(l.sync.doneOffset)
-		if l.sync.known {
-			a.checkpoints.note(p.replica.ID, new(l.progress()))
-		}
-	}
-	if job.state.formerLeader() {
-		l.noteCheck(job.err, now)
-	}
-	switch {
-	case job.err == nil:
-		w.succeed(p)
-		w.pollAt(p, now.Add(pollDelay))
-	case !job.rule.Upload && !l.topic.archived():
-		// It only failed to learn whether a topic that is left out was ever archived.
-		p.failure = failure.State{RetryAt: now.Add(failure.MaxPause)}
-		w.pollAt(p, p.failure.RetryAt)
-	case errors.Is(job.err, context.Canceled):
-		w.pollAt(p, p.failure.RetryAt)
-	default:
-		a.metrics.failures.Inc()
-		w.fail(p, job.err, now)
-	}
-}
-
-// fail notes that a partition has failed, and arranges to try again.
-func (w *dirWorker) fail(p *partition, err error, now time.Time) {
-	log := &w.agent.options.Log
-	if p.failure.Fail(err, now) {
-		log.Error().Stringer("partition", p.replica.ID).Err(err).Msg("cannot archive this partition; trying again")
-	} else {
-		log.Debug().Stringer("partition", p.replica.ID).Err(err).Msg("trying again")
-	}
-	w.pollAt(p, p.failure.RetryAt)
-}
-
-func (w *dirWorker) succeed(p *partition) {
-	if p.failure.Clear() {
-		w.agent.options.Log.Info().Stringer("partition", p.replica.ID).Msg("archiving this partition again")
-	}
-}
-
-// retire lets go of a partition that needs nothing from this agent, once it has no job.
-func (w *dirWorker) retire(p *partition) {
-	if p.job == nil {
-		p.failure.Clear()
-		p.queueOrder = time.Time{}
-		w.apply(p, nothingLeftToDo)
 	}
 }

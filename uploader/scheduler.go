@@ -2,6 +2,7 @@ package uploader
 
 import (
 	"context"
+	"errors"
 	"math"
 	"slices"
 	"sort"
@@ -9,6 +10,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/failure"
 	"github.com/sediment-kafka/sediment/internal/panics"
 	"github.com/sediment-kafka/sediment/internal/times"
 )
@@ -37,6 +39,57 @@ type scheduler struct {
 	rescuing atomic.Bool
 }
 
+// queueIfDue queues a sync if one is due, and the last failure is long enough ago.
+func (w *dirWorker) queueIfDue(jobsCtx context.Context, p *partition, rule Rule, conn *connection, now time.Time) {
+	if p.job != nil {
+		return // its end brings another poll
+	}
+	switch {
+	case !w.syncDue(p, rule, now):
+		w.noteNothingDue(p, now)
+	case now.Before(p.failure.RetryAt):
+		w.pollAt(p, p.failure.RetryAt)
+	case conn != nil: // or else the first attempt to open the archive brings another poll
+		w.queueJob(jobsCtx, p, rule, conn, now)
+	}
+}
+
+// noteNothingDue ends a partition's failure, and a former leader's wait once that is over.
+func (w *dirWorker) noteNothingDue(p *partition, now time.Time) {
+	l := p.leader
+	p.queueOrder = time.Time{}
+	switch {
+	case !p.state.formerLeader():
+		if p.state.leads() || !w.brokerRetryAt.IsZero() { // unless the broker has failed this very partition
+			w.succeed(p)
+		}
+	case l.handedOver() || now.Sub(l.lingerFrom) > linger || firstLive(l.log.Segments()) < 0:
+		w.retire(p)
+	default:
+		w.pollAt(p, l.checkAt)
+	}
+}
+
+func (w *dirWorker) syncDue(p *partition, rule Rule, now time.Time) bool {
+	l := p.leader
+	if p.state.leads() {
+		catalogStale := l.topic.recorded.Load().stale(rule, l.position.Partitions, true, now)
+		if catalogStale || l.retention.sweepDue(now) || l.retention.expiryDue(rule.Policy, l.position.LogStart, now) {
+			return true
+		}
+	}
+	segments := l.log.Segments()
+	switch {
+	case len(segments) == 0:
+		return false
+	case l.bound(p.state, segments, rule, now) > l.sync.doneOffset:
+		return true
+	case p.state == leading:
+		return !l.sync.known || l.archive.transaction.due(l.position, l.sync.doneOffset, now)
+	}
+	return p.state.formerLeader() && !l.handedOver() && !now.Before(l.checkAt)
+}
+
 // queueJob queues a sync of the partition as it was just listed.
 func (w *dirWorker) queueJob(jobsCtx context.Context, p *partition, rule Rule, conn *connection, now time.Time) {
 	at := now
@@ -55,6 +108,52 @@ func (w *dirWorker) withdrawJob(p *partition) {
 		p.job.cancel()
 		p.job = nil
 		w.jobs--
+	}
+}
+
+// finishEndedJobs takes in every job that has ended. A busy worker polls at each
+// step, so with one job for each step they would pile up behind the broker's answers.
+func (w *dirWorker) finishEndedJobs() {
+	for {
+		select {
+		case job := <-w.finished:
+			w.finish(job, time.Now())
+		default:
+			return
+		}
+	}
+}
+
+// finish takes in the result of a job.
+func (w *dirWorker) finish(job *syncJob, now time.Time) {
+	p, l, a := job.owner, job.owner.leader, w.agent
+	p.job, p.queueOrder, w.changed = nil, time.Time{}, true
+	w.jobs--
+	a.held.changed.Store(true)
+	l.retention, l.archive = job.retention, job.archive
+	if job.syncResets == l.syncResets {
+		l.sync = job.sync
+		l.log.Release(l.sync.doneOffset)
+		if l.sync.known {
+			a.checkpoints.note(p.replica.ID, new(l.progress()))
+		}
+	}
+	if job.state.formerLeader() {
+		l.noteCheck(job.err, now)
+	}
+	switch {
+	case job.err == nil:
+		w.succeed(p)
+		w.pollAt(p, now.Add(pollDelay))
+	case !job.rule.Upload && !l.topic.archived():
+		// It only failed to learn whether a topic that is left out was ever archived.
+		p.failure = failure.State{RetryAt: now.Add(failure.MaxPause)}
+		w.pollAt(p, p.failure.RetryAt)
+	case errors.Is(job.err, context.Canceled):
+		w.pollAt(p, p.failure.RetryAt)
+	default:
+		a.metrics.failures.Inc()
+		w.fail(p, job.err, now)
 	}
 }
 
