@@ -126,6 +126,25 @@ linters:
             - github.com/sediment-kafka/sediment/internal/groups$
             - github.com/sediment-kafka/sediment/internal/quota$
             - github.com/sediment-kafka/sediment/internal/status$
+            - github.com/sediment-kafka/sediment/internal/offload$
+        offload:
+          files: ["${base-path}/internal/offload/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/offload
+            - github.com/sediment-kafka/sediment/internal/iotimeout$
+            - github.com/sediment-kafka/sediment/internal/logdir$
+            - github.com/sediment-kafka/sediment/watcher$
+            - github.com/sediment-kafka/sediment/internal/audit$
+            - github.com/sediment-kafka/sediment/internal/cluster$
+            - github.com/sediment-kafka/sediment/internal/ingest$
+            - github.com/sediment-kafka/sediment/internal/panics$
+            - github.com/sediment-kafka/sediment/internal/retention$
+            - github.com/sediment-kafka/sediment/internal/times$
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/manifest$
         ingest:
           files: ["${base-path}/internal/ingest/**"]
           list-mode: lax

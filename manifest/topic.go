@@ -45,6 +45,9 @@ type Topic struct {
 	PurgeConfirmed bool `json:"purge_confirmed,omitzero"`
 	// Hold stops all deletion.
 	Hold bool `json:"hold,omitzero"`
+	// Offloaded means that agents have moved the topic's log start, so that the archive
+	// may be the only copy below it. [FollowTopic] removes nothing while this is set.
+	Offloaded bool `json:"offloaded,omitzero"`
 
 	// Policy is zero for a topic that no agent has seen, which keeps everything.
 	Policy Policy `json:"policy,omitzero"`

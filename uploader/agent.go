@@ -14,6 +14,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/failure"
 	"github.com/sediment-kafka/sediment/internal/iotimeout"
+	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/layout"
@@ -36,7 +37,12 @@ type Rule struct {
 	MaxUploadInterval time.Duration
 	// Policy goes to the catalog.
 	Policy manifest.Policy
+	// LocalRetention, unless it is zero, has the agent delete archived segments from the brokers.
+	LocalRetention LocalRetention
 }
+
+// LocalRetention is what stays on the brokers once it is archived.
+type LocalRetention = offload.Retention
 
 // AgentOptions describe an agent.
 type AgentOptions struct {
@@ -46,7 +52,7 @@ type AgentOptions struct {
 	// RescanInterval is how often the agent looks at everything, whatever it has been told.
 	RescanInterval time.Duration
 	// RetentionInterval is how often a partition's retention is applied, if
-	// anything can have expired. Zero means a minute.
+	// anything can have expired, and also its local retention. Zero means a minute.
 	RetentionInterval time.Duration
 	// SweepInterval is how often orphans are swept. Zero means an hour.
 	SweepInterval time.Duration
@@ -83,6 +89,7 @@ type Agent struct {
 	topics      topicRegistry
 	checkpoints checkpointer
 	janitor     *retention.Janitor
+	offloader   *offload.Offloader
 	// problems are those that are not one partition's.
 	problems failure.Set
 
@@ -108,6 +115,7 @@ func NewAgent(o AgentOptions) *Agent {
 		RetentionInterval: o.RetentionInterval, SweepInterval: o.SweepInterval, Led: a.ledPartitions,
 		Policy: func(topic string) manifest.Policy { return a.rule(topic).Policy },
 	})
+	a.offloader = newOffloader(a)
 	a.metrics = newMetrics(a)
 	a.rules.Store(&o.Rules)
 	return a
@@ -174,6 +182,7 @@ func (a *Agent) run(ctx context.Context, brokers brokers) error {
 			a.options.Log.Info().Str("cluster", conn.engine.Archive.Cluster()).Str("cluster_id", clusterID).
 				Strs("log_dirs", a.options.LogDirs).Msg("agent started")
 			background.Go(func() { brokers.saveGroups(ctx, conn.engine.Archive, a.brokerIDs, a.options) })
+			background.Go(func() { a.offloader.Run(ctx, conn.engine.Archive) })
 			<-ctx.Done()
 		}
 		defer a.options.Log.Info().Msg("agent stopped")

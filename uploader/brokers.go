@@ -8,6 +8,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/groups"
 	"github.com/sediment-kafka/sediment/internal/ingest"
+	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -31,6 +32,7 @@ type node interface {
 	AllBelowEpoch(ctx context.Context, p cluster.Partition, epoch int32) (bool, error)
 	StableOffsets(ctx context.Context, p cluster.Partition, epoch int32) (cluster.StableOffsets, error)
 	CoordinatorState(ctx context.Context, p cluster.Partition, producer int64) cluster.CoordinatorState
+	offload.Broker
 }
 
 type kafka struct {

@@ -35,6 +35,7 @@ type fakeBroker struct {
 	hang      chan struct{} // positions wait until it is closed
 	delay     time.Duration // how long positions take
 	evidence  cluster.TransactionEvidence
+	deletes   fakeDeletes
 }
 
 func newFakeBroker() *fakeBroker {

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/internal/status"
 	"github.com/sediment-kafka/sediment/layout"
@@ -74,6 +75,7 @@ func (a *Agent) Status() Status {
 	for i, row := range rows {
 		report.Partitions[i] = row.at(now)
 	}
+	a.showBlockages(report.Partitions)
 	return report
 }
 
@@ -84,7 +86,9 @@ type snapshot struct {
 	rows     []statusRow
 	problems []string
 	// retained are those whose retention the worker applies.
-	retained        []layout.Partition
+	retained []layout.Partition
+	// offloaded are those that it leads, and that have a local retention.
+	offloaded       []offload.Partition
 	partitions, led int
 	repairs         repairNeeds
 }
@@ -139,6 +143,9 @@ func (w *dirWorker) publish(now time.Time) {
 		if led || p.state == excluded && l.topic.archived() {
 			s.repairs.add(l.retention.findings, l.retention.failure, p.failure.Err)
 			s.retained = append(s.retained, id)
+		}
+		if p.state == leading && w.agent.rule(id.Topic).LocalRetention.IsSet() {
+			s.offloaded = append(s.offloaded, p.forOffloader())
 		}
 		if led || p.holdsDeleted() {
 			s.rows = append(s.rows, p.statusRow(problem))

@@ -113,6 +113,10 @@ func printOutcome(stdout io.Writer, outcome retention.Outcome, hasBrokers bool) 
 			describeDeletion(d), size(d.Bytes), d.Why, date(d.Due))
 	}
 	for _, topic := range outcome.Topics {
+		if retention.StoppedByOffloading(topic) {
+			fmt.Fprintf(stdout, "%s: it was offloaded, so the retention 'topic' waits for --confirm; "+
+				"that deletes the only copy of what is below the log start\n", topic.Name)
+		}
 		for _, pending := range retention.PendingFor(topic, outcome.Braked, time.Now()) {
 			if pending.Reason == retention.Purged {
 				fmt.Fprintf(stdout, "%s (id %s): deleted in Kafka; %s\n", topic.Name, topic.ID, describePending(topic, pending))

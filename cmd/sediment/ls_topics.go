@@ -40,6 +40,7 @@ type topicJSON struct {
 	RetentionBytes int64          `json:"retention_bytes,omitzero"`
 	OnTopicDelete  string         `json:"on_topic_delete"`
 	Hold           bool           `json:"hold,omitzero"`
+	Offloaded      bool           `json:"offloaded,omitzero"`
 	Pending        []pendingJSON  `json:"pending,omitempty"`
 }
 
@@ -52,7 +53,10 @@ type pendingJSON struct {
 func (s deletionState) json(topic manifest.Topic) topicJSON {
 	byAge := topic.Policy
 	byAge.MaxBytes = 0
-	out := topicJSON{topic.State, retention.DescribeRetention(byAge), topic.Policy.MaxBytes, "keep", s.held || topic.Hold, nil}
+	out := topicJSON{
+		State: topic.State, Retention: retention.DescribeRetention(byAge), RetentionBytes: topic.Policy.MaxBytes,
+		OnTopicDelete: "keep", Hold: s.held || topic.Hold, Offloaded: topic.Offloaded,
+	}
 	if topic.Policy.Purge {
 		out.OnTopicDelete = "delete"
 	}
@@ -71,7 +75,9 @@ func (s deletionState) printTopics(stdout io.Writer, topics []manifest.Topic) {
 			state += ", on hold"
 		}
 		expiring := topic.Policy.Retention != "" && topic.Policy.Retention != manifest.Forever
-		if expiring && !retention.Expires(topic, topic.Policy) {
+		if retention.StoppedByOffloading(topic) {
+			kept += " (not applied until gc --confirm: it was offloaded)"
+		} else if expiring && !retention.Expires(topic, topic.Policy) {
 			kept += fmt.Sprintf(" (not applied: cleanup.policy is %s)", cmp.Or(topic.CleanupPolicy, "unknown"))
 		}
 		if topic.Policy.Purge {

@@ -48,18 +48,36 @@ type Listing struct {
 
 // List lists a partition.
 func List(ctx context.Context, partition *manifest.Partition) (Listing, error) {
-	prefix := partition.Key("")
+	return listPrefixes(ctx, partition, []string{""})
+}
+
+// ListAround lists the objects of some data entries, which are in order, and of a few
+// neighbours. Its cost does not depend on the size of the rest of the partition.
+func ListAround(ctx context.Context, partition *manifest.Partition, entries []manifest.Entry) (Listing, error) {
+	var prefixes []string
+	for _, e := range entries {
+		// A name starts with an offset. Without the digits that vary most, at most 11 prefixes remain.
+		offset, _, _ := strings.Cut(e.Stem, ".")
+		varying := len(strconv.FormatInt(entries[len(entries)-1].First-entries[0].First, 10)) - 1
+		prefixes = append(prefixes, offset[:len(offset)-varying])
+	}
+	return listPrefixes(ctx, partition, slices.Compact(prefixes))
+}
+
+func listPrefixes(ctx context.Context, partition *manifest.Partition, prefixes []string) (Listing, error) {
 	listing := Listing{Objects: map[string]Object{}}
-	for object, err := range partition.Store().List(ctx, prefix) {
-		if err != nil {
-			return Listing{}, fmt.Errorf("list %s: %w", prefix, err)
-		}
-		name := strings.TrimPrefix(object.Key, prefix)
-		generation, ours := layout.Generation(name)
-		if found := (Object{name, object.Size, generation}); ours && (found.IsPage() || found.First() >= 0) {
-			listing.Objects[name] = found
-		} else if name != layout.ManifestName {
-			listing.Foreign = append(listing.Foreign, object.Key)
+	for _, prefix := range prefixes {
+		for object, err := range partition.Store().List(ctx, partition.Key(prefix)) {
+			if err != nil {
+				return Listing{}, fmt.Errorf("list %s: %w", partition.Key(prefix), err)
+			}
+			name := strings.TrimPrefix(object.Key, partition.Key(""))
+			generation, ours := layout.Generation(name)
+			if found := (Object{name, object.Size, generation}); ours && (found.IsPage() || found.First() >= 0) {
+				listing.Objects[name] = found
+			} else if name != layout.ManifestName {
+				listing.Foreign = append(listing.Foreign, object.Key)
+			}
 		}
 	}
 	return listing, nil

@@ -1,5 +1,5 @@
 // Package cluster reads metadata, offsets and configs from Kafka's brokers. Each
-// request covers many partitions, and changes nothing in the cluster.
+// request covers many partitions. Only [Node.DeleteRecords] changes the cluster.
 package cluster
 
 import (
@@ -95,13 +95,17 @@ func (c *Client) checkID(id, expected string) error {
 // metadata always asks a broker. kadm would answer from a cache, and would fail the
 // whole request over one topic that the caller may not describe.
 func metadata(ctx context.Context, broker kmsg.Requestor, topics []string) (*kmsg.MetadataResponse, error) {
+	return metadataRequest(topics).RequestWith(ctx, broker)
+}
+
+func metadataRequest(topics []string) *kmsg.MetadataRequest {
 	request := kmsg.NewPtrMetadataRequest()
 	request.AllowAutoTopicCreation = false
 	request.Topics = []kmsg.MetadataRequestTopic{} // nil would mean all
 	for _, name := range topics {
 		request.Topics = append(request.Topics, kmsg.MetadataRequestTopic{Topic: &name})
 	}
-	return request.RequestWith(ctx, broker)
+	return request
 }
 
 // formatTopicID writes a topic id as partition.metadata does.

@@ -1,5 +1,7 @@
 package cluster
 
+import "strings"
+
 // IsCoordinatorTopic reports whether one of Kafka's coordinators keeps its state
 // in the topic. Only these topics are marked as internal in a Metadata response.
 func IsCoordinatorTopic(name string) bool {
@@ -15,4 +17,9 @@ func IsReservedTopic(name string) bool {
 // tiered storage does so in an ordinary topic, through an ordinary producer.
 func IsInternalTopic(name string) bool {
 	return IsReservedTopic(name) || name == "__remote_log_metadata"
+}
+
+// IsStreamsTopic reports whether the name is of the kind that Kafka Streams gives its own topics.
+func IsStreamsTopic(name string) bool {
+	return strings.HasSuffix(name, "-changelog") || strings.HasSuffix(name, "-repartition")
 }

@@ -68,6 +68,15 @@ func declareMaintenance(s *Settings) []setting {
 			usage: "drop a partition's oldest entries as long as this much is left; needs a retention that is a duration",
 		},
 		{
+			key: KeyLocalRetention, arg: "DURATION", set: setter(&s.LocalRetention, parseIntervalOrOff),
+			usage: "delete archived segments from the brokers once they are this old, or off (the default)",
+		},
+		{
+			key: KeyLocalRetentionBytes, arg: "SIZE", defaultText: unlimited,
+			set:   setter(&s.LocalRetentionBytes, parseSizeLimit),
+			usage: "delete a partition's oldest archived segments from the brokers as long as this much is left",
+		},
+		{
 			key: KeyOnTopicDelete, arg: "delete|keep", set: setter(&s.OnTopicDelete, oneOf(Delete, Keep)),
 			usage: "what becomes of a deleted topic's archive (default keep where retention is forever, else delete)",
 		},
@@ -77,7 +86,7 @@ func declareMaintenance(s *Settings) []setting {
 		},
 		{
 			key: KeyRetentionInterval, arg: "DURATION", defaultText: "1m", set: setter(&s.RetentionInterval, parseInterval),
-			usage: "how often a partition's leader applies its retention",
+			usage: "how often a partition's leader applies its retention, and its local retention",
 		},
 		{
 			key: KeySweepInterval, arg: "DURATION", defaultText: "1h", set: setter(&s.SweepInterval, parseInterval),

@@ -51,6 +51,9 @@ func (b *Binding) Load() (*Settings, error) {
 	if err := s.checkRetentionBytes(); err != nil {
 		return nil, err
 	}
+	if err := s.checkLocalRetention(); err != nil {
+		return nil, err
+	}
 	return s, nil
 }
 

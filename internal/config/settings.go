@@ -36,6 +36,9 @@ type Settings struct {
 	OnTopicDelete     OnTopicDelete // empty where it follows from the retention
 	DeleteGrace       time.Duration
 	MaxUploadInterval time.Duration
+	// LocalRetention is zero when off, and LocalRetentionBytes is Unlimited or a size for each partition.
+	LocalRetention      time.Duration
+	LocalRetentionBytes int64
 
 	RetentionInterval time.Duration
 	SweepInterval     time.Duration

@@ -20,6 +20,8 @@ type Topic struct {
 	RetentionFromRule bool
 	// Read is whether the relay serves the topic's archive. It is nil unless the rule says.
 	Read *bool
+	// Local is what stays on the brokers. It is zero if the agent deletes nothing there.
+	Local LocalRetention
 }
 
 // A rule is one item of the file's topics list.
@@ -38,7 +40,8 @@ func (r *rule) declare() []setting {
 	}
 	for _, s := range declare(&r.values) {
 		switch s.key {
-		case KeyRetention, KeyRetentionBytes, KeyMaxUploadInterval, KeyOnTopicDelete, KeyDeleteGrace:
+		case KeyRetention, KeyRetentionBytes, KeyMaxUploadInterval, KeyOnTopicDelete, KeyDeleteGrace,
+			KeyLocalRetention, KeyLocalRetentionBytes:
 			settings = append(settings, s)
 		}
 	}
@@ -53,13 +56,22 @@ func parseRead(text string) (*bool, error) {
 // Topic resolves the settings of the named topic: the first rule that matches
 // it, and the top-level settings for what that rule leaves out.
 func (s *Settings) Topic(name string) Topic {
+	r := s.ruleFor(name)
+	t := s.applyRule(r)
+	if cluster.IsStreamsTopic(name) && !r.asksForOffloading() {
+		t.Local = LocalRetention{}
+	}
+	return t
+}
+
+func (s *Settings) ruleFor(name string) rule {
 	internal := cluster.IsInternalTopic(name)
 	for _, r := range s.rules {
 		if string(r.match) == name || !internal && r.match.Match(name) {
-			return s.applyRule(r)
+			return r
 		}
 	}
-	return s.applyRule(rule{upload: !internal})
+	return rule{upload: !internal}
 }
 
 func (s *Settings) applyRule(r rule) Topic {
@@ -78,6 +90,7 @@ func (s *Settings) applyRule(r rule) Topic {
 		OnTopicDelete:     from(KeyOnTopicDelete).OnTopicDelete,
 		DeleteGrace:       from(KeyDeleteGrace).DeleteGrace,
 		RetentionFromRule: r.values.IsSet(KeyRetention),
+		Local:             s.localRetention(r),
 	}
 	if t.RetentionFromRule {
 		// The top-level size would quietly cut short the retention that the rule asks for.

@@ -54,6 +54,19 @@ func (p *Partition) CheckLineage(ctx context.Context, bound int64) error {
 	return nil
 }
 
+// CheckPrefix is [Partition.CheckLineage], and also compares the batches that end at
+// bound. Those differ under one epoch if the cluster was put back to an earlier state.
+func (p *Partition) CheckPrefix(ctx context.Context, bound int64) error {
+	if err := p.CheckLineage(ctx, bound); err != nil {
+		return err
+	}
+	found, err := p.compareBatchAt(ctx, bound-1)
+	if found == rewritten {
+		return fmt.Errorf("%w: they have different records at offset %d", ErrOtherLineage, bound-1)
+	}
+	return err
+}
+
 // epochEdges returns the first and last archived offset of each epoch in and next to r.
 func (p *Partition) epochEdges(ctx context.Context, r manifest.Range) (edges []EpochOffset, _ error) {
 	add := func(offset int64, epoch int32) {
@@ -123,7 +136,7 @@ func (p *Partition) compareLastBatch(ctx context.Context) comparison {
 	return found
 }
 
-// compareBatchAt compares the batches that have offset, which is the last one archived.
+// compareBatchAt compares the batches that have offset. That takes one read if the offset is the last of its entry.
 func (p *Partition) compareBatchAt(ctx context.Context, offset int64) (comparison, error) {
 	s, found := p.job.Source.Segments().At(offset)
 	if !found || s.Dropped { // A dropped segment may be of a history that the broker has left.

@@ -46,6 +46,15 @@ func (s source) Relist(from int64) (ingest.Segments, func(), error) {
 	return convert(live), log.Close, nil
 }
 
+// List returns the live segments that may have offsets from one on. It holds none of them open.
+func (r *Replica) List(from int64) ([]watcher.Segment, error) {
+	log := r.Dir.relistings.Log(r.StatedID)
+	defer log.Close()
+	log.HoldBelow(0)
+	err := log.Refresh(r.Disk, from)
+	return slices.DeleteFunc(log.Segments(), func(s watcher.Segment) bool { return s.Dropped }), err
+}
+
 // Compacted goes by the topic's config, or else by the cleaner's notes.
 func (s source) Compacted(ctx context.Context) (bool, error) {
 	if strings.Contains(s.CleanupPolicy(ctx), "compact") {

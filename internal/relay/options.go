@@ -3,12 +3,12 @@ package relay
 import (
 	"context"
 	"net"
-	"strings"
 	"time"
 
 	"github.com/prometheus/client_golang/prometheus"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/store"
 )
 
@@ -72,5 +72,5 @@ func (o Options) excludes(topic string, compacted bool) bool {
 			return !*read
 		}
 	}
-	return compacted || strings.HasSuffix(topic, "-changelog") || strings.HasSuffix(topic, "-repartition")
+	return compacted || cluster.IsStreamsTopic(topic)
 }

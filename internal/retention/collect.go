@@ -16,9 +16,9 @@ import (
 type Pass struct {
 	// Match chooses topics by name and id.
 	Match func(name, id string) bool
-	// Confirm ends the wait of a policy that keeps less, and lifts the brake
-	// on mass deletion if Match leaves out no topic that awaits purge. It does
-	// not end a deleted topic's grace.
+	// Confirm ends the wait of a policy that keeps less or that offloading has
+	// stopped, and lifts the brake on mass deletion if Match leaves out no topic
+	// that awaits purge. It does not end a deleted topic's grace.
 	Confirm bool
 	// Policy gives a policy to apply to the topics that have one, as far as it keeps more.
 	Policy func(topic string) manifest.Policy
@@ -125,7 +125,7 @@ func (p *pass) updateRecord(ctx context.Context, topic *manifest.Topic) error {
 			return p.update(ctx, topic, func(t *manifest.Topic) { t.Policy = KeepingMore(t.Policy, policy) })
 		}
 	}
-	if !p.Confirm || topic.Hold || len(topic.Earlier) == 0 && !awaitsPurge(*topic) {
+	if !p.Confirm || topic.Hold || len(topic.Earlier) == 0 && !awaitsPurge(*topic) && !StoppedByOffloading(*topic) {
 		return nil
 	}
 	if _, _, err := p.checkDeletable(ctx, *topic); errors.Is(err, ErrHeld) {
@@ -138,6 +138,7 @@ func (p *pass) updateRecord(ctx context.Context, topic *manifest.Topic) error {
 	return p.update(ctx, topic, func(t *manifest.Topic) {
 		if t.Policy == confirmed { // one that has come since was not the one confirmed
 			t.Earlier, t.PurgeConfirmed = nil, t.PurgeConfirmed || p.liftBrake && awaitsPurge(*t)
+			t.Offloaded = t.Offloaded && !StoppedByOffloading(*t)
 		}
 	})
 }

@@ -84,11 +84,12 @@ func (c *Collector) Expire(ctx context.Context, topic manifest.Topic, index int3
 
 // Expires reports whether a policy ever removes entries of a topic. A compacted
 // topic's oldest records may be its live ones, so it takes a rule for that
-// topic; and so does a topic that may be compacted for all that is known.
+// topic; and so does a topic that may be compacted for all that is known. The log
+// start of an offloaded topic does not say what the user wants to keep.
 func Expires(topic manifest.Topic, p manifest.Policy) bool {
 	switch p.Retention {
 	case manifest.FollowTopic:
-		return p.ExpireCompacted || !compactOnly(topic)
+		return !topic.Offloaded && (p.ExpireCompacted || !compactOnly(topic))
 	case manifest.ByAge:
 		return p.ExpireCompacted || !compactOnly(topic) && topic.CleanupPolicy != ""
 	}

@@ -37,6 +37,11 @@ func shortenedAt(topic manifest.Topic, now time.Time) (at time.Time) {
 	return at
 }
 
+// StoppedByOffloading reports whether the retention 'topic' waits for an operator, because the topic was offloaded.
+func StoppedByOffloading(topic manifest.Topic) bool {
+	return topic.Offloaded && topic.Policy.Retention == manifest.FollowTopic && topic.State == manifest.Live
+}
+
 func awaitsPurge(topic manifest.Topic) bool {
 	return topic.State == manifest.Deleted && topic.Policy.Purge
 }

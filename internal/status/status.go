@@ -52,6 +52,11 @@ type Partition struct {
 	// MarginPaused means that the margin is a delete.retention.ms which has not begun
 	// to run, and that the lag has not used half of any other limit.
 	MarginPaused bool `json:"margin_paused,omitzero"`
+	// OffloadBlockedBytes are past the local retention, and stay on the broker for the
+	// cause OffloadBlocked. OffloadReason gives that in words.
+	OffloadBlockedBytes int64  `json:"offload_blocked_bytes,omitzero"`
+	OffloadBlocked      string `json:"offload_blocked,omitempty"`
+	OffloadReason       string `json:"offload_reason,omitempty"`
 	// Problem is why the partition cannot be archived now.
 	Problem string `json:"problem,omitempty"`
 }

@@ -1,0 +1,138 @@
+package offload
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/rs/zerolog"
+
+	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/internal/ingest"
+	"github.com/sediment-kafka/sediment/internal/iotimeout"
+	"github.com/sediment-kafka/sediment/internal/logdir"
+	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
+	"github.com/sediment-kafka/sediment/watcher"
+)
+
+func errOpenTransaction(offset int64) error {
+	return fmt.Errorf("a transaction that began at offset %d has not ended, or its marker is not archived yet", offset)
+}
+
+// prove shortens the move to what the store shows, just now, to be archived.
+func (m *move) prove(ctx context.Context, archive *manifest.Archive) {
+	archived := archive.Partition(m.Replica.ID)
+	loaded, err := archived.Load(ctx)
+	if err != nil {
+		m.block(causeOf(err), err)
+		return
+	}
+	// Expiry deletes objects that an earlier manifest named, so a missing one is tried again with the newest.
+	unproved := *m
+	_, _ = archived.Reread(ctx, loaded, func(current *manifest.Manifest) error { // m keeps the outcome
+		*m = unproved
+		m.checkManifest(current)
+		m.checkObjects(ctx, archived, current)
+		m.checkLineage(ctx, archived, current)
+		return m.stop.err
+	})
+}
+
+// checkManifest needs no request.
+func (m *move) checkManifest(current *manifest.Manifest) {
+	epoch, logStart := m.Position.LeaderEpoch, m.Position.LogStart
+	if written := max(current.LeaderEpoch, current.EndEpoch); written > epoch {
+		m.block(OtherLineage, fmt.Errorf("the archive has leader epoch %d, and the broker reported %d", written, epoch))
+	}
+	if current.Tombstone {
+		m.block(Policy, manifest.ErrTombstone)
+	}
+	m.limit(current.End, NotArchived, errNotArchived)
+	m.limit(current.StableOffset(), OpenTransaction, errOpenTransaction(current.StableOffset()))
+
+	// What retention or a trim has removed is wanted in neither tier.
+	m.belowFloor = logStart < current.RemovedBelow()
+	if wanted := max(logStart, current.RemovedBelow()); wanted < current.Start() {
+		m.limit(wanted, Gap, errGap(manifest.Range{First: wanted, End: current.Start()}))
+	}
+}
+
+func errGap(r manifest.Range) error {
+	return fmt.Errorf("the archive lacks offsets [%d, %d); run 'sediment backfill' on a replica that has them", r.First, r.End)
+}
+
+// checkObjects stops at the first gap, and at the first entry whose objects are not all there at their sizes.
+func (m *move) checkObjects(ctx context.Context, archived *manifest.Partition, current *manifest.Manifest) {
+	entries := m.dataEntries(ctx, archived, current)
+	listing, err := audit.ListAround(ctx, archived, entries)
+	if err != nil {
+		m.block(StoreFailed, err)
+		return
+	}
+	for _, e := range entries {
+		if name := listing.Unreadable(e); name != "" {
+			m.limit(e.First, Damage, fmt.Errorf("%s is missing or has the wrong size: %w; %w",
+				archived.Key(name), store.ErrNotFound, manifest.ErrNeedsRepair))
+			return
+		}
+	}
+}
+
+// dataEntries returns the entries that the move relies on. It ends the move at a gap, or at a page that it cannot read.
+func (m *move) dataEntries(
+	ctx context.Context, archived *manifest.Partition, current *manifest.Manifest,
+) (entries []manifest.Entry) {
+	next := max(m.Position.LogStart, current.Start())
+	if next >= m.target() {
+		return nil
+	}
+	for e, err := range archived.Entries(ctx, current, next) {
+		switch {
+		case err != nil:
+			m.limit(next, causeOf(err), err)
+			return entries
+		case e.Kind == manifest.Gap:
+			m.limit(e.First, Gap, errGap(e.Range))
+			return entries
+		case e.Kind == manifest.Data:
+			entries = append(entries, e)
+		}
+		next = e.End
+		if next >= m.target() {
+			break
+		}
+	}
+	return entries
+}
+
+// checkLineage compares the broker's own segments with the archive, which may have other records at the same offsets.
+func (m *move) checkLineage(ctx context.Context, archived *manifest.Partition, current *manifest.Manifest) {
+	if len(m.allowed) == 0 {
+		return
+	}
+	segments, err := logdir.History(m.files, zerolog.Nop())
+	if err == nil {
+		err = ingest.Preview(ingest.Job{Source: m.Replica.Source(segments, nil)}, archived, current).CheckPrefix(ctx, m.target())
+	}
+	if err != nil {
+		m.block(causeOf(err), err)
+	}
+}
+
+// causeOf returns the cause of a failure to read the archive, or to compare it with the broker's disk.
+func causeOf(err error) Cause {
+	is := func(targets ...error) bool {
+		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
+	}
+	switch {
+	case is(ingest.ErrOtherLineage):
+		return OtherLineage
+	case is(store.ErrNotFound, manifest.ErrDamaged, manifest.ErrNeedsRepair), ingest.AsDamage(err) != nil:
+		return Damage
+	case is(watcher.ErrGone, iotimeout.ErrTimeout):
+		return BrokerFailed
+	}
+	return StoreFailed
+}
