@@ -127,6 +127,17 @@ linters:
             - github.com/sediment-kafka/sediment/internal/quota$
             - github.com/sediment-kafka/sediment/internal/status$
             - github.com/sediment-kafka/sediment/internal/offload$
+            - github.com/sediment-kafka/sediment/internal/heartbeat$
+        heartbeat:
+          files: ["${base-path}/internal/heartbeat/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/heartbeat
+            - github.com/sediment-kafka/sediment/internal/versioned$
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/manifest$
         offload:
           files: ["${base-path}/internal/offload/**"]
           list-mode: lax
@@ -380,6 +391,8 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/inspect
+            - github.com/sediment-kafka/sediment/internal/heartbeat$
+            - github.com/sediment-kafka/sediment/internal/offload$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$

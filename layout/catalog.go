@@ -44,6 +44,20 @@ func GroupsKey(cluster string, node int32) string {
 	return GroupsPrefix(cluster) + strconv.Itoa(int(node)) + ".json"
 }
 
+// AgentsPrefix returns the prefix of the agents' heartbeats.
+func AgentsPrefix(cluster string) string { return CatalogPrefix + cluster + "/agents/" }
+
+// AgentKey returns the key of the heartbeat of one broker's agent.
+func AgentKey(cluster string, node int32) string {
+	return AgentsPrefix(cluster) + strconv.Itoa(int(node)) + ".json"
+}
+
+// ParseAgentKey is the inverse of [AgentKey].
+func ParseAgentKey(cluster, key string) (node int32, ok bool) {
+	id, err := strconv.ParseUint(strings.TrimSuffix(strings.TrimPrefix(key, AgentsPrefix(cluster)), ".json"), 10, 31)
+	return int32(id), err == nil && key == AgentKey(cluster, int32(id))
+}
+
 // RestoreKey returns the key of the plan by which the topic with this id is filled from the archive.
 func RestoreKey(cluster, targetID string) string {
 	return CatalogPrefix + cluster + "/restores/" + targetID + ".json"
