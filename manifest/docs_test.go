@@ -30,8 +30,9 @@ func TestEveryFieldIsDocumentedAndPinned(t *testing.T) {
 			field := match[1]
 			fields++
 			require.True(t, strings.Contains(documented, "`"+field+"`"), "no table of docs/format.md has a row for %q, of %s", field, path)
-			// No encoding is known yet, so none is ever written. TestOptionalFieldsKeepTheirSpelling pins deletions.
-			require.True(t, strings.Contains(pinned, `"`+field+`":`) || field == "encoding" || field == "deletions", "%s lacks %q, of %s", goldenDir, field, path)
+			// No encoding is known yet, so none is ever written. TestOptionalFieldsKeepTheirSpelling pins the others.
+			optional := slices.Contains([]string{"encoding", "deletions", "offloaded"}, field)
+			require.True(t, strings.Contains(pinned, `"`+field+`":`) || optional, "%s lacks %q, of %s", goldenDir, field, path)
 		}
 	}
 	require.Greater(t, fields, 50)

@@ -1,6 +1,7 @@
 package manifest_test
 
 import (
+	"encoding/json"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -17,4 +18,7 @@ func TestOptionalFieldsKeepTheirSpelling(t *testing.T) {
 		require.Contains(t, asJSON(t, &manifest.Manifest{Entries: []manifest.Entry{{Deletions: d}}}), `"deletions":"`+spelling+`"`)
 	}
 	require.Contains(t, asJSON(t, &manifest.Manifest{Open: []manifest.OpenTransaction{{Abandoned: true}}}), `"abandoned":true`)
+	topic, err := json.Marshal(manifest.Topic{Offloaded: true})
+	require.NoError(t, err)
+	require.Contains(t, string(topic), `"offloaded":true`)
 }

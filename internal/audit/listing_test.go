@@ -6,6 +6,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -28,5 +30,29 @@ func TestAListingIsComparedWithAnEntry(t *testing.T) {
 		}
 		require.Equal(t, c.hasAll, listing.HasAll(e), name)
 		require.Equal(t, c.unreadable, listing.Unreadable(e), name)
+	}
+}
+
+func TestListingAroundEntriesCostsTheSameInAnyPartition(t *testing.T) {
+	s := memstoretest.New()
+	archive, err := manifest.Claim{Cluster: "c", ClusterID: "id"}.Open(t.Context(), s)
+	require.NoError(t, err)
+	partition := archive.Partition(layout.Partition{Topic: "t", TopicID: layout.ZeroTopicID})
+	var entries []manifest.Entry
+	for first := int64(0); first < 21000; first += 7 {
+		e := manifest.Entry{Range: manifest.Range{First: first}, Stem: layout.Stem(first, 1, 1)}
+		s.Write(partition.Key(e.Stem+layout.LogSuffix), []byte("log"))
+		entries = append(entries, e)
+	}
+	for _, count := range []int{0, 1, 2, 14, 15, 140, 150, 1400} {
+		wanted := entries[1428:][:count] // they start just below 10,000
+		s.ResetCounts()
+		listing, err := audit.ListAround(t.Context(), partition, wanted)
+		require.NoError(t, err)
+		for _, e := range wanted {
+			require.Contains(t, listing.Objects, e.Stem+layout.LogSuffix)
+		}
+		require.LessOrEqual(t, len(listing.Objects), 3*count)
+		require.LessOrEqual(t, s.Count(), min(count, 11))
 	}
 }

@@ -206,7 +206,8 @@ func (s *partitionState) note(m *move, now time.Time) {
 		s.movedTo, p.Position.LogStart, s.blockage = m.target(), m.target(), Blockage{}
 	}
 	s.checked, s.nextDue = inputOf(p, m.retention), m.nextDue
-	s.unfinished = len(left) > 0 || m.stop.cause == BrokerFailed
+	unlisted := len(m.files) == 0 && p.ActiveBase > p.Position.LogStart
+	s.unfinished = len(left) > 0 || unlisted || m.stop.cause == BrokerFailed
 	since := s.blockage.Since
 	s.blockage = Blockage{}
 	if m.stop.cause != "" {

@@ -251,3 +251,22 @@ func TestADryRunWritesNothingAndReportsWhatTheRealOneDoes(t *testing.T) {
 	require.Len(t, f.reported, 3)
 	require.ElementsMatch(t, f.reported, foretold)
 }
+
+func TestAnOffloadedTopicFollowsItsLogStartOnlyOnceThatIsConfirmed(t *testing.T) {
+	f := newFixture(t)
+	a := f.topic("a", byAge(90*day), 100*day, 0, 0)
+	a.change(func(t *manifest.Topic) { t.Offloaded = true })
+	f.positions[cluster.Partition(a.Partition.Partition)] = cluster.Position{LogStart: 200}
+	a.change(func(t *manifest.Topic) { t.SetPolicy(byAge(80*day), f.now) })
+	f.collect(Pass{Confirm: true})
+	a.requireLogs(100, 200)
+	require.True(t, a.record().Offloaded, "what was confirmed was another retention")
+
+	a.change(func(t *manifest.Topic) { t.SetPolicy(manifest.Policy{Retention: manifest.FollowTopic}, f.now) })
+	f.wait(1000 * day)
+	f.collect()
+	a.requireLogs(100, 200)
+	a.change(func(t *manifest.Topic) { t.Earlier = nil })
+	f.collect(Pass{Confirm: true})
+	a.requireLogs(200)
+}
