@@ -55,15 +55,23 @@ func TestDemo(t *testing.T) {
 	t.Run("live", func(t *testing.T) {
 		testenv.NeedKafka(t)
 		text, err := run(t, live, "")
-		require.NoError(t, err, text)
-		require.Contains(t, text, "only the newest 100")
+		t.Log(text)
+		require.NoError(t, err)
+		require.Regexp(t, `The archive has the offsets \[0, 9\d{3}\), and the broker \[9\d{3}, 10000\)`, text)
+		require.Regexp(t, `has 9\.\d MiB on its disk(?s:.*)is down to [\d.]+ KiB`, text)
+		require.Regexp(t, `only the newest \d{1,3}\.`, text)
 		require.Contains(t, text, "All 10,000 records")
 	})
 	t.Run("interrupted", func(t *testing.T) {
 		testenv.NeedKafka(t)
-		text, err := run(t, live, "Produce 9,900")
-		require.ErrorContains(t, err, "produce: ", text)
+		text, err := run(t, live, "Watch the agent")
+		require.ErrorContains(t, err, "wait until the agent has offloaded", text)
 	})
+}
+
+func TestALogStartPastTheArchiveFailsTheDemo(t *testing.T) {
+	require.NoError(t, progress{archiveEnd: 100, logStart: 100}.check())
+	require.ErrorContains(t, progress{archiveEnd: 100, logStart: 101}.check(), "the archive ends at 100")
 }
 
 func TestCheckRecordsCanFail(t *testing.T) {

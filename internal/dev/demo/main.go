@@ -1,5 +1,5 @@
-// Command demo shows Sediment at work, and checks what it shows. It runs the
-// agent beside a real broker or, where there is none, backfills a recorded log
+// Command demo shows Sediment at work, and checks what it shows. It has the
+// agent offload a real broker or, where there is none, backfills a recorded log
 // directory. "make demo" builds what it needs and runs it.
 package main
 

@@ -19,7 +19,7 @@ import (
 func recorded(ctx context.Context, d *demo) error {
 	const logDir = "kafka-logs"
 	fmt.Fprintln(d.out, "No Kafka broker can start here, so this backfills a log directory recorded from a real one.")
-	fmt.Fprintln(d.out, `With Java and Maven installed, "make demo" runs the agent beside a live broker.`)
+	fmt.Fprintln(d.out, `With Java and Maven installed, "make demo" has the agent offload a live broker.`)
 
 	d.step("Unpack the broker's log directory")
 	if err := testenv.CopyRecordedLogDir(d.path(logDir)); err != nil {

@@ -9,9 +9,7 @@ import (
 
 const (
 	recordCount = 10_000
-	// droppedCount is how many of them Kafka deletes.
-	droppedCount = 9_900
-	valueSize    = 1000
+	valueSize   = 1000
 )
 
 // value differs for each offset, so that a record out of place shows.
@@ -19,14 +17,14 @@ func value(offset int64) []byte {
 	return fmt.Appendf(nil, "%-*s", valueSize, fmt.Sprintf(`{"order":%d}`, offset))
 }
 
-func produce(ctx context.Context, client *kgo.Client, first, end int64) error {
+func produce(ctx context.Context, client *kgo.Client) error {
 	ctx, cancel := context.WithTimeout(ctx, waitTimeout)
 	defer cancel()
 	// With records in flight the client outwaits its context, unless it is closed.
 	defer context.AfterFunc(ctx, client.Close)()
-	records := make([]*kgo.Record, end-first)
+	records := make([]*kgo.Record, recordCount)
 	for i := range records {
-		records[i] = &kgo.Record{Topic: topic, Value: value(first + int64(i))}
+		records[i] = &kgo.Record{Topic: topic, Value: value(int64(i))}
 	}
 	if err := client.ProduceSync(ctx, records...).FirstErr(); err != nil {
 		return fmt.Errorf("produce: %w", err)

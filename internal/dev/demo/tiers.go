@@ -9,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/twmb/franz-go/pkg/kadm"
 
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
@@ -20,17 +19,13 @@ var (
 )
 
 // readBothTiers shows that an unmodified client needs only another address.
-func (d *demo) readBothTiers(ctx context.Context, kafka *testenv.Cluster) (err error) {
-	d.step(fmt.Sprintf("Produce %d more, and read the topic from the broker with Kafka's console consumer",
-		recordCount-droppedCount))
-	if err := produceWithoutRetention(ctx, kafka); err != nil {
-		return err
-	}
+func (d *demo) readBothTiers(ctx context.Context, kafka *testenv.Cluster, logStart int64) (err error) {
+	d.step("Read the topic from the broker with Kafka's console consumer")
 	broker := kafka.Brokers[0].Address
-	if err := d.consoleConsumer(ctx, kafka, broker, droppedCount); err != nil {
+	if err := d.consoleConsumer(ctx, kafka, broker, logStart); err != nil {
 		return err
 	}
-	d.printf("The broker has only the newest %d.", recordCount-droppedCount)
+	d.printf("The broker has only the newest %d.", recordCount-logStart)
 
 	d.step("Start the relay, and give the same consumer its address")
 	ctx, stop, err := d.background(ctx, "serve", "--store", storeDir, "--brokers", broker,
@@ -47,20 +42,8 @@ func (d *demo) readBothTiers(ctx context.Context, kafka *testenv.Cluster) (err e
 		return err
 	}
 	d.printf("All %s records came as one log: %s from the archive, then %d from the broker.",
-		humanize.Comma(recordCount), humanize.Comma(droppedCount), recordCount-droppedCount)
+		humanize.Comma(recordCount), humanize.Comma(logStart), recordCount-logStart)
 	return nil
-}
-
-// produceWithoutRetention lifts the retention first, or the records would be gone before a JVM has started.
-func produceWithoutRetention(ctx context.Context, kafka *testenv.Cluster) error {
-	altered, err := kafka.Admin.AlterTopicConfigs(ctx, []kadm.AlterConfig{{Name: "retention.ms", Value: new("-1")}}, topic)
-	if err == nil {
-		err = altered[0].Err
-	}
-	if err != nil {
-		return fmt.Errorf("lift the topic's retention: %w", err)
-	}
-	return produce(ctx, kafka.Client, droppedCount, recordCount)
 }
 
 func (d *demo) relayAddress(ctx context.Context) (address string, _ error) {
