@@ -73,6 +73,8 @@ func (a *Agent) runWorkers(polling, jobsCtx context.Context, polled chan<- struc
 				workers[path] = w
 				a.workers.set(workers)
 				running.Go(func() { w.run(ctx, jobsCtx) })
+				running.Go(func() { w.tiers.broker.run(ctx) })
+				running.Go(func() { w.tiers.archive.run(ctx) })
 			}
 		})
 		for path, w := range workers {

@@ -71,12 +71,13 @@ type dirWorker struct {
 	finished  chan *syncJob
 	polled    chan struct{} // closed after the first rescan
 	snapshot  atomic.Pointer[snapshot]
+	tiers     tierReaders
 	busySince atomic.Pointer[time.Time] // nil while it waits for something to do
 }
 
 func newDirWorker(a *Agent, path string, cancel context.CancelFunc) *dirWorker {
 	return &dirWorker{
-		agent: a, path: path, cancel: cancel,
+		agent: a, path: path, cancel: cancel, tiers: newTierReaders(),
 		partitions: map[partitionKey]*partition{}, byPath: map[string]*partition{}, polls: map[*partition]time.Time{},
 		rescanNow: make(chan struct{}, 1), finished: make(chan *syncJob), polled: make(chan struct{}),
 	}

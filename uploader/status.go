@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/internal/status"
@@ -27,6 +28,8 @@ type (
 	PartitionStatus = status.Partition
 	// PartitionCondition sums up a [PartitionStatus] in a word or two, such as "ok" or "at risk".
 	PartitionCondition = status.State
+	// TierStatus is what a [PartitionStatus] has on the broker, or in the archive.
+	TierStatus = status.Tier
 )
 
 // Health is how an agent is doing.
@@ -61,10 +64,12 @@ func (a *Agent) Health() Health {
 	return Health{Ready: a.ready.Load(), Problems: problems}
 }
 
-// Status returns the agent's health and each partition's lag, margin and gaps,
-// as of a moment ago. It is safe for concurrent use.
+// Status returns the agent's health and each partition's lag, margin, gaps and tiers,
+// as of a moment ago. For the tiers it may read the disks and the store, and wait
+// a second for them, so a periodic check should use Health. It is safe for concurrent use.
 func (a *Agent) Status() Status {
-	health, now, rows := a.Health(), time.Now(), slices.Collect(a.rows())
+	rows := a.rowsWithTiers()
+	health, now := a.Health(), time.Now()
 	report := Status{
 		Time: now, Started: a.started, Ready: health.Ready, Problems: health.Problems, Brokers: a.brokerIDs(),
 		HeldBytes: a.held.deletedBytes.Load(), MaxHeldBytes: a.options.MaxHeldBytes, Partitions: make([]PartitionStatus, len(rows)),
@@ -97,6 +102,9 @@ type snapshot struct {
 type statusRow struct {
 	status.Partition
 	lag lag
+	// The tiers are worked out from these, when they are asked for.
+	replica  *logdir.Replica
+	archived archiveUsage
 }
 
 func (r *statusRow) at(now time.Time) status.Partition {
@@ -166,7 +174,7 @@ func (p *partition) problem(now time.Time) string {
 
 func (p *partition) statusRow(problem string) statusRow {
 	l, id := p.leader, p.replica.ID
-	r := statusRow{lag: l.lag, Partition: status.Partition{
+	r := statusRow{lag: l.lag, replica: p.replica, archived: l.archive.usage, Partition: status.Partition{
 		Topic: id.Topic, TopicID: id.TopicID, Partition: id.Index, Broker: p.replica.Dir.NodeID,
 		ArchiveStart: -1, ArchiveEnd: l.sync.doneOffset, LogStart: l.position.LogStart, HighWatermark: l.position.HighWatermark,
 		LagBytes: l.lag.bytes, Problem: problem,

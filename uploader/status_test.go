@@ -110,7 +110,8 @@ func TestSeriesAreBoundedAndNameTheWorstPartitions(t *testing.T) {
 		agent := NewAgent(AgentOptions{Metrics: registry})
 		var rows []statusRow
 		for i := range partitions {
-			r := statusRow{status.Partition{Topic: fmt.Sprint("t", i)}, lag{lossAt: time.Now().Add(time.Duration(partitions-i) * time.Hour)}}
+			r := statusRow{Partition: status.Partition{Topic: fmt.Sprint("t", i)}}
+			r.lag.lossAt = time.Now().Add(time.Duration(partitions-i) * time.Hour)
 			rows = append(rows, r, r) // on two brokers during a handover
 		}
 		agent.addWorker("/logs").snapshot.Store(&snapshot{rows: rows})
@@ -129,7 +130,8 @@ func TestWorstKeepsEachNamesGreatestRiskInAnyOrder(t *testing.T) {
 	var rows []*statusRow
 	for i := range 3 * worstPartitions {
 		for _, hours := range []int{i + 1, i + 2, 1000 - i} {
-			rows = append(rows, &statusRow{status.Partition{Partition: int32(i)}, lag{lossAt: now.Add(time.Duration(hours) * time.Hour)}})
+			lossAt := now.Add(time.Duration(hours) * time.Hour)
+			rows = append(rows, &statusRow{Partition: status.Partition{Partition: int32(i)}, lag: lag{lossAt: lossAt}})
 		}
 	}
 	for range 100 {

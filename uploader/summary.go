@@ -16,6 +16,7 @@ type archiveSummary struct {
 	start, end int64
 	gaps       [][2]int64
 	gapOffsets int64
+	usage      archiveUsage
 	// gapCount is the manifest's own, by which a change shows without reading pages.
 	gapCount int64
 	// firstUpload is when the first entry was copied, or zero if that was in a page when it was first loaded.
@@ -43,7 +44,7 @@ func (s *archiveSummary) update(ctx context.Context, archived *manifest.Partitio
 	if len(m.Pages) == 0 && len(m.Entries) > 0 {
 		s.firstUpload = m.Entries[0].Uploaded
 	}
-	s.loaded, s.start, s.end = true, m.Start(), m.End
+	s.loaded, s.start, s.end, s.usage = true, m.Start(), m.End, usageOf(m)
 }
 
 // manifestSummary is what an agent remembers of the last manifest that it read or wrote.

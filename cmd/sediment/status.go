@@ -78,6 +78,9 @@ func printAgent(w io.Writer, r status.Report) {
 	t.add("Partitions", orNone(strings.Join(counts, ", ")))
 	t.add("Not yet archived", r.Lag())
 	t.add("Deleted files held", r.Held())
+	for _, blockage := range r.Blockages() {
+		t.add("Offloading blocked", printable(blockage.String()))
+	}
 	for _, problem := range firstRows(r.Problems, false) {
 		t.add("Problem", printable(problem))
 	}
@@ -99,8 +102,16 @@ func printAgentPartitions(w io.Writer, r status.Report, all bool) {
 		}
 		t.add(printable(p.Topic), number(int64(p.Partition)), string(p.State()),
 			span(manifest.Range{First: p.LogStart, End: p.HighWatermark}),
-			archived, number(p.GapOffsets), p.Lag(), p.Margin())
+			archived, number(p.GapOffsets), p.Lag(), p.Margin()+blockedNote(p))
 	}
 	t.flush()
 	noteHiddenRows(w, len(r.Partitions)-len(rows))
+}
+
+// blockedNote is for the end of a partition's row.
+func blockedNote(p status.Partition) string {
+	if p.OffloadBlocked == "" {
+		return ""
+	}
+	return "  offloading blocked: " + printable(p.Blocked())
 }

@@ -37,6 +37,20 @@ func TestStatusShowsTheWorstAndFailsWithTheAgent(t *testing.T) {
 	require.NotContains(t, ended.stdout, "\x1b")
 }
 
+func TestStatusShowsBlockedOffloadingAndStillSucceeds(t *testing.T) {
+	r := status.Report{Time: time.Now(), Ready: true, Partitions: []status.Partition{
+		{Topic: "free"},
+		{Topic: "small", OffloadBlocked: "acl", OffloadReason: "another", OffloadBlockedBytes: 1 << 20},
+		{Topic: "holed", OffloadBlocked: "gap", OffloadReason: "it lacks \x1b[2J", OffloadBlockedBytes: 3 << 20},
+		{Topic: "large", OffloadBlocked: "acl", OffloadReason: "no Delete", OffloadBlockedBytes: 4 << 20},
+	}}
+	table := sediment(t, "status", "--http", listening(t, status.Handler(func() status.Report { return r }))).ok(t)
+	require.Regexp(t, `Offloading blocked +5.0 MiB in 2 partitions \(acl\). large-0: no Delete\nOffloading blocked .*\(gap\)`, table)
+	require.Regexp(t, `MARGIN\nlarge +0 +ok .* offloading blocked: 4.0 MiB \(acl\)\n`, table)
+	require.Regexp(t, `\nfree +0 +ok .* -\n`, table)
+	require.NotContains(t, table, "\x1b")
+}
+
 func TestStatusOfWhatIsNoAgent(t *testing.T) {
 	for _, body := range []string{"<html>", "{}"} {
 		other := listening(t, http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) }))

@@ -2,9 +2,9 @@ package status
 
 import "fmt"
 
-// barWidth is the width of a bar's coordinates, and minWidth that of its
-// narrowest stretch: one lost offset in a billion must still show.
-const barWidth, minWidth = 1000, 4
+// barWidth is the width of a bar's coordinates, and minWidth that of its narrowest stretch:
+// one lost offset in a billion must still show, as must an hour on the broker beside years.
+const barWidth, minWidth = 1000, 20
 
 // stretch is one rectangle of a bar. The archive is the upper lane, and the broker the lower.
 type stretch struct {

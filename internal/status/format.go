@@ -63,6 +63,14 @@ func (r Report) Lag() string {
 
 func clock(t time.Time) string { return t.UTC().Format(time.DateTime) + " UTC" }
 
+// timestamp spells a record's time in UTC.
+func timestamp(ms *int64) string {
+	if ms == nil {
+		return "-"
+	}
+	return time.UnixMilli(*ms).UTC().Format(time.DateTime)
+}
+
 // Health spells the agent's own state.
 func (r Report) Health() string {
 	switch {

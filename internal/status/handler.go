@@ -21,7 +21,7 @@ const contentPolicy = "default-src 'none'; style-src 'unsafe-inline'; img-src da
 // calls report once for each request, and puts the partitions in order itself.
 func Handler(report func() Report) http.Handler {
 	page := template.Must(template.New("page").Funcs(template.FuncMap{
-		"bar": bar, "clock": clock, "comma": humanize.Comma,
+		"bar": bar, "clock": clock, "comma": humanize.Comma, "size": size, "timestamp": timestamp,
 		"class": func(s State) string { return strings.ReplaceAll(string(s), " ", "-") },
 	}).Parse(pageSource))
 	sorted := func() Report {

@@ -51,6 +51,14 @@ func (p Partition) margin() float64 {
 	return *p.MarginSeconds
 }
 
+// blockedRank puts blocked offloading before the margin, unless records are in danger.
+func (p Partition) blockedRank() int64 {
+	if state := p.State(); state == Failing || state == AtRisk {
+		return 0
+	}
+	return p.OffloadBlockedBytes
+}
+
 // worstFirst returns a sorted copy, which is never nil.
 func worstFirst(partitions []Partition) []Partition {
 	states := States()
@@ -58,6 +66,7 @@ func worstFirst(partitions []Partition) []Partition {
 	slices.SortFunc(sorted, func(a, b Partition) int {
 		return cmp.Or(
 			cmp.Compare(slices.Index(states, a.State()), slices.Index(states, b.State())),
+			cmp.Compare(b.blockedRank(), a.blockedRank()),
 			cmp.Compare(a.margin(), b.margin()),
 			cmp.Compare(b.LagBytes, a.LagBytes),
 			cmp.Compare(a.Topic, b.Topic),

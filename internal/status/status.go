@@ -43,6 +43,10 @@ type Partition struct {
 	LogStart      int64 `json:"log_start"`
 	HighWatermark int64 `json:"high_watermark"`
 
+	// BrokerTier and ArchiveTier are nil while the agent has not been able to read them.
+	BrokerTier  *Tier `json:"broker_tier,omitempty"`
+	ArchiveTier *Tier `json:"archive_tier,omitempty"`
+
 	// LagBytes and LagSeconds are the size and age of what is committed and not archived.
 	LagBytes   int64   `json:"lag_bytes"`
 	LagSeconds float64 `json:"lag_seconds"`
@@ -59,4 +63,15 @@ type Partition struct {
 	OffloadReason       string `json:"offload_reason,omitempty"`
 	// Problem is why the partition cannot be archived now.
 	Problem string `json:"problem,omitempty"`
+}
+
+// Tier is what a partition has on the broker, or in the archive.
+type Tier struct {
+	// Bytes is the size of the .log files, or objects.
+	Bytes int64 `json:"bytes"`
+	// OldestTimestamp is the first record's. NewestTimestamp is the largest: in the archive of all
+	// records, and on the broker of the last committed batch. They are nil where there is none.
+	// They are Kafka's milliseconds, since a producer can set one that no JSON date could spell.
+	OldestTimestamp *int64 `json:"oldest_timestamp,omitempty"`
+	NewestTimestamp *int64 `json:"newest_timestamp,omitempty"`
 }
