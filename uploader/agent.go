@@ -13,6 +13,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/failure"
+	"github.com/sediment-kafka/sediment/internal/heartbeat"
 	"github.com/sediment-kafka/sediment/internal/iotimeout"
 	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/internal/quota"
@@ -60,6 +61,12 @@ type AgentOptions struct {
 	GroupsInterval time.Duration
 	// Rules gives a topic's rule. It is called often, from several goroutines.
 	Rules func(topic string) Rule
+	// RulesDigest, if set, stands for Rules in the agent's heartbeats. Agents whose digests differ say so.
+	RulesDigest string
+	// Version is the program's, for the heartbeats.
+	Version string
+	// AmendHealth, if set, adds the program's own problems to those in the heartbeats.
+	AmendHealth func(Health) Health
 	// Metrics, if set, gets the agent's metrics.
 	Metrics prometheus.Registerer
 	// OpenStore is used if Store is nil, for each attempt to open the archive. The agent holds segments meanwhile.
@@ -80,6 +87,9 @@ type Agent struct {
 	rules   atomic.Pointer[func(string) Rule]
 	metrics *metrics
 	quota   *quota.Quota
+
+	heartbeats  *heartbeat.Reporter
+	rulesDigest atomic.Pointer[string]
 
 	// Each log directory has a worker. They share all that follows.
 	workers     dirWorkers
@@ -117,7 +127,9 @@ func NewAgent(o AgentOptions) *Agent {
 	})
 	a.offloader = newOffloader(a)
 	a.metrics = newMetrics(a)
+	a.heartbeats = heartbeat.NewReporter(heartbeatSource{a}, o.Log, o.Metrics)
 	a.rules.Store(&o.Rules)
+	a.rulesDigest.Store(&o.RulesDigest)
 	return a
 }
 
@@ -183,6 +195,7 @@ func (a *Agent) run(ctx context.Context, brokers brokers) error {
 				Strs("log_dirs", a.options.LogDirs).Msg("agent started")
 			background.Go(func() { brokers.saveGroups(ctx, conn.engine.Archive, a.brokerIDs, a.options) })
 			background.Go(func() { a.offloader.Run(ctx, conn.engine.Archive) })
+			background.Go(func() { a.heartbeats.Run(ctx, conn.engine.Archive) })
 			<-ctx.Done()
 		}
 		defer a.options.Log.Info().Msg("agent stopped")

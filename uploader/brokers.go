@@ -18,6 +18,7 @@ import (
 type brokers interface {
 	ID(ctx context.Context, expected string) (string, error)
 	Topic(ctx context.Context, name string) (cluster.Topic, error)
+	LiveBrokers(ctx context.Context, clusterID string) ([]int32, error)
 	node(clusterID string, id int32) node
 	forRetention() retention.Brokers
 	// saveGroups saves the offsets of the groups that some nodes coordinate, until ctx ends.

@@ -35,7 +35,7 @@ func (d *dirWorkers) set(workers map[string]*dirWorker) {
 }
 
 // claim makes w the worker of a directory, unless another has it under another path. Nil gives it up.
-func (d *dirWorkers) claim(w *dirWorker, dir fs.FileInfo) bool {
+func (d *dirWorkers) claim(w *dirWorker, dir fs.FileInfo, nodeID int32) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
 	for _, other := range d.byPath {
@@ -43,8 +43,20 @@ func (d *dirWorkers) claim(w *dirWorker, dir fs.FileInfo) bool {
 			return false
 		}
 	}
-	w.identity = dir
+	w.identity, w.nodeID = dir, nodeID
 	return true
+}
+
+// nodeIDs returns whose each claimed directory is, a broker's or a controller's.
+func (d *dirWorkers) nodeIDs() (ids []int32) {
+	d.mu.Lock()
+	defer d.mu.Unlock()
+	for _, w := range d.byPath {
+		if w.identity != nil {
+			ids = append(ids, w.nodeID)
+		}
+	}
+	return ids
 }
 
 // rescanAll has every partition polled now, also those that wait after a failure.
@@ -239,7 +251,7 @@ func (w *dirWorker) openDir() error {
 		return fmt.Errorf("log directory %s: meta.properties does not say which broker it belongs to", w.path)
 	}
 	identity, err := dir.Stat(w.path)
-	if err != nil || !a.workers.claim(w, identity) {
+	if err != nil || !a.workers.claim(w, identity, dir.NodeID) {
 		return err
 	}
 	w.dir, w.broker, w.notifier = dir, a.brokers.node(a.clusterID, dir.NodeID), a.options.newNotifier()
@@ -255,7 +267,7 @@ func (w *dirWorker) closeDir() {
 	w.noteBroker(nil)
 	_ = w.agent.guard.Do(w.path, w.notifier.Close) // a watch that hangs would block it
 	w.dir, w.broker, w.notifier = nil, nil, nil
-	w.agent.workers.claim(w, nil)
+	w.agent.workers.claim(w, nil, watcher.NoNode)
 	if !w.agent.stopping.Load() {
 		w.agent.options.Log.Info().Str("log_dir", w.path).Msg("no longer watching a log directory")
 	}

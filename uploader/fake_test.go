@@ -36,6 +36,7 @@ type fakeBroker struct {
 	delay     time.Duration // how long positions take
 	evidence  cluster.TransactionEvidence
 	deletes   fakeDeletes
+	live      []int32 // the cluster's brokers, if there are others than 1
 }
 
 func newFakeBroker() *fakeBroker {
@@ -68,6 +69,15 @@ func (b *fakeBroker) resign(f *fixture) {
 }
 
 func (b *fakeBroker) ID(context.Context, string) (string, error) { return st.ClusterID, nil }
+
+func (b *fakeBroker) LiveBrokers(context.Context, string) ([]int32, error) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	if len(b.live) == 0 {
+		return []int32{1}, b.down
+	}
+	return b.live, b.down
+}
 
 func (b *fakeBroker) node(string, int32) node { return b }
 

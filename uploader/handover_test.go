@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/heartbeat"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -117,7 +118,8 @@ func TestAFormerLeaderAsksTheStoreOnlyForAWhile(t *testing.T) {
 		agent.broker.resign(f)
 		time.Sleep(2 * linger)
 		require.Empty(t, f.descriptors())
-		require.InDelta(t, 35, f.store.Count(), 15)
+		heartbeats := int(2 * linger / heartbeat.Interval)
+		require.InDelta(t, 35, f.store.Count()-heartbeats*requestsPerHeartbeat, 15)
 		require.Empty(t, f.shape(), "the tail is the next leader's to archive")
 	})
 }

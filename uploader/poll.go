@@ -66,6 +66,7 @@ type dirWorker struct {
 
 	// Other goroutines use these.
 	identity  fs.FileInfo // of dir; the lock of dirWorkers guards it
+	nodeID    int32       // the same
 	cancel    context.CancelFunc
 	rescanNow chan struct{}
 	finished  chan *syncJob

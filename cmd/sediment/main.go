@@ -38,7 +38,8 @@ func newRoot() *cobra.Command {
 	}
 	root.AddCommand(
 		newRun(), newBackfill(), newLs(), newConsume(), newServe(), newRestore(),
-		newCoverage(), newVerify(), newRepair(), newDoctor(), newStatus(), newGC(), newTrim(), newHold(), newVersion(),
+		newCoverage(), newVerify(), newRepair(), newDoctor(), newStatus(), newAgents(),
+		newGC(), newTrim(), newHold(), newVersion(),
 	)
 	finishHelp(root)
 	return root

@@ -113,6 +113,7 @@ func runAgent(ctx context.Context, reloads *reloader, pages *agentPages, log zer
 		RetryOpen: settings.RetryStart, StateDir: settings.StateDir, Metrics: registry, Rules: rulesOf(settings),
 		RescanInterval: settings.RescanInterval, RetentionInterval: settings.RetentionInterval,
 		SweepInterval: settings.SweepInterval, GroupsInterval: settings.GroupsInterval,
+		RulesDigest: settings.RulesDigest(), Version: version(), AmendHealth: reloads.amend,
 	})
 	if err := pages.show(agentAttempt{agent, registry, &opened}, settings.HTTP, log); err != nil {
 		return err
@@ -121,6 +122,7 @@ func runAgent(ctx context.Context, reloads *reloader, pages *agentPages, log zer
 	defer restart(nil)
 	defer reloads.follow(log, func(s *config.Settings) {
 		agent.SetRules(rulesOf(s))
+		agent.SetRulesDigest(s.RulesDigest())
 		agent.SetUploadRate(s.UploadRate)
 		latest.Store(s)
 		otherArchive := s.Cluster != settings.Cluster || s.EntropyBits != settings.EntropyBits

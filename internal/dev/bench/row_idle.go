@@ -59,7 +59,7 @@ func idleReport(few, many idleResult) report {
 	requests := figure("store requests in 20 s, 4,000 idle partitions", count, many.requests)
 	cpu := figure("CPU, of one core", percent, many.corePercent).beside("with 400: " + percent.of(few.corePercent))
 	return report{
-		requests.withTarget("0", many.requests == 0),
+		requests.withTarget("≤ 4", many.requests <= 4), // those of one heartbeat
 		cpu.withTarget("< 1%", many.corePercent < 1),
 		compare("time to start", seconds, many.startSeconds, "with 400", few.startSeconds).atMost(10),
 		compare("peak resident", mebibytes, many.peakMiB, "with 400", few.peakMiB).atMost(10),

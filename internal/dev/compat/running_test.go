@@ -68,6 +68,13 @@ func (s *installation) observeHealthy(agent daemon, overHTTP, inJSON facts) {
 	inJSON.addFields(s.t, "verify", s.run("verify", "--json"))
 	inJSON.addFields(s.t, "consume", s.run("consume", "--topic", "clicks", "--format", "json"))
 	inJSON.addFields(s.t, "status", s.run("status", "--http", agent.http, "--json"))
+	s.waitFor("the agent's heartbeat is healthy", func() bool {
+		lines, _, status := s.try("agents", "--brokers", s.brokers(), "--json")
+		if status == 0 {
+			inJSON.addFields(s.t, "agents", lines)
+		}
+		return status == 0
+	})
 	// The gap makes the answer no.
 	inJSON.addFields(s.t, "coverage", s.runExpecting(1, "coverage", "--brokers", s.brokers(), "--json"))
 }

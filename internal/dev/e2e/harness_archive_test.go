@@ -109,12 +109,14 @@ func (r *rig) object(key string) []byte {
 // sibling returns the key of another object of an entry.
 func (l line) sibling(suffix string) string { return strings.TrimSuffix(l.Key, ".log") + suffix }
 
-// keys lists everything in a store.
+// keys lists everything in a store but the heartbeats, which a running agent writes at any time.
 func keys(t *testing.T, bucket testenv.Bucket) (keys []string) {
 	t.Helper()
 	for object, err := range bucket.Open(t).List(t.Context(), "") {
 		require.NoError(t, err)
-		keys = append(keys, object.Key)
+		if isHeartbeat, _ := path.Match("_catalog/*/agents/*.json", object.Key); !isHeartbeat {
+			keys = append(keys, object.Key)
+		}
 	}
 	return keys
 }
