@@ -12,19 +12,24 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
-// metrics scrapes an agent that has records waiting, and both kinds of server.
+// metrics scrapes both kinds of server, and an agent that has records waiting and sees a broker with no agent.
 func (c twoBrokers) metrics(t *testing.T) {
 	bucket, dir := testenv.MinIO(t), filepath.Join(t.TempDir(), "logs")
 	copyLogDir(t, c.Broker(1), dir)
-	scrape := func(part string, args ...string) string {
+	scrape := func(parts []string, args ...string) (page string) {
 		http := testenv.FreeAddress(t)
 		background(t, exec.Command(testenv.StaticProgram(t), append(args, "--store", bucket.URL, "--http", http, "--state-dir", t.TempDir())...))
 		awaitPage(t, http, "/readyz", "ok")
-		return awaitPage(t, http, "/metrics", part)
+		for _, part := range parts {
+			page = awaitPage(t, http, "/metrics", part)
+		}
+		return page
 	}
 	brokers := "--brokers=" + c.Broker(1).Address
-	agent := scrape("\nsediment_partition_lag_bytes{", "run", brokers, "--log-dir", dir, "--retention=90d")
-	scraped := agent + scrape("\nsediment_serve_", "serve", "--listen=127.0.0.1:0") + scrape("\nsediment_serve_", "serve", "--listen=127.0.0.1:0", brokers)
+	ofAgent := []string{"\nsediment_partition_lag_bytes{", "\nsediment_broker_without_agent{"}
+	ofServer := []string{"\nsediment_serve_"}
+	agent := scrape(ofAgent, "run", brokers, "--log-dir", dir, "--retention=90d")
+	scraped := agent + scrape(ofServer, "serve", "--listen=127.0.0.1:0") + scrape(ofServer, "serve", "--listen=127.0.0.1:0", brokers)
 
 	name := regexp.MustCompile(`\b(sediment|process)_[a-z_]*[a-z]\b`)
 	for _, path := range []string{alertsPath, dashboardPath, "../docs/monitoring.md", "../docs/runbook.md", "../docs/cost.md"} {

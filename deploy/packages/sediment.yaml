@@ -5,6 +5,9 @@
 #store: s3://archive/kafka
 #retention: 90d
 
+# Have the brokers delete older segments, once those are archived. The agent needs Delete on the topics.
+#local_retention: 6h
+
 # The broker's own file, which gives the log directories and the address. Or set log_dir and brokers.
 broker_config: /etc/kafka/server.properties
 

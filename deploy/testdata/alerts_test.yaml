@@ -27,6 +27,35 @@ tests:
           - {labels: '{severity="critical"}', value: 1}
       - {expr: *SedimentArchivesNothing, eval_time: 20m, exp_samples: []}
 
+  # Brokers 4 to 6 have their agents restarted one after another. Those that watch broker 3 take turns.
+  - name: SedimentBrokerWithoutAgent
+    interval: 1m
+    input_series:
+      - {series: 'sediment_broker_without_agent{job="sediment", instance="a", broker="3"}', values: 1x6 stale}
+      - {series: 'sediment_broker_without_agent{job="sediment", instance="b", broker="3"}', values: _x5 1x15}
+      - {series: 'sediment_broker_without_agent{job="sediment", instance="b", broker="4"}', values: 1x5 stale}
+      - {series: 'sediment_broker_without_agent{job="sediment", instance="b", broker="5"}', values: _x5 1x5 stale}
+      - {series: 'sediment_broker_without_agent{job="sediment", instance="b", broker="6"}', values: _x10 1x5 stale}
+    promql_expr_test:
+      - expr: &SedimentBrokerWithoutAgent 'count by (broker, severity) (ALERTS{alertname="SedimentBrokerWithoutAgent", alertstate="firing"})'
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{broker="3", severity="critical"}', value: 1}
+      - {expr: *SedimentBrokerWithoutAgent, eval_time: 9m, exp_samples: []}
+
+  - name: SedimentRulesDiffer
+    interval: 1m
+    input_series:
+      - {series: 'sediment_agents_with_other_rules{job="bad", instance="a"}', values: 2x70}
+      - {series: 'sediment_agents_with_other_rules{job="bad", instance="b"}', values: 1x70}
+      - {series: 'sediment_agents_with_other_rules{job="good", instance="a"}', values: 1x45 0x25}
+    promql_expr_test:
+      - expr: &SedimentRulesDiffer 'count by (job, severity) (ALERTS{alertname="SedimentRulesDiffer", alertstate="firing"})'
+        eval_time: 65m
+        exp_samples:
+          - {labels: '{job="bad", severity="warning"}', value: 1}
+      - {expr: *SedimentRulesDiffer, eval_time: 45m, exp_samples: []}
+
   - name: SedimentLossNear
     interval: 1m
     input_series:
@@ -180,6 +209,29 @@ tests:
         exp_samples:
           - {labels: '{instance="bad", severity="warning"}', value: 1}
       - {expr: *SedimentLagging, eval_time: 10m, exp_samples: []}
+
+  # The good one waits an hour for a transaction's marker, and meanwhile the store fails once.
+  - name: SedimentOffloadingBlocked
+    interval: 1m
+    input_series:
+      - {series: 'sediment_offload_blocked_seconds{instance="bad", cause="acl"}', values: 0+60x130}
+      - {series: 'sediment_offload_blocked_seconds{instance="bad", cause="transaction"}', values: 0+60x130}
+      - {series: 'sediment_offload_blocked_seconds{instance="bad", cause="not_archived"}', values: 0+60x130}
+      - {series: 'sediment_offload_blocked_seconds{instance="good", cause="transaction"}', values: 0+60x59 0 3660+60x4 0x65}
+      - {series: 'sediment_offload_blocked_seconds{instance="good", cause="store"}', values: 0x59 3600 0x70}
+    promql_expr_test:
+      - expr: &SedimentOffloadingBlocked 'count by (instance, cause, severity) (ALERTS{alertname="SedimentOffloadingBlocked", alertstate="firing"})'
+        eval_time: 130m
+        exp_samples:
+          - {labels: '{instance="bad", cause="acl", severity="warning"}', value: 1}
+          - {labels: '{instance="bad", cause="transaction", severity="warning"}', value: 1}
+          - {labels: '{instance="bad", cause="not_archived", severity="warning"}', value: 1}
+      - expr: *SedimentOffloadingBlocked
+        eval_time: 17m
+        exp_samples: &onlyTheACL
+          - {labels: '{instance="bad", cause="acl", severity="warning"}', value: 1}
+      - {expr: *SedimentOffloadingBlocked, eval_time: 60m, exp_samples: *onlyTheACL}
+      - {expr: *SedimentOffloadingBlocked, eval_time: 14m, exp_samples: []}
 
   - name: SedimentStoreErrors
     interval: 1m

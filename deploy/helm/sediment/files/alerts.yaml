@@ -18,6 +18,24 @@ groups:
           summary: No agent is archiving any partition
           runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentarchivesnothing
 
+      # Several agents watch each broker. This makes one alert of them, which lasts while any of them says so.
+      - alert: SedimentBrokerWithoutAgent
+        expr: max by (namespace, job, broker) (sediment_broker_without_agent) > 0
+        for: 10m
+        labels: {severity: critical}
+        annotations:
+          summary: "Broker {{ $labels.broker }} has no running agent, so the partitions that it leads are not archived"
+          runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentbrokerwithoutagent
+
+      # Rules differ for as long as a change of settings takes to reach every agent.
+      - alert: SedimentRulesDiffer
+        expr: max by (namespace, job) (sediment_agents_with_other_rules) > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The agents of {{ $labels.job }} have different rules, which 'sediment agents' shows"
+          runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentrulesdiffer
+
       - alert: SedimentLossNear
         expr: sediment_margin_seconds < 3600
         for: 5m
@@ -110,6 +128,17 @@ groups:
         annotations:
           summary: "Records on {{ $labels.instance }} have waited over three hours to be archived"
           runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentlagging
+
+      # In a healthy cluster, the two causes of the second line can last for max_upload_interval.
+      - alert: SedimentOffloadingBlocked
+        expr: |
+          sediment_offload_blocked_seconds{cause!~"not_archived|transaction"} > 600
+            or sediment_offload_blocked_seconds{cause=~"not_archived|transaction"} > 2 * 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Offloading on {{ $labels.instance }} is blocked, so the brokers' disks fill (cause: {{ $labels.cause }})"
+          runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentoffloadingblocked
 
       - alert: SedimentStoreErrors
         expr: |
