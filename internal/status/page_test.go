@@ -73,7 +73,10 @@ func testTiers(t *testing.T, b *browser) {
 	}, b.texts(".tier"))
 	require.Equal(t, []string{"Offloading blocked: 1.0 KiB (acl): no Delete"}, b.texts(".blocked"))
 	require.GreaterOrEqual(t, drawn(b, "2", "broker")[2], 2.5, "a short tail on the broker can be seen")
-	require.Zero(t, evaluate[int](b, "(e => e.scrollWidth - e.clientWidth)(document.querySelector('.scroll'))"), "it fits a laptop")
+	for _, width := range []int{1280, 400} {
+		b.open(serve(t, r), width)
+		require.Zero(t, evaluate[int](b, "(e => e.scrollWidth - e.clientWidth)(document.querySelector('.scroll'))"), "all fits in %d", width)
+	}
 }
 
 func testManyPartitions(t *testing.T, b *browser) {
