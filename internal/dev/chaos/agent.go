@@ -12,22 +12,6 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
-// agentSettings make tails, expiry and sweeps frequent, so that they race with the faults.
-const agentSettings = `retention: forever
-max_upload_interval: 3s
-rescan_interval: 2s
-retention_interval: 2s
-sweep_interval: 15s
-retry_start: true
-http: 127.0.0.1:0
-log_level: debug
-log_format: json
-topics:
-  - {match: "%s", retention: %s}
-  - {match: "%s*"}
-  - {match: "*", upload: false}
-`
-
 // agent is the "sediment run" of one broker. It has a proxy of its own.
 type agent struct {
 	broker                        *testenv.Broker

@@ -15,21 +15,25 @@ import (
 
 func TestMain(m *testing.M) { testenv.Main(m) }
 
+// chaosRun is what decides a scenario.
+type chaosRun struct {
+	mode         mode
+	seed         uint64
+	faults, slow int
+}
+
 // TestChaos runs one fault of each kind, unless ./run asks for more.
 func TestChaos(t *testing.T) {
-	seeds, err := parseSeeds(cmp.Or(os.Getenv("CHAOS_SEEDS"), "1"))
-	require.NoError(t, err)
-	faults := countFromEnv(t, "FAULTS", len(quickKinds)+len(slowKinds))
-	slow := countFromEnv(t, "SLOW", len(slowKinds))
-
 	var kafka *testenv.Cluster
-	for _, seed := range seeds {
+	for _, r := range runsFromEnv(t) {
 		if kafka == nil {
 			kafka = testenv.NewKafka(t, clusterOptions)
 		}
-		passed := t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			if err := newScenario(t, kafka, seed).run(t.Context(), plan(seed, faults, slow)); err != nil {
-				t.Fatalf("%v\nTo run these faults again: SEEDS=%d FAULTS=%d SLOW=%d make chaos", err, seed, faults, slow)
+		passed := t.Run(fmt.Sprintf("%s seed %d", r.mode, r.seed), func(t *testing.T) {
+			rounds := r.mode.kinds().plan(r.seed, r.faults, r.slow)
+			if err := newScenario(t, kafka, r.mode, r.seed).run(t.Context(), rounds); err != nil {
+				t.Fatalf("%v\nTo run these faults again: OFFLOAD=%t SEEDS=%d FAULTS=%d SLOW=%d make chaos",
+					err, r.mode == offloading, r.seed, r.faults, r.slow)
 			}
 		})
 		if !passed { // It may have left a broker down, or a move half done.
@@ -37,6 +41,24 @@ func TestChaos(t *testing.T) {
 			kafka = nil
 		}
 	}
+}
+
+func runsFromEnv(t *testing.T) (runs []chaosRun) {
+	t.Helper()
+	seeds, err := parseSeeds(cmp.Or(os.Getenv("CHAOS_SEEDS"), "1"))
+	require.NoError(t, err)
+	offload, err := strconv.ParseBool(cmp.Or(os.Getenv("CHAOS_OFFLOAD"), "false"))
+	require.NoError(t, err, "OFFLOAD must be true or false")
+	m := windowed
+	if offload {
+		m = offloading
+	}
+	faults := countFromEnv(t, "FAULTS", len(m.kinds().quick)+len(m.kinds().slow))
+	slow := countFromEnv(t, "SLOW", len(m.kinds().slow))
+	for _, seed := range seeds {
+		runs = append(runs, chaosRun{m, seed, faults, slow})
+	}
+	return runs
 }
 
 func countFromEnv(t *testing.T, name string, fallback int) int {

@@ -138,7 +138,7 @@ func checkOrphans(in inventory) error {
 	var v violations
 	for _, key := range in.keys {
 		_, unhashed, _ := strings.Cut(key, "/")
-		if !named[key] && !manifests[unhashed] && !isGroupRecord(key) {
+		if !named[key] && !manifests[unhashed] && !isBrokersRecord(key) {
 			v.add(errOrphan, "%s", key)
 		}
 		delete(manifests, unhashed) // A partition has only one.
@@ -149,9 +149,8 @@ func checkOrphans(in inventory) error {
 	return v.err()
 }
 
-const manifestName = "manifest.json"
-
-func isGroupRecord(key string) bool {
+// isBrokersRecord reports whether a key is that of an agent's heartbeat, or of its broker's consumer groups.
+func isBrokersRecord(key string) bool {
 	parts := strings.Split(key, "/")
-	return len(parts) > 3 && parts[0] == "_catalog" && parts[2] == "groups"
+	return len(parts) > 3 && parts[0] == "_catalog" && (parts[2] == "groups" || parts[2] == "agents")
 }

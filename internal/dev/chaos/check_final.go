@@ -2,7 +2,6 @@ package chaos
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"path"
@@ -30,6 +29,11 @@ func (s *scenario) drain(ctx context.Context) error {
 	}
 	if err := s.monitor.waitCovered(ctx, ends); err != nil {
 		return err
+	}
+	if s.mode == offloading {
+		if err := s.waitLogsSmall(ctx); err != nil {
+			return err
+		}
 	}
 	err = inParallel(s.agents, (*agent).stop)
 	s.delayed.Lock()
@@ -120,7 +124,7 @@ func (s *scenario) takeInventory(ctx context.Context) (in inventory, err error) 
 		if path.Base(object.Key) == manifestName {
 			pages, err := s.pagesOf(ctx, object.Key)
 			if err != nil {
-				return in, fmt.Errorf("read %s: %w", object.Key, err)
+				return in, err
 			}
 			in.pages = append(in.pages, pages...)
 		}
@@ -136,16 +140,7 @@ func (s *scenario) takeInventory(ctx context.Context) (in inventory, err error) 
 
 // pagesOf reads a manifest as a second reader would, since no command shows pages.
 func (s *scenario) pagesOf(ctx context.Context, manifestKey string) (keys []string, _ error) {
-	data, _, err := s.bucket.Get(ctx, manifestKey)
-	if err != nil {
-		return nil, err
-	}
-	type pages []struct{ Name string }
-	var manifest struct {
-		Pages    pages
-		Diverged []struct{ Pages pages }
-	}
-	err = json.Unmarshal(data, &manifest)
+	manifest, err := readManifest(ctx, s.bucket, manifestKey)
 	for _, cut := range manifest.Diverged {
 		manifest.Pages = append(manifest.Pages, cut.Pages...)
 	}

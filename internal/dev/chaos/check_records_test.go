@@ -10,7 +10,7 @@ import (
 
 var allViolations = []error{
 	errLost, errRepeated, errReordered, errAltered, errNeverSent, errAborted, errPartialTransaction,
-	errTruncated, errUnexpired, errGap, errDiverged, errShrunk, errRewound, errOrphan,
+	errTruncated, errUnexpired, errGap, errDiverged, errShrunk, errRewound, errOrphan, errAhead,
 }
 
 // requireOnly requires exactly these kinds of violation.

@@ -15,20 +15,22 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
-// holdWriteTimeout is how long a fault waits for the write that it wants to interrupt.
+// holdTimeout is how long a fault waits for the request that it wants to interrupt.
 // There may be none: other faults move leaders, and stop the store.
-const holdWriteTimeout = 8 * time.Second
+const holdTimeout = 8 * time.Second
 
-// holdWrite holds back an agent's next write that matches. await waits for one, and describes
-// it. release lets it through, even if the agent has died since, and waits for the store's answer.
-func holdWrite(a *agent, match func(*url.URL) bool) (await func(context.Context) string, release func()) {
-	keys, released, answered := make(chan string, 1), make(chan struct{}), make(chan struct{})
+// holdRequest holds back an agent's next request that matches. await waits for one, and returns its
+// path. release lets it through, even if the agent has died since, and waits for the store's answer.
+func holdRequest(
+	a *agent, match func(testenv.Request) bool,
+) (await func(context.Context) (path string, held bool), release func()) {
+	paths, released, answered := make(chan string, 1), make(chan struct{}), make(chan struct{})
 	hits := a.proxy.Inject(testenv.Rule{
 		Times: 1,
-		Match: func(r testenv.Request) bool { return r.Method == http.MethodPut && match(r.URL) },
+		Match: match,
 		Fault: func(e *testenv.Exchange) {
 			defer close(answered)
-			keys <- e.URL.Path
+			paths <- e.URL.Path
 			<-released
 			e.Pass()
 		},
@@ -39,12 +41,23 @@ func holdWrite(a *agent, match func(*url.URL) bool) (await func(context.Context)
 			<-answered
 		}
 	})
-	return func(ctx context.Context) string {
+	return func(ctx context.Context) (string, bool) {
 		select {
-		case key := <-keys:
-			return "while it writes " + key[max(0, strings.Index(key, "seed")):]
-		case <-time.After(holdWriteTimeout):
+		case path := <-paths:
+			return path, true
+		case <-time.After(holdTimeout):
 		case <-ctx.Done():
+		}
+		return "", false
+	}, release
+}
+
+// holdWrite is [holdRequest] for a write, which await describes.
+func holdWrite(a *agent, match func(*url.URL) bool) (await func(context.Context) string, release func()) {
+	awaitPath, release := holdRequest(a, func(r testenv.Request) bool { return r.Method == http.MethodPut && match(r.URL) })
+	return func(ctx context.Context) string {
+		if key, held := awaitPath(ctx); held {
+			return "while it writes " + key[max(0, strings.Index(key, "seed")):]
 		}
 		return "between writes"
 	}, release

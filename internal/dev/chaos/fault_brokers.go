@@ -45,16 +45,14 @@ func (s *scenario) electUncleanLeader(ctx context.Context, rng random) error {
 	leader, follower, shared := s.kafka.Broker(now[p][0]), s.kafka.Broker(now[p][1]), s.load.end(p)
 	s.logf("stop broker %d, which follows %s up to offset %d", follower.ID, p, shared)
 	follower.Stop()
-	lostEnd, err := s.load.produceExtra(ctx, rng, p, 1+rng.IntN(window/2), truncated)
+	lostEnd, err := s.produceToLose(ctx, rng, p)
 	if err != nil {
-		return err
-	}
-	if err := s.monitor.waitCovered(ctx, map[partition]int64{p: lostEnd}); err != nil {
 		return err
 	}
 
 	lost := [2]int64{shared, lostEnd}
 	s.monitor.expectTruncation(p, lost)
+	rejoined := s.logStarts.expectTruncation(p, truncation{first: shared, loser: leader.ID})
 	s.logf("kill broker %d, and elect broker %d without offsets %v of %s", leader.ID, follower.ID, lost, p)
 	leader.Kill()
 	if err := follower.Start(ctx); err != nil {
@@ -70,7 +68,30 @@ func (s *scenario) electUncleanLeader(ctx context.Context, rng random) error {
 		return err
 	}
 	s.logf("exercised: the archive has followed the truncation of %s, and keeps %v as diverged", p, lost)
+	defer rejoined()
 	return s.waitInSync(ctx)
+}
+
+// produceToLose writes records that only the leader gets, and returns their end once they are archived.
+// An agent that offloads then moves the log start into them, past the end of the next leader's log.
+func (s *scenario) produceToLose(ctx context.Context, rng random, p partition) (int64, error) {
+	shared, count := s.load.end(p), 1+rng.IntN(window/2)
+	offloaded := s.mode == offloading && rng.IntN(3) > 0
+	if offloaded {
+		count += 2 * segmentBytes / valueBytes
+	}
+	end, err := s.load.produceExtra(ctx, rng, p, count, truncated)
+	if err != nil {
+		return 0, err
+	}
+	if err := s.monitor.waitCovered(ctx, map[partition]int64{p: end}); err != nil || !offloaded {
+		return end, err
+	}
+	if err := s.waitDeleted(ctx, []partition{p}, extents{p: {End: shared}}); err != nil {
+		return 0, err
+	}
+	s.logf("exercised: the log start of %s has passed offset %d, where its next leader's log ends", p, shared)
+	return end, nil
 }
 
 // reuseOffsets writes past the lost offsets, before or after the archive has set them aside.

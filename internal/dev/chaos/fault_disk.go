@@ -12,7 +12,7 @@ import (
 )
 
 // hangDirectory blocks an agent's reads in one log directory. The agent must say
-// so, and go on archiving the other. The window keeps the hung partitions' records on the broker.
+// so, and go on archiving the other. The hung partitions' records stay on the broker in either mode.
 func (s *scenario) hangDirectory(ctx context.Context, rng random) error {
 	now, err := s.placement(ctx)
 	if err != nil {

@@ -35,13 +35,43 @@ var quickKinds = []*faultKind{
 	{"land writes late", usesStore, (*scenario).landLate},
 }
 
+var (
+	brokerKill      = &faultKind{"kill a broker", usesBrokers, (*scenario).killBroker}
+	uncleanElection = &faultKind{"elect an unclean leader", usesBrokers, (*scenario).electUncleanLeader}
+	hungDirectory   = &faultKind{"hang a log directory", usesAgents | usesBrokers, (*scenario).hangDirectory}
+)
+
 // slowKinds each take about as long as all the quick ones together.
 var slowKinds = []*faultKind{
-	{"kill a broker", usesBrokers, (*scenario).killBroker},
+	brokerKill,
 	{"outlast local retention", usesStore | usesAgents | usesBrokers, (*scenario).outlastRetention},
-	{"elect an unclean leader", usesBrokers, (*scenario).electUncleanLeader},
-	{"hang a log directory", usesAgents | usesBrokers, (*scenario).hangDirectory},
+	uncleanElection,
+	hungDirectory,
 	{"restart an agent in an outage", usesStore | usesAgents | usesBrokers, (*scenario).restartInOutage},
+}
+
+// offloadingKinds replace the long outages, in which Kafka now deletes nothing.
+var offloadingKinds = faultKinds{
+	quick: append(slices.Clone(quickKinds),
+		&faultKind{"pause an agent in an offloading round", usesAgents | usesBrokers, (*scenario).pauseOffloading}),
+	slow: []*faultKind{
+		brokerKill,
+		{"outlast local retention", usesStore | usesAgents | usesBrokers, (*scenario).blockOffloadingForLong},
+		uncleanElection,
+		hungDirectory,
+		{"restart an agent in an outage", usesStore | usesAgents | usesBrokers, (*scenario).restartInOffloadingOutage},
+		{"kill all agents", usesAgents | usesBrokers, (*scenario).killAllAgents},
+	},
+}
+
+// faultKinds are those of one mode.
+type faultKinds struct{ quick, slow []*faultKind }
+
+func (m mode) kinds() faultKinds {
+	if m == offloading {
+		return offloadingKinds
+	}
+	return faultKinds{quickKinds, slowKinds}
 }
 
 // fault is a kind, and the seed of its choices.
@@ -53,12 +83,12 @@ type fault struct {
 // plan returns n faults, in rounds whose members run at once. It shuffles all
 // quick kinds again and again, so that even a short plan has each. Every second
 // shuffle also has the next few slow kinds, and the next seed starts with the next few.
-func plan(seed uint64, n, slowPerShuffle int) (rounds [][]fault) {
+func (k faultKinds) plan(seed uint64, n, slowPerShuffle int) (rounds [][]fault) {
 	rng, nextSlow := newRandom(seed), int(seed)*slowPerShuffle
 	for withSlow := true; n > 0; withSlow = !withSlow {
-		kinds := slices.Clone(quickKinds)
+		kinds := slices.Clone(k.quick)
 		for i := 0; withSlow && i < slowPerShuffle; i++ {
-			kinds = append(kinds, slowKinds[nextSlow%len(slowKinds)])
+			kinds = append(kinds, k.slow[nextSlow%len(k.slow)])
 			nextSlow++
 		}
 		var faults []fault

@@ -8,37 +8,42 @@ import (
 )
 
 func TestASeedDecidesThePlan(t *testing.T) {
+	plan := windowed.kinds().plan
 	require.True(t, slices.EqualFunc(plan(7, 30, 2), plan(7, 30, 2), slices.Equal))
 	require.False(t, slices.EqualFunc(plan(7, 30, 2), plan(8, 30, 2), slices.Equal))
 }
 
 func TestAPlanHasEveryKindAndNoConflict(t *testing.T) {
-	kinds := len(quickKinds) + len(slowKinds)
-	for seed := range uint64(20) {
-		n := kinds + int(seed)
-		rounds, names := plan(seed, n, len(slowKinds)), map[string]bool{}
-		require.Len(t, slices.Concat(rounds...), n)
-		require.Less(t, len(rounds), n, "no faults overlap")
-		for _, round := range rounds {
-			var used resources
-			for _, f := range round {
-				require.Zero(t, used&f.uses, f.name)
-				used, names[f.name] = used|f.uses, true
+	for _, k := range []faultKinds{windowed.kinds(), offloading.kinds()} {
+		kinds := len(k.quick) + len(k.slow)
+		for seed := range uint64(20) {
+			n := kinds + int(seed)
+			rounds, names := k.plan(seed, n, len(k.slow)), map[string]bool{}
+			require.Len(t, slices.Concat(rounds...), n)
+			require.Less(t, len(rounds), n, "no faults overlap")
+			for _, round := range rounds {
+				var used resources
+				for _, f := range round {
+					require.Zero(t, used&f.uses, f.name)
+					used, names[f.name] = used|f.uses, true
+				}
 			}
+			require.Len(t, names, kinds)
 		}
-		require.Len(t, names, kinds)
 	}
 }
 
 func TestTenSeedsHaveEachSlowKindSeveralTimes(t *testing.T) {
-	counts := map[*faultKind]int{}
-	for seed := range uint64(10) {
-		for _, f := range slices.Concat(plan(1+seed, 22, 2)...) {
-			counts[f.faultKind]++
+	for m, least := range map[mode]int{windowed: 4, offloading: 3} {
+		counts := map[*faultKind]int{}
+		for seed := range uint64(10) {
+			for _, f := range slices.Concat(m.kinds().plan(1+seed, 22, 2)...) {
+				counts[f.faultKind]++
+			}
 		}
-	}
-	for _, kind := range slowKinds {
-		require.GreaterOrEqual(t, counts[kind], 4, kind.name)
+		for _, kind := range m.kinds().slow {
+			require.GreaterOrEqual(t, counts[kind], least, "%s: %s", m, kind.name)
+		}
 	}
 }
 

@@ -6,11 +6,13 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 	"github.com/sediment-kafka/sediment/store"
@@ -19,38 +21,45 @@ import (
 // scenario is the run of one seed. Scenarios take turns on a cluster, and each has its
 // own topics, bucket and agents.
 type scenario struct {
-	tb       testing.TB
-	kafka    *testenv.Cluster
-	topics   topics
-	bucket   store.Store
-	commands commands
-	monitor  *monitor
-	load     *load
-	agents   []*agent // by broker id, from 1
-	dir      string
-	journal  *os.File
+	tb        testing.TB
+	mode      mode
+	seed      uint64
+	kafka     *testenv.Cluster
+	topics    topics
+	bucket    store.Store
+	commands  commands
+	monitor   *monitor
+	logStarts *logStartMonitor
+	load      *load
+	agents    []*agent // by broker id, from 1
+	dir       string
+	journal   *os.File
 	// delayed is read-locked by each request that a proxy has yet to send to the store.
 	delayed sync.RWMutex
 }
 
 // newScenario starts the agents and the load.
-func newScenario(tb testing.TB, kafka *testenv.Cluster, seed uint64) *scenario {
+func newScenario(tb testing.TB, kafka *testenv.Cluster, m mode, seed uint64) *scenario {
 	tb.Helper()
-	bucket, prefix := testenv.MinIO(tb), fmt.Sprintf("seed%d.", seed)
+	bucket, prefix := testenv.MinIO(tb), fmt.Sprintf("seed%d.%s.", seed, m)
 	s := &scenario{
-		tb: tb, kafka: kafka, topics: newTopics(prefix), bucket: bucket.Open(tb),
+		tb: tb, mode: m, seed: seed, kafka: kafka, topics: newTopics(prefix), bucket: bucket.Open(tb),
 		commands: commands{testenv.Program(tb), bucket.URL},
 	}
 	s.load = &load{kafka: kafka, topics: s.topics}
 	s.monitor = &monitor{commands: s.commands, expirable: s.expirable}
 	s.load.monitor = s.monitor
+	s.load.unbounded.Store(m == offloading)
 	s.openJournal(seed)
 	tb.Cleanup(s.saveOnFailure)
-	require.NoError(tb, s.topics.create(tb.Context(), kafka))
+	require.NoError(tb, s.topics.create(tb.Context(), kafka, m))
+	var err error
+	s.logStarts, err = newLogStartMonitor(kafka, s.bucket, s.topics)
+	require.NoError(tb, err)
+	tb.Cleanup(s.logStarts.close)
 
 	configPath := filepath.Join(s.dir, "sediment.yaml")
-	settings := fmt.Appendf(nil, agentSettings, s.topics.expiring, archiveRetention, prefix)
-	require.NoError(tb, os.WriteFile(configPath, settings, 0o600))
+	require.NoError(tb, os.WriteFile(configPath, []byte(m.agentSettings(s.topics)), 0o600))
 	for _, broker := range kafka.Brokers {
 		proxy, name := testenv.NewProxy(tb, bucket), filepath.Join(s.dir, fmt.Sprint("agent-", broker.ID))
 		a := &agent{
@@ -77,6 +86,44 @@ func (s *scenario) expirable() map[partition]int64 {
 
 // run injects the faults, and then checks the archive.
 func (s *scenario) run(ctx context.Context, rounds [][]fault) error {
+	injectAndDrain := s.injectAndDrain
+	if s.mode == offloading {
+		injectAndDrain = s.injectAndDrainOffloading
+	}
+	if err := injectAndDrain(ctx, rounds); err != nil {
+		return err
+	}
+	if err := s.checkArchive(ctx); err != nil {
+		return err
+	}
+	if err := s.checkMultipartUsed(); err != nil {
+		return err
+	}
+	return s.topics.delete(ctx, s.kafka)
+}
+
+// injectAndDrainOffloading watches the log starts meanwhile, and ends at the first that is ahead of the archive.
+func (s *scenario) injectAndDrainOffloading(ctx context.Context, rounds [][]fault) error {
+	group, ctx := errgroup.WithContext(ctx)
+	drained := make(chan struct{})
+	group.Go(func() error { return repeat(ctx, sampleInterval, drained, s.logStarts.sample) })
+	// No producer lists the archive in this mode, and the monitor judges only what it lists.
+	group.Go(func() error { return repeat(ctx, 2*listInterval, drained, s.monitor.check) })
+	group.Go(func() error {
+		outage := fault{&faultKind{name: "block offloading", inject: (*scenario).blockOffloading}, s.seed}
+		err := s.injectAndDrain(ctx, append(slices.Clip(rounds), []fault{outage}))
+		if err == nil {
+			close(drained)
+		}
+		return err
+	})
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	return s.checkLogStartsMoved()
+}
+
+func (s *scenario) injectAndDrain(ctx context.Context, rounds [][]fault) error {
 	for i, round := range rounds {
 		s.logf("round %d of %d", i+1, len(rounds))
 		err := inParallel(round, func(f fault) error { return s.inject(ctx, f) })
@@ -89,16 +136,7 @@ func (s *scenario) run(ctx context.Context, rounds [][]fault) error {
 			return err
 		}
 	}
-	if err := s.drain(ctx); err != nil {
-		return err
-	}
-	if err := s.checkArchive(ctx); err != nil {
-		return err
-	}
-	if err := s.checkMultipartUsed(); err != nil {
-		return err
-	}
-	return s.topics.delete(ctx, s.kafka)
+	return s.drain(ctx)
 }
 
 func (s *scenario) inject(ctx context.Context, f fault) error {

@@ -37,11 +37,11 @@ var clusterOptions = testenv.KafkaOptions{Brokers: 3, LogDirs: 2, Properties: ma
 }}
 
 // topics are the names of one scenario's.
-type topics struct{ plain, transactional, compacted, compactedTransactional, expiring, large string }
+type topics struct{ prefix, plain, transactional, compacted, compactedTransactional, expiring, large string }
 
 func newTopics(prefix string) topics {
 	return topics{
-		plain: prefix + "plain", transactional: prefix + "transactional", compacted: prefix + "compacted",
+		prefix: prefix, plain: prefix + "plain", transactional: prefix + "transactional", compacted: prefix + "compacted",
 		compactedTransactional: prefix + "compacted-transactional", expiring: prefix + "expiring", large: prefix + "large",
 	}
 }
@@ -74,7 +74,35 @@ func (t topics) busyPartitions() []partition {
 	return slices.DeleteFunc(t.partitions(), func(p partition) bool { return p.Topic == t.large })
 }
 
-func (t topics) configs(name string) map[string]string {
+// offloaded are those whose log starts the agents move, in that mode. The other one is only compacted.
+func (t topics) offloaded() []string {
+	return []string{t.plain, t.transactional, t.compacted, t.expiring, t.large}
+}
+
+// mostKept returns the bytes that offloading may leave on a replica of an idle partition. The
+// leader keeps one segment beyond the limit. A follower rolls elsewhere, so it may keep another.
+func (t topics) mostKept(name string) int64 {
+	switch name {
+	case t.large:
+		return 2 * largeBatchBytes
+	case t.transactional:
+		return localRetentionBytes + 2*segmentBytes
+	}
+	return 2 * segmentBytes
+}
+
+func (t topics) configs(name string, m mode) map[string]string {
+	configs := t.windowedConfigs(name)
+	if m == offloading {
+		configs["retention.ms"], configs["retention.bytes"] = "-1", "-1"
+		if name == t.compacted {
+			configs["cleanup.policy"] = "compact,delete"
+		}
+	}
+	return configs
+}
+
+func (t topics) windowedConfigs(name string) map[string]string {
 	if name == t.large {
 		size := strconv.Itoa(largeBatchBytes)
 		return map[string]string{"segment.bytes": size, "max.message.bytes": size}
@@ -88,9 +116,9 @@ func (t topics) configs(name string) map[string]string {
 	return configs
 }
 
-func (t topics) create(ctx context.Context, kafka *testenv.Cluster) error {
+func (t topics) create(ctx context.Context, kafka *testenv.Cluster, m mode) error {
 	for _, name := range t.names() {
-		if err := kafka.CreateTopic(ctx, name, partitionsPerTopic, t.configs(name)); err != nil {
+		if err := kafka.CreateTopic(ctx, name, partitionsPerTopic, t.configs(name, m)); err != nil {
 			return err
 		}
 	}

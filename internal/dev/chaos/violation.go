@@ -21,6 +21,7 @@ var (
 	errUnexpired          = errors.New("past its retention, yet there")
 	errShrunk             = errors.New("the archive's end went back")
 	errRewound            = errors.New("marked as rewound")
+	errAhead              = errors.New("a log start is ahead of the archive")
 	errOrphan             = errors.New("orphan")
 )
 

@@ -28,6 +28,22 @@ func waitUntil(ctx context.Context, what string, try func(context.Context) error
 	}
 }
 
+// repeat calls do until it fails, and a last time once done is closed.
+func repeat(ctx context.Context, interval time.Duration, done <-chan struct{}, do func(context.Context) error) error {
+	for {
+		select {
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-done:
+			return do(ctx)
+		case <-time.After(interval):
+		}
+		if err := do(ctx); err != nil {
+			return err
+		}
+	}
+}
+
 func sleep(ctx context.Context, d time.Duration) {
 	select {
 	case <-ctx.Done():
