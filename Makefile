@@ -44,7 +44,7 @@ test-with-servers:
 test-kafkas: ## run the end-to-end tests on Kafka 4, on 3.9, and on 3.9 under ZooKeeper
 	internal/dev/e2e/each-kafka
 
-chaos: ## break a loaded cluster at random and check the archive, for each of SEEDS with FAULTS faults
+chaos: ## break a loaded cluster at random and check the archive, for each of SEEDS with FAULTS faults; OFFLOAD=true offloads
 	internal/dev/chaos/run
 
 bench: ## measure Sediment beside its peers and print the ratios; ROWS picks some, BASELINE adds another binary
