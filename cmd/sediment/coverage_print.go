@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"time"
 
@@ -45,6 +46,7 @@ type coverageJSON struct {
 	LagSeconds    *int64         `json:"lag_seconds"`
 	MarginSeconds *int64         `json:"margin_seconds"`
 	caveatsJSON
+	offloadJSON
 }
 
 func printCoverageJSON(w io.Writer, r coverage.Report) error {
@@ -66,7 +68,7 @@ func printCoverageJSON(w io.Writer, r coverage.Report) error {
 			partitionJSON: partitionJSON{r.Cluster, p.Topic, p.TopicID, p.Index},
 			Leader:        p.Leader, State: p.State, Safe: p.Safe, Reason: p.Reason, Gaps: pairs(p.Missing),
 			LagOffsets: p.LagOffsets, LagSeconds: seconds(p.LagAge), MarginSeconds: seconds(p.Margin),
-			caveatsJSON: caveatsJSON{p.Stable, pairs(p.MissingDeletions)},
+			caveatsJSON: caveatsJSON{p.Stable, pairs(p.MissingDeletions)}, offloadJSON: offloadFields(p),
 		}
 		line.LogStart, line.HighWatermark = ends(p.Broker)
 		line.Start, line.End = ends(p.Archive)
@@ -103,17 +105,42 @@ func printCoverageVerdict(w io.Writer, r coverage.Report, cut string) error {
 		fmt.Fprintln(w, doubt)
 	}
 	if len(r.Idle) > 0 && len(r.Partitions) > 0 {
-		fmt.Fprintf(w, "Brokers %v lead nothing that is archived, so this says nothing of their agents.\n", r.Idle)
+		fmt.Fprintf(w, "Brokers %v lead nothing that is archived and have no heartbeat, so this says nothing of their agents.\n",
+			r.Idle)
 	}
-	question := "at the present retention"
-	if cut != "" {
-		question = "to cut retention to " + cut
+	isWhatIf := func(p coverage.Partition) bool { return p.Offload != nil && !p.Offloaded }
+	if cut != "" && slices.ContainsFunc(r.Partitions, isWhatIf) {
+		fmt.Fprintln(w, "A cut lowers Kafka's own retention.ms, which does not wait for the archive. "+
+			"To judge offloading instead, set local_retention in the --config file.")
 	}
+	question := formatQuestion(r, cut)
 	if !r.Safe() {
 		return fmt.Errorf("not known to be safe %s: %s", question, formatStateCounts(r))
 	}
 	fmt.Fprintf(w, "Safe %s: %s.%s\n", question, formatStateCounts(r), formatLeastMargin(r))
 	return nil
+}
+
+// formatQuestion says which of the two ways of keeping less on the brokers the verdict is about.
+func formatQuestion(r coverage.Report, cut string) string {
+	offloaded, hasOthers := map[string]bool{}, false
+	for _, p := range r.Partitions {
+		if p.Offloaded {
+			offloaded[p.Topic] = true
+		} else {
+			hasOthers = true
+		}
+	}
+	offloading := "to offload " + count(int64(len(offloaded)), "topic") + " with Kafka's present retention as the backstop"
+	switch {
+	case len(offloaded) == 0 && cut == "":
+		return "at the present retention"
+	case len(offloaded) == 0:
+		return "to cut retention to " + cut
+	case cut != "" && hasOthers:
+		return offloading + ", and to cut the other topics' retention to " + cut
+	}
+	return offloading
 }
 
 func formatStateCounts(r coverage.Report) string {

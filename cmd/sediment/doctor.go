@@ -14,6 +14,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/inspect/doctor"
+	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/internal/storeurl"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -75,6 +76,8 @@ func doctorOptions(s *config.Settings, brokers *cluster.Client) doctor.Options {
 		LogDirs: s.LogDirs, StateDir: s.StateDir, Brokers: brokers,
 		Upload:       func(topic string) bool { return s.Topic(topic).Upload },
 		HasRetention: s.IsSet(config.KeyRetention), SaveGroups: s.GroupsInterval > 0,
+		Offload:           func(topic string) offload.Retention { return offload.Retention(s.Topic(topic).Local) },
+		MaxUploadInterval: func(topic string) time.Duration { return s.Topic(topic).MaxUploadInterval },
 		OpenStore: func(ctx context.Context) (store.Store, error) {
 			return storeurl.Open(ctx, s.Store, storeurl.Options{MaxMemory: s.MaxMemory})
 		},

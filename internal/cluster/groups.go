@@ -33,6 +33,8 @@ type Groups struct {
 	TopicIDs map[string]string
 	// Denied means that ACLs may hide some groups.
 	Denied bool
+	// Partial means that the broker could not list all its groups, as while it loads their offsets.
+	Partial bool
 }
 
 // Groups returns the committed offsets of the groups that the broker
@@ -46,6 +48,7 @@ func (n *Node) Groups(ctx context.Context, groups, topics []string) (Groups, err
 		return g, n.requestError(err)
 	}
 	// A listing that fails in part, as while offsets load, still names sound groups.
+	g.Partial = listed.ErrorCode != 0
 	names := append([]string{PermissionProbe}, groups...)
 	for _, group := range listed.Groups {
 		names = append(names, group.Group)

@@ -3,6 +3,9 @@ package cluster
 import (
 	"context"
 	"errors"
+	"math"
+	"slices"
+	"strings"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -22,6 +25,8 @@ type TopicMetadata struct {
 	Name, ID string
 	// Leaders has a negative node id for a partition that is offline.
 	Leaders map[int32]int32
+	// Replicas counts those of each partition.
+	Replicas map[int32]int
 	// Err is why the broker did not list the partitions.
 	Err error
 }
@@ -52,10 +57,11 @@ func (c *Client) Metadata(ctx context.Context) (Metadata, error) {
 		}
 		topic := TopicMetadata{
 			Name: *listed.Topic, ID: formatTopicID(listed.TopicID),
-			Leaders: map[int32]int32{}, Err: kerr.ErrorForCode(listed.ErrorCode),
+			Leaders: map[int32]int32{}, Replicas: map[int32]int{}, Err: kerr.ErrorForCode(listed.ErrorCode),
 		}
 		for _, partition := range listed.Partitions {
 			topic.Leaders[partition.Partition] = partition.Leader
+			topic.Replicas[partition.Partition] = len(partition.Replicas)
 		}
 		listing.Topics = append(listing.Topics, topic)
 	}
@@ -77,6 +83,36 @@ func (c *Client) UnauthorizedTopics(ctx context.Context, names []string) (unauth
 		}
 	}
 	return unauthorized, nil
+}
+
+// PrefixesWithoutDelete returns, in order, those of the prefixes under which the caller would lack Delete on
+// a new topic. Kafka says what is permitted on a name whether or not it is a topic's, and asking creates nothing.
+func (n *Node) PrefixesWithoutDelete(ctx context.Context, prefixes []string) (uncovered []string, _ error) {
+	if len(prefixes) == 0 {
+		return nil, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	names := make([]string, len(prefixes))
+	for i, prefix := range prefixes {
+		names[i] = prefix + PermissionProbe
+	}
+	request := metadataRequest(names)
+	request.IncludeTopicAuthorizedOperations = true
+	response, err := request.RequestWith(ctx, n.broker())
+	if err != nil {
+		return nil, n.requestError(err)
+	}
+	for _, topic := range response.Topics {
+		// Delete implies Describe, so a name that may not be described has neither.
+		hidden := errors.Is(kerr.ErrorForCode(topic.ErrorCode), kerr.TopicAuthorizationFailed)
+		denied := topic.AuthorizedOperations != math.MinInt32 && topic.AuthorizedOperations&(1<<kmsg.ACLOperationDelete) == 0
+		if topic.Topic != nil && (hidden || denied) {
+			uncovered = append(uncovered, strings.TrimSuffix(*topic.Topic, PermissionProbe))
+		}
+	}
+	slices.Sort(uncovered)
+	return uncovered, nil
 }
 
 // Brokers returns the cluster's id and its live brokers. It needs no ACL.

@@ -39,10 +39,23 @@ func (r *rig) waitCoverage(want map[string]coverage.State) (v coverageReport) {
 func TestCoverageOfABrokerWithoutAnAgent(t *testing.T) {
 	t.Parallel()
 	r := newRigOn(t, testenv.NewKafka(t, testenv.KafkaOptions{Brokers: 2}), testenv.Directory(t))
+	t.Run("each replica counts", func(t *testing.T) {
+		r := newRigOn(t, r.kafka, testenv.Directory(t))
+		p := r.ledFirstBy("twice", 1, 2)
+		r.startAgent("--max-upload-interval", "100ms")
+		for range 2 {
+			p.produce(10)
+			p.waitEnd(p.end)
+		}
+		line := r.coverage("--local-retention-bytes", "1").lines[p.String()]
+		require.Positive(t, line.Freed)
+		require.Equal(t, 2*line.Freed, line.FreedAllReplicas)
+	})
+
 	moved, alone := r.ledFirstBy("moved", 1), r.ledFirstBy("alone", 2)
 	moved.produce(10)
 	alone.produce(10)
-	r.startAgent("--max-upload-interval", "100ms")
+	agent := r.startAgent("--max-upload-interval", "100ms")
 	moved.waitEnd(moved.end)
 	want := moved.inState(coverage.Covered)
 	maps.Copy(want, alone.inState(coverage.NoAgent))
@@ -56,6 +69,19 @@ func TestCoverageOfABrokerWithoutAnAgent(t *testing.T) {
 	waitFor(t, "broker 2 is doubted", func() bool {
 		return strings.Contains(r.coverage().lines[moved.String()].Reason, "Nothing has been uploaded from broker 2")
 	})
+
+	// A heartbeat settles that. Broker 1 now leads nothing, and its agent still counts.
+	r.writeHeartbeat(2, 0)
+	settled := r.coverage()
+	settled.is(false, want)
+	require.Contains(t, settled.lines[alone.String()].Reason, "broker 2 runs")
+	onlyMoved := *r
+	onlyMoved.prefix = moved.topic
+	onlyMoved.plainCoverage().is(true, moved.inState(coverage.Covered))
+	agent.stop()
+	idle := onlyMoved.plainCoverage()
+	idle.is(false, moved.inState(coverage.Covered))
+	require.Contains(t, idle.stderr, "no-agent: broker 1")
 
 	r.kafka.Broker(2).Stop()
 	want[moved.String()], want[alone.String()] = coverage.Offline, coverage.Offline

@@ -1,6 +1,8 @@
 package e2e
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"os/exec"
 	"slices"
@@ -14,7 +16,9 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
+	"github.com/sediment-kafka/sediment/internal/heartbeat"
 	"github.com/sediment-kafka/sediment/internal/inspect/coverage"
+	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -28,6 +32,17 @@ type coverageLine struct {
 	LagOffsets    *int64 `json:"lag_offsets"`
 	LagSeconds    *int64 `json:"lag_seconds"`
 	MarginSeconds *int64 `json:"margin_seconds"`
+	offloadLine
+}
+
+type offloadLine struct {
+	Offloaded        bool
+	NotOffloaded     string   `json:"not_offloaded"`
+	NewLogStart      int64    `json:"new_log_start"`
+	Freed            int64    `json:"freed_bytes"`
+	FreedAllReplicas int64    `json:"freed_bytes_all_replicas"`
+	Blocked          string   `json:"offload_blocked"`
+	GroupsBehind     []string `json:"groups_behind"`
 }
 
 // coverageReport is what coverage said, by partition.
@@ -37,8 +52,26 @@ type coverageReport struct {
 	lines map[string]coverageLine
 }
 
-// coverageCommand asks about the rig's topics. Flags that name brokers replace the rig's.
+// forgetStoppedAgents leaves the archive as agents that write no heartbeats would. Tests stop
+// an agent to hold the archive still, and its last heartbeat would hide every other state.
+func (r *rig) forgetStoppedAgents() {
+	ctx, objects := r.t.Context(), r.bucket.Open(r.t)
+	for object, err := range objects.List(ctx, layout.AgentsPrefix(r.kafka.ID)) {
+		require.NoError(r.t, err)
+		if decode[heartbeat.Beat](r.t, r.object(object.Key)).Stopped {
+			require.NoError(r.t, objects.Delete(ctx, object.Key))
+		}
+	}
+}
+
+// coverageCommand asks about the rig's topics, as if no agent had said that it stopped.
 func (r *rig) coverageCommand(flags ...string) *exec.Cmd {
+	r.forgetStoppedAgents()
+	return r.plainCoverageCommand(flags...)
+}
+
+// plainCoverageCommand leaves the heartbeats as they are. Flags that name brokers replace the rig's.
+func (r *rig) plainCoverageCommand(flags ...string) *exec.Cmd {
 	if !slices.Contains(flags, "--brokers") {
 		flags = append(flags, "--brokers", r.kafka.Brokers[0].Address)
 	}
@@ -46,7 +79,12 @@ func (r *rig) coverageCommand(flags ...string) *exec.Cmd {
 }
 
 func (r *rig) coverage(flags ...string) coverageReport {
-	v := coverageReport{start(r.t, r.coverageCommand(append(flags, "--json")...)).wait(), r.t, map[string]coverageLine{}}
+	r.forgetStoppedAgents()
+	return r.plainCoverage(flags...)
+}
+
+func (r *rig) plainCoverage(flags ...string) coverageReport {
+	v := coverageReport{start(r.t, r.plainCoverageCommand(append(flags, "--json")...)).wait(), r.t, map[string]coverageLine{}}
 	for text := range strings.Lines(v.stdout) {
 		line := decode[coverageLine](r.t, []byte(text))
 		v.lines[fmt.Sprint(line.Topic, "-", line.Partition)] = line
@@ -80,7 +118,9 @@ func (r *rig) checkCoverage(later time.Duration, client ...kgo.Opt) coverage.Rep
 	report, err := coverage.Check(r.t.Context(), coverage.Options{
 		Brokers: brokers, Store: r.bucket.Open(r.t), Now: func() time.Time { return time.Now().Add(later) },
 		Match: func(name, _ string) bool { return strings.HasPrefix(name, r.prefix) },
-		Rule:  func(string) coverage.Rule { return coverage.Rule{Upload: true, MaxUploadInterval: time.Hour} },
+		Rule: func(string) coverage.Rule {
+			return coverage.Rule{Upload: true, MaxUploadInterval: time.Hour, Local: offload.Retention{Age: time.Hour}}
+		},
 	})
 	require.NoError(r.t, err)
 	return report
@@ -123,6 +163,36 @@ func TestCoverageFromNoArchiveToSafe(t *testing.T) {
 	p.deleteTopic()
 	r.newPartition("orders", nil)
 	r.coverage().is(false, p.inState(coverage.NoAgent))
+}
+
+// writeHeartbeat stands in for an agent that was last heard of some time ago.
+func (r *rig) writeHeartbeat(node int32, age time.Duration) {
+	text, err := json.Marshal(heartbeat.Beat{Format: 1, Node: node, Time: time.Now().Add(-age), RunID: "test", Ready: true})
+	require.NoError(r.t, err)
+	key := layout.AgentKey(r.kafka.ID, node)
+	require.NoError(r.t, r.bucket.Open(r.t).Put(r.t.Context(), key, bytes.NewReader(text), int64(len(text))))
+}
+
+func TestCoverageSeesADeadAgentOfAnIdlePartition(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.Directory(t))
+	p := r.newPartition("orders", nil)
+	p.produce(10)
+	agent := r.startAgent("--max-upload-interval", "100ms")
+	p.waitEnd(p.end)
+	r.plainCoverage().is(true, p.inState(coverage.Covered))
+
+	agent.stop()
+	stopped := r.plainCoverage()
+	stopped.is(false, p.inState(coverage.NoAgent))
+	require.Contains(t, stopped.stderr, "The agent of broker 1 stopped at")
+
+	r.writeHeartbeat(1, time.Minute)
+	r.plainCoverage().is(true, p.inState(coverage.Covered))
+	r.writeHeartbeat(1, 2*time.Minute)
+	silent := r.plainCoverage()
+	silent.is(false, p.inState(coverage.NoAgent))
+	require.Contains(t, silent.stderr, "has written no heartbeat since")
 }
 
 func TestCoverageOfTopicsThatACutWouldHarm(t *testing.T) {

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -93,6 +94,36 @@ func TestDoctorPassesASoundSetUp(t *testing.T) {
 			require.Empty(t, glob(t, r.stateDir, "*"))
 		})
 	}
+}
+
+func TestDoctorOnOffloading(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.Directory(t))
+	p := r.newPartition("orders", configs{"retention.ms": "7200000"})
+	compactOnly := r.newPartition("profiles", configs{"cleanup.policy": "compact", "retention.ms": "1000"})
+	compacted := r.newPartition("sessions", configs{"cleanup.policy": "compact,delete"})
+	streams := r.newPartition("app-repartition", nil)
+	p.age = time.Hour
+	p.produce(250)
+	off := r.diagnose()
+	for _, check := range []string{"offloading", "Delete ACL", "backstop"} {
+		off.names(check, doctor.OK, "not needed")
+	}
+
+	on := r.diagnose("--local-retention", "1s")
+	on.names("offloading", doctor.OK, "1 topic to offload",
+		compactOnly.topic+" (its cleanup.policy is compact", compacted.topic+" (it is compacted", streams.topic+" (it is one of Kafka Streams")
+	on.names("Delete ACL", doctor.OK, "Delete on 1 topic", "also permits deleting the topic")
+	on.names("backstop", doctor.Warning, p.topic+" has a retention.ms of only 2h")
+	require.NotContains(t, on.findings["backstop"].Detail, compactOnly.topic)
+	require.Zero(t, p.logStart(), "doctor deletes nothing")
+
+	p.configure("retention.ms", "-1")
+	compacted.configure("retention.bytes", "1500000")
+	r.rules = []string{"local_retention_bytes: 1MB"}
+	waitFor(t, "the rule has doctor judge the compacted topic", func() bool {
+		return strings.HasPrefix(r.diagnose().findings["backstop"].Detail, compacted.topic+" has a retention.bytes of only")
+	})
 }
 
 func TestDoctorNamesWhatIsWrongOnTheMachine(t *testing.T) {

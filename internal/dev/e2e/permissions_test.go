@@ -153,4 +153,53 @@ func TestKafkaACLsAsDoctorAndCoverageSeeThem(t *testing.T) {
 	partly := r.coverage(append(k.bySCRAM(t, describer), "--topic", "*")...)
 	partly.is(false, covered)
 	require.Contains(t, partly.stderr, "lacks Describe on *")
+
+	const hidden = "ACLs may hide consumer groups"
+	whatIf := []string{"--local-retention-bytes", "1"}
+	require.NotContains(t, r.coverage(append(k.bySCRAM(t, agentUser), whatIf...)...).stderr, hidden)
+	groupless := r.coverage(append(k.bySCRAM(t, describer), whatIf...)...)
+	groupless.is(true, covered)
+	require.Contains(t, groupless.stderr, hidden)
+
+	t.Run("Delete", k.testDeleteACL)
+}
+
+// testDeleteACL needs agentUser to have the ACLs of an agent that does not offload.
+func (k securedKafka) testDeleteACL(t *testing.T) {
+	const caveat, blocked = "also permits deleting the topic", `offload_blocked_bytes{cause="acl"}`
+	r := newRigOn(t, k.Cluster, testenv.Directory(t))
+	r.rules = []string{"local_retention: 1h"}
+	partitions, flags := r.newTopic("orders", 2, nil), k.bySCRAM(t, agentUser)
+	p := partitions[0]
+	for _, p := range partitions {
+		p.age = 3 * time.Hour
+		p.produce(250)
+	}
+	r.diagnose(flags...).names("Delete ACL", doctor.Failed, "no Delete on "+p.topic, caveat, "prefixed --topic "+r.prefix)
+
+	agent := startAgent(t, r.runCommand(append(flags, "--log-dir", strings.Join(r.logDirs, ","), "--retention-interval", "100ms")...))
+	waitBlocked := func() {
+		var due int64
+		for _, p := range partitions {
+			p.waitEnd(p.rolled())
+			due += int64(len(p.written(p.rolled())))
+		}
+		agent.waitMetric(blocked, due)
+	}
+	waitBlocked()
+	p.produce(200)
+	waitBlocked()
+	require.Zero(t, p.logStart())
+	require.Equal(t, 1, strings.Count(agent.stderr.String(), "needs Delete on the topic"))
+	require.Regexp(t, `needs Delete on the topic.*"topic":"`+p.topic+`"`, agent.stderr.String())
+
+	grant := func(pattern kadm.ACLPattern, name string) {
+		k.Allow(t, kadm.NewACLs().Topics(name).ResourcePatternType(pattern).Allow("User:"+agentUser).Operations(kadm.OpDelete))
+	}
+	grant(kadm.ACLPatternLiteral, p.topic)
+	waitFor(t, "the log start has moved", func() bool { return p.logStart() == p.rolled() })
+	agent.waitMetric(blocked, 0)
+	r.diagnose(flags...).names("Delete ACL", doctor.Warning, "a new topic may not be offloaded", caveat)
+	grant(kadm.ACLPatternPrefixed, r.prefix)
+	r.diagnose(flags...).names("Delete ACL", doctor.OK, "Delete on 1 topic, and on new ones", caveat)
 }

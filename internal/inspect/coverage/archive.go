@@ -27,6 +27,10 @@ func (c *collector) readArchive(ctx context.Context) error {
 	if len(unread) > 0 {
 		c.addDoubt("The catalog cannot all be read (%d failed): %v", len(unread), unread[0])
 	}
+	record, err := c.archive.Record(ctx)
+	if err != nil {
+		return err
+	}
 	live := map[layout.Partition]*manifest.Topic{}
 	for _, topic := range topics {
 		if topic.State == manifest.Live {
@@ -40,7 +44,7 @@ func (c *collector) readArchive(ctx context.Context) error {
 		if topic == nil || ctx.Err() != nil {
 			continue
 		}
-		f.policy = topic.Policy
+		f.policy, f.held = topic.Policy, topic.Hold || record.Hold
 		readers.Go(func() error {
 			f.archived, f.unknown = load(ctx, topic, c.archive.Partition(layout.Partition(f.Partition)))
 			if f.unknown == nil {

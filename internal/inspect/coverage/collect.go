@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/heartbeat"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -17,12 +18,16 @@ type collector struct {
 	metadata cluster.Metadata
 	// archive is nil if the store has none of this cluster.
 	archive *manifest.Archive
+	agents  heartbeat.Agents
 
 	partitions []*partitionInfo
 	// liveTopics are the chosen topics that the catalog takes to be live.
 	liveTopics []manifest.Topic
 	doubts     []string
 	now        time.Time
+
+	groupsDenied   bool
+	groupsUnlisted []int32
 }
 
 func (c *collector) addDoubt(format string, args ...any) {
@@ -40,7 +45,8 @@ func (c *collector) listPartitions(context.Context) error {
 		rule := c.Rule(topic.Name)
 		for index, leader := range topic.Leaders {
 			id := cluster.Partition{Topic: topic.Name, TopicID: topic.ID, Index: index}
-			c.partitions = append(c.partitions, &partitionInfo{Partition: id, leader: leader, rule: rule})
+			f := &partitionInfo{Partition: id, leader: leader, replicas: topic.Replicas[index], rule: rule}
+			c.partitions = append(c.partitions, f)
 		}
 	}
 	if len(c.partitions) == 0 {
@@ -57,19 +63,24 @@ func (c *collector) readClock(ctx context.Context) error {
 }
 
 func (c *collector) report() Report {
-	r := Report{Cluster: cmp.Or(c.Cluster, c.metadata.ClusterID), Doubts: c.doubts}
+	r := Report{
+		Cluster:      cmp.Or(c.Cluster, c.metadata.ClusterID),
+		GroupsDenied: c.groupsDenied, GroupsUnlisted: c.groupsUnlisted,
+	}
 	if c.archive != nil {
 		r.Cluster = c.archive.Cluster()
 	}
-	hasAgent, leading := map[int32]bool{}, map[int32]bool{}
+	hasUploaded, leading := map[int32]bool{}, map[int32]bool{}
 	for _, f := range c.partitions {
-		hasAgent[f.leader] = hasAgent[f.leader] || f.hasCurrentAgent()
+		hasUploaded[f.leader] = hasUploaded[f.leader] || f.hasCurrentAgent()
 		leading[f.leader] = leading[f.leader] || f.rule.Upload
 	}
 	for _, f := range c.partitions {
-		r.Partitions = append(r.Partitions, evaluate(f, c.Options, hasAgent[f.leader], c.now))
+		agent := agentOf(c.agents, f.leader, hasUploaded[f.leader])
+		r.Partitions = append(r.Partitions, evaluate(f, c.Options, agent, c.now))
 	}
 	slices.SortFunc(r.Partitions, worstFirst)
-	r.Idle = slices.DeleteFunc(slices.Sorted(slices.Values(c.metadata.Brokers)), func(id int32) bool { return leading[id] })
+	r.Idle = c.checkBrokers(leading)
+	r.Doubts = c.doubts
 	return r
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -18,6 +19,10 @@ import (
 type Rule struct {
 	Upload            bool
 	MaxUploadInterval time.Duration
+	// Local is the local retention to make an estimate for. Offloads means that
+	// the agents have one, and that Local is not only a what-if.
+	Local    offload.Retention
+	Offloads bool
 }
 
 // Options describe a check.
@@ -32,6 +37,7 @@ type Options struct {
 	Rule     func(topic string) Rule
 
 	// Cut, if not 0, is a retention to judge by wherever a topic's own is longer.
+	// It does not apply to the topics that the agents offload.
 	Cut time.Duration
 	// AcceptLost passes gaps and tombstones that Kafka no longer has either, and
 	// AcceptLeftOut topics that would be cut without an archive.
@@ -46,8 +52,13 @@ type Report struct {
 	Partitions []Partition
 	// Doubts are about more than a partition. Any of them makes the answer no.
 	Doubts []string
-	// Idle are the live brokers that lead none of the archived partitions, so that nothing shows their agents.
+	// Idle are the live brokers that have no heartbeat and lead none of the archived partitions,
+	// so that nothing shows their agents.
 	Idle []int32
+	// GroupsDenied means that ACLs may hide consumer groups, and GroupsUnlisted are the
+	// brokers that did not list all of theirs. Neither makes the answer no.
+	GroupsDenied   bool
+	GroupsUnlisted []int32
 }
 
 // Safe reports whether everything is known to be covered.
@@ -73,7 +84,7 @@ func Check(ctx context.Context, o Options) (Report, error) {
 	// The archive is read before the brokers, so it is never ahead of them by chance.
 	for _, step := range []func(context.Context) error{
 		c.listPartitions, c.readArchive, c.checkHiddenTopics, c.checkUnlistedTopics,
-		c.queryCoordinators, c.queryLeaders, c.readClock,
+		c.queryCoordinators, c.queryLeaders, c.readClock, c.estimateOffloading, c.findGroupsBehind, c.readHeartbeats,
 	} {
 		if err := errors.Join(step(ctx), ctx.Err()); err != nil {
 			return Report{}, err

@@ -12,9 +12,9 @@ import (
 type evaluation struct {
 	*partitionInfo
 	Options
-	// hasAgent means that the leader is known to have had an agent since it took the lead of something.
-	hasAgent bool
-	now      time.Time
+	// agent is the leader's.
+	agent agentInfo
+	now   time.Time
 }
 
 // finding is a state and its reason. The zero one finds nothing wrong.
@@ -23,10 +23,14 @@ type finding struct {
 	reason string
 }
 
-func evaluate(f *partitionInfo, o Options, hasAgent bool, now time.Time) Partition {
-	e := evaluation{f, o, hasAgent, now}
+func evaluate(f *partitionInfo, o Options, agent agentInfo, now time.Time) Partition {
+	e := evaluation{f, o, agent, now}
 	p := Partition{Partition: f.Partition, Leader: f.leader, State: Covered, Safe: true}
 	e.fillNumbers(&p)
+	p.Offloaded, p.Local, p.Offload = f.isOffloaded(), f.rule.Local, f.offload
+	if why := f.whyNotOffloaded(); why != nil {
+		p.NotOffloaded = why.Error()
+	}
 	// Each check relies on those before it having found nothing.
 	for _, check := range []func() finding{
 		e.checkRule, e.checkReachable, e.checkAgent, e.checkDivergence, e.checkComplete, e.checkConfigs,
@@ -89,7 +93,14 @@ func (e evaluation) checkReachable() finding {
 }
 
 func (e evaluation) checkAgent() finding {
-	if e.archived == nil || e.policy == (manifest.Policy{}) {
+	switch isTaken := e.archived != nil && e.policy != (manifest.Policy{}); {
+	case e.agent.gone != "":
+		return finding{NoAgent, e.agent.gone}
+	case !isTaken && e.agent.running:
+		return finding{NoAgent, fmt.Sprintf(
+			"The agent of broker %d runs, and has not taken it up. Check that agent with sediment status; "+
+				"if a rule leaves the topic out, pass the agents' --config.", e.leader)}
+	case !isTaken:
 		return finding{NoAgent, fmt.Sprintf(
 			"No agent has taken it up. Start one beside broker %d; "+
 				"if a rule leaves the topic out, pass the agents' --config.", e.leader)}

@@ -27,12 +27,12 @@ func sound() *evaluation {
 			configs:  cluster.Retention{Deletes: true, Ms: (7 * 24 * time.Hour).Milliseconds(), Bytes: -1},
 			oldest:   noon.Add(-10 * time.Minute),
 		},
-		Options: Options{Cut: 6 * time.Hour}, hasAgent: true, now: noon,
+		Options: Options{Cut: 6 * time.Hour}, agent: agentInfo{present: true}, now: noon,
 	}
 }
 
 func (e *evaluation) verdict() Partition {
-	return evaluate(e.partitionInfo, e.Options, e.hasAgent, e.now)
+	return evaluate(e.partitionInfo, e.Options, e.agent, e.now)
 }
 
 func (e *evaluation) elect(reply *cluster.EpochEndOffset) {
@@ -78,7 +78,7 @@ var faults = []struct {
 	{"expired sooner than Kafka", Shortened, func(e *evaluation) { e.archived.First, e.archived.floor = 6000, 6000 }},
 	{"no timestamps", Unknown, func(e *evaluation) { e.oldest = time.Time{} }},
 	{"dated next year", Unknown, func(e *evaluation) { e.oldest, e.archived.uploaded = noon.AddDate(1, 0, 0), noon.AddDate(0, 0, -1) }},
-	{"a leader that shows no agent", Unknown, func(e *evaluation) { e.hasAgent = false }},
+	{"a leader that shows no agent", Unknown, func(e *evaluation) { e.agent.present = false }},
 	{"a transaction that no coordinator knows", Hanging, func(e *evaluation) { e.open(time.Minute, cluster.Finished, 9000) }},
 	{"a transaction that has been open for long", Hanging, func(e *evaluation) { e.open(time.Hour, cluster.Unanswered, 9000) }},
 	{"a transaction that the leader has forgotten", Hanging, func(e *evaluation) {

@@ -10,12 +10,15 @@ import (
 // partitionInfo is all that was learnt of one partition.
 type partitionInfo struct {
 	cluster.Partition
-	leader int32
-	rule   Rule
+	leader   int32
+	replicas int
+	rule     Rule
 	// unknown is why the archive or the leader gave no answer.
 	unknown error
 
 	policy manifest.Policy
+	// held means that the topic or the whole archive is on hold.
+	held bool
 	// archived is nil if there is no manifest.
 	archived *archiveSummary
 
@@ -30,6 +33,9 @@ type partitionInfo struct {
 	// coordination and stability are asked for, in that order, if the archive has an open transaction.
 	coordination cluster.CoordinatorState
 	stability    *cluster.StableOffsets
+
+	// offload is nil unless a local retention applies, and both tiers answered.
+	offload *Offload
 }
 
 // archiveSummary is what matters of a manifest. A large cluster's would not all fit in memory.

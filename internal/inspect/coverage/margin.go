@@ -24,8 +24,9 @@ func (e evaluation) ownRetention() time.Duration {
 }
 
 // shortensRetention reports whether the retention in question is less than the topic's own.
+// Offloading deletes only what is archived, so it shortens nothing.
 func (e evaluation) shortensRetention() bool {
-	return e.Cut > 0 && e.configs.Deletes && e.Cut < e.ownRetention()
+	return e.Cut > 0 && !e.isOffloaded() && e.configs.Deletes && e.Cut < e.ownRetention()
 }
 
 func (e evaluation) retention() time.Duration {

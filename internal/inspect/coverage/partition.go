@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -56,6 +57,14 @@ type Partition struct {
 	LagAge     *time.Duration
 	// Margin is how long uploads could stop before Kafka may delete something unarchived.
 	Margin *time.Duration
+
+	// Offloaded means that the agents' settings offload the topic, so that it was judged by its own retention.
+	Offloaded bool
+	// Local is the topic's local retention, in the settings or as a what-if.
+	// NotOffloaded, unless it is "", is why an agent would not apply it.
+	Local        offload.Retention
+	NotOffloaded string
+	Offload      *Offload
 }
 
 func worstFirst(a, b Partition) int {

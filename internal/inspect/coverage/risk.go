@@ -60,7 +60,7 @@ func (e evaluation) checkKnown() finding {
 			"Ask again after the next upload."}
 	case !sized:
 		return finding{Unknown, "Nothing archived yet tells how fast retention.bytes fills. Ask again after the next upload."}
-	case !e.hasAgent && e.position.HighWatermark > 0:
+	case !e.agent.present && e.position.HighWatermark > 0:
 		return finding{Unknown, fmt.Sprintf(
 			"Nothing has been uploaded from broker %d since it took the lead, so it may have no agent. "+
 				"Ask again after its next upload.", e.leader)}

@@ -14,6 +14,8 @@ func aclCommand(what string) string {
 	return "kafka-acls.sh --add --allow-principal User:<the agent's> " + what
 }
 
+func isDenied(err error) bool { return errors.Is(err, kerr.TopicAuthorizationFailed) }
+
 // anyNode prefers a broker of this machine.
 func (c *checker) anyNode() int32 { return append(c.liveNodes(), c.metadata.Brokers...)[0] }
 
@@ -40,9 +42,7 @@ func (c *checker) checkTopicACLs(ctx context.Context) Finding {
 	if err != nil {
 		return skipped("a broker that answers: " + err.Error())
 	}
-	unread := slices.DeleteFunc(slices.Clone(topics), func(name string) bool {
-		return !errors.Is(configs[name].Err, kerr.TopicAuthorizationFailed)
-	})
+	unread := slices.DeleteFunc(slices.Clone(topics), func(name string) bool { return !isDenied(configs[name].Err) })
 	switch {
 	case len(unread) > 0:
 		return failed("no DescribeConfigs on "+formatNames(unread)+", so their margins and configs are unknown", fix)

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/watcher"
@@ -23,6 +24,9 @@ type Options struct {
 	// Upload says whether the rules archive a topic.
 	Upload                   func(topic string) bool
 	HasRetention, SaveGroups bool
+	// Offload returns a topic's local retention, which is zero if it has none.
+	Offload           func(topic string) offload.Retention
+	MaxUploadInterval func(topic string) time.Duration
 
 	// OpenStore must create nothing. StoreName is for showing, and StoreDir is set if the store is a directory.
 	OpenStore           func(context.Context) (store.Store, error)
@@ -71,6 +75,8 @@ type checker struct {
 	// dirs are those of this cluster, and partitions what is in them.
 	dirs       []watcher.Dir
 	partitions []replica
+	// offloaded has the configs of the topics here that the agent would offload. It is nil unless they are known.
+	offloaded map[string]cluster.Retention
 	// deleted is a key that was written and then removed.
 	deleted  string
 	writable bool
@@ -90,6 +96,9 @@ func Run(ctx context.Context, o Options, report func(Finding)) error {
 		{"local brokers", c.checkLocalBrokers},
 		{"topic ACLs", c.checkTopicACLs},
 		{"group ACLs", c.checkGroupACLs},
+		{"offloading", c.checkOffloading},
+		{"Delete ACL", c.checkDeleteACL},
+		{"backstop", c.checkBackstop},
 		{"state directory", c.checkStateDir},
 		{"disk space", c.checkDiskSpace},
 		{"inotify", c.checkInotify},
