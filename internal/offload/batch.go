@@ -32,6 +32,7 @@ const (
 var (
 	errNotArchived = errors.New("the archive does not have these segments yet")
 	errNoTopicID   = errors.New("it has no topic id, so the agent could not tell it from a new topic of the same name")
+	errInternal    = errors.New("it is one of Kafka's internal topics")
 	errNoDelete    = errors.New("the agent needs Delete on the topic")
 )
 
@@ -124,6 +125,8 @@ func (m *move) checkTopic(configs cluster.Retention) error {
 	switch {
 	case m.Replica.ID.TopicID == layout.ZeroTopicID:
 		return errNoTopicID
+	case cluster.IsInternalTopic(m.Replica.ID.Topic):
+		return errInternal
 	case configs.Err != nil:
 		return nil
 	}

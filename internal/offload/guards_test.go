@@ -93,6 +93,11 @@ func TestTheLogStartStopsAtWhatIsNotSafe(t *testing.T) {
 		}, 0, ""},
 		"the topic is also compacted":                    {func(f *fixture) { f.configs.Compacts = true }, 0, ""},
 		"the topic is also compacted, and its rule asks": {func(f *fixture) { f.configs.Compacts, f.retention.Compacted = true, true }, 300, ""},
+		"the topic is Kafka's own": {func(f *fixture) {
+			replica := *f.seen[0].Replica
+			replica.ID.Topic = "__remote_log_metadata"
+			f.seen[0].Replica = &replica
+		}, 0, ""},
 		"the topic has no id": {func(f *fixture) {
 			replica := *f.seen[0].Replica
 			replica.ID.TopicID = layout.ZeroTopicID

@@ -34,9 +34,19 @@ type busyTopic struct {
 	rolledApart bool
 }
 
-func TestEveryClientReadsBothTiersWhileLeadersMove(t *testing.T) {
+// These share three brokers.
+func TestBothTiersUnderLoad(t *testing.T) {
 	t.Parallel()
-	r := newRigOn(t, testenv.NewKafka(t, testenv.KafkaOptions{Brokers: 3}), testenv.Directory(t))
+	kafka := testenv.NewKafka(t, testenv.KafkaOptions{Brokers: 3})
+	t.Run("every client reads while leaders move", func(t *testing.T) {
+		testEveryClientReadsWhileLeadersMove(t, newRigOn(t, kafka, testenv.Directory(t)))
+	})
+	t.Run("outages cost disk and no record", func(t *testing.T) {
+		testOutagesCostDiskAndNoRecord(t, newRigOn(t, kafka, testenv.MinIO(t)))
+	})
+}
+
+func testEveryClientReadsWhileLeadersMove(t *testing.T, r *rig) {
 	for _, b := range r.kafka.Brokers {
 		r.logDirs, r.stateDir = b.LogDirs, t.TempDir()
 		r.startAgent("--rescan-interval", "500ms")
