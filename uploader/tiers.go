@@ -57,7 +57,7 @@ func (t tierReaders) request(rows []statusRow, archive *manifest.Archive) tierRe
 	r := tierRequest{readers: t, rows: rows, broker: tierQueries{}, archive: tierQueries{}}
 	for i := range rows {
 		row := &rows[i]
-		r.broker[row.replica.ID] = brokerQuery{row.replica, manifest.Range{First: row.LogStart, End: row.HighWatermark}}
+		r.broker[row.replica.ID] = brokerQuery{*row.replica, manifest.Range{First: row.LogStart, End: row.HighWatermark}}
 		if page := row.archived.oldestPage; page != nil && archive != nil {
 			r.archive[row.replica.ID] = pageQuery{archive, row.replica.ID, *page, row.ArchiveStart}
 		}
@@ -137,7 +137,7 @@ func oldestTimestamp(entries []manifest.Entry, start int64) int64 {
 
 // brokerQuery asks what a replica has on disk.
 type brokerQuery struct {
-	replica   *logdir.Replica
+	replica   logdir.Replica // not a pointer, since each rescan can make an equal one
 	committed manifest.Range
 }
 
