@@ -85,7 +85,9 @@ func TestWhatOffloadingWouldFree(t *testing.T) {
 		"uploads are behind": {func(e *evaluation, _ *manifest.Manifest) {
 			e.rule.Local.Age, e.rule.MaxUploadInterval = time.Second, time.Minute
 		}, 10_000, 1_000_000, offload.NotArchived},
-		"a log start inside an entry": {func(e *evaluation, _ *manifest.Manifest) { e.position.LogStart = 2500 }, 6000, 350_000, ""},
+		"a log start inside an entry": {func(e *evaluation, _ *manifest.Manifest) {
+			e.position.LogStart = 2500
+		}, 6000, 350_000, ""},
 		"an open transaction": {func(_ *evaluation, m *manifest.Manifest) {
 			m.Open = []manifest.OpenTransaction{{First: 3500}}
 		}, 3000, 300_000, offload.OpenTransaction},

@@ -118,7 +118,7 @@ func (c *checker) checkDeleteACL(ctx context.Context) Finding {
 	case err != nil:
 		return skipped("a broker that answers: " + err.Error())
 	case len(uncovered) > 0:
-		return warning(fmt.Sprintf("no Delete on all of %s*, so a new topic may not be offloaded; %s", uncovered[0], deleteCaveat),
+		return warning("no Delete on all of "+uncovered[0]+"*, so a new topic may not be offloaded; "+deleteCaveat,
 			grantDelete(uncovered[0], uncovered[:1]))
 	case len(prefixes) > 0:
 		return ok("Delete on %s, and on new ones; %s", plural(len(topics), "topic"), deleteCaveat)

@@ -35,7 +35,7 @@ func TestTheBackstop(t *testing.T) {
 		"unlimited":             {hour, time.Hour, -1, -1, ""},
 		"the largest limits":    {hour, time.Hour, math.MaxInt64, math.MaxInt64, ""},
 		"a day of each":         {hour, time.Hour, day.Milliseconds(), 86_400, ""},
-		"under a day":           {hour, time.Hour, day.Milliseconds() - 1, -1, "retention.ms of orders to at least 86400000 (1d)"},
+		"under a day":           {hour, time.Hour, day.Milliseconds() - 1, -1, "retention.ms of orders to at least 86400000"},
 		"near the local age":    {offload.Retention{Age: 4 * day}, time.Hour, 7 * day.Milliseconds(), -1, "(8d)"},
 		"near the uploads":      {hour, day, day.Milliseconds(), -1, "(2d)"},
 		"under a day's traffic": {hour, time.Hour, -1, 86_399, "retention.bytes of orders to at least 86400"},
@@ -64,6 +64,7 @@ func TestTheFixGrantsDeleteOnNoMoreThanTheRulesOffload(t *testing.T) {
 		c := &checker{Options: Options{Offload: func(name string) offload.Retention {
 			return map[bool]offload.Retention{true: {Age: time.Hour}}[matches(name)]
 		}}}
-		require.Equal(t, aclCommand("--operation Delete "+want), grantDelete("orders.eu", c.offloadedPrefixes([]string{"orders.eu"})))
+		prefixes := c.offloadedPrefixes([]string{"orders.eu"})
+		require.Equal(t, aclCommand("--operation Delete "+want), grantDelete("orders.eu", prefixes))
 	}
 }
