@@ -41,6 +41,7 @@ type batch struct {
 	archive   *manifest.Archive
 	broker    Broker
 	retention func(topic string) Retention
+	metrics   *metrics
 	moves     []*move
 }
 
@@ -168,6 +169,7 @@ func (b batch) deleteRecords(ctx context.Context, sendBy time.Time) {
 	if len(starts) == 0 {
 		return
 	}
+	b.metrics.requests.Inc()
 	// A request that is sent takes effect, so its answer is logged even if the agent is stopping.
 	results, err := b.broker.DeleteRecords(context.WithoutCancel(ctx), starts, sendBy)
 	for _, m := range b.pending() {

@@ -10,7 +10,7 @@ import (
 )
 
 type metrics struct {
-	offloaded prometheus.Counter
+	offloaded, requests prometheus.Counter
 }
 
 // newMetrics gives every cause a series from the start, so that a query sees its first increase.
@@ -34,8 +34,12 @@ func newMetrics(registerer prometheus.Registerer, blocked func() map[layout.Part
 		gauge("offload_blocked_seconds", "The longest that a partition has had such bytes with no move of its log start, by cause.",
 			func(most float64, b Blockage) float64 { return max(most, time.Since(b.Since).Seconds()) })
 	}
-	return &metrics{offloaded: factory.NewCounter(prometheus.CounterOpts{
-		Namespace: "sediment", Name: "offloaded_bytes_total",
-		Help: "Bytes of archived segments that the agent has had the leader delete. Each follower deletes about as much.",
-	})}
+	counter := func(name, help string) prometheus.Counter {
+		return factory.NewCounter(prometheus.CounterOpts{Namespace: "sediment", Name: name, Help: help})
+	}
+	return &metrics{
+		offloaded: counter("offloaded_bytes_total",
+			"Bytes of archived segments that the agent has had the leader delete. Each follower deletes about as much."),
+		requests: counter("offload_requests_total", "DeleteRecords requests. Each covers many partitions."),
+	}
 }

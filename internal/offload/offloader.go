@@ -98,7 +98,7 @@ func (o *Offloader) Run(ctx context.Context, archive *manifest.Archive) {
 func (o *Offloader) round(ctx context.Context, archive *manifest.Archive) {
 	for node, moves := range o.candidates(time.Now()) {
 		for chunk := range slices.Chunk(moves, batchSize) {
-			b := batch{archive: archive, broker: o.options.Broker(node), retention: o.options.Retention, moves: chunk}
+			b := batch{archive, o.options.Broker(node), o.options.Retention, o.metrics, chunk}
 			b.run(ctx)
 			for _, m := range chunk {
 				o.finish(m, time.Now())

@@ -104,6 +104,7 @@ func TestPartitionsShareRequests(t *testing.T) {
 		f.leadMore(offload.BatchSize + 9)
 		f.requireRound(300, "")
 		require.Len(f, f.requests, 2)
+		require.EqualValues(f, 2, f.metric("offload_requests_total", ""))
 		require.Len(f, f.requests[0], offload.BatchSize)
 		require.Len(f, f.requests[1], 10)
 		require.Equal(f, 6, f.questions)

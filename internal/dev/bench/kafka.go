@@ -20,7 +20,7 @@ func (r *harness) startKafka(ctx context.Context) (*testenv.Cluster, error) {
 		return nil, err
 	}
 	c, err := testenv.StartKafka(ctx, dir, testenv.KafkaOptions{Properties: map[string]string{
-		// Kafka's defaults, in destination of the hasty periods that tests have.
+		// Kafka's defaults, in place of the hasty periods that tests have.
 		"log.retention.check.interval.ms":               "300000",
 		"log.cleaner.backoff.ms":                        "15000",
 		"log.flush.start.offset.checkpoint.interval.ms": "60000",

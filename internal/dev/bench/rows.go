@@ -30,6 +30,7 @@ func allRows() []row {
 		{"memory", oncePerBinary((*harness).memoryRow)},
 		{"cache", oncePerBinary((*harness).cacheRow)},
 		{"idle", (*harness).idleRow},
+		{"offload", oncePerBinary((*harness).offloadRow)},
 		{"roll", oncePerBinary((*harness).rollRow)},
 		{"quota", oncePerBinary((*harness).quotaRow)},
 		{"read", (*harness).readRow},
