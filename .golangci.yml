@@ -43,9 +43,9 @@ linters:
       - linters: [depguard]
         path: (^|/)uploader/model_.*_test\.go$
         text: "import 'github.com/sediment-kafka/sediment/internal/repair'"
-      # The consumers' tests need an archive, which the uploader makes.
+      # These tests need an archive, which the uploader makes.
       - linters: [depguard]
-        path: (^|/)consumer?/.*_test\.go$
+        path: (^|/)(consumer?|offload)/.*_test\.go$
         text: "import 'github.com/sediment-kafka/sediment/uploader'"
 
   settings:

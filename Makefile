@@ -75,7 +75,7 @@ fuzz: ## run each fuzz target for FUZZ_TIME (10s)
 		done; \
 	done
 
-demo: build ## archive a real broker's log; without Java and Maven, a recorded one
+demo: build ## offload a real broker's log; without Java and Maven, archive a recorded one
 	@$(FETCH) kafka || echo "WARNING: could not fetch Kafka" >&2
 	$(STATIC_GO) run $(STATIC_FLAGS) ./internal/dev/demo
 

@@ -9,13 +9,8 @@ import (
 func newOffloader(a *Agent) *offload.Offloader {
 	return offload.New(offload.Options{
 		Interval: a.options.RetentionInterval, Log: a.options.Log, Metrics: a.options.Metrics,
-		Broker: func(id int32) offload.Broker { return a.brokers.node(a.clusterID, id) },
-		Retention: func(topic string) offload.Retention {
-			if rule := a.rule(topic); rule.Upload {
-				return rule.LocalRetention
-			}
-			return offload.Retention{}
-		},
+		Broker:    func(id int32) offload.Broker { return a.brokers.node(a.clusterID, id) },
+		Retention: func(topic string) offload.Retention { return a.rule(topic).LocalRetention },
 		Led: func() (led []offload.Partition) {
 			for _, s := range a.snapshots() {
 				led = append(led, s.offloaded...)

@@ -49,6 +49,7 @@ func TestOffloadingIsOptInAndFollowsTheRulesAndTheUploads(t *testing.T) {
 		f.awaitShape("0-100")
 		for _, rules := range []func(string) Rule{keepingLocally(true, LocalRetention{}), keepingLocally(false, LocalRetention{Bytes: 1})} {
 			agent.SetRules(rules)
+			agent.awaitPolls()
 			time.Sleep(5 * time.Second)
 			agent.broker.change(func() { require.Zero(t, agent.broker.deletes) })
 		}

@@ -189,7 +189,7 @@ func TestAFloorThatOnlyHidesRecordsDoesNotGiveThemUp(t *testing.T) {
 	})
 }
 
-func TestAMissingPageStopsTheLogStart(t *testing.T) {
+func TestAPageThatCannotBeReadStopsTheLogStart(t *testing.T) {
 	simulate(t, func(f *fixture) {
 		for base := int64(0); base <= 7000; base += 100 {
 			f.write(f.log, base, segment(base))
@@ -202,6 +202,8 @@ func TestAMissingPageStopsTheLogStart(t *testing.T) {
 		f.store.Remove(key)
 		f.requireRound(0, offload.Damage)
 		f.store.Write(key, page)
+		f.store.Before(memstoretest.Once(memstoretest.Get, key, func() error { return store.ErrUnavailable }))
+		f.requireRound(0, offload.StoreFailed)
 		f.requireRound(7000, "")
 	})
 }
@@ -266,5 +268,16 @@ func TestTheCatalogIsMarkedBeforeTheRequestAndOnlyForOne(t *testing.T) {
 		f.store.Before(nil)
 		f.beforeRequest = func() { require.True(f, marked()) }
 		f.requireRound(300, "")
+	})
+}
+
+func TestAPolicyThatForbidsOffloadingCostsNoRequestForEachPartition(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.archiveFourSegments()
+		f.leadMore(5)
+		f.changeTopic(func(t *manifest.Topic) { t.Policy.Retention = manifest.FollowTopic })
+		f.store.ResetCounts()
+		f.requireRound(0, offload.Policy)
+		require.Equal(f, 2, f.store.Count(), "the archive's record, and the topic's")
 	})
 }
