@@ -34,7 +34,7 @@ topics:
 		"short":              {30 * time.Minute, 1 << 30, true},
 		"short-changelog":    {30 * time.Minute, 1 << 30, true},
 		"unread":             {},
-		"unread-anyway":      {time.Hour, 0, true},
+		"unread-anyway":      {time.Hour, 1 << 30, true},
 		"read-changelog":     {6 * time.Hour, 1 << 30, true},
 		"plain-changelog":    {},
 		"app-repartition":    {},
