@@ -24,7 +24,7 @@ type Retention struct {
 var (
 	ErrCompactOnly = errors.New("its cleanup.policy is compact, and Kafka deletes no records from such a topic")
 	ErrCompacted   = errors.New("it is compacted, so the relay leaves its reads to the brokers; " +
-		"to offload it, set local_retention or read: true in its rule")
+		"to offload it, set read: true in its rule")
 )
 
 // IsSet reports whether there is a limit.
