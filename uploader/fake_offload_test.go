@@ -33,14 +33,23 @@ func (b *fakeBroker) ListStableOffsets(_ context.Context, epochs map[cluster.Par
 	return answers, b.down
 }
 
+func (b *fakeBroker) Leads(ctx context.Context, epochs map[cluster.Partition]int32) (map[cluster.Partition]bool, error) {
+	leads := map[cluster.Partition]bool{}
+	for p, epoch := range epochs {
+		leads[p] = b.Confirm(ctx, p, epoch) == nil
+	}
+	return leads, nil
+}
+
 func (b *fakeBroker) DeleteRecords(_ context.Context, starts map[cluster.Partition]int64, _ time.Time) (map[cluster.Partition]error, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
 	b.deletes.requests++
+	results := map[cluster.Partition]error{}
 	for p, start := range starts {
 		position := b.positions[p]
 		position.LogStart = start
-		b.positions[p] = position
+		b.positions[p], results[p] = position, nil
 	}
-	return nil, nil
+	return results, nil
 }

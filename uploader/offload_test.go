@@ -24,11 +24,6 @@ func keepingLocally(upload bool, local LocalRetention) func(string) Rule {
 	}
 }
 
-// offloading has the brokers keep only the active segment.
-func offloading(o *AgentOptions) {
-	o.Rules, o.RetentionInterval = keepingLocally(true, LocalRetention{Bytes: 1}), time.Second
-}
-
 func (r *running) logStart() (offset int64) {
 	r.broker.change(func() { offset = r.broker.positions[cluster.Partition(r.id)].LogStart })
 	return offset
@@ -83,7 +78,12 @@ func TestANewLeaderDeletesNothingUntilItHasFollowedTheArchive(t *testing.T) {
 		broker.lead(f, 1, 210)
 		broker.epochEnds[0] = ingest.EpochOffset{Epoch: 0, Offset: 100}
 		f.store.Before(memstoretest.Fail(memstoretest.PutIf, "manifest.json", errStore))
-		agent := f.start(broker, offloading)
+		agent := f.start(broker, func(o *AgentOptions) {
+			policy := manifest.Policy{Retention: manifest.ByAge, MaxAge: century, MaxBytes: 2}
+			o.RetentionInterval, o.Rules = time.Second, func(string) Rule {
+				return Rule{Upload: true, MaxUploadInterval: time.Hour, Policy: policy, LocalRetention: LocalRetention{Bytes: 1}}
+			}
+		})
 		agent.awaitBlocked("not_archived")
 		require.Zero(t, agent.logStart())
 

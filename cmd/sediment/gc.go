@@ -41,7 +41,8 @@ deleted topics. Agents do all this by themselves; gc does it now.`,
 	gc.topics.bind(cmd)
 	cmd.Flags().BoolVar(&gc.dryRun, "dry-run", false, "show what would be deleted, and write nothing")
 	cmd.Flags().BoolVar(&gc.confirm, "confirm", false,
-		"apply a shortened retention or grace now, and allow the purge of many deleted topics")
+		"apply a shortened retention or grace now, allow the purge of many deleted topics, "+
+			"and let the retention 'topic' apply after offloading")
 	return cmd
 }
 
@@ -122,6 +123,10 @@ func printOutcome(stdout io.Writer, outcome retention.Outcome, hasBrokers bool) 
 				fmt.Fprintf(stdout, "%s (id %s): deleted in Kafka; %s\n", topic.Name, topic.ID, describePending(topic, pending))
 			}
 		}
+	}
+	for _, name := range outcome.Resumed {
+		fmt.Fprintf(stdout, "%s: it was offloaded, and --confirm lets the retention 'topic' apply again; "+
+			"that deletes the only copy of what is below the log start\n", name)
 	}
 	for _, held := range outcome.Held {
 		fmt.Fprintf(stdout, "Kept something: %v\n", held)

@@ -52,7 +52,7 @@ func List(ctx context.Context, partition *manifest.Partition) (Listing, error) {
 }
 
 // ListAround lists the objects of some data entries, which are in order, and of a few
-// neighbours. Its cost does not depend on the size of the rest of the partition.
+// neighbours. The requests do not depend on the size of the rest of the partition.
 func ListAround(ctx context.Context, partition *manifest.Partition, entries []manifest.Entry) (Listing, error) {
 	var prefixes []string
 	for _, e := range entries {

@@ -3,6 +3,7 @@ package cluster
 import (
 	"context"
 	"errors"
+	"maps"
 	"math"
 	"slices"
 	"time"
@@ -40,12 +41,26 @@ func (n *Node) MayDelete(ctx context.Context, topics []string) (map[string]bool,
 	return answers, nil
 }
 
+// Leads says, in one request, which of the partitions the node leads under these topic ids and at these epochs.
+func (n *Node) Leads(ctx context.Context, epochs map[Partition]int32) (map[Partition]bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, requestTimeout)
+	defer cancel()
+	positions, err := n.leadership(ctx, slices.Collect(maps.Keys(epochs)))
+	leads := map[Partition]bool{}
+	for p, position := range positions {
+		leads[p] = position.Err == nil && position.LeaderEpoch == epochs[p]
+	}
+	return leads, err
+}
+
 // DeleteRecords moves the partitions' log starts up to these offsets, in one request, and
 // returns an error or nil for each. Kafka takes no topic id and no epoch for it. So the
 // caller checks those first, and the request is neither sent after sendBy nor repeated.
 //
 // After any error but [ErrTooLate], a log start may have moved all the same.
-func (n *Node) DeleteRecords(ctx context.Context, starts map[Partition]int64, sendBy time.Time) (map[Partition]error, error) {
+func (n *Node) DeleteRecords(
+	ctx context.Context, starts map[Partition]int64, sendBy time.Time,
+) (map[Partition]error, error) {
 	ctx, cancel := context.WithTimeout(ctx, requestTimeout+followersWait)
 	defer cancel()
 	byName, request := groupByTopic(starts), kmsg.NewPtrDeleteRecordsRequest()
@@ -60,7 +75,8 @@ func (n *Node) DeleteRecords(ctx context.Context, starts map[Partition]int64, se
 			if starts[p] < 0 {
 				return nil, errors.New("a negative log start would mean the high watermark")
 			}
-			item.Partitions = append(item.Partitions, kmsg.DeleteRecordsRequestTopicPartition{Partition: index, Offset: starts[p]})
+			item.Partitions = append(item.Partitions,
+				kmsg.DeleteRecordsRequestTopicPartition{Partition: index, Offset: starts[p]})
 		}
 		request.Topics = append(request.Topics, item)
 	}

@@ -60,9 +60,11 @@ func TestDeleteRecordsGoesByName(t *testing.T) {
 	p := f.create(old.Topic, 1, nil)
 	f.produce(p, 10)
 
-	confirmed, err := f.node(1).ListStableOffsets(t.Context(), map[cluster.Partition]int32{old: 0})
-	require.NoError(t, err)
-	require.Empty(t, confirmed)
+	for epoch, want := range []bool{true, false} {
+		leads, err := f.node(1).Leads(t.Context(), map[cluster.Partition]int32{old: int32(epoch), p: int32(epoch)})
+		require.NoError(t, err)
+		require.Equal(t, map[cluster.Partition]bool{old: false, p: want}, leads)
+	}
 	require.NoError(t, f.deleteRecords(map[cluster.Partition]int64{old: 5}, time.Minute)[old])
 	require.EqualValues(t, 5, f.position(1, p).LogStart)
 }

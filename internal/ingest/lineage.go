@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"sort"
 
 	"github.com/sediment-kafka/sediment/internal/entry"
@@ -36,6 +37,10 @@ func (p *Partition) CheckLineage(ctx context.Context, bound int64) error {
 	if err != nil {
 		return err
 	}
+	return segments.checkEdges(edges, bound)
+}
+
+func (segments Segments) checkEdges(edges []EpochOffset, bound int64) error {
 	for i, edge := range edges {
 		if agrees, err := segments.agreeWith(edge, bound); err != nil {
 			return err
@@ -54,10 +59,21 @@ func (p *Partition) CheckLineage(ctx context.Context, bound int64) error {
 	return nil
 }
 
-// CheckPrefix is [Partition.CheckLineage], and also compares the batches that end at
-// bound. Those differ under one epoch if the cluster was put back to an earlier state.
+// CheckPrefix is [Partition.CheckLineage] for a source whose offsets below bound are all archived.
+// It compares only those, so it passes a log whose epochs have started again. It also compares the
+// batches that end at bound, which differ under one epoch if the cluster was put back to an earlier state.
 func (p *Partition) CheckPrefix(ctx context.Context, bound int64) error {
-	if err := p.CheckLineage(ctx, bound); err != nil {
+	segments := p.job.Source.Segments()
+	edges, err := p.epochEdges(ctx, manifest.Range{First: segments.Start(), End: bound})
+	if err != nil {
+		return err
+	}
+	edges = slices.DeleteFunc(edges, func(edge EpochOffset) bool { return edge.Offset >= bound })
+	if len(edges) > 0 {
+		edges = append(edges, EpochOffset{bound - 1, edges[len(edges)-1].Epoch})
+	}
+	edges = slices.DeleteFunc(edges, func(edge EpochOffset) bool { return edge.Offset < segments.Start() })
+	if err := segments.checkEdges(edges, bound); err != nil {
 		return err
 	}
 	found, err := p.compareBatchAt(ctx, bound-1)
@@ -152,6 +168,9 @@ func (p *Partition) compareBatchAt(ctx context.Context, offset int64) (compariso
 	}
 	defer local.Close()
 	ours, err := readBatch(local.File, offset)
+	if AsDamage(err) != nil { // the archive's copy came from a sound one
+		return undecided, nil
+	}
 	if err != nil || ours.Size == 0 {
 		return undecided, err
 	}

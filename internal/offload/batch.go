@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math/rand/v2"
 	"slices"
 	"time"
 
@@ -20,7 +21,7 @@ import (
 
 const (
 	// storeReaders is how many partitions or topics are read from the store at once.
-	storeReaders = 8
+	storeReaders = 16
 	// storeTimeout bounds each step that reads the store. A request is not sent once
 	// its batch is older than proofLifetime, which leaves room for all three.
 	storeTimeout  = 30 * time.Second
@@ -30,10 +31,12 @@ const (
 )
 
 var (
-	errNotArchived = errors.New("the archive does not have these segments yet")
-	errNoTopicID   = errors.New("it has no topic id, so the agent could not tell it from a new topic of the same name")
-	errInternal    = errors.New("it is one of Kafka's internal topics")
-	errNoDelete    = errors.New("the agent needs Delete on the topic")
+	errNotArchived  = errors.New("the archive does not have these segments yet")
+	errNoTopicID    = errors.New("it has no topic id, so the agent could not tell it from a new topic of the same name")
+	errInternal     = errors.New("it is one of Kafka's internal topics")
+	errLogStartFell = errors.New("the log start is lower than it was")
+	errNoResult     = errors.New("the answer leaves out the partition")
+	errNoDelete     = errors.New("the agent needs Delete on the topic")
 )
 
 // batch is the moves that share one request to one broker.
@@ -63,7 +66,10 @@ func (b batch) run(ctx context.Context) {
 	// 3. Mark the topics as offloaded, so that no deleter follows the new log start.
 	b.checkCatalog(ctx, markOffloaded)
 
-	// 4. Confirm that the broker still leads these topic ids at these epochs, and ask it at once.
+	// 4. Stop at the broker's own open transactions.
+	b.checkStableOffsets(ctx)
+
+	// 5. Confirm that the broker still leads these topic ids at these epochs, and ask it at once.
 	sendBy := times.Earlier(proofsExpire, time.Now().Add(leadershipLifetime))
 	b.confirmLeadership(ctx)
 	b.deleteRecords(ctx, sendBy)
@@ -80,14 +86,15 @@ func (b batch) blockPending(cause Cause, err error) {
 	}
 }
 
-// inParallel runs a step that reads the store.
+// inParallel runs a step that reads the store. The order is random, so that a store
+// which is too slow for all does not leave out the same ones each time.
 func inParallel[T any](ctx context.Context, items []T, step func(context.Context, T)) {
 	ctx, cancel := context.WithTimeout(ctx, storeTimeout)
 	defer cancel()
 	var readers errgroup.Group
 	readers.SetLimit(storeReaders)
-	for _, item := range items {
-		readers.Go(func() error { step(ctx, item); return nil })
+	for _, i := range rand.Perm(len(items)) {
+		readers.Go(func() error { step(ctx, items[i]); return nil })
 	}
 	_ = readers.Wait() // a step notes its failure in the move
 }
@@ -134,26 +141,42 @@ func (m *move) checkTopic(configs cluster.Retention) error {
 	return m.retention.CheckTopic(configs)
 }
 
-// confirmLeadership also stops at the broker's own stable offset. The archive forgets
-// an open transaction whose records have all expired from it.
-func (b batch) confirmLeadership(ctx context.Context) {
+func (b batch) pendingEpochs() map[cluster.Partition]int32 {
 	epochs := map[cluster.Partition]int32{}
 	for _, m := range b.pending() {
 		epochs[m.id()] = m.Position.LeaderEpoch
 	}
-	if len(epochs) == 0 {
+	return epochs
+}
+
+// checkStableOffsets is needed because the archive forgets an open transaction whose records have all expired from it.
+func (b batch) checkStableOffsets(ctx context.Context) {
+	if len(b.pending()) == 0 {
 		return
 	}
-	answers, err := b.broker.ListStableOffsets(ctx, epochs)
+	answers, err := b.broker.ListStableOffsets(ctx, b.pendingEpochs())
 	for _, m := range b.pending() {
-		offsets, leads := answers[m.id()]
-		// A log start never falls within an epoch. The proof covers nothing below the one that was seen.
-		if !leads || offsets.LogStart < m.Position.LogStart {
+		switch offsets, leads := answers[m.id()]; {
+		case !leads:
 			m.block(BrokerFailed, cmp.Or(err, cluster.ErrNotLeader))
-			continue
+		case offsets.LogStart < m.Position.LogStart:
+			m.block(BrokerFailed, errLogStartFell) // the proof covers nothing below the one that was seen
+		default:
+			m.startAt(offsets.LogStart)
+			m.limit(offsets.Stable, OpenTransaction, errOpenTransaction(offsets.Stable))
 		}
-		m.startAt(offsets.LogStart)
-		m.limit(offsets.Stable, OpenTransaction, errOpenTransaction(offsets.Stable))
+	}
+}
+
+func (b batch) confirmLeadership(ctx context.Context) {
+	if len(b.pending()) == 0 {
+		return
+	}
+	leads, err := b.broker.Leads(ctx, b.pendingEpochs())
+	for _, m := range b.pending() {
+		if !leads[m.id()] {
+			m.block(BrokerFailed, cmp.Or(err, cluster.ErrNotLeader))
+		}
 	}
 }
 
@@ -173,7 +196,11 @@ func (b batch) deleteRecords(ctx context.Context, sendBy time.Time) {
 	// A request that is sent takes effect, so its answer is logged even if the agent is stopping.
 	results, err := b.broker.DeleteRecords(context.WithoutCancel(ctx), starts, sendBy)
 	for _, m := range b.pending() {
-		m.noteResult(cmp.Or(err, results[m.id()]))
+		result, answered := results[m.id()]
+		if !answered {
+			result = cmp.Or(err, errNoResult)
+		}
+		m.noteResult(result)
 	}
 }
 

@@ -23,6 +23,7 @@ const (
 	OtherLineage    Cause = "diverged"
 	Policy          Cause = "policy"
 	Held            Cause = "hold"
+	BelowFloor      Cause = "floor"
 	Rewound         Cause = "rewound"
 	Denied          Cause = "acl"
 	StoreFailed     Cause = "store"
@@ -34,7 +35,8 @@ const (
 
 func causes() []Cause {
 	return []Cause{
-		NotArchived, OpenTransaction, Gap, Damage, OtherLineage, Policy, Held, Rewound, Denied, StoreFailed, BrokerFailed,
+		NotArchived, OpenTransaction, Gap, Damage, OtherLineage, Policy, Held, BelowFloor,
+		Rewound, Denied, StoreFailed, BrokerFailed,
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"time"
 
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -45,12 +46,10 @@ func (b batch) checkCatalog(ctx context.Context, access catalogAccess) {
 	inParallel(reading, slices.Collect(maps.Values(byTopic)), func(ctx context.Context, moves []*move) {
 		topic, objection := b.checkTopicRecord(ctx, moves[0], access)
 		for _, m := range moves {
-			switch {
-			case objection.cause != "":
+			if objection.cause != "" {
 				m.block(objection.cause, objection.err)
-			case m.belowFloor && (record.Hold || topic.Hold):
-				m.block(Held, errHeld)
 			}
+			m.checkFloor(topic.Policy, record.Hold || topic.Hold, time.Now())
 		}
 	})
 }
@@ -76,4 +75,21 @@ func (b batch) checkTopicRecord(ctx context.Context, m *move, access catalogAcce
 		return topic, stop{causeOf(err), err}
 	}
 	return topic, stop{}
+}
+
+// checkFloor is for records that the archive has removed, so that the brokers have their
+// only copy. They go only if the policy of today would remove them too, and not if a
+// trim did, or a retention that has since been lengthened.
+func (m *move) checkFloor(policy manifest.Policy, held bool, now time.Time) {
+	if m.floor <= m.Position.LogStart {
+		return
+	}
+	if held {
+		m.limit(m.Position.LogStart, Held, errHeld)
+	}
+	// The segment that the floor falls in is too young for the policy, in a healthy archive too.
+	if kept := m.log[len(Expired(policy, m.log, now))]; kept.End <= m.floor {
+		m.limit(kept.First, BelowFloor, fmt.Errorf("a trim or an earlier retention has removed the offsets below %d "+
+			"from the archive, so the brokers have their only copy", m.floor))
+	}
 }

@@ -2,6 +2,7 @@ package offload_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"os"
@@ -14,6 +15,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
@@ -49,9 +51,10 @@ type fixture struct {
 	stable    *int64
 	answer    error
 	// beforeRequest runs where a freeze would do most harm: after the last check.
-	beforeRequest func()
-	questions     int
-	requests      []map[cluster.Partition]int64
+	beforeRequest      func()
+	beforeLastQuestion func()
+	questions          int
+	requests           []map[cluster.Partition]int64
 }
 
 // simulate runs a test on a fake clock. Segments are due an hour after they are written.
@@ -61,7 +64,7 @@ func simulate(t *testing.T, test func(*fixture)) {
 		f := &fixture{
 			T: t, store: memstoretest.New(), dir: st.NewDir(t, st.ClusterID, 1), registry: prometheus.NewRegistry(),
 			retention: offload.Retention{Age: time.Hour}, configs: cluster.Retention{Deletes: true},
-			positions: map[cluster.Partition]cluster.Position{}, beforeRequest: func() {},
+			positions: map[cluster.Partition]cluster.Position{}, beforeRequest: func() {}, beforeLastQuestion: func() {},
 		}
 		f.log = f.dir.Partition("t", 0, st.TopicID)
 		f.Offloader = offload.New(offload.Options{
@@ -159,6 +162,14 @@ func (f *fixture) expire(floor int64) {
 	})
 }
 
+// expireBySize has the archive keep so many segments, and removes what lies below floor.
+func (f *fixture) expireBySize(segments, floor int64) {
+	f.changeTopic(func(t *manifest.Topic) {
+		t.Policy = manifest.Policy{Retention: manifest.ByAge, MaxAge: 1 << 40, MaxBytes: segments * segmentSize}
+	})
+	f.expire(floor)
+}
+
 func (f *fixture) changeTopic(change func(*manifest.Topic)) manifest.Topic {
 	topic, err := f.archive.UpdateTopic(f.Context(), "t", st.TopicID, func(t *manifest.Topic) error { change(t); return nil })
 	require.NoError(f, err)
@@ -225,6 +236,15 @@ func (f *fixture) ListStableOffsets(_ context.Context, epochs map[cluster.Partit
 	return answers, nil
 }
 
+func (f *fixture) Leads(_ context.Context, epochs map[cluster.Partition]int32) (map[cluster.Partition]bool, error) {
+	f.beforeLastQuestion()
+	leads := map[cluster.Partition]bool{}
+	for p, position := range f.positions {
+		leads[p] = position.LeaderEpoch == epochs[p]
+	}
+	return leads, nil
+}
+
 // DeleteRecords goes by name and takes no epoch, as Kafka's does.
 func (f *fixture) DeleteRecords(_ context.Context, starts map[cluster.Partition]int64, sendBy time.Time) (map[cluster.Partition]error, error) {
 	f.beforeRequest()
@@ -239,5 +259,12 @@ func (f *fixture) DeleteRecords(_ context.Context, starts map[cluster.Partition]
 		}
 		f.positions[p] = position
 	}
-	return nil, f.answer
+	if _, ofPartition := errors.AsType[*kerr.Error](f.answer); f.answer != nil && !ofPartition {
+		return nil, f.answer
+	}
+	results := map[cluster.Partition]error{}
+	for p := range starts {
+		results[p] = f.answer
+	}
+	return results, nil
 }

@@ -3,6 +3,7 @@ package offload_test
 import (
 	"context"
 	"errors"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -73,14 +74,29 @@ func TestTheLogStartStopsAtWhatIsNotSafe(t *testing.T) {
 		"the catalog keeps no more":     {policy(manifest.Policy{Retention: manifest.ByAge, MaxAge: 2 * hour, MaxBytes: segmentSize}), 0, offload.Policy},
 		"the catalog keeps just more":   {policy(manifest.Policy{Retention: manifest.ByAge, MaxAge: hour + 1, MaxBytes: segmentSize + 1}), 300, ""},
 
-		"the archive has expired the oldest records": {func(f *fixture) { f.expire(200) }, 300, ""},
-		"a hold, with all archived":                  {func(f *fixture) { f.changeTopic(func(t *manifest.Topic) { t.Hold = true }) }, 300, ""},
+		"the archive's size limit has removed the oldest records": {func(f *fixture) { f.expireBySize(2, 200) }, 300, ""},
+		"its age limit has": {func(f *fixture) {
+			f.changeTopic(func(t *manifest.Topic) { t.Policy = manifest.Policy{Retention: manifest.ByAge, MaxAge: hour + 1} })
+			f.expire(200)
+		}, 300, ""},
+		"the floor is inside a segment":         {func(f *fixture) { f.expireBySize(3, 150) }, 300, ""},
+		"the limit has been raised since":       {func(f *fixture) { f.expireBySize(3, 200) }, 100, offload.BelowFloor},
+		"a trim has removed the oldest records": {func(f *fixture) { f.expire(100) }, 0, offload.BelowFloor},
+		"the leader's own copy is damaged": {func(f *fixture) {
+			f.log.Replace(200, segment(200)[:9], st.Flip(segment(200)[9]))
+			f.retention = offload.Retention{Bytes: 1}
+		}, 300, ""},
+		"zeros fill the active segment": {func(f *fixture) {
+			require.NoError(f, os.Truncate(f.log.File(300), 100*segmentSize))
+			f.retention = offload.Retention{Bytes: 3 * segmentSize}
+		}, 100, ""},
+		"a hold, with all archived": {func(f *fixture) { f.changeTopic(func(t *manifest.Topic) { t.Hold = true }) }, 300, ""},
 		"a topic's hold, with records that only the broker has": {func(f *fixture) {
-			f.expire(100)
+			f.expireBySize(3, 100)
 			f.changeTopic(func(t *manifest.Topic) { t.Hold = true })
 		}, 0, offload.Held},
 		"the archive's hold, with records that only the broker has": {func(f *fixture) {
-			f.expire(100)
+			f.expireBySize(3, 100)
 			f.changeRecord(func(r *manifest.ArchiveRecord) { r.Hold = true })
 		}, 0, offload.Held},
 
@@ -104,9 +120,11 @@ func TestTheLogStartStopsAtWhatIsNotSafe(t *testing.T) {
 			f.seen[0].Replica = &replica
 		}, 0, ""},
 
-		"the broker leads at a later epoch":    {func(f *fixture) { f.change(func(p *cluster.Position) { p.LeaderEpoch++ }) }, 0, offload.BrokerFailed},
-		"the topic was created again":          {func(f *fixture) { f.createAgain() }, 0, offload.BrokerFailed},
-		"the log start is lower than was seen": {func(f *fixture) { f.seen[0].Position.LogStart = 100 }, 0, offload.BrokerFailed},
+		"the broker leads at a later epoch":             {func(f *fixture) { f.change(func(p *cluster.Position) { p.LeaderEpoch++ }) }, 0, offload.BrokerFailed},
+		"the topic was created again":                   {func(f *fixture) { f.createAgain() }, 0, offload.BrokerFailed},
+		"the log start is lower than was seen":          {func(f *fixture) { f.seen[0].Position.LogStart = 100 }, 0, offload.BrokerFailed},
+		"the topic is created again at the last moment": {func(f *fixture) { f.beforeLastQuestion = f.createAgain }, 0, offload.BrokerFailed},
+		"the broker has just lost the lead":             {func(f *fixture) { f.answer = kerr.NotLeaderForPartition }, 0, offload.BrokerFailed},
 		"the agent freezes after the last check": {func(f *fixture) {
 			f.beforeRequest = func() { time.Sleep(4 * time.Second); f.createAgain() }
 		}, 0, offload.BrokerFailed},
@@ -219,7 +237,7 @@ func TestWhatChangesDuringTheProofIsSeenBeforeTheRequest(t *testing.T) {
 		logStart int64
 		cause    offload.Cause
 	}{
-		"entries expire": {func(f *fixture) { f.expire(200) }, 300, ""},
+		"entries expire": {func(f *fixture) { f.expireBySize(2, 200) }, 300, ""},
 		"another agent sets the retention to topic": {func(f *fixture) {
 			f.changeTopic(func(t *manifest.Topic) { t.Policy.Retention = manifest.FollowTopic })
 		}, 0, offload.Policy},
@@ -279,5 +297,42 @@ func TestAPolicyThatForbidsOffloadingCostsNoRequestForEachPartition(t *testing.T
 		f.store.ResetCounts()
 		f.requireRound(0, offload.Policy)
 		require.Equal(f, 2, f.store.Count(), "the archive's record, and the topic's")
+	})
+}
+
+func TestALogWhoseEpochsStartAgainIsOffloaded(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.write(f.log, 0, segment(0).InEpoch(7))
+		time.Sleep(time.Hour)
+		for base := int64(100); base < 400; base += 100 {
+			f.write(f.log, base, segment(base))
+		}
+		f.backfill(f.dir, f.log, 400)
+		f.lead(f.log, 0, 300, 400)
+		time.Sleep(time.Minute)
+		f.requireRound(100, "")
+		time.Sleep(time.Hour)
+		f.requireRound(300, "")
+	})
+}
+
+func TestALogStartThatFallsIsProvedAgain(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.archiveFourSegments()
+		f.seen[0].Archived = 100
+		f.requireRound(100, offload.NotArchived)
+		f.change(func(p *cluster.Position) { p.LogStart = 0 })
+		f.seen[0].Archived = 400
+		f.requireRound(0, offload.BrokerFailed)
+		f.requireRound(300, "")
+	})
+}
+
+func TestRecordsThatLeaveBothTiersAreLogged(t *testing.T) {
+	simulate(t, func(f *fixture) {
+		f.archiveFourSegments()
+		f.expireBySize(2, 200)
+		f.requireRound(300, "")
+		require.Equal(f, 1, f.logged(`"expired_below":200`))
 	})
 }

@@ -31,7 +31,8 @@ func newMetrics(registerer prometheus.Registerer, blocked func() map[layout.Part
 		}
 		gauge("offload_blocked_bytes", "Bytes that are past their local retention and must stay on the broker, by cause.",
 			func(sum float64, b Blockage) float64 { return sum + float64(b.Bytes) })
-		gauge("offload_blocked_seconds", "The longest that a partition has had such bytes with no move of its log start, by cause.",
+		gauge("offload_blocked_seconds",
+			"The longest that a partition has had such bytes with no move of its log start, by cause.",
 			func(most float64, b Blockage) float64 { return max(most, time.Since(b.Since).Seconds()) })
 	}
 	counter := func(name, help string) prometheus.Counter {

@@ -11,9 +11,9 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/internal/retention"
-	"github.com/sediment-kafka/sediment/watcher"
 )
 
 // maxSegments is the most that one move deletes, which bounds the time and memory of its proof.
@@ -24,15 +24,15 @@ type move struct {
 	Partition
 	retention Retention
 
-	// files are the log's segments from its start on. The oldest are due.
-	files   []watcher.Segment
-	due     []Segment
-	nextDue time.Time
+	// files and log are the segments from the log start on. The oldest are due.
+	files    ingest.Segments
+	log, due []Segment
+	nextDue  time.Time
 	// allowed are the first of due, as far as no guard has objected. stop says why there are no more.
 	allowed []Segment
 	stop    stop
-	// belowFloor means that the archive has removed the log's first records on purpose.
-	belowFloor bool
+	// floor is the offset below which the archive has removed the records on purpose.
+	floor int64
 	// requested is the log start that the broker was asked for, or 0. requestedBytes lie below it.
 	requested, requestedBytes int64
 }
@@ -50,21 +50,32 @@ func compareMoves(a, b *move) int {
 func (m *move) id() cluster.Partition { return cluster.Partition(m.Replica.ID) }
 
 // findDue lists the partition's directory, and allows all that the local retention asks for.
-func (m *move) findDue(now time.Time) (err error) {
+func (m *move) findDue(now time.Time) error {
 	if m.ActiveBase <= m.Position.LogStart {
 		return nil
 	}
-	m.files, err = m.Replica.List(m.Position.LogStart)
+	listed, err := m.Replica.List(m.Position.LogStart)
+	if err == nil {
+		m.files, err = logdir.History(listed, zerolog.Nop())
+	}
 	if err != nil {
 		return fmt.Errorf("list the segments: %w", err)
 	}
-	log := make([]Segment, len(m.files))
 	for i, file := range m.files {
-		log[i] = Segment{logdir.Extent(m.files, i), file.Size, file.Newest}
+		m.log = append(m.log, Segment{file.Range, m.sizeOf(file), listed[i].Newest})
 	}
-	m.due, m.nextDue = m.retention.Due(log, now)
+	m.due, m.nextDue = m.retention.Due(m.log, now)
 	m.allowed = m.due[:min(len(m.due), maxSegments)]
 	return nil
+}
+
+// sizeOf counts only the committed part of the active segment, whose file log.preallocate fills with zeros.
+func (m *move) sizeOf(file ingest.Segment) int64 {
+	if file.Rolled {
+		return file.Size
+	}
+	end, _ := file.Find(m.Position.HighWatermark) // after a failure the position is lower, which keeps more
+	return end.Position
 }
 
 // target returns the log start that the guards so far allow.
@@ -106,4 +117,7 @@ func (m *move) describe(line *zerolog.Event) {
 	line.Stringer("partition", m.Replica.ID).Str("topic_id", m.Replica.ID.TopicID).
 		Int64("first", m.Position.LogStart).Int64("end", m.requested).Int64("bytes", m.requestedBytes).
 		Str("reason", strings.Join(limits, " or "))
+	if m.floor > m.Position.LogStart {
+		line.Int64("expired_below", min(m.floor, m.requested)) // these records are now in neither tier
+	}
 }

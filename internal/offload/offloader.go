@@ -8,6 +8,7 @@ package offload
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"sync/atomic"
@@ -41,8 +42,13 @@ type Partition struct {
 type Broker interface {
 	Retention(ctx context.Context, topics []string) (map[string]cluster.Retention, error)
 	MayDelete(ctx context.Context, topics []string) (map[string]bool, error)
-	ListStableOffsets(ctx context.Context, epochs map[cluster.Partition]int32) (map[cluster.Partition]cluster.StableOffsets, error)
-	DeleteRecords(ctx context.Context, starts map[cluster.Partition]int64, sendBy time.Time) (map[cluster.Partition]error, error)
+	ListStableOffsets(
+		ctx context.Context, epochs map[cluster.Partition]int32,
+	) (map[cluster.Partition]cluster.StableOffsets, error)
+	Leads(ctx context.Context, epochs map[cluster.Partition]int32) (map[cluster.Partition]bool, error)
+	DeleteRecords(
+		ctx context.Context, starts map[cluster.Partition]int64, sendBy time.Time,
+	) (map[cluster.Partition]error, error)
 }
 
 // Options describe an offloader.
@@ -204,6 +210,9 @@ func (s *partitionState) note(m *move, now time.Time) {
 	p, left := m.Partition, m.due[len(m.allowed):]
 	if len(m.allowed) > 0 {
 		s.movedTo, p.Position.LogStart, s.blockage = m.target(), m.target(), Blockage{}
+	}
+	if errors.Is(m.stop.err, errLogStartFell) {
+		s.movedTo = 0
 	}
 	s.checked, s.nextDue = inputOf(p, m.retention), m.nextDue
 	unlisted := len(m.files) == 0 && p.ActiveBase > p.Position.LogStart

@@ -6,12 +6,9 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/rs/zerolog"
-
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/iotimeout"
-	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/watcher"
@@ -52,15 +49,15 @@ func (m *move) checkManifest(current *manifest.Manifest) {
 	m.limit(current.End, NotArchived, errNotArchived)
 	m.limit(current.StableOffset(), OpenTransaction, errOpenTransaction(current.StableOffset()))
 
-	// What retention or a trim has removed is wanted in neither tier.
-	m.belowFloor = logStart < current.RemovedBelow()
-	if wanted := max(logStart, current.RemovedBelow()); wanted < current.Start() {
+	m.floor = current.RemovedBelow() // checkFloor judges what lies below it
+	if wanted := max(logStart, m.floor); wanted < current.Start() {
 		m.limit(wanted, Gap, errGap(manifest.Range{First: wanted, End: current.Start()}))
 	}
 }
 
 func errGap(r manifest.Range) error {
-	return fmt.Errorf("the archive lacks offsets [%d, %d); run 'sediment backfill' on a replica that has them", r.First, r.End)
+	return fmt.Errorf("the archive lacks offsets [%d, %d); run 'sediment backfill' on a replica that has them",
+		r.First, r.End)
 }
 
 // checkObjects stops at the first gap, and at the first entry whose objects are not all there at their sizes.
@@ -112,11 +109,8 @@ func (m *move) checkLineage(ctx context.Context, archived *manifest.Partition, c
 	if len(m.allowed) == 0 {
 		return
 	}
-	segments, err := logdir.History(m.files, zerolog.Nop())
-	if err == nil {
-		err = ingest.Preview(ingest.Job{Source: m.Replica.Source(segments, nil)}, archived, current).CheckPrefix(ctx, m.target())
-	}
-	if err != nil {
+	compared := ingest.Preview(ingest.Job{Source: m.Replica.Source(m.files, nil)}, archived, current)
+	if err := compared.CheckPrefix(ctx, m.target()); err != nil {
 		m.block(causeOf(err), err)
 	}
 }

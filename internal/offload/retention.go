@@ -43,10 +43,10 @@ func (r Retention) CheckTopic(configs cluster.Retention) error {
 
 // CheckPolicy returns an error unless an archive with this policy keeps more than the brokers would.
 func (r Retention) CheckPolicy(p manifest.Policy) error {
-	byAge := p.Retention == manifest.ByAge
-	if p.Retention == manifest.FollowTopic || byAge && (r.Age >= p.MaxAge.Duration() || p.MaxBytes > 0 && r.Bytes >= p.MaxBytes) {
+	notLonger := r.Age >= p.MaxAge.Duration() || p.MaxBytes > 0 && r.Bytes >= p.MaxBytes
+	if p.Retention == manifest.FollowTopic || p.Retention == manifest.ByAge && notLonger {
 		return fmt.Errorf("the catalog has the archive's retention as %s, which keeps no more than the local retention; "+
-			"give all agents the same settings", retention.DescribeRetention(p))
+			"give all agents the same settings, and reload one that leads the topic", retention.DescribeRetention(p))
 	}
 	return nil
 }
@@ -78,6 +78,15 @@ func (r Retention) Due(log []Segment, now time.Time) (due []Segment, next time.T
 		due = log[:i+1]
 	}
 	return due, time.Time{}
+}
+
+// Expired returns the oldest segments of a log, as far as an archive with this policy would not keep them.
+func Expired(p manifest.Policy, log []Segment, now time.Time) []Segment {
+	if p.Retention != manifest.ByAge {
+		return nil
+	}
+	expired, _ := Retention{Age: p.MaxAge.Duration(), Bytes: p.MaxBytes}.Due(log, now)
+	return expired
 }
 
 func sizeOf(segments []Segment) (bytes int64) {

@@ -97,7 +97,7 @@ func (t *topicRepair) rebuild(ctx context.Context, found totals, result *Result)
 		record.State = manifest.Purged
 	}
 	result.note(Rebuilt, "its record is missing or damaged; its hold and its retention are lost with it, "+
-		"so nothing expires until an agent leads the topic")
+		"and any mark of offloading, so nothing expires until an agent leads the topic")
 	if described, ok := t.liveCluster.describe(ctx, record.Name, record.ID); ok {
 		record.Partitions, record.Seen = max(record.Partitions, described.Partitions), t.started
 		record.Configs, record.CleanupPolicy = described.Overrides, described.CleanupPolicy

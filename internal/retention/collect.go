@@ -39,6 +39,8 @@ type Outcome struct {
 	Spread bool
 	// NextPurge is when the next grace ends, or zero.
 	NextPurge time.Time
+	// Resumed names the offloaded topics whose retention 'topic' this pass has confirmed.
+	Resumed []string
 	// Waiting is what shortened retentions will remove.
 	Waiting []Deletion
 	// Held has an error for each hold that has kept something, and one if this
@@ -135,12 +137,17 @@ func (p *pass) updateRecord(ctx context.Context, topic *manifest.Topic) error {
 		return err
 	}
 	confirmed := topic.Policy
-	return p.update(ctx, topic, func(t *manifest.Topic) {
+	stopped := StoppedByOffloading(*topic)
+	err := p.update(ctx, topic, func(t *manifest.Topic) {
 		if t.Policy == confirmed { // one that has come since was not the one confirmed
 			t.Earlier, t.PurgeConfirmed = nil, t.PurgeConfirmed || p.liftBrake && awaitsPurge(*t)
 			t.Offloaded = t.Offloaded && !StoppedByOffloading(*t)
 		}
 	})
+	if stopped && !topic.Offloaded {
+		p.outcome.Resumed = append(p.outcome.Resumed, topic.Name)
+	}
+	return err
 }
 
 func (p *pass) purgeWhenDue(ctx context.Context, topic *manifest.Topic) {

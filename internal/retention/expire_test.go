@@ -267,6 +267,6 @@ func TestAnOffloadedTopicFollowsItsLogStartOnlyOnceThatIsConfirmed(t *testing.T)
 	f.collect()
 	a.requireLogs(100, 200)
 	a.change(func(t *manifest.Topic) { t.Earlier = nil })
-	f.collect(Pass{Confirm: true})
+	require.Equal(t, []string{"a"}, f.collect(Pass{Confirm: true}).Resumed)
 	a.requireLogs(200)
 }

@@ -241,6 +241,7 @@ func TestRetentionTopicWaitsForAnOperatorAfterOffloading(t *testing.T) {
 	r.reloadWith(agent, "retention: topic")
 	agent.waitFor("the catalog has the new retention", func() bool { return strings.Contains(r.read("ls").ok(t), "until gc --confirm") })
 	require.Contains(t, r.gc().ok(t), p.topic+": it was offloaded")
+	require.Contains(t, r.gc("--confirm", "--dry-run").ok(t), p.topic+": it was offloaded, and --confirm lets")
 	p.waitRange(0, p.rolled())
 	r.gc("--confirm", "--topic", p.topic).ok(t)
 	p.waitRange(p.rolled(), p.rolled())
