@@ -78,6 +78,7 @@ func doctorOptions(s *config.Settings, brokers *cluster.Client) doctor.Options {
 		HasRetention: s.IsSet(config.KeyRetention), SaveGroups: s.GroupsInterval > 0,
 		Offload:           func(topic string) offload.Retention { return offload.Retention(s.Topic(topic).Local) },
 		MaxUploadInterval: func(topic string) time.Duration { return s.Topic(topic).MaxUploadInterval },
+		Read:              func(topic string) *bool { return s.Topic(topic).Read },
 		OpenStore: func(ctx context.Context) (store.Store, error) {
 			return storeurl.Open(ctx, s.Store, storeurl.Options{MaxMemory: s.MaxMemory})
 		},

@@ -22,6 +22,8 @@ type Retention struct {
 	Ms, Bytes int64
 	// TombstoneMs is delete.retention.ms, which matters only if the topic is compacted.
 	TombstoneMs int64
+	// SegmentMs and SegmentBytes say when a segment rolls. They are 0 if the broker does not say.
+	SegmentMs, SegmentBytes int64
 	// Err is why the broker would not say.
 	Err error
 }
@@ -38,7 +40,7 @@ func (n *Node) Retention(ctx context.Context, topics []string) (map[string]Reten
 				ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: name,
 				ConfigNames: []string{
 					"cleanup.policy", "retention.ms", "retention.bytes", "delete.retention.ms",
-					"remote.storage.enable", "local.retention.ms", "local.retention.bytes",
+					"remote.storage.enable", "local.retention.ms", "local.retention.bytes", "segment.ms", "segment.bytes",
 				},
 			})
 		}
@@ -83,6 +85,8 @@ func parseRetention(resource kmsg.DescribeConfigsResponseResource) Retention {
 	}
 	ms, bytes := parseLimit("retention.ms"), parseLimit("retention.bytes")
 	k.Ms, k.Bytes = ms, bytes
+	k.SegmentMs, _ = strconv.ParseInt(values["segment.ms"], 10, 64)
+	k.SegmentBytes, _ = strconv.ParseInt(values["segment.bytes"], 10, 64)
 	if k.Compacts {
 		ms, err := strconv.ParseInt(values["delete.retention.ms"], 10, 64)
 		if err != nil {
@@ -91,4 +95,12 @@ func parseRetention(resource kmsg.DescribeConfigsResponseResource) Retention {
 		k.TombstoneMs = ms
 	}
 	return k
+}
+
+// RelayServes reports whether the relay serves a topic's archive. read is what the topic's rule says, or nil.
+func RelayServes(topic string, compacted bool, read *bool) bool {
+	if read != nil {
+		return *read
+	}
+	return !compacted && !IsStreamsTopic(topic)
 }

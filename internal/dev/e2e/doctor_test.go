@@ -106,7 +106,7 @@ func TestDoctorOnOffloading(t *testing.T) {
 	p.age = time.Hour
 	p.produce(250)
 	off := r.diagnose()
-	for _, check := range []string{"offloading", "Delete ACL", "backstop"} {
+	for _, check := range []string{"offloading", "Delete ACL", "backstop", "segment roll"} {
 		off.names(check, doctor.OK, "not needed")
 	}
 
@@ -116,6 +116,8 @@ func TestDoctorOnOffloading(t *testing.T) {
 	on.names("Delete ACL", doctor.OK, "Delete on 1 topic", "also permits deleting the topic")
 	on.names("backstop", doctor.Warning, p.topic+" has a retention.ms of only 2h")
 	require.NotContains(t, on.findings["backstop"].Detail, compactOnly.topic)
+	require.Contains(t, on.findings["offloading"].Detail, "Streams' own; to offload it, set read: true")
+	on.names("segment roll", doctor.Warning, "lower segment.ms of "+p.topic+" to 1000")
 	require.Zero(t, p.logStart(), "doctor deletes nothing")
 
 	p.configure("retention.ms", "-1")
@@ -124,6 +126,10 @@ func TestDoctorOnOffloading(t *testing.T) {
 	waitFor(t, "the rule has doctor judge the compacted topic", func() bool {
 		return strings.HasPrefix(r.diagnose().findings["backstop"].Detail, compacted.topic+" has a retention.bytes of only")
 	})
+	r.diagnose().names("offloading", doctor.Warning,
+		"will not serve what offloading removes from "+streams.topic+", "+compacted.topic, "read: true")
+	r.rules = append(r.rules, "read: true")
+	r.diagnose().names("offloading", doctor.OK, "3 topics to offload")
 }
 
 func TestDoctorNamesWhatIsWrongOnTheMachine(t *testing.T) {

@@ -27,6 +27,8 @@ type Options struct {
 	// Offload returns a topic's local retention, which is zero if it has none.
 	Offload           func(topic string) offload.Retention
 	MaxUploadInterval func(topic string) time.Duration
+	// Read returns whether the relay serves a topic's archive. That is nil unless the rule says.
+	Read func(topic string) *bool
 
 	// OpenStore must create nothing. StoreName is for showing, and StoreDir is set if the store is a directory.
 	OpenStore           func(context.Context) (store.Store, error)
@@ -77,6 +79,8 @@ type checker struct {
 	partitions []replica
 	// offloaded has the configs of the topics here that the agent would offload. It is nil unless they are known.
 	offloaded map[string]cluster.Retention
+	// traffic is that of the offloaded topics, once a check has needed it.
+	traffic map[string]traffic
 	// deleted is a key that was written and then removed.
 	deleted  string
 	writable bool
@@ -99,6 +103,7 @@ func Run(ctx context.Context, o Options, report func(Finding)) error {
 		{"offloading", c.checkOffloading},
 		{"Delete ACL", c.checkDeleteACL},
 		{"backstop", c.checkBackstop},
+		{"segment roll", c.checkSegmentRoll},
 		{"state directory", c.checkStateDir},
 		{"disk space", c.checkDiskSpace},
 		{"inotify", c.checkInotify},

@@ -14,7 +14,7 @@ import (
 const (
 	noLocalRetention = "not needed: no local retention applies to a topic here"
 	deleteCaveat     = "that ACL also permits deleting the topic itself, which Sediment never does"
-	ofStreams        = "it is one of Kafka Streams' own; to offload it, set local_retention in its rule"
+	ofStreams        = "it is one of Kafka Streams' own; to offload it, set read: true in its rule"
 )
 
 // limitedTopics returns the topics on this machine that have a local retention.
@@ -78,10 +78,24 @@ func (c *checker) checkOffloading(ctx context.Context) Finding {
 	for _, why := range slices.Sorted(maps.Keys(leftOut)) {
 		detail += fmt.Sprintf(". Left out: %s (%s)", formatNames(leftOut[why]), why)
 	}
+	if names := c.notServed(); len(names) > 0 {
+		return warning(detail+". The relay will not serve what offloading removes from "+formatNames(names),
+			"set read: true in the rule, also in the settings of sediment serve, or take the local limit out of the rule")
+	}
 	if len(offloaded) == 0 && len(leftOut) > 0 {
 		return warning(detail, "none, if those topics are to stay whole on the brokers")
 	}
 	return ok("%s", detail)
+}
+
+// notServed returns the offloaded topics whose reads the relay leaves to the brokers.
+func (c *checker) notServed() (topics []string) {
+	for name, own := range c.offloaded {
+		if !cluster.RelayServes(name, own.Compacts, c.Read(name)) {
+			topics = append(topics, name)
+		}
+	}
+	return topics
 }
 
 // checkDeleteACL asks the broker what the agent may do, and deletes nothing.

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/offload"
+	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/watcher"
 )
 
@@ -66,5 +67,67 @@ func TestTheFixGrantsDeleteOnNoMoreThanTheRulesOffload(t *testing.T) {
 		}}}
 		prefixes := c.offloadedPrefixes([]string{"orders.eu"})
 		require.Equal(t, aclCommand("--operation Delete "+want), grantDelete("orders.eu", prefixes))
+	}
+}
+
+// withOneSegment has a topic with a local retention of an hour, whose only segment has these bytes.
+func withOneSegment(t *testing.T, log []byte, own cluster.Retention, now time.Time) *checker {
+	dir := t.TempDir()
+	require.NoError(t, os.WriteFile(filepath.Join(dir, "00000000000000005000.log"), log, 0o600))
+	return &checker{
+		Options: Options{
+			Offload:           func(string) offload.Retention { return offload.Retention{Age: time.Hour} },
+			MaxUploadInterval: func(string) time.Duration { return time.Hour }, Now: func() time.Time { return now },
+		},
+		partitions: []replica{{Partition: watcher.Partition{Name: watcher.Name{Topic: "orders"}, Path: dir}}},
+		offloaded:  map[string]cluster.Retention{"orders": own},
+	}
+}
+
+func TestTheBackstopOfAPartitionWithOneSegment(t *testing.T) {
+	now := time.UnixMilli(segmenttest.BaseTime)
+	stamped := func(ms int64) []byte { return segmenttest.Batch{First: 5000, Time: ms}.Bytes() }
+	hourOld := stamped(now.Add(-time.Hour).UnixMilli())
+	for name, test := range map[string]struct {
+		log    []byte
+		bytes  int64
+		result Result
+		detail string
+	}{
+		"two hours' traffic": {hourOld, 2 * int64(len(hourOld)), Warning, "or about 2h of its traffic"},
+		"two days' traffic":  {hourOld, 48 * int64(len(hourOld)), OK, "outlasts"},
+		"no timestamp":       {stamped(-1), 1 << 20, Warning, "the traffic of orders is unknown"},
+		"dated next year":    {stamped(now.AddDate(1, 0, 0).UnixMilli()), 1 << 20, Warning, "is unknown"},
+		"no batch":           {make([]byte, 1000), 1 << 20, Warning, "is unknown"},
+		"no limit":           {stamped(-1), -1, OK, "outlasts"},
+		"no records":         {nil, 1 << 20, OK, "is unknown for orders"},
+	} {
+		own := cluster.Retention{Deletes: true, Ms: -1, Bytes: test.bytes}
+		found := withOneSegment(t, test.log, own, now).checkBackstop(t.Context())
+		require.Equal(t, test.result, found.Result, name)
+		require.Contains(t, found.Detail, test.detail, name)
+	}
+}
+
+func TestSegmentsThatRollTooRarely(t *testing.T) {
+	const week = 7 * 24 * time.Hour
+	now := time.UnixMilli(segmenttest.BaseTime)
+	hourOld := segmenttest.Batch{First: 5000, Time: now.Add(-time.Hour).UnixMilli()}.Bytes()
+	for name, test := range map[string]struct {
+		log        []byte
+		segmentAge time.Duration
+		fillsIn    int // hours
+		every      string
+	}{
+		"slow by time and size": {hourOld, week, 1000, "about every 7d"},
+		"slow by size":          {hourOld, week, 5, "about every 5h"},
+		"rolls by size":         {hourOld, week, 1, ""},
+		"rolls by time":         {hourOld, 2 * time.Hour, 1000, ""},
+		"no records":            {nil, week, 1000, ""},
+	} {
+		own := cluster.Retention{SegmentMs: test.segmentAge.Milliseconds(), SegmentBytes: int64(test.fillsIn * len(hourOld))}
+		found := withOneSegment(t, test.log, own, now).checkSegmentRoll(t.Context())
+		require.Equal(t, map[bool]Result{true: OK, false: Warning}[test.every == ""], found.Result, name)
+		require.Contains(t, found.Detail, test.every, name)
 	}
 }
