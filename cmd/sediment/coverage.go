@@ -117,7 +117,7 @@ func (c *coverageCommand) options(settings *config.Settings) (o coverage.Options
 	o.Rule = func(name string) coverage.Rule {
 		topic, local := settings.Topic(name), offload.Retention(whatIf.Topic(name).Local)
 		return coverage.Rule{
-			Upload: topic.Upload, MaxUploadInterval: topic.MaxUploadInterval,
+			Upload: topic.Upload, MaxUploadInterval: topic.MaxUploadInterval, Read: topic.Read,
 			Local: local, Offloads: local.IsSet() && offload.Retention(topic.Local).IsSet(),
 		}
 	}

@@ -87,10 +87,15 @@ func formatLocalRetention(local offload.Retention) string {
 	return strings.Join(limits, " or ")
 }
 
-// printOffloadNotes names the topics that offloading leaves out, and the groups that it leaves behind.
+// printOffloadNotes names the topics that offloading leaves out, the groups that it leaves behind,
+// and the topics in which the relay is no help to them.
 func printOffloadNotes(w io.Writer, r coverage.Report, all bool) {
 	leftOut, behind := map[string][]string{}, map[string][]string{}
+	var notServed []string
 	for _, p := range r.Partitions {
+		if p.NotServed {
+			notServed = append(notServed, p.Topic)
+		}
 		if p.NotOffloaded != "" {
 			leftOut[p.NotOffloaded] = append(leftOut[p.NotOffloaded], p.Topic)
 		}
@@ -114,6 +119,10 @@ func printOffloadNotes(w io.Writer, r coverage.Report, all bool) {
 	if hidden := len(behind) - len(groups); hidden > 0 {
 		fmt.Fprintf(w, "  and %d more; --all lists them\n", hidden)
 	}
+	if len(notServed) > 0 {
+		fmt.Fprintf(w, "The relay will not serve what offloading removes from %s. Set read: true in the rule, "+
+			"also in the settings of sediment serve.\n", someNames(notServed, all))
+	}
 	if r.GroupsDenied {
 		fmt.Fprintln(w, "ACLs may hide consumer groups that are below the new log start: this user lacks Describe on all groups.")
 	}
@@ -136,6 +145,7 @@ func someNames(names []string, all bool) string {
 type offloadJSON struct {
 	Offloaded        bool          `json:"offloaded"`
 	NotOffloaded     string        `json:"not_offloaded,omitzero"`
+	NotServed        bool          `json:"not_served,omitzero"`
 	NewLogStart      *int64        `json:"new_log_start,omitzero"`
 	Freed            *int64        `json:"freed_bytes,omitzero"`
 	FreedAllReplicas *int64        `json:"freed_bytes_all_replicas,omitzero"`
@@ -144,7 +154,7 @@ type offloadJSON struct {
 }
 
 func offloadFields(p coverage.Partition) offloadJSON {
-	fields := offloadJSON{Offloaded: p.Offloaded, NotOffloaded: p.NotOffloaded}
+	fields := offloadJSON{Offloaded: p.Offloaded, NotOffloaded: p.NotOffloaded, NotServed: p.NotServed}
 	if o := p.Offload; o != nil {
 		fields.NewLogStart, fields.Freed, fields.FreedAllReplicas = &o.LogStart, &o.Bytes, new(o.Bytes*int64(o.Replicas))
 		fields.Blocked, fields.GroupsBehind = o.Blocked, append([]string{}, o.Groups...)

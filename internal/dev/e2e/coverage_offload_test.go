@@ -105,4 +105,33 @@ func TestCoverageTellsATopLevelSettingFromTheFlag(t *testing.T) {
 
 	want[compacted.String()] = coverage.AtRisk
 	r.coverage("--config", settings, "--local-retention", "5m").is(false, want)
+
+	r.rules = []string{"local_retention: 10m"}
+	notServed := r.coverage()
+	require.Contains(t, notServed.stderr, "will not serve what offloading removes from "+compacted.topic+".")
+	require.Equal(t, 1, strings.Count(notServed.stdout, `"not_served":true`))
+	r.rules = append(r.rules, "read: true")
+	require.NotContains(t, r.coverage().stderr, "will not serve")
+}
+
+func TestCoverageOfOffloadingBelowTheFloor(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, testenv.Directory(t))
+	p := r.newPartition("orders", nil)
+	p.age = 3 * time.Hour
+	p.produce(250)
+	p.age = 0
+	recent := p.rolled()
+	p.produce(200)
+	r.archiveAndStop(p)
+	r.read("trim", "--topic", p.topic, "--partition", "0", "--before-offset", fmt.Sprint(recent+1), "--yes").ok(t)
+	r.rules = []string{"local_retention: 2h"}
+	before := r.coverage()
+	before.is(false, p.inState(coverage.Shortened))
+	require.Contains(t, before.stderr, "Offloading would delete their only copy")
+
+	// The floor stays above the log start, as it often does once a topic is offloaded.
+	r.startAgent("--retention-interval", "100ms")
+	waitFor(t, "the log start has moved", func() bool { return p.logStart() == recent })
+	r.coverage().is(true, p.inState(coverage.Covered))
 }

@@ -16,6 +16,24 @@ func (c *collector) readHeartbeats(ctx context.Context) (err error) {
 	return err
 }
 
+// outdatedAfter is how long after its last heartbeat an agent can seem to have uploaded. Uploads
+// go by the host's clock, which doctor lets be five minutes from the store's.
+const outdatedAfter = heartbeat.SilentAfter + 5*time.Minute
+
+// dropOutdatedHeartbeats forgets a stopped or silent heartbeat if the broker's agent has gone on
+// uploading since, as one does that was put back to a release that writes none.
+func (c *collector) dropOutdatedHeartbeats() {
+	for _, f := range c.partitions {
+		beat := c.agents.ByNode[f.leader].Beat
+		if beat == nil || c.agents.State(f.leader).Running() || !f.hasCurrentAgent() {
+			continue
+		}
+		if f.archived.followed.After(beat.Time.Add(outdatedAfter)) {
+			delete(c.agents.ByNode, f.leader)
+		}
+	}
+}
+
 // agentInfo is what shows whether a broker has an agent.
 type agentInfo struct {
 	// present means that the broker has a fresh heartbeat, or has had an agent since it took the lead of something.

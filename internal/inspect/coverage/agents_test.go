@@ -9,6 +9,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/heartbeat"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 func TestHeartbeatsDecideWhetherABrokerHasAnAgent(t *testing.T) {
@@ -54,5 +55,46 @@ func TestHeartbeatsDecideWhetherABrokerHasAnAgent(t *testing.T) {
 		require.Equal(t, test.state, r.Partitions[0].State, name)
 		require.Equal(t, test.safe, r.Safe(), name)
 		require.Equal(t, test.idle, r.Idle, name)
+	}
+}
+
+func TestOnlyAnAgentsUploadsOutdateAHeartbeat(t *testing.T) {
+	last := noon.Add(-time.Hour)
+	// An entry's newest record was written, and the entry uploaded, so many minutes after the last heartbeat.
+	type entry struct{ written, uploaded int }
+	for name, test := range map[string]struct {
+		entries []entry
+		elected bool
+		state   State
+	}{
+		"an earlier release":           {[]entry{{19, 20}, {49, 50}}, false, Covered},
+		"the last leader's agent":      {[]entry{{19, 20}, {49, 50}}, true, NoAgent},
+		"a dead agent's last uploads":  {[]entry{{2, 3}, {4, 5}}, false, NoAgent},
+		"a backfill":                   {[]entry{{-2, -1}, {49, 50}}, false, NoAgent},
+		"a slow backfill":              {[]entry{{-2, -1}, {9, 20}, {15, 50}}, false, NoAgent},
+		"a backfill of future records": {[]entry{{90, 20}, {95, 50}}, false, NoAgent},
+	} {
+		m := &manifest.Manifest{}
+		for _, e := range test.entries {
+			m.Entries = append(m.Entries, manifest.Entry{
+				Kind: manifest.Data, MaxTimestamp: last.Add(time.Duration(e.written) * time.Minute).UnixMilli(),
+				Uploaded: last.Add(time.Duration(e.uploaded) * time.Minute),
+			})
+		}
+		for _, stopped := range []bool{false, true} {
+			e := sound()
+			e.archived.followed = summarize(m, nil).followed
+			if test.elected {
+				e.elect(&cluster.EpochEndOffset{Epoch: 3, End: 9400})
+			}
+			beats := map[int32]heartbeat.Agent{1: {Beat: &heartbeat.Beat{Time: last, Stopped: stopped}}}
+			c := &collector{
+				metadata: cluster.Metadata{Brokers: []int32{1}}, partitions: []*partitionInfo{e.partitionInfo}, now: noon,
+				agents: heartbeat.Agents{Now: noon, ByNode: beats},
+			}
+			r := c.report()
+			require.Equal(t, test.state, r.Partitions[0].State, name)
+			require.Equal(t, test.state == Covered, r.Safe(), name)
+		}
 	}
 }

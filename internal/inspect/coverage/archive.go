@@ -44,7 +44,7 @@ func (c *collector) readArchive(ctx context.Context) error {
 		if topic == nil || ctx.Err() != nil {
 			continue
 		}
-		f.policy, f.held = topic.Policy, topic.Hold || record.Hold
+		f.policy, f.held, f.markedOffloaded = topic.Policy, topic.Hold || record.Hold, topic.Offloaded
 		readers.Go(func() error {
 			f.archived, f.unknown = load(ctx, topic, c.archive.Partition(layout.Partition(f.Partition)))
 			if f.unknown == nil {

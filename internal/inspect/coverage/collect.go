@@ -70,6 +70,7 @@ func (c *collector) report() Report {
 	if c.archive != nil {
 		r.Cluster = c.archive.Cluster()
 	}
+	c.dropOutdatedHeartbeats()
 	hasUploaded, leading := map[int32]bool{}, map[int32]bool{}
 	for _, f := range c.partitions {
 		hasUploaded[f.leader] = hasUploaded[f.leader] || f.hasCurrentAgent()

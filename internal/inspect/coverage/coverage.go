@@ -23,6 +23,8 @@ type Rule struct {
 	// the agents have one, and that Local is not only a what-if.
 	Local    offload.Retention
 	Offloads bool
+	// Read is whether the relay serves the topic's archive. It is nil unless the rule says.
+	Read *bool
 }
 
 // Options describe a check.

@@ -5,6 +5,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -30,12 +31,14 @@ func evaluate(f *partitionInfo, o Options, agent agentInfo, now time.Time) Parti
 	p.Offloaded, p.Local, p.Offload = f.isOffloaded(), f.rule.Local, f.offload
 	if why := f.whyNotOffloaded(); why != nil {
 		p.NotOffloaded = why.Error()
+	} else if f.rule.Local.IsSet() {
+		p.NotServed = !cluster.RelayServes(f.Topic, f.configs.Compacts, f.rule.Read)
 	}
 	// Each check relies on those before it having found nothing.
 	for _, check := range []func() finding{
 		e.checkRule, e.checkReachable, e.checkAgent, e.checkDivergence, e.checkComplete, e.checkConfigs,
-		e.checkTransaction, e.checkTime, e.checkTombstones, e.checkSize, e.checkPolicy, e.checkKnown,
-		e.checkLost, e.checkDeletions,
+		e.checkTransaction, e.checkTime, e.checkTombstones, e.checkSize, e.checkPolicy, e.checkOffloading,
+		e.checkKnown, e.checkLost, e.checkDeletions,
 	} {
 		if found := check(); found.state != "" {
 			p.State, p.Reason, p.Safe = found.state, found.reason, e.accepts(found.state)

@@ -19,6 +19,8 @@ type partitionInfo struct {
 	policy manifest.Policy
 	// held means that the topic or the whole archive is on hold.
 	held bool
+	// markedOffloaded means that, by the catalog, an agent has begun to offload the topic.
+	markedOffloaded bool
 	// archived is nil if there is no manifest.
 	archived *archiveSummary
 
@@ -47,6 +49,9 @@ type archiveSummary struct {
 	// newest is the largest timestamp, or -1, and uploaded when the latest entry was copied.
 	newest   int64
 	uploaded time.Time
+	// followed is the time of the latest upload that another followed, with records written between
+	// the two. An agent leaves such pairs. A backfill does not, since it copies what was there when it began.
+	followed time.Time
 	// The manifest's own entries are a sample of what was written lately.
 	sampleBytes, sampleOffsets int64
 	sampleSince                time.Time
@@ -68,6 +73,9 @@ func summarize(m *manifest.Manifest, gaps []manifest.Range) *archiveSummary {
 		}
 		if len(m.Pages) == 0 && a.firstUpload.IsZero() {
 			a.firstUpload = e.Uploaded
+		}
+		if written := time.UnixMilli(e.MaxTimestamp); written.After(a.uploaded) && !written.After(e.Uploaded) {
+			a.followed = a.uploaded
 		}
 		if e.Uploaded.After(a.uploaded) {
 			a.uploaded = e.Uploaded

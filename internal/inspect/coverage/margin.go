@@ -24,7 +24,7 @@ func (e evaluation) ownRetention() time.Duration {
 }
 
 // shortensRetention reports whether the retention in question is less than the topic's own.
-// Offloading deletes only what is archived, so it shortens nothing.
+// A topic that is offloaded keeps its own.
 func (e evaluation) shortensRetention() bool {
 	return e.Cut > 0 && !e.isOffloaded() && e.configs.Deletes && e.Cut < e.ownRetention()
 }

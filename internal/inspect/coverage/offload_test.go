@@ -166,3 +166,48 @@ func TestACutAppliesOnlyToTopicsThatAreNotOffloaded(t *testing.T) {
 		require.Equal(t, map[bool]time.Duration{true: 7*24*time.Hour - 10*time.Minute}[test.offloaded], *p.Margin, name)
 	}
 }
+
+func TestOffloadingIsJudgedByTheCatalog(t *testing.T) {
+	expired := func(e *evaluation) { e.archived.First, e.archived.floor = 6000, 6000 }
+	follows := func(e *evaluation) { e.policy.Retention = manifest.FollowTopic }
+	for name, test := range map[string]struct {
+		change func(*evaluation)
+		state  State
+		reason string
+	}{
+		"Kafka has the only copy":  {expired, Shortened, "Offloading would delete their only copy"},
+		"offloading has begun":     {func(e *evaluation) { expired(e); e.markedOffloaded = true }, Covered, ""},
+		"a floor at the log start": {func(e *evaluation) { e.archived.floor = 5000 }, Covered, ""},
+		"retention: topic":         {follows, Refused, "the catalog has the archive's retention as"},
+		"retention: topic, later":  {func(e *evaluation) { follows(e); e.markedOffloaded = true }, Refused, "would not offload"},
+		"only a what-if":           {func(e *evaluation) { expired(e); follows(e); e.rule.Offloads = false }, Covered, ""},
+	} {
+		e := sound()
+		e.Cut, e.rule.Local, e.rule.Offloads = 0, offload.Retention{Age: 6 * time.Hour}, true
+		test.change(e)
+		p := e.verdict()
+		require.Equal(t, test.state, p.State, name)
+		require.Equal(t, test.state == Covered, p.Safe, name)
+		require.Contains(t, p.Reason, test.reason, name)
+	}
+}
+
+func TestOffloadedTopicsThatTheRelayDoesNotServe(t *testing.T) {
+	for name, test := range map[string]struct {
+		change    func(*evaluation)
+		notServed bool
+	}{
+		"an ordinary topic": {func(*evaluation) {}, false},
+		"read: false":       {func(e *evaluation) { e.rule.Read = new(false) }, true},
+		"a changelog":       {func(e *evaluation) { e.Topic = "app-changelog" }, true},
+		"compacted":         {func(e *evaluation) { e.configs.Compacts = true }, true},
+		"read: true":        {func(e *evaluation) { e.configs.Compacts, e.rule.Read = true, new(true) }, false},
+		"left out":          {func(e *evaluation) { e.configs.Compacts, e.rule.Local.Compacted = true, false }, false},
+		"no limit":          {func(e *evaluation) { e.Topic, e.rule.Local = "app-changelog", offload.Retention{} }, false},
+	} {
+		e := sound()
+		e.rule.Local = offload.Retention{Age: time.Hour, Compacted: true}
+		test.change(e)
+		require.Equal(t, test.notServed, e.verdict().NotServed, name)
+	}
+}

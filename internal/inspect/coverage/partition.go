@@ -22,6 +22,7 @@ const (
 	Hanging    State = "hanging"
 	AtRisk     State = "at-risk"
 	Shortened  State = "shortened"
+	Refused    State = "refused"
 	Offline    State = "offline"
 	Unknown    State = "unknown"
 	Lost       State = "lost"
@@ -31,7 +32,9 @@ const (
 
 // States lists the states, worst first.
 func States() []State {
-	return []State{NoAgent, Diverged, Incomplete, Hanging, AtRisk, Shortened, Offline, Unknown, Lost, LeftOut, Covered}
+	return []State{
+		NoAgent, Diverged, Incomplete, Hanging, AtRisk, Shortened, Refused, Offline, Unknown, Lost, LeftOut, Covered,
+	}
 }
 
 // Partition is the verdict on one. What is nil is not known, or does not apply.
@@ -64,7 +67,9 @@ type Partition struct {
 	// NotOffloaded, unless it is "", is why an agent would not apply it.
 	Local        offload.Retention
 	NotOffloaded string
-	Offload      *Offload
+	// NotServed means that Local applies, and that the relay would not serve what it removes.
+	NotServed bool
+	Offload   *Offload
 }
 
 func worstFirst(a, b Partition) int {

@@ -48,6 +48,22 @@ func (e evaluation) checkPolicy() finding {
 	return finding{}
 }
 
+// checkOffloading finds where the agents would not offload, or would take records from both tiers.
+func (e evaluation) checkOffloading() finding {
+	if !e.isOffloaded() {
+		return finding{}
+	}
+	if err := e.rule.Local.CheckPolicy(e.policy); err != nil {
+		return finding{Refused, fmt.Sprintf("The agents would not offload it: %v.", err)}
+	}
+	// Once offloading has begun, the floor passes the log start whenever a segment outlasts the archive's retention.
+	if e.archived.floor > e.position.LogStart && !e.markedOffloaded {
+		return finding{Shortened, "Kafka has older records than the archive's retention, or a trim, has left. " +
+			"Offloading would delete their only copy: turn it on only if they are not wanted."}
+	}
+	return finding{}
+}
+
 // checkKnown refuses a partition that looks covered only because something is unknown.
 func (e evaluation) checkKnown() finding {
 	_, dated := e.age()
