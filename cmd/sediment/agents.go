@@ -13,6 +13,8 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/heartbeat"
+	"github.com/sediment-kafka/sediment/internal/storeurl"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 func newAgents() *cobra.Command {
@@ -48,7 +50,7 @@ for an agent that went with its broker. It only reads.`,
 			printAgentsTable(notes, report)
 		}
 		printRulesDigests(notes, report)
-		return errors.Join(err, report.verdict())
+		return errors.Join(err, report.verdict(), report.brokersErr)
 	}
 	return cmd
 }
@@ -57,29 +59,51 @@ for an agent that went with its broker. It only reads.`,
 type agentsReport struct {
 	cluster string
 	agents  heartbeat.Agents
-	// live is nil if the brokers were not asked.
-	live []int32
+	// live is nil if the brokers were not asked, or if asking them ended in brokersErr.
+	live       []int32
+	brokersErr error
 }
 
-func loadAgents(ctx context.Context, settings *config.Settings) (r agentsReport, _ error) {
+func loadAgents(ctx context.Context, settings *config.Settings) (r agentsReport, err error) {
+	var brokers *cluster.Client
+	if len(settings.Brokers) > 0 {
+		brokers, err = cluster.New(settings.Brokers, settings.Client.Options()...)
+		if err != nil {
+			return r, err
+		}
+		defer brokers.Close()
+	}
 	archive, err := openArchive(ctx, settings)
+	if errors.Is(err, manifest.ErrWhichArchive) && brokers != nil {
+		archive, err = findBrokersArchive(ctx, settings, brokers)
+	}
 	if err != nil {
 		return r, err
 	}
 	r.cluster = archive.Cluster()
-	if len(settings.Brokers) > 0 {
-		client, err := cluster.New(settings.Brokers, settings.Client.Options()...)
-		if err != nil {
-			return r, err
-		}
-		defer client.Close()
-		r.live, err = client.LiveBrokers(ctx, archive.ClusterID())
-		if err != nil {
-			return r, err
-		}
+	if brokers != nil {
+		r.live, r.brokersErr = brokers.LiveBrokers(ctx, archive.ClusterID())
 	}
 	r.agents, err = heartbeat.Load(ctx, archive)
 	return r, err
+}
+
+// findBrokersArchive chooses among a store's archives by the brokers' cluster id.
+func findBrokersArchive(ctx context.Context, s *config.Settings, brokers *cluster.Client) (*manifest.Archive, error) {
+	id, _, err := brokers.Brokers(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("the store has several archives, so pass --cluster: %w", err)
+	}
+	source, err := openStore(ctx, s, storeurl.Options{})
+	if err != nil {
+		return nil, err
+	}
+	archive, err := manifest.Claim{ClusterID: id}.Find(ctx, source)
+	if archive == nil {
+		return nil, err
+	}
+	// Find also objects to a rewound mark, under which the agents still write heartbeats.
+	return archive, nil
 }
 
 // nodes returns the brokers that are live or have a heartbeat, in order.
@@ -122,7 +146,7 @@ func (r agentsReport) verdict() error {
 	if len(parts) == 0 {
 		return nil
 	}
-	if r.live == nil && len(failed[heartbeat.Silent])+len(failed[heartbeat.Stopped]) > 0 {
+	if r.live == nil && r.brokersErr == nil && len(failed[heartbeat.Silent])+len(failed[heartbeat.Stopped]) > 0 {
 		parts = append(parts, "if a broker has been removed, pass --brokers")
 	}
 	return errors.New("the agent is " + strings.Join(parts, "; "))

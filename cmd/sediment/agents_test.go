@@ -2,6 +2,7 @@ package main
 
 import (
 	"encoding/json"
+	"net"
 	"os"
 	"path/filepath"
 	"testing"
@@ -69,4 +70,15 @@ func TestAgentsPassesOverOnlyThoseThatWentWithTheirBroker(t *testing.T) {
 	r.live = []int32{1, 2, 4}
 	r.agents.ByNode[5] = heartbeat.Agent{Beat: &heartbeat.Beat{Time: now}}
 	require.EqualError(t, r.verdict(), "the agent is missing on broker 4; silent on broker 2; failing on broker 5")
+}
+
+func TestAgentsPrintsTheHeartbeatsWhenTheBrokersAreUnreachable(t *testing.T) {
+	listener, err := net.Listen("tcp", "127.0.0.1:0")
+	require.NoError(t, err)
+	require.NoError(t, listener.Close())
+	dir, brokers := archiveWithAGap(t), listener.Addr().String()
+	writeHeartbeat(t, dir, heartbeat.Beat{Node: 1, Ready: true}, 0)
+	ended := sediment(t, "agents", "--store", dir, "--brokers", brokers)
+	ended.failed(t, exitFailed, brokers)
+	require.Regexp(t, `(?m)^1 +ok `, ended.stdout)
 }
