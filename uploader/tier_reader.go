@@ -3,6 +3,7 @@ package uploader
 import (
 	"context"
 	"maps"
+	"slices"
 	"sync"
 	"time"
 
@@ -13,12 +14,13 @@ import (
 )
 
 const (
-	// longestTierPass is how long a reader works on after one request.
-	longestTierPass = time.Minute
-	// A reader rests tierRestFactor times as long as it has worked, up to longestTierRest,
-	// so that a script that asks without pause cannot keep the broker's disk busy.
-	tierRestFactor  = 3
-	longestTierRest = 10 * time.Second
+	// longestTierPass is how long a reader goes on starting reads after one request.
+	// Those that it has started get tierReadGrace more, or a slow store would never answer.
+	longestTierPass = 3 * time.Second
+	tierReadGrace   = 10 * time.Second
+	// A reader rests tierRestFactor times as long as it has worked, so that
+	// a script that asks without pause cannot keep the broker's disk busy.
+	tierRestFactor = 3
 	// tierRetry is how long a query that has failed is not tried again.
 	tierRetry = 10 * time.Second
 	// tierStandIn is how long an answer stands in for that to a later query. A
@@ -69,7 +71,8 @@ func newTierReader(parallel int) *tierReader {
 	}
 }
 
-// request asks for answers, and forgets those about other partitions. The channel closes once they are there.
+// request asks for answers, and forgets those about other partitions. The channel closes
+// once they are there, or once a pass has ended without reaching them all.
 func (r *tierReader) request(queries tierQueries) <-chan struct{} {
 	r.mu.Lock()
 	defer r.mu.Unlock()
@@ -121,25 +124,30 @@ func (r *tierReader) run(ctx context.Context) {
 		}
 		began := time.Now()
 		r.pass(ctx)
-		sleep(ctx, min(tierRestFactor*time.Since(began), longestTierRest))
+		sleep(ctx, tierRestFactor*time.Since(began))
 	}
 }
 
+// pass begins with the partitions that have no answer or the oldest, so that each has its turn.
 func (r *tierReader) pass(ctx context.Context) {
 	r.mu.Lock()
 	queries, done := r.unsettled(r.wanted), r.done
+	order := slices.SortedFunc(maps.Keys(queries), func(a, b layout.Partition) int {
+		return r.answers[a].at.Compare(r.answers[b].at)
+	})
 	r.wanted, r.done = nil, make(chan struct{})
 	r.mu.Unlock()
 	defer close(done)
 
-	ctx, cancel := context.WithTimeout(ctx, longestTierPass)
+	began := time.Now()
+	ctx, cancel := context.WithTimeout(ctx, longestTierPass+tierReadGrace)
 	defer cancel()
 	var reads errgroup.Group
 	reads.SetLimit(r.parallel)
-	for id, q := range queries {
+	for _, id := range order {
 		reads.Go(func() error {
-			if ctx.Err() == nil {
-				r.answer(ctx, id, q)
+			if ctx.Err() == nil && time.Since(began) < longestTierPass {
+				r.answer(ctx, id, queries[id])
 			}
 			return nil
 		})

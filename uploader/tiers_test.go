@@ -13,6 +13,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/internal/status"
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -147,7 +148,7 @@ func TestTheStatusDoesNotWaitForAStoreThatHangs(t *testing.T) {
 		require.Equal(t, []*status.Tier{partly, tierOf(0, 810)}, []*status.Tier{row.ArchiveTier, row.BrokerTier})
 
 		f.store.Before(nil)
-		time.Sleep(longestTierPass)
+		time.Sleep((1 + tierRestFactor) * (longestTierPass + tierReadGrace))
 		agent.awaitTiers(tierOf(0, 800), tierOf(0, 810))
 	})
 }
@@ -196,6 +197,36 @@ func TestAskingWithoutPauseDoesNotKeepADiskBusy(t *testing.T) {
 			<-reader.request(tierQueries{f.id: fakeQuery{version: version, takes: time.Second, reads: reads}})
 		}
 		require.Equal(t, 41*time.Second, time.Since(began))
+	})
+}
+
+func TestShortPassesReadBusyPartitionsInTurn(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		reader, began := f.startTierReader(), time.Now()
+		var reads [30]atomic.Int64
+		for version := range int64(20) {
+			queries := tierQueries{}
+			for i := range reads {
+				queries[layout.Partition{Index: int32(i)}] = fakeQuery{version: version, takes: time.Second, reads: &reads[i]}
+			}
+			<-reader.request(queries)
+		}
+		for i := range reads {
+			require.EqualValues(t, 2, reads[i].Load(), "partition %d", i)
+		}
+		require.Equal(t, (20*3+19*9)*time.Second, time.Since(began))
+	})
+}
+
+func TestASlowReadIsAnsweredAndEarnsItsWholeRest(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		reader, reads, began := f.startTierReader(), new(atomic.Int64), time.Now()
+		for version := range int64(2) {
+			queries := tierQueries{f.id: fakeQuery{version: version, takes: 5 * time.Second, reads: reads}}
+			<-reader.request(queries)
+			require.Len(t, reader.answersTo(queries), 1)
+		}
+		require.Equal(t, (5+15+5)*time.Second, time.Since(began))
 	})
 }
 
