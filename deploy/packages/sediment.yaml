@@ -5,10 +5,7 @@
 #store: s3://archive/kafka
 #retention: 90d
 
-# What stays on the brokers once it is archived. It needs Delete on the topics: see retention.md.
-#local_retention: 6h
-
-# Have the brokers delete older segments, once those are archived. The agent needs Delete on the topics.
+# Have the brokers delete older segments, once those are archived. It needs Delete on the topics: see retention.md.
 #local_retention: 6h
 
 # The broker's own file, which gives the log directories and the address. Or set log_dir and brokers.
