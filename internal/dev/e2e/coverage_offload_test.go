@@ -124,14 +124,17 @@ func TestCoverageOfOffloadingBelowTheFloor(t *testing.T) {
 	recent := p.rolled()
 	p.produce(200)
 	r.archiveAndStop(p)
-	r.read("trim", "--topic", p.topic, "--partition", "0", "--before-offset", fmt.Sprint(recent+1), "--yes").ok(t)
+	trim := func(offset int64) {
+		r.read("trim", "--topic", p.topic, "--partition", "0", "--before-offset", fmt.Sprint(offset), "--yes").ok(t)
+	}
+	trim(1)
 	r.rules = []string{"local_retention: 2h"}
 	before := r.coverage()
 	before.is(false, p.inState(coverage.Shortened))
 	require.Contains(t, before.stderr, "Offloading would delete their only copy")
 
-	// The floor stays above the log start, as it often does once a topic is offloaded.
 	r.startAgent("--retention-interval", "100ms")
 	waitFor(t, "the log start has moved", func() bool { return p.logStart() == recent })
+	trim(recent + 1) // a floor above the log start is no news once a topic is offloaded
 	r.coverage().is(true, p.inState(coverage.Covered))
 }

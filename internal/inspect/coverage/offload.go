@@ -166,6 +166,10 @@ func (e evaluation) newWalk(m *manifest.Manifest) *walk {
 	if e.held && logStart < m.RemovedBelow() {
 		stopAt(logStart, offload.Held)
 	}
+	// Under a retention by age, removed records may be past it, and nothing here tells. They are taken to be.
+	if e.policy.Retention != manifest.ByAge && logStart < min(m.RemovedBelow(), firstStored(m)) {
+		stopAt(logStart, offload.BelowFloor)
+	}
 	if e.checkDivergence().state == Diverged {
 		stopAt(logStart, offload.OtherLineage)
 	}
@@ -175,6 +179,17 @@ func (e evaluation) newWalk(m *manifest.Manifest) *walk {
 	}
 	stopAt(m.StableOffset(), offload.OpenTransaction)
 	return w
+}
+
+// firstStored returns where the oldest entry begins, which can be below the floor.
+func firstStored(m *manifest.Manifest) int64 {
+	switch {
+	case len(m.Pages) > 0:
+		return m.Pages[0].First
+	case len(m.Entries) > 0:
+		return m.Entries[0].First
+	}
+	return m.End
 }
 
 // isDue is false for the log's last records, which are in the active segment.

@@ -105,7 +105,14 @@ func TestWhatOffloadingWouldFree(t *testing.T) {
 		"an archive that starts late": {func(e *evaluation, m *manifest.Manifest) {
 			m.Entries, e.archived.First = m.Entries[2:], 2000
 		}, 0, 0, offload.Gap},
-		"trimmed":          {trimmed, 6000, 600_000, ""},
+		"expired": {func(e *evaluation, m *manifest.Manifest) {
+			trimmed(e, m)
+			e.policy = manifest.Policy{Retention: manifest.ByAge, MaxAge: 8 * 3_600_000}
+		}, 6000, 600_000, ""},
+		"trimmed inside the first entry": {func(e *evaluation, m *manifest.Manifest) {
+			m.Floor, e.archived.First, e.archived.floor = 500, 500, 500
+		}, 6000, 600_000, ""},
+		"trimmed":          {trimmed, 0, 0, offload.BelowFloor},
 		"held":             {func(e *evaluation, _ *manifest.Manifest) { e.held = true }, 6000, 600_000, ""},
 		"trimmed and held": {func(e *evaluation, m *manifest.Manifest) { trimmed(e, m); e.held = true }, 0, 0, offload.Held},
 		"retention: topic": {func(e *evaluation, _ *manifest.Manifest) {

@@ -59,7 +59,8 @@ func (e evaluation) checkOffloading() finding {
 	// Once offloading has begun, the floor passes the log start whenever a segment outlasts the archive's retention.
 	if e.archived.floor > e.position.LogStart && !e.markedOffloaded {
 		return finding{Shortened, "Kafka has older records than the archive's retention, or a trim, has left. " +
-			"Offloading would delete their only copy: turn it on only if they are not wanted."}
+			"Offloading would delete their only copy if they are past that retention, and otherwise be blocked by them. " +
+			"Turn it on only if they are not wanted."}
 	}
 	return finding{}
 }
