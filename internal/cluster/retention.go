@@ -18,6 +18,8 @@ const topicsPerRequest = 1000
 type Retention struct {
 	// Deletes is false for a topic that is only compacted, which no retention touches.
 	Deletes, Compacts bool
+	// Tiered means that Kafka's own tiered storage keeps the older segments.
+	Tiered bool
 	// Ms and Bytes are negative where there is no limit.
 	Ms, Bytes int64
 	// TombstoneMs is delete.retention.ms, which matters only if the topic is compacted.
@@ -69,12 +71,13 @@ func parseRetention(resource kmsg.DescribeConfigsResponseResource) Retention {
 	}
 	policy, stated := values["cleanup.policy"]
 	k := Retention{Deletes: strings.Contains(policy, "delete"), Compacts: strings.Contains(policy, "compact")}
+	k.Tiered = values["remote.storage.enable"] == "true"
 	if !stated {
 		k.Err = errors.New("the broker states no cleanup.policy")
 	}
 	parseLimit := func(name string) int64 {
 		// Under Kafka's own tiering the disk keeps less, unless the local limit is -2.
-		if local := values["local."+name]; values["remote.storage.enable"] == "true" && local != "-2" {
+		if local := values["local."+name]; k.Tiered && local != "-2" {
 			name = "local." + name
 		}
 		n, err := strconv.ParseInt(values[name], 10, 64)

@@ -109,6 +109,7 @@ func TestTheLogStartStopsAtWhatIsNotSafe(t *testing.T) {
 		}, 0, ""},
 		"the topic is also compacted":                    {func(f *fixture) { f.configs.Compacts = true }, 0, ""},
 		"the topic is also compacted, and its rule asks": {func(f *fixture) { f.configs.Compacts, f.retention.Compacted = true, true }, 300, ""},
+		"Kafka tiers the topic itself":                   {func(f *fixture) { f.configs.Tiered = true }, 0, ""},
 		"the topic is Kafka's own": {func(f *fixture) {
 			replica := *f.seen[0].Replica
 			replica.ID.Topic = "__remote_log_metadata"

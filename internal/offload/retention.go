@@ -23,6 +23,7 @@ type Retention struct {
 // Why a topic is left on the brokers although it has a [Retention].
 var (
 	ErrCompactOnly = errors.New("its cleanup.policy is compact, and Kafka deletes no records from such a topic")
+	ErrTiered      = errors.New("it uses Kafka's own tiered storage, from which offloading would delete too")
 	ErrCompacted   = errors.New("it is compacted, so the relay leaves its reads to the brokers; " +
 		"to offload it, set read: true in its rule")
 )
@@ -30,11 +31,13 @@ var (
 // IsSet reports whether there is a limit.
 func (r Retention) IsSet() bool { return r.Age > 0 || r.Bytes > 0 }
 
-// CheckTopic returns [ErrCompactOnly] or [ErrCompacted] if the limits do not apply to a topic with these configs.
+// CheckTopic returns why the limits do not apply to a topic with these configs, or nil.
 func (r Retention) CheckTopic(configs cluster.Retention) error {
 	switch {
 	case !configs.Deletes:
 		return ErrCompactOnly
+	case configs.Tiered:
+		return ErrTiered
 	case configs.Compacts && !r.Compacted:
 		return ErrCompacted
 	}

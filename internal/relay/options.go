@@ -67,10 +67,9 @@ type Options struct {
 
 // excludes reports whether a topic is left to the broker.
 func (o Options) excludes(topic string, compacted bool) bool {
+	var read *bool
 	if o.Read != nil {
-		if read := o.Read(topic); read != nil {
-			return !*read
-		}
+		read = o.Read(topic)
 	}
-	return compacted || cluster.IsStreamsTopic(topic)
+	return !cluster.RelayServes(topic, compacted, read)
 }
