@@ -3,41 +3,15 @@ package archivebroker
 import (
 	"cmp"
 	"context"
-	"errors"
 	"slices"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
-
-	"github.com/sediment-kafka/sediment/internal/archive"
 )
 
 type topicPartition struct {
 	topic string
 	index int32
 }
-
-// readKey is what a fetch asks of one partition.
-type readKey struct {
-	topicPartition
-	offset    int64
-	committed bool
-}
-
-type readResult struct {
-	archive.Fetched
-	// hasBounds says that Bounds is set.
-	hasBounds bool
-	err       error
-}
-
-func (o readResult) Err() error { return o.err }
-
-func (o readResult) Clone() readResult {
-	o.Batches = slices.Clone(o.Batches)
-	return o
-}
-
-func (o readResult) isFinal() bool { return len(o.Batches) > 0 || o.err != nil }
 
 // fetchPartition is a partition's place in a response.
 type fetchPartition struct {
@@ -62,7 +36,7 @@ func (c *conn) newPendingFetch(req *kmsg.FetchRequest) *pendingFetch {
 	wanted := map[topicPartition]readKey{}
 	for _, topic := range req.Topics {
 		for _, p := range topic.Partitions {
-			w := readKey{topicPartition{topic.Topic, p.Partition}, p.FetchOffset, req.IsolationLevel == readCommitted}
+			w := newReadKey(req, topic.Topic, p)
 			s := &fetchPartition{readKey: w, maxBytes: int(p.PartitionMaxBytes)}
 			f.partitions = append(f.partitions, s)
 			if _, again := wanted[w.topicPartition]; !again { // or one request could start any number of reads
@@ -137,19 +111,4 @@ func (f *pendingFetch) ready() bool {
 		return true
 	}
 	return f.minBytes <= 0 && !slices.ContainsFunc(f.queue, func(s *fetchPartition) bool { return !s.hasBounds })
-}
-
-func (b *Broker) read(ctx context.Context, w readKey, maxBytes int) readResult {
-	partition, err := b.locate(ctx, w.topic, w.index)
-	if err != nil {
-		return readResult{err: err}
-	}
-	fetched, err := b.reader.Fetch(ctx, partition, w.offset, maxBytes, w.committed)
-	if err != nil {
-		return readResult{
-			Fetched:   archive.Fetched{Bounds: fetched.Bounds},
-			hasBounds: errors.Is(err, archive.ErrOutOfRange), err: err,
-		}
-	}
-	return readResult{Fetched: fetched, hasBounds: true}
 }
