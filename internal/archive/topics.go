@@ -25,12 +25,17 @@ const (
 	catalogReaders   = 64
 	nearNames        = 5
 	longestName      = 249
+	// configSize is about the memory of one of a topic's configs.
+	configSize = 100
 )
 
 // Topic is the incarnation that a name means.
 type Topic struct {
 	Name, ID   string
 	Partitions int32
+	// Configs has the topic's own overrides, and CleanupPolicy the one in effect. Do not change the map.
+	Configs       map[string]string
+	CleanupPolicy string
 	// Err is why the topic's record cannot be read: damage or a newer format.
 	// Only Name is then set.
 	Err error
@@ -147,7 +152,10 @@ func (r *Reader) topic(ctx context.Context, name string, ids []string) (Topic, e
 			}
 		}
 		newest, _ := manifest.ChooseIncarnation(incarnations)
-		return Topic{Name: newest.Name, ID: newest.ID, Partitions: newest.Partitions}, 0, nil
+		return Topic{
+			Name: newest.Name, ID: newest.ID, Partitions: newest.Partitions,
+			Configs: newest.Configs, CleanupPolicy: newest.CleanupPolicy,
+		}, int64(len(newest.Configs)) * configSize, nil
 	})
 	return topic, err
 }

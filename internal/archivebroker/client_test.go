@@ -94,7 +94,7 @@ func (c *client) fetch(req *kmsg.FetchRequest) []kmsg.FetchResponseTopicPartitio
 }
 
 func listOf(timestamp int64, isolation int8) *kmsg.ListOffsetsRequest {
-	return &kmsg.ListOffsetsRequest{Version: 7, IsolationLevel: isolation, Topics: []kmsg.ListOffsetsRequestTopic{
+	return &kmsg.ListOffsetsRequest{Version: 11, IsolationLevel: isolation, Topics: []kmsg.ListOffsetsRequestTopic{
 		{Topic: "orders", Partitions: []kmsg.ListOffsetsRequestTopicPartition{{Timestamp: timestamp}}},
 	}}
 }

@@ -10,10 +10,15 @@ import (
 	"github.com/sediment-kafka/sediment/internal/archive"
 )
 
-// The timestamps that stand for something else, beside -1 for the end.
+// The timestamps that stand for something else. The last three ask about Kafka's
+// own tiered storage, and get the answers of a broker that does not use it.
 const (
-	earliest     = -2
-	maxTimestamp = -3
+	latest                = -1
+	earliest              = -2
+	maxTimestamp          = -3
+	earliestLocal         = -4
+	latestTiered          = -5
+	earliestPendingUpload = -6
 )
 
 const (
@@ -44,7 +49,7 @@ func (b *Broker) listOffset(
 	ctx context.Context, topic string, p kmsg.ListOffsetsRequestTopicPartition, committed bool,
 ) kmsg.ListOffsetsResponseTopicPartition {
 	answer := kmsg.ListOffsetsResponseTopicPartition{Partition: p.Partition, Offset: -1, Timestamp: -1, LeaderEpoch: noEpoch}
-	if p.Timestamp < maxTimestamp { // these belong to Kafka's own tiered storage
+	if p.Timestamp < earliestPendingUpload {
 		answer.ErrorCode = kerr.UnsupportedVersion.Code
 		return answer
 	}
@@ -63,14 +68,16 @@ func (b *Broker) lookUp(
 	switch {
 	case err != nil:
 		return archive.Found{}, err
+	case p.Timestamp == latestTiered, p.Timestamp == earliestPendingUpload:
+		return archive.Found{Offset: -1, Timestamp: -1}, nil
 	case p.Timestamp == maxTimestamp:
 		return b.reader.MaxTimestamp(ctx, partition, committed)
 	case p.Timestamp >= 0:
 		return b.reader.OffsetAt(ctx, partition, p.Timestamp, committed)
 	}
 	bounds, err := b.reader.Bounds(ctx, partition)
-	if p.Timestamp == earliest {
-		return archive.Found{Offset: bounds.Start, Timestamp: -1}, err
+	if p.Timestamp == latest {
+		return archive.Found{Offset: bounds.Limit(committed), Timestamp: -1}, err
 	}
-	return archive.Found{Offset: bounds.Limit(committed), Timestamp: -1}, err
+	return archive.Found{Offset: bounds.Start, Timestamp: -1}, err
 }

@@ -86,6 +86,7 @@ func TestStoreFailureNeverLooksLikeAnAnswer(t *testing.T) {
 		c := r.connect()
 		require.Equal(t, kerr.KafkaStorageError.Code, c.metadata("orders").Topics[0].ErrorCode)
 		require.Equal(t, kerr.KafkaStorageError.Code, c.listOffset(earliest, 0).ErrorCode)
+		require.Equal(t, kerr.KafkaStorageError.Code, c.describeConfigs(resourceOf(kmsg.ConfigResourceTypeTopic, "orders"))[0].ErrorCode)
 		require.Equal(t, kerr.CoordinatorLoadInProgress.Code, c.commit(5, ""))
 		require.Equal(t, kerr.CoordinatorLoadInProgress.Code, c.ask(offsetsOf(7)).(*kmsg.OffsetFetchResponse).ErrorCode)
 		c.send(&kmsg.MetadataRequest{Version: 12})
@@ -98,10 +99,13 @@ func TestListOffsets(t *testing.T) {
 		r.add(0, 10, segmenttest.Records(10, 20), segmenttest.Txn(7, 20, 25))
 		c := r.connect()
 		const at12, at22 = segmenttest.BaseTime + 12_000, segmenttest.BaseTime + 22_000
-		for timestamp, want := range map[int64][2]int64{earliest: {10, 10}, -1: {25, 20}, maxTimestamp: {24, -1}, at12 - 1: {12, 12}, at22: {22, -1}} {
+		for timestamp, want := range map[int64][2]int64{
+			earliest: {10, 10}, latest: {25, 20}, maxTimestamp: {24, -1}, at12 - 1: {12, 12}, at22: {22, -1},
+			earliestLocal: {10, 10}, latestTiered: {-1, -1}, earliestPendingUpload: {-1, -1},
+		} {
 			require.Equal(t, want, [2]int64{c.listOffset(timestamp, 0).Offset, c.listOffset(timestamp, readCommitted).Offset}, timestamp)
 		}
 		require.Equal(t, at12, c.listOffset(at12-1, 0).Timestamp)
-		require.Equal(t, kerr.UnsupportedVersion.Code, c.listOffset(-4, 0).ErrorCode)
+		require.Equal(t, kerr.UnsupportedVersion.Code, c.listOffset(-7, 0).ErrorCode)
 	})
 }

@@ -22,14 +22,14 @@ type api struct {
 }
 
 // apis is all that the broker speaks. The versions stop short of those that
-// name topics by id, and of the consumer protocol of KIP-848.
+// name topics by id. The last three requests are only refused.
 func apis() map[kmsg.Key]api {
 	return map[kmsg.Key]api{
 		kmsg.ApiVersions:      {0, 4, typed((*conn).apiVersions)},
 		kmsg.SASLHandshake:    {0, 1, typed((*conn).saslHandshake)},
 		kmsg.SASLAuthenticate: {0, 2, typed((*conn).saslAuthenticate)},
 		kmsg.Metadata:         {0, 12, typed((*conn).metadata)},
-		kmsg.ListOffsets:      {1, 7, typed((*conn).listOffsets)},
+		kmsg.ListOffsets:      {1, 11, typed((*conn).listOffsets)},
 		kmsg.Fetch:            {4, 12, typed((*conn).fetch)},
 		kmsg.Produce:          {3, 9, typed((*conn).produce)}, // librdkafka picks its message format by these
 		kmsg.InitProducerID:   {0, 4, typed((*conn).initProducerID)},
@@ -43,6 +43,11 @@ func apis() map[kmsg.Key]api {
 		kmsg.DescribeGroups:   {0, 5, typed((*conn).describeGroups)},
 		kmsg.ListGroups:       {0, 5, typed((*conn).listGroups)},
 		kmsg.DeleteGroups:     {0, 2, typed((*conn).deleteGroups)},
+		kmsg.DescribeConfigs:  {0, 4, typed((*conn).describeConfigs)},
+
+		kmsg.DescribeACLs:           {0, 3, typed((*conn).describeACLs)},
+		kmsg.ConsumerGroupHeartbeat: {0, 1, typed((*conn).consumerGroupHeartbeat)},
+		kmsg.ShareGroupHeartbeat:    {1, 1, typed((*conn).shareGroupHeartbeat)},
 	}
 }
 

@@ -141,7 +141,8 @@ func logReadErrors(log zerolog.Logger) func(error) {
 	mistakes, waits, permanent, temporary := sampled(log), sampled(log), sampled(log), sampled(log)
 	return func(err error) {
 		switch {
-		case errors.Is(err, archive.ErrUnknownTopic), errors.Is(err, archivebroker.ErrLimit):
+		case errors.Is(err, archive.ErrUnknownTopic), errors.Is(err, archivebroker.ErrLimit),
+			errors.Is(err, archivebroker.ErrUnsupported):
 			mistakes.Warn().Err(err).Msg("refused a request")
 		case errors.Is(err, relay.ErrWaiting):
 			waits.Warn().Err(err).Msg("a client is waiting; check the agent")
