@@ -146,6 +146,8 @@ func needRestart(old, next *config.Settings) (keys []string) {
 		{config.KeyMode, old.Mode == next.Mode},
 		{config.KeyGapWait, old.GapWait == next.GapWait},
 		{config.KeyFirstNodeID, old.FirstNodeID == next.FirstNodeID},
+		{config.KeyImpersonationCACert, old.ImpersonationCACert == next.ImpersonationCACert},
+		{config.KeyImpersonationCAKey, old.ImpersonationCAKey == next.ImpersonationCAKey},
 		{config.KeyHTTP, old.HTTP == next.HTTP},
 		{config.KeyLogLevel, old.LogLevel == next.LogLevel},
 		{config.KeyLogFormat, old.LogFormat == next.LogFormat},

@@ -35,6 +35,7 @@ across Kafka and the archive. Each broker gets a port after that of --listen.`,
 		config.KeyTLSCert, config.KeyTLSKey, config.KeyTLSClientCA, config.KeySASLUsers, config.KeyInsecure,
 		config.KeyOnGap, config.KeyReadRate, config.KeyReadCache,
 		config.KeyBrokers, config.KeyClientConfig, config.KeyMode, config.KeyGapWait, config.KeyFirstNodeID,
+		config.KeyImpersonationCACert, config.KeyImpersonationCAKey,
 	).Default(config.KeyHTTP, "127.0.0.1:9309") // an agent on the same machine has 9308
 	var o serve.Options
 	cmd.Flags().Var((*nonEmpty)(&o.TopicID), "topic-id", "serve the incarnation of a topic with this `ID`, and not its newest")
@@ -97,7 +98,7 @@ func runServer(ctx context.Context, settings *config.Settings, reloads *reloader
 		health := func() uploader.Health { return reloads.amend(uploader.Health{Ready: true, Problems: problems()}) }
 		return serveHTTP(settings.HTTP, health, registry, o.Log)
 	})
-	if errors.Is(err, manifest.ErrOtherCluster) {
+	if errors.Is(err, manifest.ErrOtherCluster) || errors.Is(err, serve.ErrCertificateRefused) {
 		return usageError{err}
 	}
 	return err

@@ -55,6 +55,9 @@ const (
 	KeyMode         Key = "mode"
 	KeyGapWait      Key = "gap_wait"
 	KeyFirstNodeID  Key = "first_node_id"
+
+	KeyImpersonationCACert Key = "impersonation_ca_cert"
+	KeyImpersonationCAKey  Key = "impersonation_ca_key"
 )
 
 // Keys that are not settings of their own.

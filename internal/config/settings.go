@@ -57,6 +57,8 @@ type Settings struct {
 	Mode        Mode
 	GapWait     time.Duration
 	FirstNodeID int32
+	// These two are paths of files, or empty.
+	ImpersonationCACert, ImpersonationCAKey string
 
 	Listen    string
 	Advertise string // empty, HOST or HOST:PORT

@@ -37,6 +37,14 @@ func declareTiering(s *Settings) []setting {
 			key: KeyFirstNodeID, arg: "N", defaultText: "0", set: setter(&s.FirstNodeID, parseNodeID),
 			usage: "the node id of the broker that gets the port after --listen's",
 		},
+		{
+			key: KeyImpersonationCACert, arg: "FILE", set: setter(&s.ImpersonationCACert, parsePath),
+			usage: "a PEM authority that the brokers trust, with which the relay shows them each client's subject",
+		},
+		{
+			key: KeyImpersonationCAKey, arg: "FILE", set: setter(&s.ImpersonationCAKey, parsePath),
+			usage: "the PEM private key of --impersonation-ca-cert, which can impersonate any user of the brokers",
+		},
 	}
 }
 

@@ -30,7 +30,9 @@ type Options struct {
 	// ClientTLS faces the clients, and BrokerTLS the brokers. Each is nil for none.
 	// Every client would share the identity of a certificate in BrokerTLS, so none is sent.
 	ClientTLS, BrokerTLS *tls.Config
-	MaxConnections       int
+	// Issuer, if set, shows the brokers each client's subject. ClientTLS must then verify client certificates.
+	Issuer         *Issuer
+	MaxConnections int
 	// OnError is told why a connection was closed or a port could not be opened.
 	OnError func(error)
 }
@@ -54,10 +56,6 @@ func Listen(options Options) (*Gateway, error) {
 	bootstrap, err := net.ListenTCP("tcp", options.Listen)
 	if err != nil {
 		return nil, err
-	}
-	if options.BrokerTLS != nil {
-		options.BrokerTLS = options.BrokerTLS.Clone()
-		options.BrokerTLS.Certificates, options.BrokerTLS.GetClientCertificate = nil, nil
 	}
 	return &Gateway{options: options, bootstrap: bootstrap, nodes: map[int32]*node{}}, nil
 }
@@ -83,8 +81,11 @@ func (g *Gateway) Serve(ctx context.Context, r *relay.Relay) {
 	var ports sync.WaitGroup
 	serve := func(listener net.Listener, addresses func() []string) {
 		wire.Accept(ctx, listener, func(client net.Conn) {
-			err := g.connect(ctx, r, client, addresses())
-			if err != nil && ctx.Err() == nil && (errors.Is(err, errUnreachable) || !wire.HungUp(err)) {
+			switch err := g.connect(ctx, r, client, addresses()); {
+			case err == nil, ctx.Err() != nil:
+			case errors.Is(err, ErrCertificateRefused), errors.Is(err, errNotIssued):
+				g.options.OnError(err) // no fault of this client
+			case errors.Is(err, errUnreachable), !wire.HungUp(err):
 				g.options.OnError(fmt.Errorf("closed the connection from %s: %w", client.RemoteAddr(), err))
 			}
 		}, g.options.OnError)
@@ -107,7 +108,11 @@ func (g *Gateway) connect(ctx context.Context, r *relay.Relay, client net.Conn, 
 	if err != nil {
 		return err
 	}
-	broker, err := g.dial(ctx, addresses)
+	certificate, err := g.certificateFor(secured)
+	if err != nil {
+		return err
+	}
+	broker, err := g.dialAny(ctx, addresses, certificate)
 	if err != nil {
 		return err
 	}
@@ -126,4 +131,17 @@ func (g *Gateway) handshakeTLS(ctx context.Context, client net.Conn) (net.Conn, 
 		return nil, fmt.Errorf("TLS handshake: %w", err)
 	}
 	return secured, nil
+}
+
+// certificateFor returns what the broker is shown on a client's connection, which may be nothing.
+func (g *Gateway) certificateFor(client net.Conn) (*tls.Certificate, error) {
+	if g.options.Issuer == nil {
+		return nil, nil
+	}
+	if secured, ok := client.(*tls.Conn); ok {
+		if chains := secured.ConnectionState().VerifiedChains; len(chains) > 0 {
+			return g.options.Issuer.impersonate(chains[0])
+		}
+	}
+	return nil, errors.New("the client has no verified certificate")
 }

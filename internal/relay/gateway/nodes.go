@@ -2,21 +2,15 @@ package gateway
 
 import (
 	"cmp"
-	"context"
-	"crypto/tls"
-	"errors"
 	"fmt"
 	"maps"
 	"math"
 	"net"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/sediment-kafka/sediment/internal/relay"
 )
-
-const dialTimeout = 5 * time.Second
 
 // node is a broker and its port. The port stays open if the broker goes, since it may come back.
 type node struct {
@@ -110,8 +104,11 @@ func (g *Gateway) addressOf(n *node) string {
 
 // anyBroker returns the seeds in turn, and then the brokers that may have replaced them.
 func (g *Gateway) anyBroker() []string {
-	first := int(g.nextSeed.Add(1) % uint32(len(g.options.Seeds)))
-	addresses := slices.Concat(g.options.Seeds[first:], g.options.Seeds[:first])
+	return g.brokersFrom(int(g.nextSeed.Add(1) % uint32(len(g.options.Seeds))))
+}
+
+func (g *Gateway) brokersFrom(firstSeed int) []string {
+	addresses := slices.Concat(g.options.Seeds[firstSeed:], g.options.Seeds[:firstSeed])
 	g.mu.Lock()
 	defer g.mu.Unlock()
 	for _, n := range g.nodes {
@@ -121,23 +118,3 @@ func (g *Gateway) anyBroker() []string {
 	}
 	return addresses
 }
-
-// dial connects to the first of the addresses that answers.
-func (g *Gateway) dial(ctx context.Context, addresses []string) (net.Conn, error) {
-	plain := &net.Dialer{Timeout: dialTimeout}
-	dial := plain.DialContext
-	if g.options.BrokerTLS != nil {
-		dial = (&tls.Dialer{NetDialer: plain, Config: g.options.BrokerTLS}).DialContext
-	}
-	var failures []error
-	for _, address := range addresses {
-		broker, err := dial(ctx, "tcp", address)
-		if err == nil {
-			return broker, nil
-		}
-		failures = append(failures, fmt.Errorf("%w at %s: %w", errUnreachable, address, err))
-	}
-	return nil, errors.Join(failures...)
-}
-
-var errUnreachable = errors.New("cannot reach the broker")
