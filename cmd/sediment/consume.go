@@ -2,7 +2,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"math"
 	"time"
 
@@ -40,10 +39,9 @@ one log. Each partition is in order; partitions are interleaved.`,
 	flags, o := cmd.Flags(), &c.options
 	flags.Func("topic", "the topic's `NAME`", c.setTopic)
 	flags.Var((*nonEmpty)(&o.TopicID), "topic-id", "read the incarnation with this `ID`, and not the newest")
-	flags.Int32Var(&o.Partition, "partition", 0, "read only partition `P`")
+	flags.Var((*partitionList)(&o.Partitions), "partition", "read only partition `P`; repeat it, or write 0,1,2, for several")
 	flags.Int64Var(&o.Offset, "offset", 0, "start each partition at offset `N`")
-	flags.StringVar(&c.fromTime, "from-time", "",
-		"start at the first record at or after `TIME`: RFC 3339, a date, epoch milliseconds, or 2h for that long ago")
+	flags.StringVar(&c.fromTime, "from-time", "", "start at the first record at or after `TIME`: "+timeForms)
 	flags.StringVar(&o.Group, "group", "",
 		"with --brokers, join consumer group `NAME`: start at its offsets, and commit what is printed")
 	flags.Int64Var(&o.Count, "count", 0, "stop after `N` records")
@@ -76,7 +74,7 @@ func (c *consumeCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
-	if err := errors.Join(c.completeOptions(given), c.checkBrokers(settings, given)); err != nil {
+	if err := errors.Join(c.completeOptions(cmd), c.checkBrokers(settings, given)); err != nil {
 		return usageError{err}
 	}
 	c.options.Printer = newRecordPrinter(cmd.OutOrStdout(), c.format, c.encoding)
@@ -95,13 +93,10 @@ func (c *consumeCommand) run(cmd *cobra.Command) error {
 }
 
 // completeOptions checks the flags, and sets the options that are not simply a flag's value.
-func (c *consumeCommand) completeOptions(given func(flag string) bool) error {
-	o := &c.options
-	if o.Partition < 0 || o.Offset < 0 || o.Count < 0 {
-		return errors.New("--partition, --offset and --count must not be negative")
-	}
-	if !given("partition") {
-		o.Partition = consume.Unset
+func (c *consumeCommand) completeOptions(cmd *cobra.Command) error {
+	o, given := &c.options, cmd.Flags().Changed
+	if o.Offset < 0 || o.Count < 0 {
+		return errors.New("--offset and --count must not be negative")
 	}
 	if !given("offset") {
 		o.Offset = consume.Unset
@@ -111,9 +106,9 @@ func (c *consumeCommand) completeOptions(given func(flag string) bool) error {
 	}
 	o.Timestamp = consume.Unset
 	if given("from-time") {
-		t, err := config.ParseTime(c.fromTime, time.Now())
+		t, err := parseTimeFlag(cmd, "from-time", c.fromTime, time.Now())
 		if err != nil {
-			return fmt.Errorf("--from-time: %w", err)
+			return err
 		}
 		o.Timestamp = max(t.UnixMilli(), 0)
 	}

@@ -30,8 +30,7 @@ func (f *restoreFlags) bind(cmd *cobra.Command) {
 	f.cluster.MapDir = "offset-maps"
 	flags.StringArrayVar(&f.logDirs, "to-log-dir", nil, "write into `DIR`, a log directory of a stopped broker; repeatable")
 	flags.StringSliceVar(&f.brokers, "to-brokers", nil, "produce to the cluster at `HOST:PORT,...`")
-	flags.Var((*nonEmpty)(&f.options.From.Text), "from-time",
-		"start at the first record at or after `TIME`: RFC 3339, a date, epoch milliseconds, or 2h for that long ago")
+	flags.Var((*nonEmpty)(&f.options.From.Text), "from-time", "start at the first record at or after `TIME`: "+timeForms)
 	flags.Var((*nonEmpty)(&f.options.Until.Text), "until-time", "end before the first record at or after `TIME`")
 	flags.StringArrayVar(&f.renames, "rename", nil, "restore a topic under another name, as `OLD=NEW`; repeatable")
 	flags.BoolVar(&f.cluster.Groups, "groups", false, "with --to-brokers, also commit the saved offsets of consumer groups")
@@ -49,7 +48,7 @@ func (f *restoreFlags) bind(cmd *cobra.Command) {
 func (f *restoreFlags) check(cmd *cobra.Command) (err error) {
 	from, until := &f.options.From, &f.options.Until
 	now := time.Now()
-	if err := errors.Join(parseBound("--from-time", from, now), parseBound("--until-time", until, now)); err != nil {
+	if err := errors.Join(parseBound(cmd, "from-time", from, now), parseBound(cmd, "until-time", until, now)); err != nil {
 		return err
 	}
 	switch {
@@ -86,13 +85,13 @@ func (f *restoreFlags) useBrokers(settings *config.Settings) error {
 	return nil
 }
 
-func parseBound(flag string, bound *restore.Time, now time.Time) error {
+func parseBound(cmd *cobra.Command, flag string, bound *restore.Time, now time.Time) error {
 	if bound.Text == "" {
 		return nil
 	}
-	t, err := config.ParseTime(bound.Text, now)
+	t, err := parseTimeFlag(cmd, flag, bound.Text, now)
 	if err != nil {
-		return fmt.Errorf("%s: %w", flag, err)
+		return err
 	}
 	bound.Text, bound.Timestamp = strings.TrimSpace(bound.Text), max(t.UnixMilli(), 0)
 	return nil

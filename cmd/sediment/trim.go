@@ -45,7 +45,7 @@ Without --yes, trim shows what would go.`,
 	flags.Int32Var(&t.partition, "partition", 0, "only partition `P` (default all)")
 	flags.Int64Var(&t.job.Trim.BeforeOffset, "before-offset", 0, "remove the offsets below `N`")
 	flags.Var((*nonEmpty)(&t.beforeTime), "before-time",
-		"remove the records up to the first that is stamped at or after `TIME`")
+		"remove the records up to the first that is stamped at or after `TIME`: "+timeForms)
 	flags.BoolVar(&t.job.SearchAll, "search-all", false,
 		"with --before-time, read all that stays, to name every older record in it")
 	flags.BoolVar(&t.job.Trim.All, "all", false, "remove all that is archived")
@@ -57,7 +57,7 @@ Without --yes, trim shows what would go.`,
 	return cmd
 }
 
-func (t *trimCommand) check() (err error) {
+func (t *trimCommand) check(cmd *cobra.Command) (err error) {
 	switch {
 	case t.job.Trim.BeforeOffset < 0 || t.partition < 0:
 		return errors.New("--before-offset and --partition cannot be negative")
@@ -67,21 +67,19 @@ func (t *trimCommand) check() (err error) {
 		return nil
 	}
 	if _, notDuration := config.ParseDuration(t.beforeTime); notDuration == nil {
-		_, err = config.ParseRetention(t.beforeTime) // what is ambiguous as a retention deletes as much here
+		// What is ambiguous as a retention deletes as much here.
+		if _, err := config.ParseRetention(t.beforeTime); err != nil {
+			return fmt.Errorf("--before-time: %w", err)
+		}
 	}
-	if err == nil {
-		t.job.Trim.BeforeTime, err = config.ParseTime(t.beforeTime, time.Now())
-	}
-	if err != nil {
-		return fmt.Errorf("--before-time: %w", err)
-	}
-	return nil
+	t.job.Trim.BeforeTime, err = parseTimeFlag(cmd, "before-time", t.beforeTime, time.Now())
+	return err
 }
 
 func (t *trimCommand) run(cmd *cobra.Command) error {
 	ctx, stdout, job := cmd.Context(), cmd.OutOrStdout(), &t.job
 	settings, err := load(t.binding)
-	if err := errors.Join(err, t.check()); err != nil {
+	if err := errors.Join(err, t.check(cmd)); err != nil {
 		return usageError{err}
 	}
 	if !cmd.Flags().Changed("partition") {

@@ -79,6 +79,9 @@ func (f *flagValue) Set(text string) error {
 	return nil
 }
 
+// Accumulates reports whether a second value adds to the first.
+func (f *flagValue) Accumulates() bool { return f.list }
+
 func (f *flagValue) String() string {
 	if f.texts == nil {
 		return f.defaultText

@@ -2,13 +2,30 @@ package config
 
 import (
 	"fmt"
+	"math"
+	"regexp"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// ParseTime reads RFC 3339, a date in UTC, epoch milliseconds, or a duration
-// that means that long before now.
+const (
+	// A bare number in this range is a day of 1970 to 1973 in milliseconds, and any time since in seconds.
+	firstLikeSeconds, endLikeSeconds = 100_000_000, 100_000_000_000
+	// year10000 is in milliseconds. In microseconds it is January 1978.
+	year10000 = 253_402_300_800_000
+	// firstLikeNanoseconds is 1973 in nanoseconds, and the year 5138 in microseconds.
+	firstLikeNanoseconds = 100_000_000_000_000_000
+)
+
+// epochSyntax has an optional @, a whole number, an optional fraction, and an optional unit.
+var epochSyntax = regexp.MustCompile(`^(@?)(\d+)(\.\d+)?\s*(s|ms|us|ns)?$`)
+
+// ParseTime reads RFC 3339, a date in UTC, epoch milliseconds, an epoch time with
+// its unit such as @1769860800s, or a duration that means that long before now.
+//
+// It refuses a bare number that is plainly in another unit, and does not guess: a trim
+// would then delete what the same command used to leave.
 func ParseTime(text string, now time.Time) (time.Time, error) {
 	text = strings.TrimSpace(text)
 	for _, layout := range []string{time.RFC3339Nano, time.DateOnly} {
@@ -16,12 +33,90 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 			return t, nil
 		}
 	}
-	if ms, err := strconv.ParseUint(text, 10, 63); err == nil {
-		return time.UnixMilli(int64(ms)), nil
+	if epoch, ok := splitEpoch(text); ok {
+		switch {
+		case epoch.marked && epoch.unit != "":
+			return epoch.time(), nil
+		case epoch.likelyUnit() != "":
+			return time.Time{}, epoch.refusal(text)
+		case epoch.unit == "" && epoch.fraction == "" && !epoch.marked:
+			return time.UnixMilli(epoch.whole), nil
+		}
 	}
 	if ago, err := ParseDuration(text); err == nil {
 		return now.Add(-ago), nil
 	}
 	return time.Time{}, fmt.Errorf("%q is not a time; "+
-		"write it like 2026-01-31T12:00:00Z, 2026-01-31, 1769860800000, or 2h for that long ago", text)
+		"write it like 2026-01-31T12:00:00Z, 2026-01-31, 1769860800000, @1769860800s, or 2h for that long ago", text)
+}
+
+// DoubtfulTime reports whether ParseTime reads text as milliseconds into 1970. Test
+// data has such timestamps, but 3600 and 20260131 were probably meant otherwise.
+func DoubtfulTime(text string) bool {
+	ms, err := strconv.ParseUint(strings.TrimSpace(text), 10, 63)
+	return err == nil && ms > 0 && ms < firstLikeSeconds
+}
+
+// epochTime is a number that may count from 1970.
+type epochTime struct {
+	marked         bool // by @
+	whole          int64
+	fraction, unit string
+}
+
+func splitEpoch(text string) (epochTime, bool) {
+	parts := epochSyntax.FindStringSubmatch(strings.ToLower(text))
+	if parts == nil {
+		return epochTime{}, false
+	}
+	whole, err := strconv.ParseInt(parts[2], 10, 64)
+	e := epochTime{marked: parts[1] != "", whole: whole, fraction: parts[3], unit: parts[4]}
+	// Kafka's milliseconds must be able to hold it.
+	return e, err == nil && (e.unit != "s" || whole < math.MaxInt64/1000)
+}
+
+func (e epochTime) time() time.Time {
+	unit, _ := time.ParseDuration("1" + e.unit)                  // the syntax has only Go's units
+	fraction, _ := time.ParseDuration("0" + e.fraction + e.unit) // and only digits
+	perSecond := int64(time.Second / unit)
+	return time.Unix(e.whole/perSecond, e.whole%perSecond*int64(unit)).Add(fraction)
+}
+
+// likelyUnit returns the unit of a number that would be misread, as milliseconds or as a duration.
+func (e epochTime) likelyUnit() string {
+	unit := "ns"
+	switch {
+	case e.whole < firstLikeSeconds, e.whole == math.MaxInt64: // scripts say "never" with Long.MAX_VALUE
+		return ""
+	case e.whole < endLikeSeconds:
+		unit = "s"
+	case e.whole < year10000:
+		unit = "ms"
+	case e.whole < firstLikeNanoseconds:
+		unit = "us"
+	}
+	switch {
+	case e.unit == "":
+		if unit == "ms" {
+			return ""
+		}
+	case e.unit != unit, e.time().Year() < 2000: // 315360000s is ten years ago
+		return ""
+	}
+	return unit
+}
+
+func (e epochTime) refusal(text string) error {
+	spell := func(unit string) string {
+		e := e
+		e.unit = unit
+		return fmt.Sprintf("@%d%s%s for %s", e.whole, e.fraction, unit, e.time().UTC().Format(time.RFC3339Nano))
+	}
+	unit := e.likelyUnit()
+	name := map[string]string{"s": "seconds", "ms": "milliseconds", "us": "microseconds", "ns": "nanoseconds"}[unit]
+	if e.unit != "" {
+		return fmt.Errorf("%q looks like epoch %s, but without @ it means that long ago; write %s", text, name, spell(unit))
+	}
+	return fmt.Errorf("%q looks like epoch %s, but a bare number is in milliseconds; write %s, or %s",
+		text, name, spell(unit), spell("ms"))
 }

@@ -1,6 +1,7 @@
 package config
 
 import (
+	"regexp"
 	"strconv"
 	"testing"
 	"time"
@@ -18,6 +19,17 @@ func TestParseTime(t *testing.T) {
 		"2026-01-31":                "2026-01-31T00:00:00Z",
 		"1769860800001":             "2026-01-31T12:00:00.001Z",
 		"0":                         "1970-01-01T00:00:00Z",
+		"1500":                      "1970-01-01T00:00:01.5Z",
+		"100000000000":              "1973-03-03T09:46:40Z",
+		"253402300799999":           "9999-12-31T23:59:59.999Z",
+		"9223372036854775807":       "292278994-08-17T07:12:55.807Z",
+		"@1769860800s":              "2026-01-31T12:00:00Z",
+		"@1769860800.25S":           "2026-01-31T12:00:00.25Z",
+		"@1769860800ms":             "1970-01-21T11:37:40.8Z",
+		"@1769860800000001us":       "2026-01-31T12:00:00.000001Z",
+		"@1769860800000000001ns":    "2026-01-31T12:00:00.000000001Z",
+		"315360000s":                "2016-03-03T12:00:00Z",
+		"2592000000ms":              "2026-01-30T12:00:00Z",
 		"2h":                        "2026-03-01T10:00:00Z",
 		"1d12h":                     "2026-02-28T00:00:00Z",
 	} {
@@ -30,9 +42,40 @@ func TestParseTime(t *testing.T) {
 func TestParseTimeRefuses(t *testing.T) {
 	for _, text := range []string{
 		"", "yesterday", "-1", "-2h", "1.5", "6M", "2026-02-30", "31/01/2026", "9223372036854775808",
+		"@", "@5", "@1769860800000", "@-1s", "@2h", "@9223372036854775807s",
 		"2026-01-31T12:00:00", // in which zone?
 	} {
 		_, err := ParseTime(text, time.Now())
 		require.ErrorContains(t, err, strconv.Quote(text)+" is not a time")
 	}
+}
+
+func TestParseTimeNamesAnotherUnit(t *testing.T) {
+	for text, unit := range map[string]string{
+		"1769860800": "seconds", "1769860800.0": "seconds", "@1769860800": "seconds", "1769860800s": "seconds",
+		"1769860800000ms":  "milliseconds",
+		"1769860800000000": "microseconds", "1769860800000000us": "microseconds",
+		"1769860800000000000": "nanoseconds",
+	} {
+		_, err := ParseTime(text, time.Now())
+		require.ErrorContains(t, err, "looks like epoch "+unit, text)
+		offered := regexp.MustCompile(`write (\S+) for 2026-01-31T12:00:00Z`).FindStringSubmatch(err.Error())
+		require.NotNil(t, offered, err)
+		got, err := ParseTime(offered[1], time.Now())
+		require.NoError(t, err)
+		require.EqualValues(t, 1769860800, got.Unix())
+	}
+}
+
+func FuzzParseTime(f *testing.F) {
+	for _, text := range []string{"0", "99999999", "100000000", "99999999999", "253402300800000", "@1.5s", "1769860800s"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		got, err := ParseTime(text, time.Now())
+		if n, notBare := strconv.ParseUint(text, 10, 63); err == nil && notBare == nil {
+			require.EqualValues(t, n, got.UnixMilli())
+			require.Equal(t, n > 0 && got.UTC().Year() < 1973, DoubtfulTime(text))
+		}
+	})
 }

@@ -27,7 +27,7 @@ const (
 	retryInterval = 250 * time.Millisecond
 )
 
-// Unset is the value of [Options.Partition], [Options.Offset] or [Options.Timestamp] that chooses nothing.
+// Unset is the value of [Options.Offset] or [Options.Timestamp] that chooses nothing.
 const Unset = -1
 
 // The values of [Options.Reset], which are those of Kafka's auto.offset.reset.
@@ -44,7 +44,8 @@ type Options struct {
 
 	Topic, TopicID, Group string
 	Diverged              int
-	Partition             int32
+	// Partitions are all of them if it is empty.
+	Partitions []int32
 	// Offset or Timestamp, in Kafka's milliseconds, is where each partition starts.
 	Offset, Timestamp int64
 	Reset             string

@@ -42,7 +42,7 @@ func archived(t *testing.T, end int64, batches ...st.Piece) (*memstoretest.Store
 	a, err := manifest.Open(t.Context(), source, "")
 	require.NoError(t, err)
 	return source, Options{
-		Archive: a, Topic: "orders", Partition: Unset, Offset: Unset, Timestamp: Unset, Count: 100, ReadCommitted: true,
+		Archive: a, Topic: "orders", Offset: Unset, Timestamp: Unset, Count: 100, ReadCommitted: true,
 		Printer: &offsetPrinter{}, Log: zerolog.Nop(),
 	}
 }

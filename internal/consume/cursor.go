@@ -50,7 +50,7 @@ func (s *session) wants(partition int32) bool {
 	if s.group != nil {
 		return s.group.assigned[partition]
 	}
-	return s.Partition == Unset || s.Partition == partition
+	return len(s.Partitions) == 0 || slices.Contains(s.Partitions, partition)
 }
 
 // discover gives a cursor to each wanted partition that has had none.

@@ -43,9 +43,9 @@ func (s *session) findLeaders(ctx context.Context) error {
 	for _, p := range topic.Partitions {
 		s.leaders[p.Partition] = p.Leader
 	}
-	if n := len(topic.Partitions); int(s.Partition) >= n {
+	if n := len(topic.Partitions); len(s.Partitions) > 0 && int(slices.Max(s.Partitions)) >= n {
 		return fmt.Errorf("topic %s has %s, so there is no partition %d",
-			s.Topic, english.Plural(n, "partition", ""), s.Partition)
+			s.Topic, english.Plural(n, "partition", ""), slices.Max(s.Partitions))
 	}
 	return nil
 }
