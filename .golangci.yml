@@ -391,6 +391,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/inspect
+            - github.com/sediment-kafka/sediment/internal/clientconfig/kerberos$
             - github.com/sediment-kafka/sediment/internal/heartbeat$
             - github.com/sediment-kafka/sediment/internal/offload$
             - github.com/sediment-kafka/sediment/layout$
@@ -415,6 +416,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/clientconfig
+            - github.com/sediment-kafka/sediment/internal/panics$
         consumer:
           files: ["${base-path}/consumer/**"]
           list-mode: lax

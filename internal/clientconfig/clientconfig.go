@@ -1,12 +1,14 @@
 // Package clientconfig reads the TLS and SASL settings of a client.properties,
-// the file that Kafka's own tools take. The file holds secrets, so errors name
-// its keys, and quote no value but a path or a known word.
+// the file that Kafka's own tools take, or of librdkafka's like it. The file
+// holds secrets, so errors name its keys, and quote no value but a path or a known word.
 package clientconfig
 
 import (
 	"crypto/tls"
 	"fmt"
+	"os"
 
+	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/sasl"
 )
@@ -43,6 +45,9 @@ func Parse(text []byte) (c Config, _ error) {
 	}
 	return c, nil
 }
+
+// warnings go to standard error, since the file is read before any command has a log.
+func warnings() zerolog.Logger { return zerolog.New(os.Stderr).With().Timestamp().Logger() }
 
 // Protocol returns security.protocol, as Kafka spells it.
 func (c Config) Protocol() string {

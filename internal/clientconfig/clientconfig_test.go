@@ -37,16 +37,15 @@ func TestPlainSendsWhatTheFileSays(t *testing.T) {
 func TestRefusalsNameTheKeyAndNoSecret(t *testing.T) {
 	const swallow = "\\\nssl.key.password=" + secret
 	for text, want := range map[string]string{
-		plainLogin:                                    "security.protocol is not set",
-		useSASL + plainLogin:                          "GSSAPI (Kerberos), is not supported",
-		useSASL + "sasl.mechanism=PLAIN":              "sasl.jaas.config is not set",
-		usePlain + "sasl.mechanism=AWS_MSK_IAM":       "sasl.mechanism=AWS_MSK_IAM is not supported",
-		usePlain + "sasl.mechanism=PLAIN" + swallow:   "sasl.mechanism has a value that is not supported",
-		usePlain + "sasl.mechanism=OAUTHBEARER":       "PlainLoginModule is not supported",
-		usePlain + "sasl.kerberos.service.name=kafka": "sasl.kerberos.service.name is not supported",
-		usePlain + keyLoginHandler + "=a.B":           keyLoginHandler + " is not supported",
-		usePlain + "sasl.password=" + secret:          "sasl.password is not supported",
-		usePlain + keyJAAS + "=a.B required;":         "module=a.B is not supported",
+		plainLogin:                                  "security.protocol is not set",
+		useSASL + plainLogin:                        "sasl.mechanism is not set",
+		useSASL + "sasl.mechanism=PLAIN":            "sasl.jaas.config is not set",
+		usePlain + "sasl.mechanism=NTLM":            "sasl.mechanism=NTLM is not supported",
+		usePlain + "sasl.mechanism=PLAIN" + swallow: "sasl.mechanism has a value that is not supported",
+		usePlain + "sasl.mechanism=OAUTHBEARER":     "PlainLoginModule is not supported",
+		usePlain + keyLoginHandler + "=a.B":         keyLoginHandler + " is not supported",
+		usePlain + "sasl.password=" + secret:        "sasl.password is librdkafka's key for what sasl.jaas.config says too",
+		usePlain + keyJAAS + "=a.B required;":       "module=a.B is not supported",
 
 		usePlain + "config.providers=env\nssl.key.password=${env:" + secret + "}":       "config.providers is not supported",
 		usePlain + keyJAAS + "=" + securityPackage + "plain.PlainLoginModule optional;": "needs username",
@@ -54,7 +53,7 @@ func TestRefusalsNameTheKeyAndNoSecret(t *testing.T) {
 		useSSL + "\nssl.keystore.type=PKCS11":             "ssl.keystore.type=PKCS11 is not supported",
 		useSSL + "\nssl.cipher.suites=A":                  "ssl.cipher.suites is not supported",
 		useSSL + "\nssl.enabled.protocols=TLSv1.1":        "neither TLSv1.2 nor TLSv1.3",
-		useSSL + "\n" + keyIdentification + "=none":       "algorithm=none is not supported",
+		useSSL + "\n" + keyIdentification + "=ldaps":      "algorithm=ldaps is not supported",
 		useSSL + "\nssl.keystore.location=no" + swallow:   "no such file",
 		useSSL + "\nssl.keystore.location=" + t.TempDir(): "is a directory",
 

@@ -37,7 +37,7 @@ func (p properties) oauth() (sasl.Mechanism, error) {
 	const handler, kafka = "OAuthBearerLoginCallbackHandler", securityPackage + "oauthbearer."
 	_, handlerErr := p.choice(keyLoginHandler, kafka+handler, kafka+"secured."+handler)
 	_, retrieverErr := p.choice(keyRetriever, kafka+"ClientCredentialsJwtRetriever", kafka+"DefaultJwtRetriever")
-	options, err := p.loginOptions("oauthbearer.OAuthBearerLoginModule")
+	options, err := p.oauthOptions()
 	if err := cmp.Or(handlerErr, retrieverErr, err); err != nil {
 		return nil, err
 	}
@@ -63,6 +63,13 @@ func (p properties) oauth() (sasl.Mechanism, error) {
 		return nil, fmt.Errorf("%s: %w", keyJAAS, err)
 	}
 	return oauth.Oauth(source.auth), nil
+}
+
+func (p properties) oauthOptions() (map[string]string, error) {
+	if p[keyJAAS] == "" && p.firstSet(rdMechanisms, rdOAuthMethod, rdClientID, rdClientSecret) != "" {
+		return p.librdkafkaOAuth()
+	}
+	return p.loginOptions(securityPackage + "oauthbearer.OAuthBearerLoginModule")
 }
 
 func trimKeyPrefix(options map[string]string, prefix string) map[string]string {

@@ -1,6 +1,7 @@
 package clientconfig
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -29,6 +30,7 @@ const (
 
 	keyMechanism    = "sasl.mechanism"
 	keyJAAS         = "sasl.jaas.config"
+	keyService      = "sasl.kerberos.service.name"
 	keyLoginHandler = "sasl.login.callback.handler.class"
 	keyRetriever    = "sasl.oauthbearer.jwt.retriever.class"
 	keyTokenURL     = "sasl.oauthbearer.token.endpoint.url"
@@ -48,20 +50,24 @@ var (
 type properties map[string]string
 
 func parseProperties(text []byte) (properties, error) {
-	// Kafka reads the file as Latin-1, and only the same reading gives the same passwords.
-	loader := javaproperties.Loader{Encoding: javaproperties.ISO_8859_1, DisableExpansion: true}
-	parsed, err := loader.LoadBytes(text)
-	if err != nil {
-		return nil, err
+	all := parseLibrdkafka(text)
+	if all == nil {
+		// Kafka reads the file as Latin-1, and only the same reading gives the same passwords.
+		loader := javaproperties.Loader{Encoding: javaproperties.ISO_8859_1, DisableExpansion: true}
+		parsed, err := loader.LoadBytes(text)
+		if err != nil {
+			return nil, err
+		}
+		all = parsed.Map()
 	}
 	p := properties{}
-	for key, value := range parsed.Map() {
+	for key, value := range all {
 		if securityKey.MatchString(key) {
 			p[key] = strings.TrimSpace(value)
 		}
 	}
-	_, hasProviders := parsed.Get("config.providers")
-	return p, p.check(hasProviders)
+	_, hasProviders := all["config.providers"]
+	return p, cmp.Or(p.checkNotMSKIAM(), p.check(hasProviders), p.checkDialects())
 }
 
 func (p properties) check(hasProviders bool) error {
@@ -69,7 +75,7 @@ func (p properties) check(hasProviders bool) error {
 	for _, key := range slices.Sorted(maps.Keys(p)) {
 		switch {
 		case p[key] != "" && !isSupported(key):
-			errs = append(errs, fmt.Errorf("%s is not supported; check its spelling, or remove it", key))
+			errs = append(errs, unsupported(key))
 		case hasProviders && placeholder.MatchString(p[key]):
 			errs = append(errs,
 				fmt.Errorf("%s has a placeholder, and config.providers is not supported; write the value itself", key))
@@ -83,14 +89,18 @@ func isSupported(key string) bool {
 	case keyProtocol, keyTrustType, keyTrustLocation, keyTrustPassword, keyTrustCertificates,
 		keyStoreType, keyStoreLocation, keyStorePassword, keyStoreKey, keyStoreChain, keyKeyPassword,
 		keyIdentification, keyVersions,
-		keyMechanism, keyJAAS, keyLoginHandler, keyRetriever, keyTokenURL, keyClientID, keyClientSecret, keyScope:
+		keyMechanism, keyJAAS, keyService, keyLoginHandler,
+		keyRetriever, keyTokenURL, keyClientID, keyClientSecret, keyScope:
 		return true
 	// The rest tune Java's machinery, and change neither who is trusted nor who signs in.
 	case "ssl.protocol", "ssl.keymanager.algorithm", "ssl.trustmanager.algorithm", "ssl.secure.random.implementation",
-		"sasl.login.connect.timeout.ms", "sasl.login.read.timeout.ms", "sasl.oauthbearer.header.urlencode":
+		"sasl.login.connect.timeout.ms", "sasl.login.read.timeout.ms", "sasl.oauthbearer.header.urlencode",
+		"sasl.kerberos.kinit.cmd", "sasl.kerberos.min.time.before.relogin",
+		"sasl.kerberos.ticket.renew.jitter", "sasl.kerberos.ticket.renew.window.factor":
 		return true
 	}
-	return strings.HasPrefix(key, "sasl.login.refresh.") || strings.HasPrefix(key, "sasl.login.retry.")
+	return isLibrdkafkaKey(key) ||
+		strings.HasPrefix(key, "sasl.login.refresh.") || strings.HasPrefix(key, "sasl.login.retry.")
 }
 
 func (p properties) protocol() (string, error) {

@@ -40,6 +40,9 @@ func (p properties) authorities() (*x509.CertPool, error) {
 		return nil, err
 	}
 	source, found, err := p.open(keyTrustLocation, openOptions{password: p[keyTrustPassword]}, keyTrustCertificates)
+	if source == "" && p[rdCALocation] != "probe" { // librdkafka's word for the system's
+		source, found, err = p.open(rdCALocation, openOptions{}, rdCAPEM)
+	}
 	if source == "" {
 		return nil, nil
 	}
@@ -62,6 +65,9 @@ func (p properties) identity() (identity *tls.Certificate, _ error) {
 		keyPassword: cmp.Or(p[keyKeyPassword], p[keyStorePassword]),
 	}
 	source, found, err := p.open(keyStoreLocation, options, keyStoreKey, keyStoreChain)
+	if source == "" {
+		source, found, err = p.openLibrdkafkaIdentity(options)
+	}
 	if source == "" {
 		return nil, nil
 	}

@@ -5,7 +5,6 @@ import (
 	"crypto/x509"
 	"errors"
 	"fmt"
-	"os"
 	"strings"
 	"sync/atomic"
 
@@ -27,10 +26,10 @@ func (p properties) tlsConfig() (config *tls.Config, err error) {
 		return nil, err
 	}
 	if identity != nil {
-		config.GetClientCertificate = p.reloadingCertificate(identity, zerolog.New(os.Stderr).With().Timestamp().Logger())
+		config.GetClientCertificate = p.reloadingCertificate(identity, warnings())
 	}
-	if value, given := p[keyIdentification]; given && value == "" {
-		// Go can only turn off both checks, so the chain's is put back.
+	if value, given := p[keyIdentification]; given && (value == "" || strings.EqualFold(value, "none")) {
+		// The second is librdkafka's word. Go can only turn off both checks, so the chain's is put back.
 		config.InsecureSkipVerify, config.VerifyConnection = true, verifyChain(config.RootCAs)
 	} else if !strings.EqualFold(value, "https") && given {
 		return nil, fmt.Errorf("%s%s is not supported; write https, or nothing after the = to accept any host name",
