@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
+	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -23,20 +25,17 @@ func newServe() *cobra.Command {
 the store. Consumer groups work, and their offsets are kept in --state-dir.
 
 With --brokers, stand between clients and the cluster instead, and serve one log
-across Kafka and the archive. Each broker gets a port after that of --listen.`,
+across Kafka and the archive. Each broker gets a port after that of --listen.
+
+It can share the agent's settings file, and logs which of the settings it ignores.
+There, broker_config makes it a relay only if mode is set too.`,
 		Example: `  sediment serve --store s3://archive/kafka
   sediment serve --store s3://archive/kafka --brokers kafka-1:9092 --listen 127.0.0.1:19092
   sediment serve --store s3://archive/kafka --listen :9093 --advertise archive.example.com \
     --tls-cert cert.pem --tls-key key.pem --sasl-users users.txt`,
 		Args: cobra.NoArgs,
 	}
-	binding := bind(cmd,
-		config.KeyListen, config.KeyAdvertise, config.KeyStateDir, config.KeyHTTP,
-		config.KeyTLSCert, config.KeyTLSKey, config.KeyTLSClientCA, config.KeySASLUsers, config.KeyInsecure,
-		config.KeyOnGap, config.KeyReadRate, config.KeyReadCache,
-		config.KeyBrokers, config.KeyClientConfig, config.KeyMode, config.KeyGapWait, config.KeyFirstNodeID,
-		config.KeyImpersonationCACert, config.KeyImpersonationCAKey,
-	).Default(config.KeyHTTP, "127.0.0.1:9309") // an agent on the same machine has 9308
+	binding := bind(cmd, slices.Concat(serveKeys, brokerlessKeys, relayKeys)...).ForServe()
 	var o serve.Options
 	cmd.Flags().Var((*nonEmpty)(&o.TopicID), "topic-id", "serve the incarnation of a topic with this `ID`, and not its newest")
 	bindDiverged(cmd, &o.Diverged)
@@ -51,6 +50,7 @@ across Kafka and the archive. Each broker gets a port after that of --listen.`,
 			return usageError{err}
 		}
 		o.Log = newLogger(cmd.ErrOrStderr(), settings)
+		logRole(o.Log, settings, cmd.Flags().Changed)
 		err = runServer(o.Log.WithContext(cmd.Context()), settings, reloads, o)
 		if cmd.Context().Err() != nil && errors.Is(err, context.Canceled) {
 			return nil // told to stop while it was starting
@@ -73,7 +73,7 @@ func checkServeFlags(settings *config.Settings, o serve.Options) error {
 	case brokers && o.Diverged > 0:
 		return errDivergedWithBrokers
 	case !brokers && settings.IsSet(config.KeyMode) && settings.Mode != config.ArchiveOnly:
-		return fmt.Errorf("--mode %s needs --brokers", settings.Mode)
+		return fmt.Errorf("--mode %s needs --brokers or --broker-config", settings.Mode)
 	}
 	return nil
 }
@@ -96,7 +96,11 @@ func runServer(ctx context.Context, settings *config.Settings, reloads *reloader
 		}
 		// It stays ready through an outage: taking a relay away would also stop live consumers.
 		health := func() uploader.Health { return reloads.amend(uploader.Health{Ready: true, Problems: problems()}) }
-		return serveHTTP(settings.HTTP, health, registry, o.Log)
+		stop, err := serveHTTP(settings.HTTP, health, registry, o.Log)
+		if errors.Is(err, syscall.EADDRINUSE) {
+			err = fmt.Errorf("%w; if an agent has it from the same settings, give serve its own with serve_http", err)
+		}
+		return stop, err
 	})
 	if errors.Is(err, manifest.ErrOtherCluster) || errors.Is(err, serve.ErrCertificateRefused) {
 		return usageError{err}

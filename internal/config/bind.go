@@ -13,6 +13,7 @@ type Binding struct {
 	keys     []Key
 	flags    map[Key]*flagValue
 	required []Key
+	serve    bool
 }
 
 // Bind declares --config and the flags of the given settings. Like pflag

@@ -135,6 +135,10 @@ func declareProcess(s *Settings) []setting {
 			usage: "where to serve metrics and health, or off",
 		},
 		{
+			key: KeyServeHTTP, arg: "HOST:PORT", set: setter(&s.serveHTTP, parseListen),
+			usage: "what serve takes in place of http, in a file that it shares with an agent",
+		},
+		{
 			key: KeyLogLevel, arg: "LEVEL", defaultText: "info", set: setter(&s.LogLevel, parseLogLevel),
 			usage: "trace, debug, info, warn or error",
 		},

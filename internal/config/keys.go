@@ -46,6 +46,7 @@ const (
 	KeyTLSKey      Key = "tls_key"
 	KeyTLSClientCA Key = "tls_client_ca"
 	KeySASLUsers   Key = "sasl_users"
+	KeyServeHTTP   Key = "serve_http"
 	KeyInsecure    Key = "insecure"
 )
 

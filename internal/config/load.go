@@ -35,14 +35,19 @@ func (b *Binding) Load() (*Settings, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.rules = file.rules
+	s.rules, s.NotTaken = file.rules, b.notTaken(file.values)
 	if err := b.fill(s, file.values); err != nil {
 		return nil, err
 	}
 	if err := s.readClientConfig(); err != nil {
 		return nil, err
 	}
-	if err := b.fillFromBrokerConfig(s); err != nil {
+	if b.serve {
+		err = b.fillForServe(s, file.values)
+	} else {
+		err = b.fillFromBrokerConfig(s)
+	}
+	if err != nil {
 		return nil, err
 	}
 	if err := b.checkRequired(s); err != nil {

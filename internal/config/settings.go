@@ -70,6 +70,13 @@ type Settings struct {
 	LogLevel  string // one of zerolog's level names
 	LogFormat LogFormat
 
+	// HTTPFrom is the setting that gave serve its HTTP, or empty if it has left that address to an agent.
+	HTTPFrom  Key
+	serveHTTP string
+
+	// NotTaken are the settings that were given, and are only for other commands.
+	NotTaken []Key
+
 	rules []rule
 	// origins says where each setting that the user gave came from.
 	origins map[Key]string
