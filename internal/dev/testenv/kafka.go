@@ -28,6 +28,8 @@ type KafkaOptions struct {
 
 	// listeners are added to those of a single broker, each after a comma.
 	listeners string
+	// javaOptions are added to each broker's command line.
+	javaOptions []string
 }
 
 // Cluster is a real Apache Kafka cluster. In KRaft mode a single broker is its

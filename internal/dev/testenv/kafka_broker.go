@@ -26,6 +26,7 @@ type Broker struct {
 	jars           string
 	controllerOnly bool
 	counted        bool
+	javaOptions    []string
 	process        *process
 }
 
@@ -58,7 +59,7 @@ func (b *Broker) start(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	cmd := exec.Command("java", append(javaArgs(b.jars, "-Dlog4j2.level=INFO"), main...)...)
+	cmd := exec.Command("java", slices.Concat(javaArgs(b.jars, "-Dlog4j2.level=INFO"), b.javaOptions, main)...)
 	b.process, err = startProcess(cmd, b.OutputPath)
 	if err != nil {
 		return err

@@ -35,7 +35,7 @@ func configureKafka(dir string, options KafkaOptions) (*Cluster, error) {
 	c := &Cluster{ID: newClusterID(), Dir: dir}
 	for i, port := range ports[1:] {
 		c.Brokers = append(c.Brokers, newKafkaNode(jars, dir, int32(i+1), port, max(options.LogDirs, 1)))
-		c.Brokers[i].counted = options.Counters
+		c.Brokers[i].counted, c.Brokers[i].javaOptions = options.Counters, options.javaOptions
 	}
 	c.nodes = slices.Clone(c.Brokers)
 	controller := c.Brokers[0]

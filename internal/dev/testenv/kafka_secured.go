@@ -14,10 +14,14 @@ type SecuredCluster struct {
 	*Cluster
 	// Authority has signed the broker's certificate, and is trusted to sign clients'.
 	Authority Identity
-	// SSL is the address of a listener that requires a client certificate.
-	SSL string
+	// RelayAuthority is a second one that is trusted to sign clients' certificates.
+	RelayAuthority Identity
+	// SSL is the address of a listener that requires a client certificate. Requested only asks for one.
+	SSL, Requested string
 	// SASLSSL is that of one with PLAIN, both SCRAMs, and OAUTHBEARER with unsigned tokens.
 	SASLSSL string
+	// Kerberos is that of a SASL_PLAINTEXT one with GSSAPI, if the cluster has a KDC.
+	Kerberos string
 }
 
 // Password returns the password of a user of a [SecuredCluster].
@@ -27,14 +31,28 @@ func Password(user string) string { return "password of " + user }
 // ACLs yet. SCRAM learns of them a moment after it returns.
 func NewSecuredKafka(tb testing.TB, users ...string) *SecuredCluster {
 	tb.Helper()
+	return NewKerberizedKafka(tb, nil, users...)
+}
+
+// NewKerberizedKafka is [NewSecuredKafka] with a listener for the users of a KDC, unless that is nil.
+func NewKerberizedKafka(tb testing.TB, kdc *KDC, users ...string) *SecuredCluster {
+	tb.Helper()
 	NeedKafka(tb)
-	ports, err := freePorts(2)
+	ports, err := freePorts(4)
 	require.NoError(tb, err)
-	c := &SecuredCluster{Authority: NewAuthority(tb), SSL: loopback(ports[0]), SASLSSL: loopback(ports[1])}
-	c.Cluster = NewKafka(tb, KafkaOptions{
-		Properties: c.properties(c.Authority.Issue(tb, "broker"), users),
-		listeners:  ",SSL://" + c.SSL + ",SASL_SSL://" + c.SASLSSL,
-	})
+	c := &SecuredCluster{
+		Authority: NewAuthority(tb), RelayAuthority: NewAuthority(tb),
+		SSL: loopback(ports[0]), SASLSSL: loopback(ports[1]), Requested: loopback(ports[2]),
+	}
+	options := KafkaOptions{
+		Properties: c.properties(c.Authority.Issue(tb, "broker"), TrustStore(tb, c.Authority, c.RelayAuthority), users),
+		listeners:  ",SSL://" + c.SSL + ",SASL_SSL://" + c.SASLSSL + ",SSL_REQUESTED://" + c.Requested,
+	}
+	if kdc != nil {
+		c.Kerberos = loopback(ports[3])
+		addKerberos(tb, &options, kdc, c.Kerberos)
+	}
+	c.Cluster = NewKafka(tb, options)
 	for _, mechanism := range []kadm.ScramMechanism{kadm.ScramSha256, kadm.ScramSha512} {
 		for _, user := range users {
 			altered, err := c.Admin.AlterUserSCRAMs(tb.Context(), nil,
@@ -46,22 +64,35 @@ func NewSecuredKafka(tb testing.TB, users ...string) *SecuredCluster {
 	return c
 }
 
-func (c *SecuredCluster) properties(broker Identity, users []string) map[string]string {
+func addKerberos(tb testing.TB, options *KafkaOptions, kdc *KDC, address string) {
+	const listener, principal = "listener.name.kerberos.", "kafka/127.0.0.1@" + Realm
+	options.listeners += ",KERBEROS://" + address
+	options.javaOptions = []string{"-Djava.security.krb5.conf=" + kdc.ConfigPath}
+	options.Properties["sasl.kerberos.service.name"] = "kafka"
+	options.Properties[listener+"sasl.enabled.mechanisms"] = "GSSAPI"
+	options.Properties[listener+"gssapi.sasl.jaas.config"] = fmt.Sprintf("com.sun.security.auth.module.Krb5LoginModule "+
+		"required isInitiator=false useKeyTab=true storeKey=true keyTab=%q principal=%q;", kdc.Keytab(tb, principal), principal)
+}
+
+func (c *SecuredCluster) properties(broker Identity, trustStore string, users []string) map[string]string {
 	const listener, module = "listener.name.sasl_ssl.", "org.apache.kafka.common.security."
 	var passwords string
 	for _, user := range users {
 		passwords += fmt.Sprintf(" user_%s=%q", user, Password(user))
 	}
 	return map[string]string{
-		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL",
-		"authorizer.class.name":          "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
-		"super.users":                    "User:ANONYMOUS",
+		"listener.security.protocol.map": "PLAINTEXT:PLAINTEXT,CONTROLLER:PLAINTEXT,SSL:SSL,SASL_SSL:SASL_SSL," +
+			"SSL_REQUESTED:SSL,KERBEROS:SASL_PLAINTEXT",
+		"authorizer.class.name": "org.apache.kafka.metadata.authorizer.StandardAuthorizer",
+		"super.users":           "User:ANONYMOUS",
 
 		"ssl.keystore.type":       "PEM",
 		"ssl.keystore.location":   broker.Path,
 		"ssl.truststore.type":     "PEM",
-		"ssl.truststore.location": c.Authority.CertPath,
+		"ssl.truststore.location": trustStore,
 		"ssl.client.auth":         "required", // without a listener's prefix, it leaves SASL_SSL out
+
+		"listener.name.ssl_requested.ssl.client.auth": "requested",
 
 		"sasl.enabled.mechanisms":                   "PLAIN,SCRAM-SHA-256,SCRAM-SHA-512,OAUTHBEARER",
 		listener + "plain.sasl.jaas.config":         module + "plain.PlainLoginModule required" + passwords + ";",

@@ -11,6 +11,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kerr"
 
+	"github.com/sediment-kafka/sediment/internal/clientconfig/kerberos"
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/watcher"
 )
@@ -30,6 +31,8 @@ func connectionFix(err error) string {
 	switch {
 	case errors.Is(err, kerr.SaslAuthenticationFailed), errors.Is(err, kerr.UnsupportedSaslMechanism):
 		return "check sasl.mechanism, and the user and password of sasl.jaas.config, in client_config"
+	case errors.Is(err, kerberos.ErrNoTicket):
+		return "check the keytab and the principal in client_config with kinit -kt, and the KDCs in krb5.conf"
 	case untrusted:
 		return "put the brokers' authority in the ssl.truststore of client_config, " +
 			"and use a host name that their certificates have"
