@@ -119,7 +119,8 @@ func (c *consumeCommand) completeOptions(cmd *cobra.Command) error {
 		normalizeChoice("encoding", &c.encoding, "utf8", "base64"),
 	)
 	o.ReadCommitted = c.isolation == "read-committed"
-	o.RequireGroupOffsets = o.Group != "" && given("reset") && o.Reset == consume.ResetNone
+	o.StopAtTruncation = given("reset") && o.Reset == consume.ResetNone
+	o.RequireGroupOffsets = o.Group != "" && o.StopAtTruncation
 	return err
 }
 

@@ -5,10 +5,96 @@ import (
 	"fmt"
 	"iter"
 	"slices"
+	"time"
 
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
+
+// recentPages is how many pages are always searched for the end of an epoch.
+const recentPages = 2
+
+// Lineage is what a manifest says of its partition's leaders and truncations.
+type Lineage struct {
+	// LeaderEpoch is the highest that has written the manifest, and EndEpoch that of the last batch.
+	LeaderEpoch, EndEpoch int32
+	// Generation rises at each truncation, and at some other commits.
+	Generation int64
+	// Truncated is the time of the last truncation whose diverged entries are still kept.
+	Truncated time.Time
+}
+
+// EpochEnd says where a leader epoch ends.
+type EpochEnd struct {
+	// Epoch is the newest up to the one that was asked about, or that one if none is found.
+	Epoch int32
+	// Offset is the first of a later epoch, or the archive's end.
+	Offset int64
+	// BeforeGaps is Offset, or the start of the gaps just before it, unless gaps are skipped.
+	BeforeGaps int64
+}
+
+// HasEpochs is false for a reader of diverged entries, which are pieces of several logs.
+func (r *Reader) HasEpochs() bool { return r.options.Diverged == 0 }
+
+// Lineage goes by a manifest no older than any that an earlier call on r went by.
+func (r *Reader) Lineage(ctx context.Context, p layout.Partition) (Lineage, error) {
+	v, err := r.view(ctx, p, historyRefreshes*r.options.Refresh)
+	if err != nil {
+		return Lineage{}, err
+	}
+	m := v.manifest
+	l := Lineage{LeaderEpoch: max(m.LeaderEpoch, m.EndEpoch), EndEpoch: m.EndEpoch, Generation: m.Generation}
+	if n := len(m.Diverged); n > 0 {
+		l.Truncated = m.Diverged[n-1].Time
+	}
+	return l, nil
+}
+
+// EpochAt returns the leader epoch at an offset, or at the end that of the last
+// batch. It is [manifest.NoEpoch] in a gap, outside the archive and in old formats.
+func (r *Reader) EpochAt(ctx context.Context, p layout.Partition, offset int64) (int32, error) {
+	v, err := r.view(ctx, p, historyRefreshes*r.options.Refresh)
+	if err != nil {
+		return manifest.NoEpoch, err
+	}
+	return withView(ctx, v, func(v view) (int32, error) {
+		switch {
+		case !r.HasEpochs() || v.End == 0 || offset < v.Start || offset > v.End:
+			return manifest.NoEpoch, nil
+		case offset == v.End:
+			return v.manifest.EndEpoch, nil
+		}
+		e, err := v.entryAt(ctx, offset)
+		for i, start := range slices.Backward(e.Epochs) {
+			if start.First <= offset || i == 0 {
+				return start.Epoch, err
+			}
+		}
+		return manifest.NoEpoch, err
+	})
+}
+
+// EpochEnd answers as a leader does to OffsetForLeaderEpoch. So that a reader of
+// old history does not pay for every page, it searches only the recent ones, and
+// back to the earliest truncation. An epoch that ends before those gets too high
+// an offset, which tells its reader the truth: that nothing has diverged.
+func (r *Reader) EpochEnd(ctx context.Context, p layout.Partition, epoch int32) (EpochEnd, error) {
+	v, err := r.view(ctx, p, r.options.Refresh)
+	if err != nil || !r.HasEpochs() {
+		return EpochEnd{epoch, v.End, v.End}, err
+	}
+	return withView(ctx, v, func(v view) (EpochEnd, error) {
+		var lowest int64
+		if pages := v.manifest.Pages; len(pages) > recentPages {
+			lowest = pages[len(pages)-recentPages].First
+		}
+		for _, truncation := range v.manifest.Diverged {
+			lowest = min(lowest, truncation.Offset-1)
+		}
+		return v.findEpochEnd(ctx, epoch, lowest)
+	})
+}
 
 // Shared returns the bounds of what a leader's log has too, given that it has no
 // archived batch from offset end on, nor any of a later epoch than the given one.
@@ -21,8 +107,8 @@ func (r *Reader) Shared(ctx context.Context, p layout.Partition, epoch int32, en
 		return Bounds{}, err
 	}
 	return withView(ctx, v, func(v view) (Bounds, error) {
-		above, err := v.firstAbove(ctx, epoch)
-		end := min(end, above)
+		above, err := v.findEpochEnd(ctx, epoch, 0)
+		end := min(end, above.Offset)
 		if err != nil || end == v.End {
 			return v.Bounds, err
 		}
@@ -31,21 +117,31 @@ func (r *Reader) Shared(ctx context.Context, p layout.Partition, epoch int32, en
 	})
 }
 
-// firstAbove returns the first offset of a later epoch, or the end.
-func (v view) firstAbove(ctx context.Context, epoch int32) (int64, error) {
-	first := v.End
+// findEpochEnd searches from the newest entry, so epochs that have started again
+// never make the answer too low. It gives up at the entry that has offset lowest.
+func (v view) findEpochEnd(ctx context.Context, epoch int32, lowest int64) (EpochEnd, error) {
+	end := EpochEnd{Epoch: epoch, Offset: v.End, BeforeGaps: v.End}
 	for e, err := range v.backward(ctx) {
 		if err != nil || e.Kind == manifest.Data && len(e.Epochs) == 0 {
-			return first, err
+			return end, err
+		}
+		if e.Kind == manifest.Gap && !v.reader.options.SkipGaps {
+			end.BeforeGaps = e.First
 		}
 		for _, start := range slices.Backward(e.Epochs) {
 			if start.Epoch <= epoch {
-				return first, nil
+				if start.Epoch != manifest.NoEpoch {
+					end.Epoch = start.Epoch
+				}
+				return end, nil
 			}
-			first = start.First
+			end.Offset, end.BeforeGaps = start.First, start.First
+		}
+		if e.First <= lowest {
+			break
 		}
 	}
-	return first, nil
+	return end, nil
 }
 
 // stableAt returns an offset below which every transaction ends before end.

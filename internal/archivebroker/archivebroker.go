@@ -49,6 +49,7 @@ type Options struct {
 type Broker struct {
 	options Options
 	reader  *archive.Reader
+	epochs  *leaderEpochs
 	groups  *group.Coordinator
 	apis    map[kmsg.Key]api
 	metrics *metrics
@@ -76,7 +77,8 @@ func New(reader *archive.Reader, options Options) (*Broker, error) {
 		return nil, err
 	}
 	return &Broker{
-		options: options, reader: reader, groups: groups, apis: apis(), metrics: newMetrics(options.Metrics, groups),
+		options: options, reader: reader, epochs: newLeaderEpochs(reader), groups: groups,
+		apis: apis(), metrics: newMetrics(options.Metrics, groups),
 		largeRequests: semaphore.NewWeighted(largeRequestBudget), conns: map[*conn]context.CancelFunc{},
 	}, nil
 }

@@ -2,6 +2,7 @@ package archivebroker
 
 import (
 	"context"
+	"errors"
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
@@ -59,6 +60,9 @@ func (c *conn) partitionResponse(s *fetchPartition, version int16) kmsg.FetchRes
 	p.Partition, p.HighWatermark, p.ErrorCode = s.index, -1, wire.FetchCode(c.report(s.err), version)
 	if s.hasBounds {
 		p.LogStartOffset, p.LastStableOffset, p.HighWatermark = s.Start, s.Stable, s.End
+	}
+	if diverged, ok := errors.AsType[divergedError](s.err); ok {
+		p.DivergingEpoch.Epoch, p.DivergingEpoch.EndOffset = diverged.end.Epoch, diverged.end.BeforeGaps
 	}
 	p.RecordBatches = s.Batches
 	if s.Batches == nil {

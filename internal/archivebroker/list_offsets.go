@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/layout"
 )
 
 // The timestamps that stand for something else. The last three ask about Kafka's
@@ -53,21 +54,35 @@ func (b *Broker) listOffset(
 		answer.ErrorCode = kerr.UnsupportedVersion.Code
 		return answer
 	}
-	found, err := b.lookUp(ctx, topic, p, committed)
+	partition, err := b.locate(ctx, topic, p.Partition)
+	var found archive.Found
+	if err == nil {
+		found, err = b.lookUp(ctx, partition, p, committed)
+	}
 	answer.ErrorCode = b.report(err)
 	if err == nil {
-		answer.Offset, answer.Timestamp = found.Offset, found.Timestamp
+		answer.Offset, answer.Timestamp, answer.LeaderEpoch = found.Offset, found.Timestamp, b.epochAt(ctx, partition, found.Offset)
 	}
 	return answer
 }
 
+// epochAt gives none after a failure, which the fetch at that offset then meets.
+func (b *Broker) epochAt(ctx context.Context, p layout.Partition, offset int64) int32 {
+	epoch, err := b.reader.EpochAt(ctx, p, offset)
+	if err != nil {
+		return noEpoch
+	}
+	if _, err := b.epochs.load(ctx, p); err != nil {
+		return noEpoch
+	}
+	b.epochs.raise(p, epoch)
+	return epoch
+}
+
 func (b *Broker) lookUp(
-	ctx context.Context, topic string, p kmsg.ListOffsetsRequestTopicPartition, committed bool,
+	ctx context.Context, partition layout.Partition, p kmsg.ListOffsetsRequestTopicPartition, committed bool,
 ) (archive.Found, error) {
-	partition, err := b.locate(ctx, topic, p.Partition)
 	switch {
-	case err != nil:
-		return archive.Found{}, err
 	case p.Timestamp == latestTiered, p.Timestamp == earliestPendingUpload:
 		return archive.Found{Offset: -1, Timestamp: -1}, nil
 	case p.Timestamp == maxTimestamp:

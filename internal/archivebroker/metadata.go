@@ -16,8 +16,7 @@ import (
 )
 
 const (
-	nodeID = 0
-	// noEpoch keeps clients from checking their positions against leader epochs.
+	nodeID  = 0
 	noEpoch = -1
 )
 
@@ -29,6 +28,7 @@ func (c *conn) metadata(ctx context.Context, req *kmsg.MetadataRequest) (_ kmsg.
 	resp.ControllerID, resp.ClusterID = nodeID, new(cmp.Or(c.reader.Archive().ClusterID(), c.reader.Archive().ID()))
 	if req.Topics != nil && (len(req.Topics) > 0 || req.Version > 0) {
 		resp.Topics = c.describeSome(ctx, req.Topics)
+		c.addEpochs(ctx, resp.Topics)
 		return resp, nil
 	}
 	topics, err := c.reader.Topics(ctx)
@@ -39,7 +39,24 @@ func (c *conn) metadata(ctx context.Context, req *kmsg.MetadataRequest) (_ kmsg.
 	for _, topic := range topics {
 		resp.Topics = append(resp.Topics, describe(topic, c.report(topic.Err)))
 	}
+	c.addEpochs(ctx, resp.Topics)
 	return resp, nil
+}
+
+func (b *Broker) addEpochs(ctx context.Context, described []kmsg.MetadataResponseTopic) {
+	topics := make([]archive.Topic, len(described))
+	for i, t := range described {
+		if len(t.Partitions) > 0 {
+			id := base64.RawURLEncoding.EncodeToString(t.TopicID[:])
+			topics[i] = archive.Topic{Name: *t.Topic, ID: id, Partitions: int32(len(t.Partitions))}
+		}
+	}
+	b.epochs.refresh(ctx, topics)
+	for i, t := range described {
+		for j, p := range t.Partitions {
+			t.Partitions[j].LeaderEpoch = b.epochs.current(topics[i].Partition(p.Partition))
+		}
+	}
 }
 
 // describeSome answers for each topic once, or a short request could ask for a huge answer.
@@ -93,7 +110,7 @@ func describe(topic archive.Topic, code int16) kmsg.MetadataResponseTopic {
 	nodes := []int32{nodeID}
 	for index := range topic.Partitions {
 		t.Partitions = append(t.Partitions, kmsg.MetadataResponseTopicPartition{
-			Partition: index, Leader: nodeID, LeaderEpoch: noEpoch, Replicas: nodes, ISR: nodes,
+			Partition: index, Leader: nodeID, Replicas: nodes, ISR: nodes,
 		})
 	}
 	return t

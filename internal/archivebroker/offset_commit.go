@@ -46,7 +46,8 @@ func (c *conn) addPosition(
 	}
 	partition, err := c.locate(ctx, topic, p.Partition)
 	if err == nil {
-		positions[group.Partition(partition)] = group.Position{Offset: p.Offset, Metadata: metadata}
+		positions[group.Partition(partition)] = group.Position{Offset: p.Offset, LeaderEpoch: p.LeaderEpoch, Metadata: metadata}
+		c.epochs.raise(partition, p.LeaderEpoch)
 	}
 	return c.reportToGroup(err)
 }

@@ -66,12 +66,13 @@ func (c *conn) committed(ctx context.Context, asked kmsg.OffsetFetchRequestGroup
 		for _, index := range distinct(wanted[name]) {
 			position, ok := saved[group.Partition(topic.Partition(index))]
 			if !ok {
-				position.Offset = -1
+				position.Offset, position.LeaderEpoch = -1, noEpoch
 			}
+			c.epochs.raise(topic.Partition(index), position.LeaderEpoch)
 			if ok || asked.Topics != nil {
 				t.Partitions = append(t.Partitions, kmsg.OffsetFetchResponseGroupTopicPartition{
-					Partition: index, Offset: position.Offset, LeaderEpoch: noEpoch, Metadata: &position.Metadata,
-					ErrorCode: code,
+					Partition: index, Offset: position.Offset, LeaderEpoch: position.LeaderEpoch,
+					Metadata: &position.Metadata, ErrorCode: code,
 				})
 			}
 		}

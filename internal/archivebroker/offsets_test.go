@@ -15,7 +15,7 @@ import (
 
 func commitOf(offset int64, metadata string) *kmsg.OffsetCommitRequest {
 	return &kmsg.OffsetCommitRequest{Version: 8, Group: "audit", Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{
-		{Topic: "orders", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: offset, Metadata: &metadata}}},
+		{Topic: "orders", Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Offset: offset, LeaderEpoch: -1, Metadata: &metadata}}},
 	}}
 }
 

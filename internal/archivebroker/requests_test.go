@@ -61,7 +61,7 @@ func TestMetadata(t *testing.T) {
 		orders := all.Topics[0]
 		require.Equal(t, segmenttest.TopicID, base64.RawURLEncoding.EncodeToString(orders.TopicID[:]))
 		require.Len(t, orders.Partitions, 2)
-		require.EqualValues(t, -1, orders.Partitions[1].LeaderEpoch)
+		require.Zero(t, orders.Partitions[1].LeaderEpoch)
 
 		some := c.metadata("orders", "order", "orders").Topics
 		require.Len(t, some, 2)

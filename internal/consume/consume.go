@@ -50,7 +50,9 @@ type Options struct {
 	Offset, Timestamp int64
 	Reset             string
 	// RequireGroupOffsets makes a partition for which the group has no offset an error.
-	RequireGroupOffsets   bool
+	RequireGroupOffsets bool
+	// StopAtTruncation makes it an error that the log no longer has records that were read.
+	StopAtTruncation      bool
 	Count                 int64
 	Follow, ReadCommitted bool
 
@@ -75,7 +77,7 @@ type session struct {
 	causes   readCauses
 
 	id      [16]byte
-	leaders map[int32]int32
+	leaders map[int32]leader
 	// initialPartitions is how many partitions the topic had at the start.
 	initialPartitions int32
 	discovered        time.Time

@@ -21,6 +21,15 @@ type cursor struct {
 	// storeFailures counts those since the last answer.
 	storeFailures int
 	wait          transactionWait
+	// epochs is what led up to offset, and leaderEpoch is the one under which that was last found to hold.
+	epochs      epochHistory
+	leaderEpoch int32
+	// fenced means that the last answer was FENCED_LEADER_EPOCH.
+	fenced bool
+}
+
+func (c *cursor) moveTo(position epochOffset) {
+	c.offset, c.epochs = position.offset, epochHistory{}.add(position.epoch, position.offset)
 }
 
 // transactionWait is a cursor's wait at an open transaction.
@@ -70,9 +79,13 @@ func (s *session) discover(ctx context.Context) error {
 		return err
 	}
 	for _, p := range added {
-		c := &cursor{partition: p, offset: starts[p], end: ends[p]}
+		c := &cursor{partition: p, end: ends[p].offset, leaderEpoch: s.leaders[p].epoch}
+		c.moveTo(starts[p])
 		if c.offset < 0 { // no record is that late
-			c.offset = c.end
+			c.moveTo(ends[p])
+		}
+		if s.group != nil { // the group's offset can be from before a truncation
+			c.leaderEpoch = noEpoch
 		}
 		c.startUnknown = c.offset == 0 && c.end == 0 && (s.Offset == Unset || p >= s.initialPartitions)
 		if s.Follow {
@@ -84,7 +97,7 @@ func (s *session) discover(ctx context.Context) error {
 }
 
 // startOffsets returns where to begin each partition. A negative offset means its end.
-func (s *session) startOffsets(ctx context.Context, partitions []int32) (map[int32]int64, error) {
+func (s *session) startOffsets(ctx context.Context, partitions []int32) (map[int32]epochOffset, error) {
 	starts, err := s.groupOffsets(ctx, partitions)
 	if err != nil {
 		return nil, err
@@ -100,7 +113,7 @@ func (s *session) startOffsets(ctx context.Context, partitions []int32) (map[int
 		case s.Timestamp != Unset:
 			byTimestamp[s.Timestamp] = append(byTimestamp[s.Timestamp], p)
 		case s.Offset != Unset || s.Reset == ResetLatest:
-			starts[p] = s.Offset
+			starts[p] = epochOffset{noEpoch, s.Offset}
 		default:
 			byTimestamp[earliest] = append(byTimestamp[earliest], p)
 		}
@@ -127,15 +140,16 @@ func (s *session) resetCursor(ctx context.Context, c *cursor) error {
 	case err != nil:
 		return err
 	case c.startUnknown && from == 0:
-		c.offset, c.startUnknown = start, false
+		c.moveTo(start)
+		c.startUnknown = false
 		return nil
 	case s.Reset == ResetEarliest:
-		c.offset = start
+		c.moveTo(start)
 	case s.Reset == ResetLatest:
-		c.offset = end
+		c.moveTo(end)
 	default:
 		return fmt.Errorf("%s: offset %d is out of range, since the log has [%d, %d); "+
-			"choose another, or use --reset earliest or latest", s.name(c.partition), from, start, end)
+			"choose another, or use --reset earliest or latest", s.name(c.partition), from, start.offset, end.offset)
 	}
 	s.Log.Warn().Str("partition", s.name(c.partition)).Int64("from", from).Int64("to", c.offset).
 		Msg("reset an offset that is out of range")

@@ -21,11 +21,16 @@ const (
 type fetchedPartition = *kmsg.FetchResponseTopicPartition
 
 func (s *session) fetch(ctx context.Context) error {
-	partitions := s.unfinished()
-	if len(partitions) == 0 || s.Count == 0 {
+	if s.Count == 0 {
 		return nil
 	}
-	answers, failure := askLeaders(ctx, s, partitions, s.fetchRequest, collectFetched)
+	failure := s.validate(ctx)
+	partitions := slices.DeleteFunc(s.unfinished(), func(p int32) bool { return !s.isValidated(p) })
+	if len(partitions) == 0 || failure != nil && !is[retriableError](failure) {
+		return failure
+	}
+	answers, err := askLeaders(ctx, s, partitions, s.fetchRequest, collectFetched)
+	failure = cmp.Or(failure, err)
 	s.advanced = false
 	for _, partition := range partitions {
 		if answers[partition] == nil {
@@ -53,6 +58,7 @@ func (s *session) fetchRequest(partitions []int32) kmsg.Request {
 	for _, partition := range partitions {
 		p := kmsg.NewFetchRequestTopicPartition()
 		p.Partition, p.FetchOffset, p.PartitionMaxBytes = partition, s.cursors[partition].offset, fetchPartitionBytes
+		p.CurrentLeaderEpoch = s.leaders[partition].epoch
 		if !s.hasBrokers() { // an answer ends with its block, and partitions take turns
 			p.PartitionMaxBytes = fetchBytes
 		}
@@ -75,16 +81,27 @@ func (s *session) handleFetched(ctx context.Context, c *cursor, p fetchedPartiti
 	case p.ErrorCode == kerr.OffsetOutOfRange.Code:
 		return s.resetCursor(ctx, c)
 	case p.ErrorCode != 0:
-		err := s.errorForCode(s.name(c.partition), p.ErrorCode)
-		c.storeFailures++
-		if c.storeFailures >= storeTries && !s.Follow {
-			return err
-		}
-		return s.logStoreError(err)
+		return s.handleErrorCode(c, p.ErrorCode)
 	case p.HighWatermark < 0:
 		return nil // the archive is still being read
 	}
-	c.inRange, c.storeFailures = true, 0
+	c.inRange, c.storeFailures, c.fenced = true, 0, false
 	defer s.warnOfOpenTransaction(c, p)
+	defer c.noteEpochs(p.RecordBatches, c.offset)
 	return s.printRecords(c, p)
+}
+
+func (s *session) handleErrorCode(c *cursor, code int16) error {
+	if code == kerr.FencedLeaderEpoch.Code && !c.fenced { // once is no failure, but news of an election
+		c.fenced, s.discovered = true, time.Time{}
+		return nil
+	}
+	err := s.errorForCode(s.name(c.partition), code)
+	if is[storeError](err) {
+		c.storeFailures++
+	}
+	if c.storeFailures >= storeTries && !s.Follow {
+		return err
+	}
+	return s.logStoreError(err)
 }

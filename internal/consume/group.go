@@ -89,8 +89,8 @@ func (s *session) pollAndCommit(ctx context.Context) (done, idle bool, err error
 	return done, len(s.unfinished()) == 0, err
 }
 
-func (s *session) groupOffsets(ctx context.Context, partitions []int32) (map[int32]int64, error) {
-	offsets := map[int32]int64{}
+func (s *session) groupOffsets(ctx context.Context, partitions []int32) (map[int32]epochOffset, error) {
+	offsets := map[int32]epochOffset{}
 	if s.group == nil || len(partitions) == 0 {
 		return offsets, nil
 	}
@@ -99,7 +99,7 @@ func (s *session) groupOffsets(ctx context.Context, partitions []int32) (map[int
 		offset, ok := stored.Lookup(s.Topic, p)
 		err = cmp.Or(err, offset.Err)
 		if ok && offset.At >= 0 {
-			offsets[p] = offset.At
+			offsets[p] = epochOffset{offset.LeaderEpoch, offset.At}
 		}
 	}
 	return offsets, s.wrapGroupError("fetch", err)
@@ -110,7 +110,7 @@ func (s *session) commit(ctx context.Context) (err error) {
 	offsets := map[int32]kgo.EpochOffset{}
 	for p, c := range s.cursors {
 		if c.inRange {
-			offsets[p] = kgo.EpochOffset{Epoch: -1, Offset: c.offset}
+			offsets[p] = kgo.EpochOffset{Epoch: s.validEpoch(c), Offset: c.offset}
 		}
 	}
 	if maps.Equal(offsets, s.group.committed) {

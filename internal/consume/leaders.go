@@ -14,6 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
+// leader is a partition's leader, and the epoch at which it leads.
+type leader struct{ node, epoch int32 }
+
 // findLeaders fails if the name has come to mean another topic.
 func (s *session) findLeaders(ctx context.Context) error {
 	req := kmsg.NewPtrMetadataRequest()
@@ -39,9 +42,9 @@ func (s *session) findLeaders(ctx context.Context) error {
 	case s.id != topic.TopicID:
 		return fmt.Errorf("topic %s was deleted and created again", s.Topic)
 	}
-	s.leaders = map[int32]int32{}
+	s.leaders = map[int32]leader{}
 	for _, p := range topic.Partitions {
-		s.leaders[p.Partition] = p.Leader
+		s.leaders[p.Partition] = leader{p.Leader, p.LeaderEpoch}
 	}
 	if n := len(topic.Partitions); len(s.Partitions) > 0 && int(slices.Max(s.Partitions)) >= n {
 		return fmt.Errorf("topic %s has %s, so there is no partition %d",
@@ -58,7 +61,7 @@ func askLeaders[R kmsg.Response, T any](
 ) (map[int32]T, error) {
 	byLeader := map[int32][]int32{}
 	for _, p := range partitions {
-		byLeader[s.leaders[p]] = append(byLeader[s.leaders[p]], p)
+		byLeader[s.leaders[p].node] = append(byLeader[s.leaders[p].node], p)
 	}
 	var (
 		answers  = map[int32]T{}
@@ -89,7 +92,7 @@ func askLeaders[R kmsg.Response, T any](
 // The timestamps by which ListOffsets asks for a partition's bounds.
 const latest, earliest = -1, -2
 
-func (s *session) listOffsets(ctx context.Context, partitions []int32, timestamp int64) (map[int32]int64, error) {
+func (s *session) listOffsets(ctx context.Context, partitions []int32, timestamp int64) (map[int32]epochOffset, error) {
 	request := func(partitions []int32) kmsg.Request {
 		topic := kmsg.ListOffsetsRequestTopic{Topic: s.Topic}
 		for _, p := range partitions {
@@ -101,10 +104,11 @@ func (s *session) listOffsets(ctx context.Context, partitions []int32, timestamp
 		return req
 	}
 	var codeErr error
-	collect := func(resp *kmsg.ListOffsetsResponse, offsets map[int32]int64) error {
+	collect := func(resp *kmsg.ListOffsetsResponse, offsets map[int32]epochOffset) error {
 		for _, topic := range resp.Topics {
 			for _, p := range topic.Partitions {
-				offsets[p.Partition], codeErr = p.Offset, cmp.Or(codeErr, s.errorForCode(s.name(p.Partition), p.ErrorCode))
+				offsets[p.Partition] = epochOffset{p.LeaderEpoch, p.Offset}
+				codeErr = cmp.Or(codeErr, s.errorForCode(s.name(p.Partition), p.ErrorCode))
 			}
 		}
 		return nil

@@ -23,8 +23,8 @@ const (
 
 // file holds the offsets. A nil file saves nothing.
 type file struct {
-	db      *bolt.DB
-	archive []byte
+	db              *bolt.DB
+	archive, epochs []byte
 }
 
 type applyFunc func(group string, _ Partition, _ Position, committed time.Time)
@@ -36,7 +36,7 @@ func openFile(dir, archive string, apply applyFunc) (*file, error) {
 		return nil, fmt.Errorf("make the state directory: %w", err)
 	}
 	path := filepath.Join(dir, fileName)
-	f := &file{archive: []byte("archive/" + archive)}
+	f := &file{archive: []byte("archive/" + archive), epochs: []byte("epochs/" + archive)}
 	err := recoverPanic(func() (err error) {
 		f.db, err = bolt.Open(path, 0o600, &bolt.Options{Timeout: lockWait})
 		if err != nil {
@@ -75,9 +75,16 @@ func (f *file) load(tx *bolt.Tx, apply applyFunc) error {
 	if err != nil {
 		return err
 	}
+	epochs, err := tx.CreateBucketIfNotExists(f.epochs)
+	if err != nil {
+		return err
+	}
 	return groups.ForEachBucket(func(id []byte) error {
 		return groups.Bucket(id).ForEach(func(key, value []byte) error {
 			partition, position, committed, err := decode(key, value)
+			if err == nil {
+				position.LeaderEpoch, err = savedEpoch(epochs.Bucket(id), key, position.Offset, committed)
+			}
 			if err == nil {
 				apply(string(id), partition, position, committed)
 			}
@@ -108,12 +115,14 @@ func (f *file) put(id string, positions map[Partition]Position, now time.Time) e
 				return err
 			}
 		}
-		return nil
+		return f.putEpochs(groups.Tx(), id, positions, now)
 	})
 }
 
 func (f *file) delete(id string) error {
-	return f.update(func(groups *bolt.Bucket) error { return groups.DeleteBucket([]byte(id)) })
+	return f.update(func(groups *bolt.Bucket) error {
+		return errors.Join(groups.DeleteBucket([]byte(id)), f.deleteEpochs(groups.Tx(), id))
+	})
 }
 
 func (f *file) update(change func(groups *bolt.Bucket) error) error {

@@ -25,8 +25,10 @@ type Partition struct {
 
 // Position is what a group has committed for a partition.
 type Position struct {
-	Offset   int64
-	Metadata string
+	Offset int64
+	// LeaderEpoch is that of the record before Offset, or -1.
+	LeaderEpoch int32
+	Metadata    string
 }
 
 // groupOffsets is one group's offsets.
