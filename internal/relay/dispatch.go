@@ -16,7 +16,7 @@ import (
 // these it speaks the versions that kmsg does, and tells clients of no newer one.
 func (c *conn) decodes(key kmsg.Key) bool {
 	switch key {
-	case kmsg.ApiVersions, kmsg.SASLHandshake, kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets:
+	case kmsg.ApiVersions, kmsg.SASLHandshake, kmsg.Produce, kmsg.Fetch, kmsg.ListOffsets, kmsg.OffsetForLeaderEpoch:
 		return true
 	}
 	return c.options.Advertise != nil && hasAddresses(key)
@@ -47,13 +47,13 @@ func (c *conn) answer(ctx context.Context, r *message) error {
 		return fmt.Errorf("version %d of %s is not supported", h.Version, h.Key.Name())
 	case h.Key == kmsg.SASLHandshake && h.Version == 0:
 		return c.saslHandshakeV0(ctx, r)
-	case (h.Key == kmsg.Fetch || h.Key == kmsg.ListOffsets) && c.options.Mode != KafkaOnly:
+	case (h.Key == kmsg.Fetch || h.Key == kmsg.ListOffsets || h.Key == kmsg.OffsetForLeaderEpoch) && c.options.Mode != KafkaOnly:
 		return c.answerFromTiers(ctx, r)
 	}
 	return c.forward(ctx, r)
 }
 
-// answerFromTiers answers a consumer's Fetch or ListOffsets from both tiers.
+// answerFromTiers answers a consumer's Fetch, ListOffsets or OffsetForLeaderEpoch from both tiers.
 func (c *conn) answerFromTiers(ctx context.Context, r *message) error {
 	req, err := c.decode(r)
 	if err != nil {
@@ -67,6 +67,10 @@ func (c *conn) answerFromTiers(ctx context.Context, r *message) error {
 	case *kmsg.ListOffsetsRequest:
 		if req.Version >= 1 && req.ReplicaID < 0 {
 			return c.listOffsets(ctx, req)
+		}
+	case *kmsg.OffsetForLeaderEpochRequest:
+		if req.Version >= 3 && req.ReplicaID < 0 { // earlier versions do not say who asks
+			return c.offsetForLeaderEpoch(ctx, req)
 		}
 	}
 	return c.forward(ctx, r)

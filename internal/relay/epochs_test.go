@@ -77,3 +77,34 @@ func TestAnArchiveThatIsMarkedRewoundIsNotServed(t *testing.T) {
 		require.ErrorContains(t, r.relay.Check(t.Context(), ""), "--cluster")
 	})
 }
+
+func (r *fixture) endOfEpoch(epoch, replica int32) int64 {
+	req := &kmsg.OffsetForLeaderEpochRequest{Version: 4, ReplicaID: replica, Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
+		Topic: "orders", Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{CurrentLeaderEpoch: r.broker.epoch, LeaderEpoch: epoch}},
+	}}}
+	answer := r.ask(req).(*kmsg.OffsetForLeaderEpochResponse).Topics[0].Partitions[0]
+	require.Zero(r.t, answer.ErrorCode)
+	return answer.EndOffset
+}
+
+func TestAConsumerLearnsOfATruncationBelowTheBrokersStart(t *testing.T) {
+	inModes(t, func(t *testing.T, r *fixture) {
+		r.broker.epoch, r.broker.epochEnd = 2, 50
+		r.add(0, 0, st.Records(0, 20))
+		require.EqualValues(t, 50, r.endOfEpoch(0, consumerReplicaID), "the archive's end is no truncation")
+
+		r.add(0, 20, st.Records(20, 60).InEpoch(2))
+		time.Sleep(time.Minute)
+		require.EqualValues(t, 20, r.endOfEpoch(0, consumerReplicaID))
+		require.EqualValues(t, 50, r.endOfEpoch(0, 3), "a follower gets the broker's answer")
+
+		time.Sleep(time.Minute)
+		r.down.Store(true)
+		r.broker.epochEnd = 70
+		require.EqualValues(t, 70, r.endOfEpoch(0, consumerReplicaID))
+		require.NoError(t, r.reported(), "the broker knows that epoch, so the store is not asked")
+		r.broker.epochEnd = 50
+		require.EqualValues(t, 50, r.endOfEpoch(0, consumerReplicaID))
+		require.ErrorIs(t, r.reported(), errOutage)
+	}, KafkaPreferred, ArchivePreferred, ArchiveOnly)
+}
