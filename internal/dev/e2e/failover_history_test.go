@@ -23,6 +23,7 @@ func testUncleanElection(t *testing.T, r *rig) {
 	require.NotContains(t, p.basesOn(1), int64(shared), "the cut will fall inside an entry")
 	lost := *p
 	lost.acknowledged = maps.Clone(p.acknowledged)
+	readers := startElectionReaders(t, p, lostEnd)
 
 	first.Kill()
 	require.NoError(t, second.Start(t.Context()))
@@ -42,6 +43,7 @@ func testUncleanElection(t *testing.T, r *rig) {
 	p.produceWith(r.kafka.NewClient(t), 300)
 	end := p.waitRolledOn(1)
 	p.requireAcknowledged(0, end)
+	readers.requireWentBack(shared, end)
 	for _, agent := range agents {
 		agent.waitStatus("/healthz", http.StatusOK)
 	}
