@@ -178,12 +178,17 @@ func (m *relayMonitor) keepDiscovering(ctx context.Context) {
 			return
 		case <-time.After(discoveryInterval):
 		}
-		if err := m.discover(ctx); err != nil {
-			m.log.Error().Err(err).Msg("clients cannot reach a broker")
-		}
-		if err := m.probe(ctx).Refusal; err != nil {
-			m.log.Error().Err(err).Msg(refusedMessage)
-		}
+		m.checkAgain(ctx)
+	}
+}
+
+// checkAgain can only report what would have stopped the start.
+func (m *relayMonitor) checkAgain(ctx context.Context) {
+	if err := m.discover(ctx); err != nil {
+		m.log.Error().Err(err).Msg("clients cannot reach a broker")
+	}
+	if err := m.probe(ctx).Refusal; err != nil {
+		m.log.Error().Err(err).Msg(refusedMessage)
 	}
 }
 

@@ -42,7 +42,9 @@ func (l Login) newClient() (*client.Client, error) {
 	if !listed && !conf.LibDefaults.DNSLookupKDC {
 		return nil, fmt.Errorf("%s names no kdc for the realm %s; add one under [realms]", configPath(), realm)
 	}
-	conf.LibDefaults.DefaultTktEnctypeIDs, conf.LibDefaults.DefaultTGSEnctypeIDs = keyTypes, aesTypes
+	// The KDC answers under the first type that it has a key for. The others are for the session key.
+	others := slices.DeleteFunc(slices.Clone(aesTypes), func(kind int32) bool { return slices.Contains(keyTypes, kind) })
+	conf.LibDefaults.DefaultTktEnctypeIDs, conf.LibDefaults.DefaultTGSEnctypeIDs = append(keyTypes, others...), aesTypes
 	// Active Directory does not answer the negotiation of FAST.
 	return client.NewWithKeytab(name, realm, keys, conf, client.DisablePAFXFAST(true)), nil
 }

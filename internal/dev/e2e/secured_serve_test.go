@@ -63,13 +63,6 @@ func (k securedKafka) testServe(t *testing.T) {
 	}
 }
 
-func (k securedKafka) testServeLendsNothing(t *testing.T) {
-	r := newRigOn(t, k.Cluster, testenv.Directory(t))
-	s, trust := k.startRelay(t, r, append(k.byCertificate(t, readerUser), "--mode", "kafka-only")...)
-	s.waitStatus("/healthz", http.StatusOK) // the certificate is good, for the relay's own questions
-	require.Error(t, s.ping(trust))
-}
-
 // fetchOnce asks without a consumer, which would stop at the metadata that it is refused.
 func fetchOnce(t *testing.T, client *kgo.Client, topic string, id [16]byte, offset int64) (answer kmsg.FetchResponseTopicPartition, _ error) {
 	ctx, cancel := context.WithTimeout(t.Context(), waitTimeout)

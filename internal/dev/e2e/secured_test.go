@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 	"time"
@@ -31,8 +32,8 @@ const (
 	noACLUser        = "noacl"
 )
 
-func newSecuredKafka(t *testing.T) securedKafka {
-	k := securedKafka{testenv.NewSecuredKafka(t, agentUser, readerUser, describeOnlyUser, noACLUser)}
+func newSecuredKafka(t *testing.T, kdc *testenv.KDC) securedKafka {
+	k := securedKafka{testenv.NewKerberizedKafka(t, kdc, agentUser, readerUser, describeOnlyUser, noACLUser)}
 	on := func(acls *kadm.ACLBuilder, user string, operations ...kadm.ACLOperation) {
 		k.Allow(t, acls.ResourcePatternType(kadm.ACLPatternLiteral).Allow("User:"+user, "User:CN="+user).Operations(operations...))
 	}
@@ -74,19 +75,33 @@ func (k securedKafka) byToken(t *testing.T, user string) []string {
 		fmt.Sprintf(`sasl.jaas.config=%soauthbearer.OAuthBearerLoginModule required clientId=%q clientSecret="s";`, loginModules, user))
 }
 
+// byLibrdkafka returns flags with a file that kcat is shown to take too.
+func (k securedKafka) byLibrdkafka(t *testing.T, address string, lines ...string) []string {
+	file := tempFile(t, strings.Join(append(lines, "ssl.ca.location="+k.Authority.CertPath, ""), "\n"))
+	kcat(t, "-F", file, "-b", address, "-L").ok(t)
+	return []string{"--brokers", address, "--client-config", file}
+}
+
 func signedInAs(user string) kgo.Opt {
 	return kgo.SASL(scram.Auth{User: user, Pass: testenv.Password(user)}.AsSha256Mechanism())
 }
 
 func TestSecuredBroker(t *testing.T) {
 	t.Parallel()
-	k := newSecuredKafka(t)
+	kdc := testenv.NewKDC(t)
+	// Commands inherit it, and no other test's use Kerberos. A parallel test cannot call t.Setenv.
+	require.NoError(t, os.Setenv("KRB5_CONFIG", kdc.ConfigPath))
+	k := newSecuredKafka(t, kdc)
 	t.Run("agent over mutual TLS", func(t *testing.T) { k.testAgent(t, k.byCertificate(t, agentUser)) })
 	t.Run("agent over SCRAM", func(t *testing.T) { k.testAgent(t, k.bySCRAM(t, agentUser)) })
 	t.Run("backfill", k.testBackfill)
 	t.Run("consume", k.testConsume)
 	t.Run("serve", k.testServe)
-	t.Run("serve keeps its certificate to itself", k.testServeLendsNothing)
+	t.Run("serve with mutual TLS", k.testServeMutualTLS)
+	t.Run("serve refused at start", k.testServeRefusedAtStart)
+	t.Run("serve where a certificate is only requested", k.testServeCertificateRequested)
+	t.Run("serve with an authority that is replaced", k.testServeAuthorityRotates)
+	t.Run("Kerberos", func(t *testing.T) { k.testKerberos(t, kdc) })
 }
 
 // testAgent has the broker's own file choose the listener.
@@ -122,12 +137,18 @@ func (k securedKafka) testBackfill(t *testing.T) {
 func (k securedKafka) testConsume(t *testing.T) {
 	p := newRigOn(t, k.Cluster, testenv.Directory(t)).newPartition("orders", nil)
 	p.spreadOverTiers()
+	reader := k.Authority.Issue(t, readerUser)
 	for name, flags := range map[string][]string{
 		"mutual TLS":    k.byCertificate(t, readerUser),
 		"PLAIN":         k.byPassword(t, "PLAIN", readerUser, testenv.Password(readerUser)),
 		"SCRAM-SHA-256": k.byPassword(t, "SCRAM-SHA-256", readerUser, testenv.Password(readerUser)),
 		"OAUTHBEARER":   k.byToken(t, readerUser),
 		"in a group":    append(k.bySCRAM(t, readerUser), "--group", "audit"),
+
+		"librdkafka's mutual TLS": k.byLibrdkafka(t, k.SSL, "security.protocol=ssl",
+			"ssl.certificate.location="+reader.CertPath, "ssl.key.location="+reader.Path),
+		"librdkafka's PLAIN": k.byLibrdkafka(t, k.SASLSSL, "security.protocol=sasl_ssl", "sasl.mechanisms=PLAIN",
+			"sasl.username="+readerUser, "sasl.password="+testenv.Password(readerUser)),
 	} {
 		require.Equal(t, countUp(0, 300), p.consumeOffsets(flags...), name)
 	}

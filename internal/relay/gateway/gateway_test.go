@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 	"github.com/sediment-kafka/sediment/internal/relay"
 	"github.com/sediment-kafka/sediment/internal/wire"
 )
@@ -32,25 +33,30 @@ func listen(t *testing.T) *net.TCPListener {
 	return listener
 }
 
-// startBroker answers each request with Metadata. Its cluster id is the number of certificates that it was shown.
+// startBroker answers each request with Metadata. Its cluster id is the name in the client's certificate.
 func startBroker(t *testing.T, secure *tls.Config) string {
 	listener := listen(t)
 	var serving sync.WaitGroup
 	t.Cleanup(serving.Wait)
-	secure = secure.Clone()
-	secure.ClientAuth = tls.RequestClientCert
 	serving.Go(func() {
 		wire.Accept(t.Context(), tls.NewListener(listener, secure), func(socket net.Conn) {
 			defer socket.Close()
 			for _, err := readFrame(socket); err == nil; _, err = readFrame(socket) {
 				_ = wire.WriteFrame(socket, wire.AppendResponse(make([]byte, 4), wire.Header{}, &kmsg.MetadataResponse{
-					Version: 2, ClusterID: new(strconv.Itoa(len(socket.(*tls.Conn).ConnectionState().PeerCertificates))),
+					Version: 2, ClusterID: new(peerName(socket.(*tls.Conn))),
 					Brokers: []kmsg.MetadataResponseBroker{{NodeID: 7, Host: "127.0.0.1", Port: portOf(listener)}},
 				}))
 			}
 		}, func(error) {})
 	})
 	return listener.Addr().String()
+}
+
+func peerName(socket *tls.Conn) string {
+	if shown := socket.ConnectionState().PeerCertificates; len(shown) > 0 {
+		return shown[0].Subject.CommonName
+	}
+	return "nobody"
 }
 
 func readFrame(socket net.Conn) ([]byte, error) {
@@ -95,11 +101,12 @@ func metadata(t *testing.T, address string, secure *tls.Config) (*kmsg.MetadataR
 
 func TestTLSOnBothSidesLendsNoCertificate(t *testing.T) {
 	server, client := certificates(t)
+	server.ClientAuth = tls.RequestClientCert
 	broker, own := startBroker(t, server), client.Clone()
-	own.Certificates = server.Certificates
+	own.Certificates = []tls.Certificate{testenv.NewAuthority(t).Issue(t, "relay").Certificate}
 	direct, err := metadata(t, broker, own)
 	require.NoError(t, err)
-	require.Equal(t, "1", *direct.ClusterID)
+	require.Equal(t, "relay", *direct.ClusterID)
 
 	g, errs := start(t, Options{Seeds: []string{broker}, ClientTLS: server, BrokerTLS: own, MaxConnections: 2})
 	first, err := metadata(t, g.Addr().String(), client)
@@ -109,7 +116,7 @@ func TestTLSOnBothSidesLendsNoCertificate(t *testing.T) {
 	second, err := metadata(t, advertised, client)
 	require.NoError(t, err, "a broker's port opens when it is first named")
 	require.Equal(t, first, second)
-	require.Equal(t, "0", *second.ClusterID)
+	require.Equal(t, "nobody", *second.ClusterID)
 
 	_, err = metadata(t, advertised, client)
 	require.Error(t, err)
