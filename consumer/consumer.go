@@ -20,6 +20,8 @@ import (
 var (
 	// ErrGap marks offsets that Kafka dropped before they were archived.
 	ErrGap = archive.ErrGap
+	// ErrTooLarge marks a batch that needs more memory than [Options.MaxRecordBytes] allows.
+	ErrTooLarge = archive.ErrTooLarge
 	// ErrWaiting is a warning: a client waits for offsets that may still be archived.
 	ErrWaiting = relay.ErrWaiting
 )

@@ -43,6 +43,10 @@ type Options struct {
 	ReadRate int64
 	// CacheBytes bounds the memory for what was downloaded. Zero means 256 MiB.
 	CacheBytes int64
+	// MaxRecordBytes limits the compression window that a lookup by time may need,
+	// though never to under 32 MiB. Past it the lookup fails with [ErrTooLarge].
+	// Zero means 64 MiB. Fetched batches are the client's to decode, and have no limit.
+	MaxRecordBytes int64
 	// ReadOnce frees what was downloaded soon after a client has read past it. That
 	// saves memory and time where no other client will want the same records.
 	ReadOnce bool
@@ -92,8 +96,8 @@ func (o Options) check(url string) error {
 		return fmt.Errorf("%q is not a Mode", o.Mode)
 	}
 	switch {
-	case o.ReadRate < 0 || o.CacheBytes < 0 || o.GapWait < 0 || o.Diverged < 0:
-		return errors.New("ReadRate, CacheBytes, GapWait and Diverged must not be negative")
+	case o.ReadRate < 0 || o.CacheBytes < 0 || o.MaxRecordBytes < 0 || o.GapWait < 0 || o.Diverged < 0:
+		return errors.New("ReadRate, CacheBytes, MaxRecordBytes, GapWait and Diverged must not be negative")
 	case (o.Store == nil) == (url == "") && o.Mode != KafkaOnly:
 		return errors.New("give either a URL or Options.Store")
 	}
@@ -103,6 +107,6 @@ func (o Options) check(url string) error {
 func (o Options) readerOptions() archive.ReaderOptions {
 	return archive.ReaderOptions{
 		CacheBytes: o.CacheBytes, ReadOnce: o.ReadOnce, ReadRate: o.ReadRate, SkipGaps: o.SkipGaps, TopicID: o.TopicID,
-		Diverged: o.Diverged,
+		Diverged: o.Diverged, MaxRecordBytes: o.MaxRecordBytes,
 	}
 }

@@ -12,7 +12,6 @@ import (
 	"testing/synctest"
 
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 )
@@ -119,20 +118,6 @@ func TestConsumePrintsRecordsExactly(t *testing.T) {
 {"topic":"orders","partition":0,"offset":1,"timestamp":4611686018427387904,"key":"k1","value":"<é>","headers":[]}
 `, got.stdout)
 	require.Equal(t, "\nPMOpPg==\n/w==\n", consumeFrom(t, store, "orders", "--encoding", "base64").ok(t))
-}
-
-func TestConsumePrintsHeadersExactly(t *testing.T) {
-	record := &kgo.Record{Headers: []kgo.RecordHeader{{Key: "h"}, {Key: "h", Value: []byte{}}, {Key: "h", Value: []byte{0xff}}}}
-	var text strings.Builder
-	printer := newRecordPrinter(&text, "json", "base64")
-	require.NoError(t, printer.Print(record))
-	require.NoError(t, printer.Flush())
-	require.Contains(t, text.String(), `"key":null,"value":null,"headers":[{"key":"h","value":null},{"key":"h","value":""},{"key":"h","value":"/w=="}]`)
-
-	printer.base64 = false
-	require.ErrorContains(t, printer.Print(record), `header "h" is not UTF-8`)
-	require.ErrorContains(t, printer.Print(&kgo.Record{Key: []byte{0xff}}), "the key is not UTF-8")
-	require.ErrorContains(t, printer.Print(&kgo.Record{Headers: []kgo.RecordHeader{{Key: "\xff"}}}), "the name of header")
 }
 
 func TestConsumeFollowsNewRecordsAndPartitions(t *testing.T) {

@@ -136,6 +136,7 @@ func needRestart(old, next *config.Settings) (keys []string) {
 		{config.KeySweepInterval, old.SweepInterval == next.SweepInterval},
 		{config.KeyOnGap, old.OnGap == next.OnGap},
 		{config.KeyReadCache, old.ReadCache == next.ReadCache},
+		{config.KeyMaxRecordBytes, old.MaxRecordBytes == next.MaxRecordBytes},
 		{config.KeyListen, old.Listen == next.Listen},
 		{config.KeyAdvertise, old.Advertise == next.Advertise},
 		{config.KeyTLSCert, old.TLSCert == next.TLSCert},

@@ -43,7 +43,8 @@ The source gets a hold, which stays until 'sediment hold --release'.`,
 			return r.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
-	r.binding = bind(cmd, config.KeyClientConfig, config.KeyOnGap, config.KeyReadRate, config.KeyReadCache)
+	r.binding = bind(cmd,
+		config.KeyClientConfig, config.KeyOnGap, config.KeyReadRate, config.KeyReadCache, config.KeyMaxRecordBytes)
 	r.bind(cmd)
 	return cmd
 }
@@ -63,7 +64,7 @@ func (r *restoreCommand) run(ctx context.Context, stdout, stderr io.Writer) erro
 	progress := newProgress(stderr, newLogger(stderr, settings))
 	r.options.Progress, r.options.Reader = progress.update, archive.ReaderOptions{
 		CacheBytes: settings.ReadCache, ReadRate: settings.ReadRate, SkipGaps: settings.OnGap == config.GapSkip,
-		Diverged: r.diverged,
+		Diverged: r.diverged, MaxRecordBytes: settings.MaxRecordBytes,
 	}
 	var topics []*restore.Topic
 	if len(r.logDirs) > 0 {

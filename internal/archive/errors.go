@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -21,14 +22,17 @@ var (
 	ErrNewerFormat = manifest.ErrNewerFormat
 	// ErrRewound means that the cluster was put back to a state before the archive's.
 	ErrRewound = errors.New("ahead of its cluster")
+	// ErrTooLarge means that records need more memory to decode than [ReaderOptions.MaxRecordBytes] allows.
+	ErrTooLarge = segment.ErrTooLarge
 	// ErrUnknownTopic means that the archive has no such topic, or has purged it.
 	ErrUnknownTopic = errors.New("unknown topic")
 )
 
-// Lasting reports whether err is damage, a gap, a newer format or a rewound
-// cluster, which asking again does not fix.
+// Lasting reports whether err is damage, a gap, a newer format, a rewound cluster
+// or a record that is too large, which asking again does not fix.
 func Lasting(err error) bool {
-	return errors.Is(err, ErrDamaged) || errors.Is(err, ErrGap) || errors.Is(err, ErrNewerFormat) || errors.Is(err, ErrRewound)
+	return errors.Is(err, ErrDamaged) || errors.Is(err, ErrGap) || errors.Is(err, ErrNewerFormat) ||
+		errors.Is(err, ErrRewound) || errors.Is(err, ErrTooLarge)
 }
 
 // UnknownTopicError is an [ErrUnknownTopic] that suggests other names.

@@ -53,29 +53,10 @@ func (r *Reader) OlderOffsets(
 // recordStamps leaves out transaction markers, which no consumer sees, and ends at an error.
 func (v view) recordStamps(ctx context.Context, e manifest.Entry, from int64) iter.Seq2[segment.Stamp, error] {
 	return func(yield func(segment.Stamp, error) bool) {
-		log, err := v.openLog(ctx, e)
+		wanted := func(b segment.Batch) bool { return !b.IsControl() }
+		err := v.stamps(ctx, e, max(from, e.First), from, wanted, func(s segment.Stamp) bool { return yield(s, nil) })
 		if err != nil {
 			yield(segment.Stamp{}, err)
-			return
-		}
-		for batch, err := range log.batches(ctx, max(from, e.First)) {
-			if err != nil {
-				yield(segment.Stamp{}, err)
-				return
-			}
-			if batch.IsControl() {
-				continue
-			}
-			stamps, err := batch.Stamps(from)
-			if err != nil {
-				yield(segment.Stamp{}, log.object.Damaged(err))
-				return
-			}
-			for _, s := range stamps {
-				if !yield(s, nil) {
-					return
-				}
-			}
 		}
 	}
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/archive/cache"
 	"github.com/sediment-kafka/sediment/internal/quota"
+	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -34,6 +35,8 @@ type ReaderOptions struct {
 	Quota *quota.Quota
 	// ReadOnce drops blocks from the cache soon after a client has read past them.
 	ReadOnce bool
+	// MaxRecordBytes is the largest record to decode. Zero means 64 MiB.
+	MaxRecordBytes int64
 	// SkipGaps reads on past a gap, instead of failing with [ErrGap].
 	SkipGaps bool
 	// TopicID makes the name of the topic with this id mean that incarnation.
@@ -59,6 +62,7 @@ type Reader struct {
 	archive   *manifest.Archive
 	options   ReaderOptions
 	cache     *cache.Cache
+	decoder   *segment.Decoder
 	downloads downloads
 	sequences sequentialReads
 }
@@ -71,7 +75,7 @@ func NewReader(a *manifest.Archive, options ReaderOptions) *Reader {
 		options.Quota = quota.New(options.ReadRate)
 	}
 	return &Reader{
-		archive: a, options: options,
+		archive: a, options: options, decoder: segment.NewDecoder(options.MaxRecordBytes),
 		cache:     cache.New(options.CacheBytes),
 		downloads: downloads{semaphore.NewWeighted(maxDownloads), options.Quota},
 	}
@@ -92,6 +96,9 @@ func (r *Reader) Throttled() time.Duration { return r.options.Quota.Throttled() 
 
 // Archive returns the archive that r reads.
 func (r *Reader) Archive() *manifest.Archive { return r.archive }
+
+// Decoder returns the decoder whose memory all users of r share.
+func (r *Reader) Decoder() *segment.Decoder { return r.decoder }
 
 // Close ends the reads in progress, and waits for them.
 func (r *Reader) Close() { r.cache.Close() }

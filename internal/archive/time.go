@@ -2,6 +2,8 @@ package archive
 
 import (
 	"context"
+	"errors"
+	"fmt"
 
 	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/segment"
@@ -89,26 +91,41 @@ func (v view) offsetIn(ctx context.Context, e manifest.Entry, timestamp int64) (
 // scan calls take with each record of e, from offset and the floor on, that has
 // at least the timestamp, until take returns false.
 func (v view) scan(ctx context.Context, e manifest.Entry, offset, timestamp int64, take func(segment.Stamp) bool) error {
+	start := v.startOf(e.End)
+	wanted := func(b segment.Batch) bool { return b.MaxTime >= timestamp }
+	return v.stamps(ctx, e, max(offset, start), start, wanted, func(s segment.Stamp) bool {
+		return s.Time < timestamp || take(s)
+	})
+}
+
+// stamps calls yield with the stamps, from offset first on, of e's wanted batches
+// that end after offset seek, until yield returns false. yield must not decode.
+func (v view) stamps(
+	ctx context.Context, e manifest.Entry, seek, first int64, wanted func(segment.Batch) bool, yield func(segment.Stamp) bool,
+) error {
 	log, err := v.openLog(ctx, e)
 	if err != nil {
 		return err
 	}
-	start := v.startOf(e.End)
-	for batch, err := range log.batches(ctx, max(offset, start)) {
+	for batch, err := range log.batches(ctx, seek) {
 		if err != nil {
 			return err
 		}
-		if batch.MaxTime < timestamp {
+		if !wanted(batch) {
 			continue
 		}
-		stamps, err := batch.Stamps(start)
-		if err != nil {
+		more := true
+		err := v.reader.decoder.Stamps(ctx, batch, first, func(s segment.Stamp) bool {
+			more = yield(s)
+			return more
+		})
+		switch {
+		case errors.Is(err, segment.ErrMalformed):
 			return log.object.Damaged(err)
-		}
-		for _, s := range stamps {
-			if s.Time >= timestamp && !take(s) {
-				return nil
-			}
+		case errors.Is(err, ErrTooLarge):
+			return fmt.Errorf("%s: %w", v.partition, err)
+		case err != nil || !more:
+			return err
 		}
 	}
 	return nil

@@ -37,17 +37,18 @@ const (
 
 // The settings of the commands that read an archive.
 const (
-	KeyOnGap       Key = "on_gap"
-	KeyReadRate    Key = "read_rate"
-	KeyReadCache   Key = "read_cache"
-	KeyListen      Key = "listen"
-	KeyAdvertise   Key = "advertise"
-	KeyTLSCert     Key = "tls_cert"
-	KeyTLSKey      Key = "tls_key"
-	KeyTLSClientCA Key = "tls_client_ca"
-	KeySASLUsers   Key = "sasl_users"
-	KeyServeHTTP   Key = "serve_http"
-	KeyInsecure    Key = "insecure"
+	KeyOnGap          Key = "on_gap"
+	KeyReadRate       Key = "read_rate"
+	KeyReadCache      Key = "read_cache"
+	KeyMaxRecordBytes Key = "max_record_bytes"
+	KeyListen         Key = "listen"
+	KeyAdvertise      Key = "advertise"
+	KeyTLSCert        Key = "tls_cert"
+	KeyTLSKey         Key = "tls_key"
+	KeyTLSClientCA    Key = "tls_client_ca"
+	KeySASLUsers      Key = "sasl_users"
+	KeyServeHTTP      Key = "serve_http"
+	KeyInsecure       Key = "insecure"
 )
 
 // The settings of the way to the brokers, and of reading across both tiers.

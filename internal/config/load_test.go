@@ -47,7 +47,7 @@ func TestDefaults(t *testing.T) {
 		RetentionInterval: time.Minute, SweepInterval: time.Hour, GroupsInterval: time.Minute,
 		UploadRate: 200 << 20, MaxMemory: 96 << 20, MaxHeldBytes: 20 << 30, RescanInterval: 10 * time.Second,
 		OnGap:     GapFail,
-		ReadCache: 256 << 20, Mode: KafkaPreferred, GapWait: 5 * time.Minute,
+		ReadCache: 256 << 20, MaxRecordBytes: 64 << 20, Mode: KafkaPreferred, GapWait: 5 * time.Minute,
 		Listen: "127.0.0.1:9092",
 		HTTP:   "127.0.0.1:9308", LogLevel: "info", LogFormat: LogAuto, origins: map[Key]string{},
 	}, s)

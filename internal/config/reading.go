@@ -29,6 +29,10 @@ func declareReading(s *Settings) []setting {
 			usage: "memory for what was downloaded",
 		},
 		{
+			key: KeyMaxRecordBytes, arg: "SIZE", defaultText: "64MiB", set: setter(&s.MaxRecordBytes, parseRecordLimit),
+			usage: "the largest record, or compression window, to decompress",
+		},
+		{
 			key: KeyListen, arg: "HOST:PORT", defaultText: "127.0.0.1:9092", set: setter(&s.Listen, parseServeAddress),
 			usage: "where to take Kafka clients",
 		},

@@ -50,9 +50,10 @@ type Settings struct {
 	RescanInterval time.Duration
 	RetryStart     bool
 
-	OnGap     OnGap
-	ReadRate  int64 // Unlimited, or bytes a second
-	ReadCache int64
+	OnGap          OnGap
+	ReadRate       int64 // Unlimited, or bytes a second
+	ReadCache      int64
+	MaxRecordBytes int64
 
 	Mode        Mode
 	GapWait     time.Duration

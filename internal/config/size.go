@@ -72,3 +72,11 @@ func parseMemory(text string) (int64, error) {
 	}
 	return n, err
 }
+
+func parseRecordLimit(text string) (int64, error) {
+	n, err := ParseSize(text)
+	if err == nil && n < humanize.KiByte {
+		return 0, fmt.Errorf("%q is under 1KiB; write a size with its unit, like 128MiB", text)
+	}
+	return n, err
+}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/consumer"
 	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -63,7 +64,7 @@ type Options struct {
 // Printer takes the records.
 type Printer interface {
 	// Print must not keep the record.
-	Print(*kgo.Record) error
+	Print(*Record) error
 	// Flush must fail once any write has failed, so that a group never commits what was not written.
 	Flush() error
 }
@@ -87,16 +88,15 @@ type session struct {
 	// cursors has the partitions that have been started, finished or not.
 	cursors map[int32]*cursor
 	// advanced means that the last fetch moved a cursor.
-	advanced     bool
-	decompressor kgo.Decompressor
-	records      recordPool
+	advanced bool
+	decoder  *segment.Decoder
 }
 
 // Run prints records until it has printed Count or, without Follow, has reached
 // the end that each partition had at the start.
 func Run(ctx context.Context, settings *config.Settings, options Options) error {
 	s := &session{Options: options, settings: settings}
-	s.cursors, s.decompressor = map[int32]*cursor{}, kgo.DefaultDecompressor()
+	s.cursors, s.decoder = map[int32]*cursor{}, segment.NewDecoder(settings.MaxRecordBytes)
 	tier, err := s.openTier(ctx)
 	if err != nil {
 		return err

@@ -10,7 +10,6 @@ import (
 
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
@@ -23,7 +22,7 @@ var errOutage = errors.New("503 Slow Down")
 
 type offsetPrinter struct{ offsets []int64 }
 
-func (p *offsetPrinter) Print(r *kgo.Record) error {
+func (p *offsetPrinter) Print(r *Record) error {
 	p.offsets = append(p.offsets, r.Offset)
 	return nil
 }

@@ -88,7 +88,7 @@ func (s *session) handleFetched(ctx context.Context, c *cursor, p fetchedPartiti
 	c.inRange, c.storeFailures, c.fenced = true, 0, false
 	defer s.warnOfOpenTransaction(c, p)
 	defer c.noteEpochs(p.RecordBatches, c.offset)
-	return s.printRecords(c, p)
+	return s.printRecords(ctx, c, p)
 }
 
 func (s *session) handleErrorCode(c *cursor, code int16) error {

@@ -18,7 +18,7 @@ import (
 func (s *session) openTier(ctx context.Context) (*consumer.Tier, error) {
 	o := consumer.Options{
 		SkipGaps: s.settings.OnGap == config.GapSkip, ReadRate: s.settings.ReadRate, CacheBytes: s.settings.ReadCache,
-		ReadOnce: true, OnError: s.onTierError,
+		MaxRecordBytes: s.settings.MaxRecordBytes, ReadOnce: true, OnError: s.onTierError,
 	}
 	if s.hasBrokers() {
 		// The user signs in as themself, so the connections carry the client certificate.

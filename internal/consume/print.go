@@ -1,47 +1,83 @@
 package consume
 
 import (
+	"context"
 	"fmt"
 	"time"
-
-	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/segment"
 )
 
-// printRecords also moves the cursor.
-func (s *session) printRecords(c *cursor, p fetchedPartition) error {
-	defer s.records.reset()
-	options := kgo.ProcessFetchPartitionOpts{
-		Topic: s.Topic, Partition: c.partition, Offset: c.offset, Pools: []kgo.Pool{&s.records},
-		DisableCRCValidation: !s.hasBrokers(), // the archive's reader, in this process, has just checked each batch
-	}
+// Record is a record, and where it is from.
+type Record struct {
+	Topic     string
+	Partition int32
+	segment.Record
+}
+
+// printRecords also moves the cursor, but never past a record that was not printed, since a group commits it.
+func (s *session) printRecords(ctx context.Context, c *cursor, p fetchedPartition) error {
 	limit := p.HighWatermark
 	if s.ReadCommitted {
-		options.IsolationLevel, limit = kgo.ReadCommitted(), p.LastStableOffset
+		limit = p.LastStableOffset
 	}
 	// A truncation can take the archive's end back. A new leader's only seems lower for a moment.
 	if !s.Follow && (!s.hasBrokers() || s.settings.Mode == config.ArchiveOnly) {
 		c.end = min(c.end, limit)
 	}
-	decoded, next := segment.Decode(options, p, s.decompressor)
-	s.advanced = s.advanced || next > c.offset
-	for _, record := range decoded.Records {
-		c.offset = record.Offset // never past a record that was not printed, since a group commits it
-		if record.Offset >= c.end || s.Count == 0 {
+	fetched := segment.NewFetched(p, segment.FetchOptions{
+		Offset: c.offset, ReadCommitted: s.ReadCommitted,
+		CheckCRC: s.hasBrokers(), // otherwise the archive's reader, in this process, has just checked each batch
+	})
+	record := &Record{Topic: s.Topic, Partition: c.partition}
+	for fetched.Next() {
+		s.advanced = true
+		next := fetched.Batch.End
+		if !fetched.Hidden {
+			if whole, err := s.printBatch(ctx, c, fetched.Batch, record); !whole {
+				return err
+			}
+			next = min(next, c.end)
+		}
+		c.offset = max(c.offset, next)
+		if next < fetched.Batch.End {
 			return nil
 		}
-		if err := s.Printer.Print(record); err != nil {
-			return err
+	}
+	return s.decodeError(c, fetched.Err)
+}
+
+// printBatch reports whether it has printed all of b that lies before the cursor's end.
+func (s *session) printBatch(ctx context.Context, c *cursor, b segment.Batch, record *Record) (whole bool, _ error) {
+	if b.First >= c.end {
+		return true, nil
+	}
+	var printErr error
+	whole = true
+	err := s.decoder.Records(ctx, b, c.offset, c.end, &record.Record, func() bool {
+		c.offset = record.Offset
+		if s.Count > 0 {
+			printErr = s.Printer.Print(record)
 		}
-		s.Count--
+		if whole = s.Count > 0 && printErr == nil; whole {
+			c.offset++
+			s.Count--
+		}
+		return whole
+	})
+	if err != nil {
+		return false, s.decodeError(c, err)
 	}
-	c.offset = next
-	if decoded.Err != nil && s.Count > 0 {
-		return fmt.Errorf("%s, offset %d: %w", s.name(c.partition), next, decoded.Err)
+	return whole, printErr
+}
+
+// decodeError is nil once all that was asked for has been printed.
+func (s *session) decodeError(c *cursor, err error) error {
+	if err == nil || s.Count == 0 {
+		return nil
 	}
-	return nil
+	return fmt.Errorf("%s, offset %d: %w", s.name(c.partition), c.offset, err)
 }
 
 // warnOfOpenTransaction says why a cursor goes no further although its partition has more.
@@ -58,28 +94,4 @@ func (s *session) warnOfOpenTransaction(c *cursor, p fetchedPartition) {
 			Int64("end", p.HighWatermark).Msg("an open transaction hides the records from the stable offset on; " +
 			"--isolation read-uncommitted prints them, with aborted ones")
 	}
-}
-
-// recordPool gives franz-go the same records for each answer, since they are printed at once.
-type recordPool struct {
-	records []kgo.Record
-	used    int
-}
-
-var _ kgo.PoolRecords = (*recordPool)(nil)
-
-func (r *recordPool) GetRecords(n int) []kgo.Record {
-	if r.used+n > len(r.records) {
-		r.records, r.used = make([]kgo.Record, 2*(len(r.records)+n)), 0
-	}
-	r.used += n
-	return r.records[r.used-n : r.used : r.used]
-}
-
-func (*recordPool) PutRecords([]kgo.Record) {}
-
-// reset makes the records free for reuse, and lets go of their bytes.
-func (r *recordPool) reset() {
-	clear(r.records[:r.used])
-	r.used = 0
 }

@@ -75,17 +75,17 @@ func (w *logWriter) copy(ctx context.Context, s *source) error {
 		if b.Outcome == archive.TxnLost || within(s.Damaged, b.LaterMarker) {
 			continue
 		}
-		if err := w.appendWanted(b); err != nil {
+		if err := w.appendWanted(ctx, s.job.reader.Decoder(), b); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func (w *logWriter) appendWanted(b archive.Batch) (err error) {
+func (w *logWriter) appendWanted(ctx context.Context, decoder *segment.Decoder, b archive.Batch) (err error) {
 	// An old compressed message does not say how far back it reaches.
 	if b.Wanted.First != b.First || b.Wanted.End != b.End || b.IsLegacy() && b.Codec() != kgo.CodecNone {
-		b.Batch, err = b.Clip(b.Wanted.First, b.Wanted.End)
+		b.Batch, err = decoder.Clip(ctx, b.Batch, b.Wanted.First, b.Wanted.End)
 		if b.Bytes == nil {
 			return err
 		}

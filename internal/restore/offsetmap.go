@@ -9,7 +9,7 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/sediment-kafka/sediment/internal/segment"
 	"golang.org/x/sys/unix"
 )
 
@@ -94,7 +94,7 @@ func readRuns(file io.Reader, keep func(offsetRun) bool) (size int64, _ error) {
 }
 
 // add notes records, with their old offsets, that the target has.
-func (m *offsetMap) add(records []*kgo.Record) error {
+func (m *offsetMap) add(records []segment.Record) error {
 	var rows []byte
 	for len(records) > 0 {
 		n := 1

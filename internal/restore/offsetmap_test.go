@@ -9,7 +9,8 @@ import (
 	"testing"
 
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kgo"
+
+	"github.com/sediment-kafka/sediment/internal/segment"
 )
 
 const sampleMap = mapHeader + "10,0,3\n20,3,2\n"
@@ -27,10 +28,10 @@ func TestAMapTornAnywhereIsCompleted(t *testing.T) {
 		require.NoError(t, os.WriteFile(path, []byte(sampleMap[:size]+"\x00\x00"), 0o600))
 		m, err := openMap(path, math.MaxInt64)
 		require.NoError(t, err)
-		var rest []*kgo.Record
+		var rest []segment.Record
 		for _, offset := range old[m.newEnd:] {
 			require.GreaterOrEqual(t, offset, m.oldEnd)
-			rest = append(rest, &kgo.Record{Offset: offset})
+			rest = append(rest, segment.Record{Stamp: segment.Stamp{Offset: offset}})
 		}
 		require.NoError(t, m.add(rest))
 		require.NoError(t, m.close())

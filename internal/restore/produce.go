@@ -1,6 +1,7 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -28,6 +29,7 @@ var errOtherWriter = errors.New("another producer has written to it during the r
 // where to resume, and the broker refuses what a killed run still had in flight.
 type producer struct {
 	*partitionClient
+	decoder  *segment.Decoder
 	plan     plan
 	offsets  *offsetMap
 	maxBytes int
@@ -35,7 +37,7 @@ type producer struct {
 	end int64
 
 	// pending follows the records that the map has.
-	pending []*kgo.Record
+	pending []segment.Record
 	size    int
 	codec   kgo.CompressionCodecType
 }
@@ -48,6 +50,7 @@ func (b *produceJob) produce(ctx context.Context, t *Topic, partition *Partition
 	return b.copyPartition(ctx, t, partition.Index, func(s *source) (err error) {
 		p := &producer{
 			partitionClient: b.client.partition(target, partition.Index), plan: plan, end: math.MaxInt64,
+			decoder:  b.reader.Decoder(),
 			maxBytes: int(lowestConfig(target.configs, min(maxBatchBytes, segmentBytes(target.configs)), "max.message.bytes")),
 		}
 		if !plan.Done { // else only the map may be missing
@@ -90,20 +93,30 @@ func (p *producer) copy(ctx context.Context, s *source) error {
 }
 
 func (p *producer) add(ctx context.Context, b archive.Batch) error {
-	records, err := b.Records(b.Wanted.First, b.Wanted.End)
-	if err != nil {
-		return err
-	}
-	for _, r := range records {
-		size := segment.MaxEncodedSize(r)
-		if segment.HeaderSize+p.size+size > p.maxBytes {
-			if err := p.flush(ctx); err != nil {
-				return err
-			}
+	var r segment.Record
+	var sendErr error
+	err := p.decoder.Records(ctx, b.Batch, b.Wanted.First, b.Wanted.End, &r, func() bool {
+		sendErr = p.addRecord(ctx, &r, b.Codec())
+		return sendErr == nil
+	})
+	return cmp.Or(sendErr, err)
+}
+
+func (p *producer) addRecord(ctx context.Context, r *segment.Record, codec kgo.CompressionCodecType) error {
+	size := r.MaxEncodedSize()
+	if segment.HeaderSize+p.size+size > p.maxBytes {
+		if err := p.flush(ctx); err != nil {
+			return err
 		}
-		p.pending, p.size, p.codec = append(p.pending, r), p.size+size, max(p.codec, b.Codec())
 	}
-	return nil
+	p.size, p.codec = p.size+size, max(p.codec, codec)
+	if segment.HeaderSize+size <= p.maxBytes {
+		p.pending = append(p.pending, r.Clone())
+		return nil
+	}
+	// It fills a batch, so it is sent while the decoder still counts its memory.
+	p.pending = append(p.pending, *r)
+	return p.flush(ctx)
 }
 
 func (p *producer) flush(ctx context.Context) error {

@@ -17,6 +17,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
+	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -166,7 +167,7 @@ func TestAPartitionWithMoreThanThePlanGivesIsRefused(t *testing.T) {
 }
 
 func TestAPartitionThatLostRecordsGetsNoMore(t *testing.T) {
-	p := &producer{end: 3, offsets: &offsetMap{newEnd: 5}, pending: []*kgo.Record{{}}}
+	p := &producer{end: 3, offsets: &offsetMap{newEnd: 5}, pending: []segment.Record{{}}}
 	require.ErrorContains(t, p.sendPending(t.Context(), nil), "has lost records, and now ends at offset 3")
 }
 

@@ -3,24 +3,20 @@ package segment
 import (
 	"bytes"
 	"encoding/binary"
-	"fmt"
 	"hash/crc32"
+	"io"
 	"math"
 	"sync"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
 // The codecs take megabytes, which commands that do not use them must not pay for.
-var (
-	decompressor = sync.OnceValue(func() kgo.Decompressor { return kgo.DefaultDecompressor() })
-	compressors  = map[kgo.CompressionCodecType]func() kgo.Compressor{
-		kgo.CodecGzip: compressor(kgo.GzipCompression()), kgo.CodecSnappy: compressor(kgo.SnappyCompression()),
-		kgo.CodecLz4: compressor(kgo.Lz4Compression()), kgo.CodecZstd: compressor(kgo.ZstdCompression()),
-	}
-)
+var compressors = map[kgo.CompressionCodecType]func() kgo.Compressor{
+	kgo.CodecGzip: compressor(kgo.GzipCompression()), kgo.CodecSnappy: compressor(kgo.SnappyCompression()),
+	kgo.CodecLz4: compressor(kgo.Lz4Compression()), kgo.CodecZstd: compressor(kgo.ZstdCompression()),
+}
 
 func compressor(codec kgo.CompressionCodec) func() kgo.Compressor {
 	return sync.OnceValue(func() kgo.Compressor {
@@ -30,29 +26,52 @@ func compressor(codec kgo.CompressionCodec) func() kgo.Compressor {
 }
 
 // Encode completes header to a batch of records at consecutive offsets. There must be at least one.
-func Encode(header kmsg.RecordBatch, records []*kgo.Record, codec kgo.CompressionCodecType) Batch {
-	header.LastOffsetDelta = int32(len(records) - 1)
-	return encode(header, records, codec, func(i int) int32 { return int32(i) })
+func Encode(header kmsg.RecordBatch, records []Record, codec kgo.CompressionCodecType) Batch {
+	header.LastOffsetDelta, header.NumRecords = int32(len(records)-1), 0
+	var encoded bytes.Buffer
+	for i := range records {
+		writeRecord(&encoded, &header, &records[i], int64(i))
+	}
+	return compressAndSerialize(header, encoded.Bytes(), codec)
 }
 
-func encode(header kmsg.RecordBatch, records []*kgo.Record, codec kgo.CompressionCodecType, offsetDelta func(int) int32) Batch {
-	header.NumRecords, header.Records = int32(len(records)), nil
-	header.FirstTimestamp, header.MaxTimestamp = timestamp(records[0]), None
-	var body []byte
-	for i, r := range records {
-		header.MaxTimestamp = max(header.MaxTimestamp, timestamp(r))
-		record := kmsg.Record{
-			TimestampDelta64: timestamp(r) - header.FirstTimestamp, OffsetDelta: offsetDelta(i), Key: r.Key, Value: r.Value,
-		}
-		for _, h := range r.Headers {
-			record.Headers = append(record.Headers, kmsg.Header{Key: h.Key, Value: h.Value})
-		}
-		body = record.AppendTo(body[:0]) // its first byte is a length of 0
-		header.Records = append(binary.AppendVarint(header.Records, int64(len(body)-1)), body[1:]...)
+// writeRecord also counts the record in header. Any error is w's to keep.
+func writeRecord(w io.Writer, header *kmsg.RecordBatch, r *Record, offsetDelta int64) {
+	if header.NumRecords == 0 {
+		header.FirstTimestamp, header.MaxTimestamp = r.Time, None
 	}
+	header.NumRecords++
+	header.MaxTimestamp = max(header.MaxTimestamp, r.Time)
+
+	// The numbers are encoded apart from the key, value and headers, so that those are not copied twice.
+	numbers := make([]byte, 1, 64) // the attributes
+	numbers = binary.AppendVarint(numbers, r.Time-header.FirstTimestamp)
+	numbers = binary.AppendVarint(numbers, offsetDelta)
+	numbers = appendLength(numbers, r.Key)
+	keyAt := len(numbers)
+	numbers = appendLength(numbers, r.Value)
+	valueAt := len(numbers)
+	numbers = binary.AppendVarint(numbers, r.headerCount)
+	length := binary.AppendVarint(numbers[len(numbers):], int64(len(numbers)+len(r.Key)+len(r.Value)+len(r.headers)))
+	for _, part := range [...][]byte{
+		length, numbers[:keyAt], r.Key, numbers[keyAt:valueAt], r.Value, numbers[valueAt:], r.headers,
+	} {
+		_, _ = w.Write(part)
+	}
+}
+
+func appendLength(to, field []byte) []byte {
+	if field == nil {
+		return binary.AppendVarint(to, -1)
+	}
+	return binary.AppendVarint(to, int64(len(field)))
+}
+
+func compressAndSerialize(header kmsg.RecordBatch, records []byte, codec kgo.CompressionCodecType) Batch {
+	header.Records = records
 	if c := compressors[codec]; c != nil {
-		packed, used := c().Compress(new(bytes.Buffer), header.Records)
-		if used == codec && len(packed) < len(header.Records) {
+		packed, used := c().Compress(new(bytes.Buffer), records)
+		if used == codec && len(packed) < len(records) {
 			header.Records, header.Attributes = packed, header.Attributes|int16(codec)
 		}
 	}
@@ -69,23 +88,6 @@ func serialize(header kmsg.RecordBatch) Batch {
 	return b
 }
 
-func timestamp(r *kgo.Record) int64 {
-	if r.Timestamp.IsZero() { // message format 0
-		return None
-	}
-	return r.Timestamp.UnixMilli()
-}
-
-// MaxEncodedSize returns the most bytes that a record takes in a batch.
-func MaxEncodedSize(r *kgo.Record) int {
-	const varint = binary.MaxVarintLen32
-	size := 1 + binary.MaxVarintLen64 + 5*varint + len(r.Key) + len(r.Value)
-	for _, h := range r.Headers {
-		size += 2*varint + len(h.Key) + len(h.Value)
-	}
-	return size
-}
-
 // EmptyBatch returns a batch with no records, like those that compaction leaves.
 // It moves a client from offset first to end, or as far as a batch can span.
 func EmptyBatch(first, end int64) Batch {
@@ -98,7 +100,7 @@ func EmptyBatch(first, end int64) Batch {
 // MarkerBatch returns the batch that ends a transaction.
 func MarkerBatch(offset, timestamp, producer int64, producerEpoch int16, commit bool) Batch {
 	// The key is a version and a type; the value is a version and the coordinator's epoch.
-	record := &kgo.Record{Key: make([]byte, 4), Value: make([]byte, 6), Timestamp: time.UnixMilli(timestamp)}
+	record := Record{Stamp: Stamp{offset, timestamp}, Key: make([]byte, 4), Value: make([]byte, 6)}
 	if commit {
 		record.Key[3] = commitMarker
 	}
@@ -106,25 +108,7 @@ func MarkerBatch(offset, timestamp, producer int64, producerEpoch int16, commit 
 		FirstOffset: offset, Attributes: transactionalBit | controlBit,
 		ProducerID: producer, ProducerEpoch: producerEpoch, FirstSequence: None,
 	}
-	return Encode(header, []*kgo.Record{record}, kgo.CodecNone)
-}
-
-// Clip returns a batch of format 2 with only the offsets from first up to end.
-// Its Bytes are nil if those have no record.
-func (b Batch) Clip(first, end int64) (Batch, error) {
-	records, err := b.Records(first, end)
-	if err != nil || len(records) == 0 {
-		return Batch{}, err
-	}
-	header := kmsg.RecordBatch{ProducerID: None, ProducerEpoch: None, FirstSequence: None}
-	if !b.IsLegacy() {
-		if err := header.ReadFrom(b.Bytes); err != nil {
-			return Batch{}, fmt.Errorf("decode the batch at offset %d: %w", b.First, err)
-		}
-	}
-	header.Attributes &= logAppendTimeBit | transactionalBit
-	header.FirstOffset, header.LastOffsetDelta = first, int32(end-first-1)
-	return encode(header, records, b.Codec(), func(i int) int32 { return int32(records[i].Offset - first) }), nil
+	return Encode(header, []Record{record}, kgo.CodecNone)
 }
 
 // SetLeaderEpoch changes the batch's bytes. Formats 0 and 1 have no epoch.

@@ -119,7 +119,7 @@ func (s *Server) runArchiveBroker(ctx context.Context, serveHealth HealthServer)
 func (s *Server) readerOptions() archive.ReaderOptions {
 	return archive.ReaderOptions{
 		CacheBytes: s.settings.ReadCache, Quota: s.quota, SkipGaps: s.settings.OnGap == config.GapSkip,
-		TopicID: s.options.TopicID, Diverged: s.options.Diverged,
+		TopicID: s.options.TopicID, Diverged: s.options.Diverged, MaxRecordBytes: s.settings.MaxRecordBytes,
 	}
 }
 

@@ -34,7 +34,7 @@ func FetchCode(code, version int16) int16 {
 }
 
 // Causes returns all that [Cause] can.
-func Causes() []string { return []string{"gap", "format", "damage", "rewound", "store"} }
+func Causes() []string { return []string{"gap", "format", "damage", "rewound", "limit", "store"} }
 
 // Cause names the kind of a failed read, for a metric's label.
 func Cause(err error) string {
@@ -47,6 +47,8 @@ func Cause(err error) string {
 		return "damage"
 	case errors.Is(err, archive.ErrRewound):
 		return "rewound"
+	case errors.Is(err, archive.ErrTooLarge):
+		return "limit"
 	}
 	return "store"
 }
