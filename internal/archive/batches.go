@@ -77,12 +77,14 @@ func (r *Reader) Batches(ctx context.Context, scan Scan) iter.Seq2[Batch, error]
 	}
 	return func(yield func(Batch, error) bool) {
 		v := view{reader: r, partition: r.archive.Partition(scan.Partition)}
+		session := r.NewSession()
+		defer session.Close()
 		for i, e := range scan.Entries {
 			wanted := e.Shown.Intersect(scan.Range)
 			if wanted.Len() == 0 || contains(scan.Gaps, wanted.First) {
 				continue
 			}
-			s := entryScan{Scan: scan, view: v, entry: e, later: scan.Entries[i+1:]}
+			s := entryScan{Scan: scan, view: v, session: session, entry: e, later: scan.Entries[i+1:]}
 			more, err := true, error(nil)
 			switch {
 			case e.Kind == manifest.Data:
@@ -103,9 +105,10 @@ func (r *Reader) Batches(ctx context.Context, scan Scan) iter.Seq2[Batch, error]
 // entryScan is the part of a scan that reads one entry.
 type entryScan struct {
 	Scan
-	view  view
-	entry Served
-	later []Served
+	view    view
+	session *Session
+	entry   Served
+	later   []Served
 
 	// These are by producer, and are filled when first needed.
 	aborted  map[int64][]manifest.AbortedTransaction
@@ -120,7 +123,7 @@ func (s *entryScan) run(ctx context.Context, wanted manifest.Range, yield func(B
 		if err := ctx.Err(); err != nil {
 			return false, err
 		}
-		fetched, err := s.view.reader.Fetch(ctx, s.Partition, offset, scanFetchBytes, false)
+		fetched, err := s.session.Fetch(ctx, s.Partition, offset, scanFetchBytes, false)
 		if err != nil {
 			return false, entryError(s.entry, offset, err)
 		}

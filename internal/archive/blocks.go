@@ -11,107 +11,122 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
+// A lookup mostly needs one batch, so its blocks start small.
+const firstLookupBlock, maxLookupBlock = 64 << 10, 2 << 20
+
+var errWholeChecksum = errors.New("the checksum of the whole object does not match")
+
 // logObject is an entry's .log, and the index through which it is read.
 type logObject struct {
-	segment.Archived
-	reader *Reader
-	object entry.Object
+	reader        *Reader
+	entry         manifest.Entry
+	object, index entry.Object
 }
 
-// block is the unit in which a .log is read and cached. It starts and ends at
+func (v view) openLog(e manifest.Entry) *logObject {
+	return &logObject{v.reader, e, entry.Log(v.partition, e), entry.Index(v.partition, e)}
+}
+
+// blockPlan is a range of a log that is about to be read. It starts and ends at
 // an element of the index, so it has whole batches and can be checked alone.
-type block struct {
-	log      *logObject
-	from, to int64
+type blockPlan struct {
+	*logObject
+	key cache.Key
+	// part is nil if the range is the whole log. The index is then read beside it.
+	part *indexPart
 }
 
-func (v view) openLog(ctx context.Context, e manifest.Entry) (*logObject, error) {
-	index, err := v.reader.index(ctx, entry.Index(v.partition, e))
+// planBlock returns a block of about size bytes. It starts at a position, or later if
+// offset lies further on, and may end before offset all the same.
+func (l *logObject) planBlock(ctx context.Context, position, offset, size int64) (blockPlan, error) {
+	plan := blockPlan{logObject: l, key: cache.Key{Name: l.object.Key, To: l.object.Size}}
+	most := size + size/2 // a small rest would cost a request of its own
+	if position == 0 && offset <= l.entry.First && l.object.Size <= most {
+		return plan, nil
+	}
+	part, err := l.indexPart(ctx, position, offset)
+	if err != nil {
+		return plan, err
+	}
+	plan.part, plan.key.From, plan.key.To = &part, max(position, part.find(offset)), part.to
+	if plan.key.To-plan.key.From > most {
+		plan.key.To = part.boundary(plan.key.From + size)
+	}
+	if plan.key.From >= plan.key.To {
+		return plan, l.index.Damaged(errors.New("its positions do not fit the log"))
+	}
+	return plan, nil
+}
+
+// Size counts the block's bytes, and its share of the index.
+func (p blockPlan) Size(key cache.Key) int64 {
+	const bytesPerIndexByte = 512
+	return (key.To - key.From) * (bytesPerIndexByte + 1) / bytesPerIndexByte
+}
+
+// Load reads a range that lies within the plan.
+func (p blockPlan) Load(ctx context.Context, key cache.Key) (_ *segment.Block, err error) {
+	if p.part == nil {
+		p.prefetchIndex()
+	}
+	b := &segment.Block{Archived: segment.Archived{Size: p.object.Size, End: p.entry.End}, From: key.From, To: key.To}
+	b.Data, err = p.reader.downloads.read(ctx, p.object, b.From, min(b.To+segment.Overlap, b.Size)-b.From)
 	if err != nil {
 		return nil, err
 	}
-	known := segment.Archived{Size: e.Log.Size, End: e.End, Index: segment.Index{Data: index, Base: e.First}}
-	for _, epoch := range e.Epochs {
-		known.Epochs = append(known.Epochs, segment.Epoch(epoch))
+	if p.part != nil {
+		b.Index = p.part.between(b.From, b.To)
+	} else {
+		b.Index.Base = p.entry.First
+		b.Index.Data, err = p.reader.index(ctx, p.index)
 	}
-	return &logObject{known, v.reader, entry.Log(v.partition, e)}, nil
+	for _, epoch := range p.entry.Epochs {
+		b.Epochs = append(b.Epochs, segment.Epoch(epoch))
+	}
+	if err == nil && int64(len(b.Data)) == b.Size {
+		err = p.checkWhole(b)
+	}
+	return b, err
 }
 
-// index returns a whole offset index or time index.
-func (r *Reader) index(ctx context.Context, index entry.Object) ([]byte, error) {
-	if index.Size <= 0 {
-		return nil, nil
+// checkWhole uses the checksum of an object that is one block. It refuses the
+// object only for damage that no batch shows, so that sound batches stay readable.
+func (l *logObject) checkWhole(b *segment.Block) error {
+	if l.object.Matches(b.Data) {
+		return nil
 	}
-	return cache.Get(ctx, r.cache, cache.Key{Name: index.Key}, cache.Immutable, r.indexLoader(index))
-}
-
-func (r *Reader) indexLoader(index entry.Object) cache.Loader[[]byte] {
-	return func(ctx context.Context) ([]byte, int64, error) {
-		data, err := r.downloads.read(ctx, index, 0, index.Size)
-		if err == nil && !index.Matches(data) {
-			err = index.Damaged(errors.New("its checksum is not the recorded one"))
-		}
-		return data, index.Size, err
-	}
-}
-
-// blocks yields the blocks from the first that can have offset.
-func (l *logObject) blocks(offset int64) iter.Seq[block] {
-	return func(yield func(block) bool) {
-		size := l.reader.blockSize()
-		for from := l.boundary(l.Index.Find(offset) / size * size); from < l.Size; {
-			to := l.boundary((from/size + 1) * size)
-			if !yield(block{l, from, to}) {
-				return
-			}
-			from = to
+	for _, err := range b.Batches(0) {
+		if err != nil {
+			return nil //nolint:nilerr // whoever reads that batch gets the error
 		}
 	}
+	return l.object.Damaged(errWholeChecksum)
 }
 
-// boundary returns the first position, at or after the given one, where a block can start or end.
-func (l *logObject) boundary(position int64) int64 {
-	if position == 0 {
-		return 0
-	}
-	if i := l.Index.From(position); i < l.Index.Len() {
-		return min(l.Index.Position(i), l.Size)
-	}
-	return l.Size
+// block is the unit in which a .log is read and cached. It stays in the cache until it is unpinned.
+type block struct {
+	*cache.Pin[*segment.Block]
+	log *logObject
 }
 
-// batches yields the checked batches that end after offset, and ends at an error.
-func (l *logObject) batches(ctx context.Context, offset int64) iter.Seq2[segment.Batch, error] {
-	return func(yield func(segment.Batch, error) bool) {
-		for b := range l.blocks(offset) {
-			for batch, err := range b.batches(ctx, offset) {
-				if !yield(batch, err) || err != nil {
-					return
-				}
-			}
-		}
-	}
+func (p blockPlan) pin(ctx context.Context) (block, error) {
+	pin, err := cache.PinBlock(ctx, p.reader.cache, p.key, p)
+	return block{pin, p.logObject}, err
 }
 
-func (b block) key() cache.Key { return cache.Key{Name: b.log.object.Key, From: b.from, To: b.to} }
+func (b block) isLast() bool { return b.To >= b.log.object.Size }
 
-// length is what a block takes in the cache: its bytes, and the header that follows.
-func (b block) length() int64 { return min(b.to+segment.Overlap, b.log.Size) - b.from }
-
-func (b block) parse(data []byte) *segment.Block {
-	return &segment.Block{Archived: b.log.Archived, From: b.from, To: b.to, Data: data}
-}
-
+// batches yields the block's checked batches that end after offset, and ends at an error.
 func (b block) batches(ctx context.Context, offset int64) iter.Seq2[segment.Batch, error] {
 	return func(yield func(segment.Batch, error) bool) {
-		data, err := cache.Get(ctx, b.log.reader.cache, b.key(), cache.Immutable, b.load)
+		loaded, err := b.Wait(ctx)
 		if err != nil {
 			yield(segment.Batch{}, err)
 			return
 		}
-		for batch, err := range b.parse(data).Batches(offset) {
+		for batch, err := range loaded.Batches(offset) {
 			if err != nil {
-				err = &blockError{b.log.object.Damaged(err), b.key()}
+				err = &blockError{b.log.object.Damaged(err), b.Key}
 			}
 			if !yield(batch, err) {
 				return
@@ -120,27 +135,36 @@ func (b block) batches(ctx context.Context, offset int64) iter.Seq2[segment.Batc
 	}
 }
 
-func (b block) load(ctx context.Context) ([]byte, int64, error) {
-	length := b.length()
-	data, err := b.log.reader.downloads.read(ctx, b.log.object, b.from, length)
-	if err == nil && length == b.log.Size {
-		err = b.checkWhole(data)
-	}
-	return data, length, err
-}
-
-// checkWhole uses the checksum of an object that is one block. It refuses the
-// object only for damage that no batch shows, so that sound batches stay readable.
-func (b block) checkWhole(data []byte) error {
-	if b.log.object.Matches(data) {
-		return nil
-	}
-	for _, err := range b.parse(data).Batches(0) {
-		if err != nil {
-			return nil //nolint:nilerr // whoever reads that batch gets the error
+// batches yields the checked batches that end after offset, and ends at an error. It reads nothing ahead.
+func (l *logObject) batches(ctx context.Context, offset int64) iter.Seq2[segment.Batch, error] {
+	return func(yield func(segment.Batch, error) bool) {
+		for position, size := int64(0), int64(firstLookupBlock); position < l.object.Size; {
+			size = min(size, maxLookupBlock, l.reader.largestBlock())
+			plan, err := l.planBlock(ctx, position, offset, size)
+			var b block
+			if err == nil {
+				b, err = plan.pin(ctx)
+			}
+			if err != nil {
+				yield(segment.Batch{}, err)
+			}
+			if err != nil || !b.drain(ctx, offset, yield) {
+				return
+			}
+			position, size = b.To, 4*size
 		}
 	}
-	return b.log.object.Damaged(errors.New("the checksum of the whole object does not match"))
+}
+
+// drain yields a block's batches, and unpins it. It reports whether more are wanted.
+func (b block) drain(ctx context.Context, offset int64, yield func(segment.Batch, error) bool) bool {
+	defer b.Unpin(true)
+	for batch, err := range b.batches(ctx, offset) {
+		if !yield(batch, err) || err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // blockError is damage in a block that the cache holds.

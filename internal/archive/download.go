@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"math"
 	"path"
 	"time"
 
@@ -11,20 +12,34 @@ import (
 	"github.com/sediment-kafka/sediment/internal/quota"
 )
 
-// maxDownloads bounds the connections, and the memory that the cache does not count yet.
-const maxDownloads = 32
+const (
+	// maxDownloads and maxRecordReads bound the connections to the store. Manifests
+	// and pages have their own, so that they never wait behind logs.
+	maxDownloads, maxRecordReads = 64, 32
+	// maxIndexBytes bounds the indexes on their way, which the cache does not count yet.
+	maxIndexBytes = 16 << 20
+)
 
 // downloads reads logs and indexes, within the read rate.
 type downloads struct {
-	slots *semaphore.Weighted
-	quota *quota.Quota
+	slots, recordSlots, indexBytes *semaphore.Weighted
+	quota                          *quota.Quota
 }
 
-// bytesPer returns the bytes that the read rate allows in a time. High rates, and
-// none, count as about 100 MiB/s.
+func newDownloads(q *quota.Quota) downloads {
+	return downloads{
+		slots: semaphore.NewWeighted(maxDownloads), recordSlots: semaphore.NewWeighted(maxRecordReads),
+		indexBytes: semaphore.NewWeighted(maxIndexBytes), quota: q,
+	}
+}
+
+// bytesPer returns the bytes that the read rate allows in a time, and at least a small block's.
 func (d downloads) bytesPer(period time.Duration) int64 {
-	const step = 10 * time.Millisecond
-	return int64(d.quota.Step()) * int64(period) / int64(step)
+	rate := d.quota.Rate()
+	if rate == 0 {
+		return math.MaxInt64
+	}
+	return max(int64(float64(rate)*period.Seconds()), minBlockSize)
 }
 
 // read keeps each request to a quarter of a second of the read rate: a store
@@ -32,12 +47,18 @@ func (d downloads) bytesPer(period time.Duration) int64 {
 func (d downloads) read(ctx context.Context, object entry.Object, position, length int64) (data []byte, _ error) {
 	for done := int64(0); done < length; {
 		n := min(length-done, d.bytesPer(time.Second/4))
-		err := d.admit(ctx, object, n, func() error {
-			if data == nil { // only now, or those that wait would hold memory
-				data = make([]byte, length)
-			}
-			return object.ReadRange(ctx, position+done, data[done:done+n])
-		})
+		// Partitions share the rate equally, and each is one directory.
+		if err := d.quota.Wait(ctx, path.Dir(object.Key), int(n)); err != nil {
+			return nil, err
+		}
+		if err := d.slots.Acquire(ctx, 1); err != nil {
+			return nil, err
+		}
+		if data == nil { // only now, or those that wait would hold memory
+			data = make([]byte, length)
+		}
+		err := object.ReadRange(ctx, position+done, data[done:done+n])
+		d.slots.Release(1)
 		if err != nil {
 			return nil, err
 		}
@@ -46,15 +67,20 @@ func (d downloads) read(ctx context.Context, object entry.Object, position, leng
 	return data, nil
 }
 
-// admit runs a request for so many bytes, once the read rate and a free slot allow it.
-func (d downloads) admit(ctx context.Context, object entry.Object, length int64, request func() error) error {
-	// Partitions share the rate equally, and each is one directory.
-	if err := d.quota.Wait(ctx, path.Dir(object.Key), int(length)); err != nil {
-		return err
+func (d downloads) readIndex(ctx context.Context, index entry.Object, position, length int64) ([]byte, error) {
+	weight := min(length, maxIndexBytes)
+	if err := d.indexBytes.Acquire(ctx, weight); err != nil {
+		return nil, err
 	}
-	if err := d.slots.Acquire(ctx, 1); err != nil {
-		return err
+	defer d.indexBytes.Release(weight)
+	return d.read(ctx, index, position, length)
+}
+
+// readRecord reads a manifest or a page once a connection is free.
+func readRecord[T any](ctx context.Context, d downloads, read func(context.Context) (T, error)) (none T, _ error) {
+	if err := d.recordSlots.Acquire(ctx, 1); err != nil {
+		return none, err
 	}
-	defer d.slots.Release(1)
-	return request()
+	defer d.recordSlots.Release(1)
+	return read(ctx)
 }

@@ -22,8 +22,10 @@ type flow struct {
 
 // follow is a client that reads from offset on, until ctx ends.
 func (w *flow) follow(ctx context.Context, t *testing.T, f *fixture, r *Reader, offset int64) {
+	s := r.NewSession()
+	defer s.Close()
 	for {
-		got, err := r.Fetch(ctx, f.id, offset, 1<<20, true)
+		got, err := s.Fetch(ctx, f.id, offset, 1<<20, true)
 		if ctx.Err() != nil || !assert.NoError(t, err) || !assert.NotEmpty(t, got.Batches, "the partition is too short") {
 			return
 		}

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 
-	"github.com/sediment-kafka/sediment/internal/archive/cache"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -14,6 +13,10 @@ import (
 // historyRefreshes is how many refresh intervals a manifest is kept for a reader
 // that is short of its end. Such a reader only needs to learn of trims and truncations.
 const historyRefreshes = 10
+
+// ErrNotBuffered is how a fetch fails whose context has already ended, if nothing was fetched for that offset.
+// Asking again in that way is futile: only a fetch that may wait takes a turn to download.
+var ErrNotBuffered = fmt.Errorf("the records are not in the cache: %w", context.Canceled)
 
 // Fetched is the answer to a fetch.
 type Fetched struct {
@@ -25,11 +28,10 @@ type Fetched struct {
 	// Aborted is set for a committed fetch, and is in order of First. It is right
 	// for these batches alone, so never join two answers into one response.
 	Aborted []Aborted
-
-	block cache.Key
 }
 
 type request struct {
+	partition layout.Partition
 	offset    int64
 	maxBytes  int
 	committed bool
@@ -42,22 +44,27 @@ type request struct {
 //
 // From [Bounds.Limit] up to the end there are no batches and no error, and Fetch
 // does not wait for any. With [ErrOutOfRange], the bounds are set.
-func (r *Reader) Fetch(ctx context.Context, p layout.Partition, offset int64, maxBytes int, committed bool) (Fetched, error) {
-	q := request{offset, maxBytes, committed}
-	f, err := r.fetch(ctx, p, q)
-	switch {
-	case err == nil && f.Next > offset:
-		r.readAhead(p, offset, f, committed)
-	case err != nil && errors.Is(err, ctx.Err()):
-		// The cache finishes the request that was awaited; this makes those after it.
-		r.cache.Go(cache.Key{Name: "fetch " + p.TopicID + p.String(), From: offset}, func(ctx context.Context) {
-			_, _ = r.fetch(ctx, p, q) // the next call meets any failure itself
-		})
+func (s *Session) Fetch(
+	ctx context.Context, p layout.Partition, offset int64, maxBytes int, committed bool,
+) (Fetched, error) {
+	f, err := s.fetch(ctx, request{p, offset, maxBytes, committed})
+	if err != nil && !errors.Is(err, ctx.Err()) {
+		s.Release(p)
 	}
-	return f, r.evictIfDamaged(err)
+	return f, s.reader.evictIfDamaged(err)
 }
 
-func (r *Reader) fetch(ctx context.Context, p layout.Partition, q request) (Fetched, error) {
+// Fetch is [Session.Fetch] for a client that asks only once. Nothing is read ahead.
+func (r *Reader) Fetch(
+	ctx context.Context, p layout.Partition, offset int64, maxBytes int, committed bool,
+) (Fetched, error) {
+	s := r.NewSession()
+	defer s.Close()
+	return s.Fetch(ctx, p, offset, maxBytes, committed)
+}
+
+func (s *Session) fetch(ctx context.Context, q request) (Fetched, error) {
+	r, p := s.reader, q.partition
 	v, err := r.view(ctx, p, historyRefreshes*r.options.Refresh)
 	switch {
 	case err != nil:
@@ -65,31 +72,36 @@ func (r *Reader) fetch(ctx context.Context, p layout.Partition, q request) (Fetc
 		// A client resets on this answer, so it must not come from an old manifest.
 		v, err = r.view(ctx, p, 0)
 	case q.offset >= v.Limit(q.committed):
-		v, err = r.view(ctx, p, r.options.Refresh)
+		v, err = r.view(ctx, p, s.endRefresh())
 	}
 	if err != nil {
 		return Fetched{}, err
 	}
 	return withView(ctx, v, func(v view) (Fetched, error) {
-		f, err := v.fetch(ctx, q)
+		f, err := s.fetchFrom(ctx, v, q)
 		f.Bounds = v.Bounds
 		return f, err
 	})
 }
 
-// fetch answers from one entry. A transaction loses its outcome only between
+// fetchFrom answers from one entry. A transaction loses its outcome only between
 // entries, and clients forget the aborted list between responses, so that hides
 // it without hiding its producer's later commits.
-func (v view) fetch(ctx context.Context, q request) (Fetched, error) {
+func (s *Session) fetchFrom(ctx context.Context, v view, q request) (Fetched, error) {
 	limit := v.Limit(q.committed)
 	switch {
 	case q.offset < v.Start || q.offset > v.End:
 		return Fetched{}, fmt.Errorf("%w: the archive has offsets [%d, %d) of %s, and not %d",
 			ErrOutOfRange, v.Start, v.End, v.partition, q.offset)
 	case q.offset >= limit:
+		s.reachEnd(q)
 		return Fetched{Next: q.offset}, nil
 	}
-	for e, err := range v.entries(ctx, q.offset) {
+	known, buffered := s.lookAhead(q)
+	if !buffered && ctx.Err() != nil {
+		return Fetched{}, ErrNotBuffered
+	}
+	for e, err := range v.entriesAfterKnown(ctx, known, q.offset) {
 		if err != nil {
 			return Fetched{}, err
 		}
@@ -102,7 +114,7 @@ func (v view) fetch(ctx context.Context, q request) (Fetched, error) {
 		if e.Kind != manifest.Data {
 			continue
 		}
-		if f, err := v.fetchEntry(ctx, e, q); err != nil || len(f.Batches) > 0 {
+		if f, err := s.fetchEntry(ctx, v, e, q); err != nil || len(f.Batches) > 0 {
 			return f, err
 		}
 	}
@@ -110,29 +122,43 @@ func (v view) fetch(ctx context.Context, q request) (Fetched, error) {
 	return Fetched{Batches: empty.Bytes, Next: empty.End}, nil
 }
 
-func (v view) fetchEntry(ctx context.Context, e manifest.Entry, q request) (Fetched, error) {
-	log, err := v.openLog(ctx, e)
+func (s *Session) fetchEntry(ctx context.Context, v view, e manifest.Entry, q request) (Fetched, error) {
+	q.offset = max(q.offset, v.startOf(e.End))
+	run, err := s.nextRun(ctx, v, e, q)
 	if err != nil {
 		return Fetched{}, err
 	}
-	q.offset = max(q.offset, v.startOf(e.End))
-	for b := range log.blocks(q.offset) {
-		run, err := b.run(ctx, q, v.Limit(q.committed))
-		if err != nil {
+	s.readAhead(q)
+	f := Fetched{Batches: run.Bytes, Next: run.End}
+	if q.committed && run.Transactional {
+		if f.Aborted, err = v.aborted(ctx, e, manifest.Range{First: q.offset, End: run.End}); err != nil {
 			return Fetched{}, err
 		}
-		if len(run.Bytes) == 0 && !run.stopped {
-			continue
-		}
-		f := Fetched{Batches: run.Bytes, Next: run.End, block: b.key()}
-		if q.committed && run.Transactional {
-			if f.Aborted, err = v.aborted(ctx, e, manifest.Range{First: q.offset, End: run.End}); err != nil {
-				return Fetched{}, err
-			}
-		}
-		return f, nil
 	}
-	return Fetched{}, nil
+	return f, nil
+}
+
+// nextRun returns what the first block that has anything for a request has for it.
+func (s *Session) nextRun(ctx context.Context, v view, e manifest.Entry, q request) (run, error) {
+	for sizeLimit := int64(maxBlockSize); ; {
+		b, err := s.currentBlock(ctx, v, e, q, sizeLimit)
+		if b == nil {
+			return run{}, err
+		}
+		found, err := b.run(ctx, q, v.Limit(q.committed))
+		tooShort := b.Failed() && errors.Is(err, ErrDamaged) && !errors.Is(err, errWholeChecksum)
+		switch half := min(sizeLimit, b.Size) / 2; {
+		case tooShort && half >= minBlockSize/2:
+			sizeLimit = half // the start of such an object can still be read, in smaller blocks
+			continue
+		case err != nil:
+			return run{}, err
+		}
+		s.answer(q, b, found)
+		if len(found.Bytes) > 0 || found.stopped || b.isLast() {
+			return found, nil
+		}
+	}
 }
 
 // run is neighbouring batches, taken as one.

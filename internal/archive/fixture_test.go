@@ -142,8 +142,10 @@ func (f *fixture) key(e manifest.Entry, suffix string) string {
 
 // read is a client. It fetches from offset to the limit, and returns the offsets of the records that it would deliver.
 func (f *fixture) read(r *Reader, offset int64, maxBytes int, committed bool) (offsets []int64, _ error) {
+	s := r.NewSession()
+	defer s.Close()
 	for {
-		got, err := r.Fetch(f.t.Context(), f.id, offset, maxBytes, committed)
+		got, err := s.Fetch(f.t.Context(), f.id, offset, maxBytes, committed)
 		if err != nil || offset >= got.Limit(committed) {
 			require.Empty(f.t, got.Batches)
 			return offsets, err
@@ -197,4 +199,4 @@ func bulky(first, end int64, size int) segmenttest.Batches {
 }
 
 // smallBlocks is a cache size that makes blocks of 8 KiB.
-const smallBlocks = minBlockSize * blocksInCache
+const smallBlocks = minBlockSize * blocksInWindow * 4 / 3

@@ -18,6 +18,7 @@ import (
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // bubble runs a test on synctest's clock, which moves only when all else waits.
@@ -40,7 +41,13 @@ func (f *fixture) slow(part string, delay time.Duration) {
 	})
 }
 
-func (f *fixture) fetchWithin(r *Reader, wait time.Duration, offset int64) (Fetched, error) {
+func (f *fixture) session(r *Reader) *Session {
+	s := r.NewSession()
+	f.t.Cleanup(s.Close)
+	return s
+}
+
+func (f *fixture) fetchWithin(r *Session, wait time.Duration, offset int64) (Fetched, error) {
 	ctx, cancel := context.WithTimeout(f.t.Context(), wait)
 	defer cancel()
 	return r.Fetch(ctx, f.id, offset, 1<<20, true)
@@ -51,15 +58,15 @@ func TestColdReadOutlivesItsCallerAndHoldsUpNoOther(t *testing.T) {
 		warm := cold.addPartition(1)
 		cold.add(0, bulky(0, 3, 5000))
 		warm.add(0, st.Records(0, 3))
-		r := cold.reader(ReaderOptions{})
-		cold.slow(cold.partition.Key(""), time.Second)
+		r := cold.session(cold.reader(ReaderOptions{}))
+		cold.slow(cold.key(cold.entries[0], layout.LogSuffix), time.Second)
 
 		_, err := cold.fetchWithin(r, time.Millisecond, 0)
 		require.ErrorIs(t, err, context.DeadlineExceeded)
 		_, err = warm.fetchWithin(r, time.Millisecond, 0)
 		require.NoError(t, err)
 
-		time.Sleep(4 * time.Second) // manifest, index and log, with nobody waiting
+		time.Sleep(2 * time.Second) // with nobody waiting
 		cold.store.ResetCounts()
 		got, err := cold.fetchWithin(r, 0, 0)
 		require.NoError(t, err)
@@ -75,14 +82,16 @@ func TestManyColdPartitionsAllAdvanceThroughASmallCache(t *testing.T) {
 			partitions = append(partitions, first.addPartition(i))
 			partitions[i].add(0, bulky(0, 20, 5000))
 		}
-		r := first.reader(ReaderOptions{CacheBytes: smallBlocks / 2})
+		r := first.reader(ReaderOptions{CacheBytes: 4 * smallBlocks})
 		first.slow("", 300*time.Millisecond)
 		var clients sync.WaitGroup
 		for _, f := range partitions {
 			clients.Go(func() {
 				var offset int64
+				s := r.NewSession()
+				defer s.Close()
 				for tries := 0; offset < 20 && tries < 1000; tries++ {
-					if got, err := f.fetchWithin(r, 70*time.Millisecond, offset); err == nil {
+					if got, err := f.fetchWithin(s, 70*time.Millisecond, offset); err == nil {
 						offset = got.Next
 					}
 				}
@@ -91,9 +100,9 @@ func TestManyColdPartitionsAllAdvanceThroughASmallCache(t *testing.T) {
 		}
 		clients.Wait()
 		r.Close()
-		held, loads, _ := r.cache.Usage()
-		require.LessOrEqual(t, held, int64(smallBlocks/2))
-		require.Zero(t, loads)
+		usage := r.cache.Usage()
+		require.LessOrEqual(t, usage.Bytes, int64(4*smallBlocks))
+		require.Zero(t, usage.Pinned)
 	})
 }
 
@@ -104,6 +113,7 @@ func TestReadersOfTheSameBytesShareOneRequest(t *testing.T) {
 		f.slow("", time.Second)
 		var clients sync.WaitGroup
 		for offset := range int64(10) {
+			time.Sleep(time.Millisecond)
 			clients.Go(func() {
 				_, err := r.Fetch(t.Context(), f.id, offset, 1<<20, true)
 				assert.NoError(t, err)
@@ -125,6 +135,19 @@ func (c *rangeCounter) GetRange(ctx context.Context, key string, offset, length 
 	return c.Store.GetRange(ctx, key, offset, length)
 }
 
+// countRanges counts for the readers that are made from now on.
+func (f *fixture) countRanges() *rangeCounter {
+	counted := &rangeCounter{Store: f.store}
+	f.reopen(counted)
+	return counted
+}
+
+func (f *fixture) reopen(through store.Store) {
+	var err error
+	f.archive, err = manifest.Claim{Cluster: "prod"}.Open(f.t.Context(), through)
+	require.NoError(f.t, err)
+}
+
 func TestReadAheadIsParallelAndReadsNothingTwice(t *testing.T) {
 	for name, perEntry := range map[string]int64{"in one entry": 64, "across entries": 1} {
 		t.Run(name, func(t *testing.T) {
@@ -134,11 +157,8 @@ func TestReadAheadIsParallelAndReadsNothingTwice(t *testing.T) {
 					e := f.add(first, bulky(first, first+perEntry, minBlockSize))
 					size += e.Log.Size + e.Index.Size
 				}
-				counted := &rangeCounter{Store: f.store}
-				var err error
-				f.archive, err = manifest.Claim{Cluster: "prod"}.Open(t.Context(), counted)
-				require.NoError(t, err)
-				r := f.reader(ReaderOptions{CacheBytes: smallBlocks})
+				counted := f.countRanges()
+				r := f.reader(ReaderOptions{CacheBytes: 2 * smallBlocks})
 				f.slow("", time.Second)
 				start := time.Now()
 				require.Equal(t, between(0, 64), f.readAll(r, 0, true))
@@ -153,7 +173,7 @@ func TestAFastClientIsReadAheadInFewLargeRequests(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fixture) {
 		const blocks = 400
 		e := f.add(0, bulky(0, blocks, minBlockSize))
-		r := f.reader(ReaderOptions{CacheBytes: smallBlocks, Refresh: time.Hour})
+		r := f.session(f.reader(ReaderOptions{CacheBytes: 16 * smallBlocks, Refresh: time.Hour}))
 		f.slow("", time.Second)
 		start := time.Now()
 		var got []byte
@@ -172,11 +192,12 @@ func TestAFastClientIsReadAheadInFewLargeRequests(t *testing.T) {
 // readTwice asks for each answer a second time, as a client does whose response had no room for it.
 func readTwice(t *testing.T, f *fixture, r *Reader, end int64) {
 	t.Helper()
+	s := f.session(r)
 	for offset := int64(0); offset < end; {
 		var answer Fetched
 		for range 2 {
 			var err error
-			answer, err = r.Fetch(t.Context(), f.id, offset, 1<<20, true)
+			answer, err = s.Fetch(t.Context(), f.id, offset, 1<<20, true)
 			require.NoError(t, err)
 			synctest.Wait()
 		}
@@ -187,7 +208,7 @@ func readTwice(t *testing.T, f *fixture, r *Reader, end int64) {
 func TestReadOnceFreesBlocksAndCostsNoRequest(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fixture) {
 		const records = 200
-		// With two records a batch, a fetch at a block's start also looks into the block before.
+		// With two records a batch, the index alone would send a fetch at a block's start into the block before.
 		run := st.Run(0, records, 2)
 		for i := range run {
 			run[i].Value = make([]byte, minBlockSize/4)
@@ -197,8 +218,7 @@ func TestReadOnceFreesBlocksAndCostsNoRequest(t *testing.T) {
 			r := f.reader(ReaderOptions{CacheBytes: smallBlocks, Refresh: time.Hour, ReadOnce: once})
 			f.store.ResetCounts()
 			readTwice(t, f, r, records)
-			held, _, _ = r.cache.Usage()
-			return f.store.Count(memstoretest.GetRange), held
+			return f.store.Count(memstoretest.GetRange), r.cache.Usage().Bytes
 		}
 		usualRequests, usuallyHeld := read(false)
 		requests, held := read(true)
@@ -207,24 +227,12 @@ func TestReadOnceFreesBlocksAndCostsNoRequest(t *testing.T) {
 	})
 }
 
-func TestReadOnceStillPushesOutWhatNobodyCameFor(t *testing.T) {
-	bubble(t, func(t *testing.T, f *fixture) {
-		const blocks = 200
-		f.add(0, bulky(0, blocks, minBlockSize))
-		r, left := f.reader(ReaderOptions{CacheBytes: smallBlocks, Refresh: time.Hour, ReadOnce: true}), cache.Key{Name: "left"}
-		const size = smallBlocks/2 - 4*minBlockSize
-		require.True(t, cache.Prefetch(r.cache, left, size, func(context.Context) ([]byte, int64, error) { return nil, size, nil }))
-		readTwice(t, f, r, blocks)
-		require.False(t, r.cache.Has(left))
-	})
-}
-
-func TestAShortObjectIsReadUpToItsEndThoughASpanFails(t *testing.T) {
+func TestAShortObjectIsReadUpToItsEndThoughALargeBlockFails(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fixture) {
 		e := f.add(0, bulky(0, 100, minBlockSize))
 		key := f.key(e, layout.LogSuffix)
 		f.store.Write(key, f.store.Read(key)[:e.Log.Size-1])
-		r := f.reader(ReaderOptions{CacheBytes: smallBlocks})
+		r := f.reader(ReaderOptions{})
 		f.slow("", time.Second)
 		offsets, err := f.read(r, 0, 1<<20, true)
 		require.ErrorIs(t, err, ErrDamaged)
@@ -235,13 +243,13 @@ func TestAShortObjectIsReadUpToItsEndThoughASpanFails(t *testing.T) {
 func TestReadAheadDoesNotPushItselfOutOfTheCache(t *testing.T) {
 	bubble(t, func(t *testing.T, f *fixture) {
 		f.add(0, bulky(0, 20, smallBlocks/5))
-		r := f.reader(ReaderOptions{CacheBytes: smallBlocks, Refresh: time.Hour})
+		r := f.session(f.reader(ReaderOptions{CacheBytes: smallBlocks, Refresh: time.Hour}))
 		for offset := range int64(20) {
 			_, err := r.Fetch(t.Context(), f.id, offset, 0, true)
 			require.NoError(t, err)
 			synctest.Wait() // a slow client
 		}
-		require.Less(t, f.store.Count(memstoretest.GetRange), 30, "20 blocks and an index")
+		require.Equal(t, 21, f.store.Count(memstoretest.GetRange), "20 blocks and an index")
 	})
 }
 
@@ -250,16 +258,16 @@ func TestClientThatKeepsSeekingQueuesBoundedWork(t *testing.T) {
 		const blocks = 2 * cache.MaxLoads
 		f.add(0, bulky(0, blocks, minBlockSize))
 		r := f.reader(ReaderOptions{CacheBytes: smallBlocks, Refresh: time.Hour})
+		s := f.session(r)
 		f.slow(layout.LogSuffix, time.Second)
 		for offset := range int64(blocks) {
-			_, err := f.fetchWithin(r, time.Microsecond, offset)
+			_, err := f.fetchWithin(s, time.Microsecond, offset)
 			require.ErrorIs(t, err, context.DeadlineExceeded)
 		}
 		synctest.Wait()
-		_, loads, jobs := r.cache.Usage()
-		require.Equal(t, []int{cache.MaxLoads, cache.MaxLoads}, []int{loads, jobs})
-		_, err := r.Fetch(t.Context(), f.id, blocks-1, 0, true)
-		require.NoError(t, err, "a caller that waits gets its turn")
+		require.Less(t, r.cache.Usage().Bytes, int64(4*minBlockSize), "each seek cancels the download before")
+		_, err := s.Fetch(t.Context(), f.id, 0, 0, true)
+		require.NoError(t, err)
 	})
 }
 

@@ -5,9 +5,9 @@ package archive
 import (
 	"cmp"
 	"context"
+	"sync"
+	"sync/atomic"
 	"time"
-
-	"golang.org/x/sync/semaphore"
 
 	"github.com/sediment-kafka/sediment/internal/archive/cache"
 	"github.com/sediment-kafka/sediment/internal/quota"
@@ -18,10 +18,6 @@ import (
 const (
 	defaultCacheBytes = 256 << 20
 	defaultRefresh    = time.Second
-
-	// A small cache gets small blocks, so that it still serves many partitions.
-	minBlockSize, maxBlockSize = 8 << 10, 2 << 20
-	blocksInCache              = 128
 )
 
 // ReaderOptions tunes a [Reader]. The zero value is ready.
@@ -33,7 +29,7 @@ type ReaderOptions struct {
 	ReadRate int64
 	// Quota, if set, takes the place of ReadRate, for an owner that changes it.
 	Quota *quota.Quota
-	// ReadOnce drops blocks from the cache soon after a client has read past them.
+	// ReadOnce drops a block from the cache once its clients have read past it.
 	ReadOnce bool
 	// MaxRecordBytes is the largest record to decode. Zero means 64 MiB.
 	MaxRecordBytes int64
@@ -54,17 +50,21 @@ type ReaderOptions struct {
 
 // Reader reads an archive by offset and by time. It is safe for concurrent use.
 //
-// A call's context bounds only its wait. What the cache holds is returned even
-// if the context has ended. Otherwise the call returns the context's error, and
-// the read goes on and serves the next call. No failure is kept, so only a call
-// that is waiting sees one.
+// A call's context bounds only its wait. Metadata that the cache holds, and records
+// that were fetched for a [Session], are returned even if the context has ended. Otherwise
+// the call returns the context's error, and the request that it awaited goes on and
+// serves the next call. No failure is kept, so only a call that is waiting sees one.
 type Reader struct {
 	archive   *manifest.Archive
 	options   ReaderOptions
 	cache     *cache.Cache
 	decoder   *segment.Decoder
 	downloads downloads
-	sequences sequentialReads
+
+	// sessions counts all that were made, and activeSessions those that share the cache now.
+	sessions, activeSessions atomic.Int64
+	wasteMu                  sync.Mutex
+	waste                    int64
 }
 
 // NewReader returns a reader of a. It makes no request. Call [Reader.Close].
@@ -77,18 +77,8 @@ func NewReader(a *manifest.Archive, options ReaderOptions) *Reader {
 	return &Reader{
 		archive: a, options: options, decoder: segment.NewDecoder(options.MaxRecordBytes),
 		cache:     cache.New(options.CacheBytes),
-		downloads: downloads{semaphore.NewWeighted(maxDownloads), options.Quota},
+		downloads: newDownloads(options.Quota),
 	}
-}
-
-// blockSize returns about how much of a .log one request reads. Records reach a
-// client a block at a time, so a block is at most an eighth of a second's rate.
-func (r *Reader) blockSize() int64 {
-	size := min(maxBlockSize, r.options.CacheBytes/blocksInCache)
-	for most := r.downloads.bytesPer(time.Second / 8); size > most; {
-		size /= 2
-	}
-	return max(minBlockSize, size)
 }
 
 // Throttled returns for how long, in all, some read has waited for the read rate.

@@ -104,16 +104,18 @@ func TestFirstRecordFromTheMiddleOfALargeArchiveIsCheap(t *testing.T) {
 
 		// A client asks for more before it has delivered the first record.
 		middle := (large.First + large.End) / 2
-		got, err := r.Fetch(t.Context(), f.id, middle, 1<<20, true)
+		s := r.NewSession()
+		defer s.Close()
+		got, err := s.Fetch(t.Context(), f.id, middle, 1<<20, true)
 		require.NoError(t, err)
-		_, err = r.Fetch(t.Context(), f.id, got.Next, 1<<20, true)
+		_, err = s.Fetch(t.Context(), f.id, got.Next, 1<<20, true)
 		require.NoError(t, err)
 		synctest.Wait()
 
 		offsets, _ := deliver(t, got, middle, true)
 		require.Equal(t, middle, offsets[0])
 		t.Logf("%d requests, %d bytes", metered.requests.Load(), metered.bytes.Load())
-		require.EqualValues(t, 4, metered.requests.Load(), "the manifest, a page, the index and a block")
-		require.Less(t, metered.bytes.Load(), int64(16<<20))
+		require.LessOrEqual(t, metered.requests.Load(), int64(8), "the manifest, a page, the index and a few small blocks")
+		require.Less(t, metered.bytes.Load(), int64(4<<20))
 	})
 }

@@ -103,10 +103,7 @@ func (v view) scan(ctx context.Context, e manifest.Entry, offset, timestamp int6
 func (v view) stamps(
 	ctx context.Context, e manifest.Entry, seek, first int64, wanted func(segment.Batch) bool, yield func(segment.Stamp) bool,
 ) error {
-	log, err := v.openLog(ctx, e)
-	if err != nil {
-		return err
-	}
+	log := v.openLog(e)
 	for batch, err := range log.batches(ctx, seek) {
 		if err != nil {
 			return err

@@ -54,7 +54,7 @@ func (r *Reader) view(ctx context.Context, p layout.Partition, maxAge time.Durat
 	key := cache.Key{Name: partition.Key(layout.ManifestName)}
 	v, err := cache.Get(ctx, r.cache, key, maxAge, func(ctx context.Context) (view, int64, error) {
 		v := view{reader: r, partition: partition, manifest: &manifest.Manifest{}}
-		m, err := partition.Load(ctx)
+		m, err := readRecord(ctx, r.downloads, partition.Load)
 		if errors.Is(err, store.ErrNotFound) {
 			return v, 0, partition.CheckAbsence(ctx)
 		}
@@ -120,6 +120,25 @@ func (v view) entries(ctx context.Context, offset int64) iter.Seq2[manifest.Entr
 	return v.entriesOf(ctx, offset, func(manifest.Page) bool { return true })
 }
 
+// knownEntry is an entry, and the revision of a manifest that has it.
+type knownEntry struct {
+	*manifest.Entry
+	revision int64
+}
+
+// entriesAfterKnown is like entries, and reads no page for an entry that is known.
+func (v view) entriesAfterKnown(ctx context.Context, known knownEntry, offset int64) iter.Seq2[manifest.Entry, error] {
+	if known.Entry == nil || known.revision != v.manifest.Revision || offset < known.First || offset >= known.End ||
+		v.branches != nil {
+		return v.entries(ctx, offset)
+	}
+	return func(yield func(manifest.Entry, error) bool) {
+		if yield(*known.Entry, nil) {
+			v.entries(ctx, known.End)(yield)
+		}
+	}
+}
+
 // entriesOf is like entries, and leaves out the pages that are not wanted.
 func (v view) entriesOf(ctx context.Context, offset int64, wanted func(manifest.Page) bool) iter.Seq2[manifest.Entry, error] {
 	return func(yield func(manifest.Entry, error) bool) {
@@ -150,7 +169,9 @@ func (v view) entriesOf(ctx context.Context, offset int64, wanted func(manifest.
 func (v view) page(ctx context.Context, page manifest.Page) ([]manifest.Entry, error) {
 	key := cache.Key{Name: v.partition.Key(page.Name)}
 	return cache.Get(ctx, v.reader.cache, key, cache.Immutable, func(ctx context.Context) ([]manifest.Entry, int64, error) {
-		entries, err := v.partition.ReadPage(ctx, page)
+		entries, err := readRecord(ctx, v.reader.downloads, func(ctx context.Context) ([]manifest.Entry, error) {
+			return v.partition.ReadPage(ctx, page)
+		})
 		return entries, int64(len(entries)) * entrySize, err
 	})
 }

@@ -63,7 +63,8 @@ func TestManifestLoadedBeforeARemovalDoesNotMakeItDamage(t *testing.T) {
 			return nil
 		}))
 		f.store.Remove(f.key(old, layout.LogSuffix))
-		_, err = withView(t.Context(), v, func(v view) (Fetched, error) { return v.fetch(t.Context(), request{}) })
+		s, q := f.session(r), request{partition: f.id}
+		_, err = withView(t.Context(), v, func(v view) (Fetched, error) { return s.fetchFrom(t.Context(), v, q) })
 		require.ErrorIs(t, err, ErrOutOfRange)
 	})
 }

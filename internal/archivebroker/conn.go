@@ -12,6 +12,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/archivebroker/group"
 	"github.com/sediment-kafka/sediment/internal/archivebroker/sasl"
 	"github.com/sediment-kafka/sediment/internal/coldread"
@@ -34,7 +35,8 @@ type conn struct {
 	// rawSASL means that SASL messages come without a request around them.
 	rawSASL bool
 
-	cold *coldread.Poller[readKey, readResult]
+	session *archive.Session
+	cold    *coldread.Poller[readKey, readResult]
 	// lastServed has the serveCount at which each partition last got records.
 	lastServed map[topicPartition]int64
 	serveCount int64
@@ -43,7 +45,8 @@ type conn struct {
 }
 
 func newConn(b *Broker, socket net.Conn) *conn {
-	c := &conn{Broker: b, socket: socket, cold: coldread.New(b.read), lastServed: map[topicPartition]int64{}}
+	c := &conn{Broker: b, socket: socket, session: b.reader.NewSession(), lastServed: map[topicPartition]int64{}}
+	c.cold = coldread.New(c.read)
 	c.client.Host, _, _ = net.SplitHostPort(socket.RemoteAddr().String()) // a pipe has none
 	c.host, c.port = "localhost", 9092
 	if reached, ok := socket.LocalAddr().(*net.TCPAddr); ok {
@@ -75,6 +78,7 @@ func (c *conn) serve(ctx context.Context) error {
 	}
 	reading.Wait()
 	c.cold.Wait()
+	c.session.Close()
 	return context.Cause(ctx)
 }
 

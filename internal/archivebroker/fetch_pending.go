@@ -50,6 +50,10 @@ func (c *conn) newPendingFetch(req *kmsg.FetchRequest) *pendingFetch {
 		aboutTheEnd := o != nil && len(o.Batches) == 0 && !isArchiveError(o.err) && w.offset >= o.Start
 		return wanted[w.topicPartition] == w && !aboutTheEnd
 	})
+	c.session.Resume(func(topic string, index int32) (int64, bool) {
+		w, named := wanted[topicPartition{topic, index}]
+		return w.offset, named
+	})
 	slices.SortStableFunc(f.queue, func(a, b *fetchPartition) int {
 		return cmp.Compare(c.lastServed[a.topicPartition], c.lastServed[b.topicPartition])
 	})

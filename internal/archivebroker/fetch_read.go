@@ -46,18 +46,21 @@ func (o readResult) Clone() readResult {
 
 func (o readResult) isFinal() bool { return len(o.Batches) > 0 || o.err != nil }
 
-func (b *Broker) read(ctx context.Context, w readKey, maxBytes int) readResult {
-	partition, err := b.locate(ctx, w.topic, w.index)
+func (c *conn) read(ctx context.Context, w readKey, maxBytes int) readResult {
+	partition, err := c.locate(ctx, w.topic, w.index)
 	if err != nil {
 		return readResult{err: err}
 	}
-	fetched, err := b.reader.Fetch(ctx, partition, w.offset, maxBytes, w.committed)
+	fetched, err := c.session.Fetch(ctx, partition, w.offset, maxBytes, w.committed)
+	if errors.Is(err, archive.ErrNotBuffered) {
+		return readResult{err: err}
+	}
 	// A truncation comes before any other answer: on "out of range", the client would reset.
-	if epochErr := b.checkEpochs(ctx, partition, w); epochErr != nil && (err == nil || !isArchiveError(epochErr)) {
-		return b.refuseRead(ctx, partition, epochErr)
+	if epochErr := c.checkEpochs(ctx, partition, w); epochErr != nil && (err == nil || !isArchiveError(epochErr)) {
+		return c.refuseRead(ctx, partition, epochErr)
 	}
 	if err == nil {
-		fetched.Batches, err = b.withEpoch(ctx, partition, w.offset, fetched)
+		fetched.Batches, err = c.withEpoch(ctx, partition, w.offset, fetched)
 	}
 	if err != nil {
 		return readResult{

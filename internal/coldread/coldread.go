@@ -1,23 +1,26 @@
 // Package coldread lets a fetch read the archive without waiting for the store, so
 // that a slow partition never holds up the others. What the reader's cache does not
 // have becomes a cold read, which runs in the background and outlives its fetch. The
-// reader keeps no failure and may soon evict a result, so without that a partition
-// beside a busy one might never see either.
+// reader keeps no failure and may soon evict a manifest, so without that a partition
+// beside a busy one might never get an answer.
 package coldread
 
 import (
 	"context"
 	"errors"
+	"maps"
 	"sync"
 	"time"
+
+	"github.com/sediment-kafka/sediment/internal/archive"
 )
 
 // These bound what a connection holds beside the reader's cache.
 const (
 	// MaxReads is how many cold reads a [Poller] has at once.
 	MaxReads = 32
-	// maxBytes is the most that one of them asks for.
-	maxBytes = 256 << 10
+	// maxBytes is the most that one of them asks for. The rest of its block stays pinned in the cache.
+	maxBytes = 16 << 10
 )
 
 // Result is what a read returns.
@@ -37,6 +40,8 @@ type Poller[Key comparable, R Result[R]] struct {
 	read     func(ctx context.Context, key Key, maxBytes int) R
 	canceled context.Context
 	reads    map[Key]*coldRead[R]
+	// queued has the keys that only a cold read can answer. A wide fetch has thousands, too many to try at each poll.
+	queued   map[Key]bool
 	finished chan struct{}
 	running  sync.WaitGroup
 }
@@ -64,37 +69,49 @@ func New[Key comparable, R Result[R]](read func(ctx context.Context, key Key, ma
 	canceled, cancel := context.WithCancel(context.Background())
 	cancel()
 	return &Poller[Key, R]{
-		Clock: time.Now, read: read, canceled: canceled, reads: map[Key]*coldRead[R]{}, finished: make(chan struct{}, 1),
+		Clock: time.Now, read: read, canceled: canceled, finished: make(chan struct{}, 1),
+		reads: map[Key]*coldRead[R]{}, queued: map[Key]bool{},
 	}
 }
 
-// Poll never waits. It returns a cold read's result, which stays until [Poller.Forget], or
-// else what is cached. Failing both, it starts a cold read, unless too many have been started.
+// Poll never waits. It returns what is cached, or else a cold read's result, which stays until
+// [Poller.Forget]. Failing both, it starts a cold read, unless too many have been started.
 func (p *Poller[Key, R]) Poll(ctx context.Context, key Key, limit int) (none R, ok bool) {
-	switch r := p.reads[key]; {
+	r := p.reads[key]
+	switch {
 	case r == nil:
 	case !r.isDone():
 		return none, false
-	case p.MaxAge == 0 || time.Since(r.ended) < p.MaxAge:
-		return r.result, true
-	default:
+	case p.MaxAge != 0 && time.Since(r.ended) >= p.MaxAge:
 		p.Forget(key)
+		r = nil
+	case r.result.Err() != nil:
+		return r.result, true
 	}
-	if result := p.read(p.canceled, key, limit); !errors.Is(result.Err(), context.Canceled) {
-		return result, true
+	if !p.queued[key] {
+		result := p.read(p.canceled, key, limit)
+		switch {
+		case !errors.Is(result.Err(), context.Canceled):
+			return result, true
+		case r != nil:
+			return r.result, true
+		case errors.Is(result.Err(), archive.ErrNotBuffered):
+			p.queued[key] = true
+		}
 	}
 	if len(p.reads) < MaxReads {
-		p.start(ctx, key, min(limit, maxBytes))
+		p.start(ctx, key)
 	}
 	return none, false
 }
 
-func (p *Poller[Key, R]) start(ctx context.Context, key Key, limit int) {
+func (p *Poller[Key, R]) start(ctx context.Context, key Key) {
+	delete(p.queued, key)
 	ctx, cancel := context.WithCancel(ctx)
 	r := &coldRead[R]{cancel: cancel, started: p.Clock(), done: make(chan struct{})}
 	p.reads[key] = r
 	p.running.Go(func() {
-		r.result = p.read(ctx, key, limit).Clone()
+		r.result = p.read(ctx, key, maxBytes).Clone()
 		r.ended = time.Now()
 		close(r.done)
 		select {
@@ -120,14 +137,16 @@ func (p *Poller[Key, R]) Overdue(key Key, timeout time.Duration) bool {
 
 // Forget cancels a cold read, and drops its result.
 func (p *Poller[Key, R]) Forget(key Key) {
+	delete(p.queued, key)
 	if r := p.reads[key]; r != nil {
 		r.cancel()
 		delete(p.reads, key)
 	}
 }
 
-// Keep forgets the cold reads that keep does not select. The result is nil for one that is running.
+// Keep forgets the cold reads that keep does not select. The result is nil for one that has not ended.
 func (p *Poller[Key, R]) Keep(keep func(key Key, result *R) bool) {
+	maps.DeleteFunc(p.queued, func(key Key, _ bool) bool { return !keep(key, nil) })
 	for key, r := range p.reads {
 		var result *R
 		if r.isDone() {

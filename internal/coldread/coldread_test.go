@@ -7,6 +7,8 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
+
+	"github.com/sediment-kafka/sediment/internal/archive"
 )
 
 type result struct {
@@ -55,5 +57,33 @@ func TestAResultPastItsAgeIsReadAgain(t *testing.T) {
 		}
 		require.Equal(t, []bool{false, true, false, true},
 			[]bool{ready(0), ready(time.Minute), ready(2 * time.Second), ready(2 * time.Second)})
+	})
+}
+
+func TestAKeyThatNeedsADownloadIsNotTriedAgainBeforeItsTurn(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const last = MaxReads + 1
+		tries := 0
+		p := New(func(ctx context.Context, delay time.Duration, limit int) result {
+			if ctx.Err() == nil {
+				return readFor(ctx, delay, limit)
+			}
+			if delay == last {
+				tries++
+			}
+			return result{err: archive.ErrNotBuffered}
+		})
+		for range 10 {
+			for key := time.Duration(1); key <= last; key++ {
+				_, ok := p.Poll(t.Context(), key, 1)
+				require.False(t, ok)
+			}
+		}
+		require.Equal(t, 1, tries)
+		p.Forget(1)
+		p.Poll(t.Context(), last, 1)
+		p.Wait()
+		_, ok := p.Poll(t.Context(), last, 1)
+		require.True(t, ok, "it has had its turn")
 	})
 }

@@ -46,6 +46,13 @@ func (q *Quota) SetRate(rate int64) {
 	})
 }
 
+// Rate returns the bytes a second, or 0 for no limit.
+func (q *Quota) Rate() int64 {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	return q.rate
+}
+
 // Step returns the most bytes to move for one call of Wait, for the flow to be
 // even. Wait takes any number, but grants it in one lump.
 func (q *Quota) Step() int {

@@ -36,8 +36,9 @@ type conn struct {
 	// versions has the newest version that the broker speaks, once it was asked.
 	versions map[kmsg.Key]int16
 
-	bounds map[layout.Partition]brokerBounds
-	cold   *coldread.Poller[readKey, readResult]
+	bounds  map[layout.Partition]brokerBounds
+	session archiveSession
+	cold    *coldread.Poller[readKey, readResult]
 	// neededArchive is when a fetch last had a partition that the broker refused.
 	neededArchive time.Time
 	// archiveDeferred means that a response put such a partition off, and no fetch has had one since.
@@ -51,12 +52,13 @@ type conn struct {
 }
 
 func newConn(r *Relay, client, broker net.Conn) *conn {
-	cold := coldread.New(r.read)
-	cold.MaxAge, cold.Clock = coldMaxAge, r.source.clock
-	return &conn{
+	c := &conn{
 		Relay: r, client: client, broker: broker, responses: make(chan *message), produces: newInflightProduces(),
-		bounds: map[layout.Partition]brokerBounds{}, cold: cold, lastServed: map[layout.Partition]int64{},
+		bounds: map[layout.Partition]brokerBounds{}, lastServed: map[layout.Partition]int64{},
 	}
+	c.cold = coldread.New(c.read)
+	c.cold.MaxAge, c.cold.Clock = coldMaxAge, r.source.clock
+	return c
 }
 
 // serve lets neither side's hang-up close the other at once: a last Produce
@@ -81,6 +83,7 @@ func (c *conn) serve(outer context.Context) error {
 	hangUp()
 	reading.Wait()
 	c.cold.Wait()
+	c.session.close()
 	return err
 }
 

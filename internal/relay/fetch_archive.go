@@ -30,14 +30,10 @@ func (f *tieredFetch) readArchive(ctx context.Context) error {
 	slices.SortStableFunc(f.partitions, func(a, b *fetchPartition) int {
 		return cmp.Compare(f.lastServed[a.partition], f.lastServed[b.partition])
 	})
-	wanted := map[readKey]bool{}
 	for _, s := range f.partitions {
 		f.routeWithoutStore(s)
-		if s.err == nil && s.route == undecided {
-			wanted[f.readKey(s)] = true
-		}
 	}
-	f.cold.Keep(func(w readKey, _ *readResult) bool { return wanted[w] })
+	f.resumeReads()
 	for deadline := time.After(time.Until(f.deadline(maxEmptyDelay))); ; {
 		if err := f.pollArchive(ctx); err != nil || f.bytes > 0 || !f.has(undecided) || f.leftToBroker() {
 			return err
@@ -50,6 +46,38 @@ func (f *tieredFetch) readArchive(ctx context.Context) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// resumeReads tells the cold reads and the session what this fetch wants of the archive.
+func (f *tieredFetch) resumeReads() {
+	type topicPartition struct {
+		topic string
+		index int32
+	}
+	wanted := make(map[topicPartition]readKey, len(f.partitions))
+	for _, s := range f.partitions {
+		if s.err == nil && s.route == undecided {
+			wanted[topicPartition{s.partition.Topic, s.partition.Index}] = f.readKey(s)
+		}
+	}
+	f.cold.Keep(func(w readKey, _ *readResult) bool {
+		return wanted[topicPartition{w.partition.Topic, w.partition.Index}] == w
+	})
+	if session := f.session.Load(); session != nil {
+		session.Resume(func(topic string, index int32) (int64, bool) {
+			w, named := wanted[topicPartition{topic, index}]
+			return w.offset, named
+		})
+	}
+}
+
+// storeIsLate reports whether a read has taken storeTimeout, and not because the client is slow to take its records.
+func (f *tieredFetch) storeIsLate(w readKey) bool {
+	if !f.cold.Overdue(w, storeTimeout) {
+		return false
+	}
+	session := f.session.Load()
+	return session == nil || !session.Backlogged(storeTimeout)
 }
 
 // leftToBroker reports whether it is the broker's turn, and it has a use for it.
@@ -101,7 +129,7 @@ func (f *tieredFetch) pollPartitions(ctx context.Context) (needEpoch map[*partit
 		o, ok := f.cold.Poll(ctx, w, max(min(int(s.asked.PartitionMaxBytes), room), 1))
 		if ok {
 			f.cold.Forget(w)
-		} else if f.options.Mode == ArchivePreferred && w.offset >= s.bounds.start && f.cold.Overdue(w, storeTimeout) {
+		} else if f.options.Mode == ArchivePreferred && w.offset >= s.bounds.start && f.storeIsLate(w) {
 			o, ok = readResult{err: errStoreTimeout}, true
 		}
 		if o.needsEpoch {

@@ -5,6 +5,7 @@ import (
 	"encoding/binary"
 	"errors"
 	"slices"
+	"sync/atomic"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/layout"
@@ -39,6 +40,24 @@ func (o readResult) Clone() readResult {
 	return o
 }
 
+// archiveSession is a connection's session, from its first read of an archive that may open late.
+type archiveSession struct {
+	atomic.Pointer[archive.Session]
+}
+
+func (s *archiveSession) of(reader *archive.Reader) *archive.Session {
+	if s.Load() == nil {
+		s.CompareAndSwap(nil, reader.NewSession()) // one that has not been used needs no Close
+	}
+	return s.Load()
+}
+
+func (s *archiveSession) close() {
+	if session := s.Load(); session != nil {
+		session.Close()
+	}
+}
+
 // readExtent finds how far the archive reaches, for a topic that is read from it.
 func (r *Relay) readExtent(ctx context.Context, w readKey) (*archive.Reader, readResult) {
 	reader, err := r.source.reader(ctx, w.clusterID)
@@ -60,12 +79,17 @@ func (r *Relay) readExtent(ctx context.Context, w readKey) (*archive.Reader, rea
 	return reader, o
 }
 
-func (r *Relay) read(ctx context.Context, w readKey, maxBytes int) readResult {
-	reader, o := r.readExtent(ctx, w)
-	if o.err != nil || o.needsEpoch || w.offset < o.extent.Start || w.offset >= o.extent.Limit(w.committed) {
+func (c *conn) read(ctx context.Context, w readKey, maxBytes int) readResult {
+	reader, o := c.readExtent(ctx, w)
+	if reader == nil || o.needsEpoch || o.err != nil && errors.Is(o.err, ctx.Err()) {
 		return o
 	}
-	fetched, err := reader.Fetch(ctx, w.partition, w.offset, maxBytes, w.committed)
+	session := c.session.of(reader)
+	if o.err != nil || w.offset < o.extent.Start || w.offset >= o.extent.Limit(w.committed) {
+		session.Release(w.partition)
+		return o
+	}
+	fetched, err := session.Fetch(ctx, w.partition, w.offset, maxBytes, w.committed)
 	switch {
 	case errors.Is(err, archive.ErrUnknownTopic): // purged meanwhile
 		o.extent = archive.Extent{}

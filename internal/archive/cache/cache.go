@@ -1,5 +1,6 @@
 // Package cache keeps what an archive's reader has read most recently. Callers
 // of one item share one load, which outlives them and serves the next caller.
+// A block of a log can also be pinned, so that it stays until it has been read.
 package cache
 
 import (
@@ -14,8 +15,8 @@ import (
 const (
 	// Immutable is the age up to which an item that never changes is good.
 	Immutable = time.Duration(math.MaxInt64)
-	// MaxLoads bounds the loads, and the jobs. Both outlive their callers, so a
-	// client that keeps seeking could otherwise queue them without end.
+	// MaxLoads bounds the loads that no pin pays for, and the jobs. Both outlive their
+	// callers, so a client that keeps seeking could otherwise queue them without end.
 	MaxLoads = 256
 	// itemOverhead is about what the cache spends on an item, whatever it holds.
 	itemOverhead = 512
@@ -50,15 +51,23 @@ func (load Loader[T]) run(ctx context.Context) result {
 
 type item struct {
 	key Key
-	// result is set when done is closed.
+	// result and loaded are set when done is closed.
 	done   chan struct{}
 	result result
 	loaded time.Time
-	// element is in the cache's order, or nil while the item loads.
+	cancel context.CancelFunc
+
+	// size is what the cache has counted for it. A block counts before it has loaded.
+	size int64
+	// element is in one of the cache's queues while the item may be evicted.
 	element *list.Element
-	// prefetched is the size of an item that was read ahead, until a caller wants it.
-	prefetched int64
+	used    time.Time
+
+	block bool
+	pins  int
 }
+
+func (it *item) isLoaded() bool { return !it.loaded.IsZero() }
 
 // Cache is safe for concurrent use. It owns every goroutine of a reader.
 type Cache struct {
@@ -66,21 +75,27 @@ type Cache struct {
 	cancel  context.CancelCauseFunc
 	workers sync.WaitGroup
 	limit   int64
+	// firstInLine is held by the one caller that waits for room to pin. The others wait for it, in order.
+	firstInLine chan struct{}
+	unpinned    chan struct{}
 
-	mu               sync.Mutex
-	items            map[Key]*item
-	order            list.List // the loaded items, most recently used first
-	size, prefetched int64
-	loadEnded        chan struct{}                 // closed, and replaced, when a load ends
-	jobs             map[Key]func(context.Context) // for each key with a running job, the next one or nil
+	mu           sync.Mutex
+	items        map[Key]*item
+	blocks       map[string][]*item // of each object, in order of Key.From
+	evictable    evictionQueues
+	size, pinned int64
+	loads        int                           // those that are not of blocks
+	loadEnded    chan struct{}                 // closed, and replaced, when such a load ends
+	jobs         map[Key]func(context.Context) // for each key with a running job, the next one or nil
 }
 
 // New returns a cache of about limit bytes. Call [Cache.Close].
 func New(limit int64) *Cache {
 	ctx, cancel := context.WithCancelCause(context.Background())
 	return &Cache{
-		ctx: ctx, cancel: cancel, limit: limit,
-		loadEnded: make(chan struct{}), items: map[Key]*item{}, jobs: map[Key]func(context.Context){},
+		ctx: ctx, cancel: cancel, limit: limit, firstInLine: make(chan struct{}, 1), unpinned: make(chan struct{}, 1),
+		items: map[Key]*item{}, blocks: map[string][]*item{},
+		loadEnded: make(chan struct{}), jobs: map[Key]func(context.Context){},
 	}
 }
 
@@ -151,96 +166,128 @@ func (c *Cache) lookUpOrStart(key Key, maxAge time.Duration, load func(context.C
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	it := c.items[key]
-	if it != nil && it.element != nil && time.Since(it.loaded) >= maxAge {
+	if it != nil && it.isLoaded() && time.Since(it.loaded) >= maxAge {
 		c.remove(it)
 		it = nil
 	}
-	if it == nil && c.loads() >= MaxLoads {
+	if it == nil && c.loads >= MaxLoads {
 		return nil, c.loadEnded
 	}
 	if it == nil {
-		it = c.start(key, load)
+		it = &item{key: key}
+		c.start(it, load)
 	}
-	c.prefetched, it.prefetched = c.prefetched-it.prefetched, 0
-	if it.element == nil {
+	if !it.isLoaded() {
 		return it, it.done
 	}
-	c.order.MoveToFront(it.element)
+	c.evictable.touch(it)
 	return it, nil
 }
 
-// peek returns a loaded item, however old.
+// Peek returns an item, however old, if it is loaded.
+func Peek[T any](c *Cache, key Key) (value T, ok bool) {
+	r, ok := c.peek(key)
+	value, _ = r.value.(T)
+	return value, ok
+}
+
 func (c *Cache) peek(key Key) (_ result, ok bool) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if it := c.items[key]; it != nil && it.element != nil {
-		return it.result, true
+	it := c.items[key]
+	if it == nil || !it.isLoaded() {
+		return result{}, false
 	}
-	return result{}, false
+	c.evictable.touch(it)
+	return it.result, true
 }
 
-func (c *Cache) loads() int { return len(c.items) - c.order.Len() }
+// Prefetch starts to load an item that never changes, unless too many loads are under way.
+func Prefetch[T any](c *Cache, key Key, load Loader[T]) { c.lookUpOrStart(key, Immutable, load.run) }
 
-// Usage returns the bytes that the cache holds, and the loads and jobs under way.
-func (c *Cache) Usage() (bytes int64, loads, jobs int) {
+// Usage is what a cache holds and does.
+type Usage struct {
+	// Bytes includes the Pinned ones.
+	Bytes, Pinned int64
+	Loads, Jobs   int
+}
+
+// Usage returns the usage at this moment.
+func (c *Cache) Usage() Usage {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	return c.size, c.loads(), len(c.jobs)
+	return Usage{c.size, c.pinned, c.loads, len(c.jobs)}
 }
 
-// Has reports whether an item is loaded or loading.
-func (c *Cache) Has(key Key) bool {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	return c.items[key] != nil
-}
-
-// Evict drops a loaded item, so that the next caller reads it again.
+// Evict drops a loaded item, so that the next caller reads it again. Those who have pinned it keep it.
 func (c *Cache) Evict(key Key) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if it := c.items[key]; it != nil && it.element != nil {
+	if it := c.items[key]; it != nil && it.isLoaded() {
 		c.remove(it)
 	}
 }
 
-func (c *Cache) start(key Key, load func(context.Context) result) *item {
-	it := &item{key: key, done: make(chan struct{}), result: result{err: context.Cause(c.ctx)}}
+func (c *Cache) start(it *item, load func(context.Context) result) {
+	it.done, it.result.err = make(chan struct{}), context.Cause(c.ctx)
 	if it.result.err != nil {
 		close(it.done)
-		return it
-	}
-	c.items[key] = it
-	c.workers.Go(func() {
-		defer close(it.done)
-		it.result = load(c.ctx)
-		c.finish(it)
-	})
-	return it
-}
-
-func (c *Cache) finish(it *item) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	close(c.loadEnded)
-	c.loadEnded = make(chan struct{})
-	if it.result.err != nil {
-		c.remove(it)
 		return
 	}
-	it.loaded, it.element = time.Now(), c.order.PushFront(it)
-	c.size += it.result.size + itemOverhead
-	// The newest stays even if it alone is too large, or its caller might never get it.
-	for c.size > c.limit && c.order.Len() > 1 {
-		c.remove(c.order.Back().Value.(*item))
+	ctx, cancel := context.WithCancel(c.ctx)
+	c.items[it.key], it.cancel = it, cancel
+	if it.block {
+		c.addBlock(it)
+	} else {
+		c.loads++
+	}
+	c.workers.Go(func() {
+		defer cancel()
+		c.finish(it, load(ctx))
+	})
+}
+
+func (c *Cache) finish(it *item, r result) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	it.result, it.loaded = r, time.Now()
+	defer close(it.done)
+	if !it.block {
+		c.loads--
+		close(c.loadEnded)
+		c.loadEnded = make(chan struct{})
+	}
+	switch {
+	case r.err != nil:
+		c.remove(it)
+	case !it.block:
+		it.size = r.size + itemOverhead
+		c.size += it.size
+		// It is not yet evictable, so it stays even if it alone is too large. Its caller might never get it otherwise.
+		c.shrink()
+		c.evictable.add(it)
 	}
 }
 
+// shrink evicts items until the cache is within its limit, or has none that may go.
+func (c *Cache) shrink() {
+	for c.size > c.limit {
+		victim := c.evictable.next()
+		if victim == nil {
+			return
+		}
+		c.remove(victim)
+	}
+}
+
+// remove hides an item from later callers. A pinned one counts until it is unpinned.
 func (c *Cache) remove(it *item) {
-	delete(c.items, it.key)
-	c.prefetched, it.prefetched = c.prefetched-it.prefetched, 0
-	if it.element != nil {
-		c.order.Remove(it.element)
-		c.size -= it.result.size + itemOverhead
+	if c.items[it.key] == it {
+		delete(c.items, it.key)
+		c.removeBlock(it)
+	}
+	c.evictable.remove(it)
+	if it.pins == 0 {
+		c.size, it.size = c.size-it.size, 0
 	}
 }

@@ -1,0 +1,133 @@
+package archive
+
+import (
+	"context"
+	"time"
+
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+// reachEnd notes that a partition has no more for the client.
+func (s *Session) reachEnd(q request) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.cursor(q.partition)
+	s.moveTo(c, q.offset)
+	s.release(c)
+}
+
+// lookAhead returns the entry that the client last read, and whether a block is pinned for the request.
+func (s *Session) lookAhead(q request) (_ knownEntry, buffered bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	c := s.cursor(q.partition)
+	s.setState(c, reading)
+	if q.offset == c.next {
+		s.moveTo(c, q.offset)
+	}
+	return c.known, len(c.blocks) > 0
+}
+
+// currentBlock returns the pinned block in which a request's answer starts, or nil if the
+// entry has no more. If none is pinned, it waits for the partition's turn, and starts to load one.
+func (s *Session) currentBlock(
+	ctx context.Context, v view, e manifest.Entry, q request, sizeLimit int64,
+) (*pinnedBlock, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for added := false; ; {
+		c := s.cursor(q.partition)
+		s.moveTo(c, q.offset)
+		if len(c.blocks) > 0 {
+			// A failure that nobody waited for is not reported: it may be long past.
+			b := c.blocks[0]
+			if b.log.entry.Stem == e.Stem && (added || !b.Failed()) {
+				c.known = knownEntry{&e, v.manifest.Revision}
+				return b, nil
+			}
+			s.dropBlocks(c)
+		}
+		after, from := c.planned, c.planned
+		if !from.in(e) {
+			from = logPosition{log: v.openLog(e)}
+		}
+		switch {
+		case from.position >= e.Log.Size:
+			return nil, nil
+		case ctx.Err() != nil:
+			return nil, ErrNotBuffered
+		}
+		b, err := s.takeTurn(ctx, from, q, sizeLimit)
+		if err != nil {
+			return nil, err
+		}
+		if c.offset != q.offset || ctx.Err() != nil { // a later fetch has taken over
+			b.Unpin(true)
+			continue
+		}
+		added = s.addBlock(c, after, b)
+	}
+}
+
+// takeTurn pins the block at a position, once the client's earlier fetches have theirs
+// and it has room. It is called with the lock, and lets go of it meanwhile.
+func (s *Session) takeTurn(ctx context.Context, from logPosition, q request, sizeLimit int64) (block, error) {
+	s.waiting++
+	s.updateActive()
+	w := s.window()
+	size := w.blockSize
+	// A client that pauses each partition after one answer would leave the rest of a larger block pinned.
+	if s.pinned[paused] > w.allowance/2 {
+		size = min(size, max(int64(q.maxBytes)/2, cheapBlockSize))
+	}
+	s.mu.Unlock()
+	defer func() {
+		s.mu.Lock()
+		s.waiting--
+		s.updateActive()
+	}()
+	plan, err := from.log.planBlock(ctx, from.position, q.offset, min(size, sizeLimit))
+	if err != nil {
+		return block{}, err
+	}
+	select {
+	case s.firstInLine <- struct{}{}:
+		defer func() { <-s.firstInLine }()
+	case <-ctx.Done():
+		return block{}, ctx.Err()
+	}
+	for !s.admit(plan.Size(plan.key)) {
+		select {
+		case <-s.roomFreed:
+		case <-ctx.Done():
+			s.admit(0)
+			return block{}, ctx.Err()
+		}
+	}
+	return plan.pin(ctx)
+}
+
+// admit reports whether the client may pin so many bytes more. Paused partitions do not count: it may never resume them.
+func (s *Session) admit(size int64) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.cramped {
+		s.lastCramped = time.Now()
+	}
+	pinned := s.pinned[reading]
+	s.cramped = size > 0 && pinned > 0 && pinned+size > s.window().allowance
+	return !s.cramped
+}
+
+// answer notes how far a block has been given to the client, which may yet ask for the same again.
+func (s *Session) answer(q request, b *pinnedBlock, r run) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	next := max(r.End, q.offset)
+	if !r.stopped {
+		b.end = next
+	}
+	if c := s.cursor(q.partition); c.offset == q.offset {
+		c.next = next
+	}
+}
