@@ -87,7 +87,8 @@ func startElectionReaders(t *testing.T, p *partition, archivedEnd int64) *electi
 func (e *electionReaders) brokers() string { return strings.Join(e.p.rig.kafka.Bootstrap(), ",") }
 
 func (e *electionReaders) consume(flags ...string) *exec.Cmd {
-	return command(e.p.t, append([]string{"consume", "--store", e.p.rig.storeURL, "--topic", e.p.topic, "--format", "json"}, flags...)...)
+	args := []string{"consume", "--store", e.p.rig.storeURL, "--topic", e.p.topic, "--format", "json", "--encoding", "base64"}
+	return command(e.p.t, append(args, flags...)...)
 }
 
 func (e *electionReaders) consumeInGroup(flags ...string) result {
