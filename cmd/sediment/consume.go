@@ -77,6 +77,7 @@ func (c *consumeCommand) run(cmd *cobra.Command) error {
 	if err := errors.Join(c.completeOptions(cmd), c.checkBrokers(settings, given)); err != nil {
 		return usageError{err}
 	}
+	defer limitMemory(ctx, settings.ReadCache)()
 	c.options.Printer = newRecordPrinter(cmd.OutOrStdout(), c.format, c.encoding)
 	// Retries must not flood the log.
 	c.options.Log = newLogger(cmd.ErrOrStderr(), settings).Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second})

@@ -79,6 +79,7 @@ func checkServeFlags(settings *config.Settings, o serve.Options) error {
 }
 
 func runServer(ctx context.Context, settings *config.Settings, reloads *reloader, o serve.Options) error {
+	defer limitMemory(ctx, settings.ReadCache)()
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	o.Metrics = registry
