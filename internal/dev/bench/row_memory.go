@@ -39,10 +39,12 @@ func (r *harness) memoryRow(ctx context.Context) (lines []line, _ error) {
 	return lines, nil
 }
 
-// peakLine holds the highest peak of the runs to the limit. A peak of 0 was not seen, and misses it.
-func peakLine(what string, runs ...cost) line {
+func peakLine(what string, runs ...cost) line { return peakLineWithin(memoryLimit, what, runs...) }
+
+// peakLineWithin holds the highest peak of the runs to a limit. A peak of 0 was not seen, and misses it.
+func peakLineWithin(limit int64, what string, runs ...cost) line {
 	peak := slices.Max(each(runs, func(c cost) float64 { return float64(c.peak) }))
-	return figure(what, mebibytes, peak/mib).withTarget("≤ 128 MiB", peak > 0 && peak <= memoryLimit)
+	return figure(what, mebibytes, peak/mib).withTarget(fmt.Sprintf("≤ %d MiB", limit/mib), peak > 0 && peak <= float64(limit))
 }
 
 func (r *harness) backfillOnce(ctx context.Context, upload copier, files shape) (cost, error) {

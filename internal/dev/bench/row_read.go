@@ -39,8 +39,9 @@ func (r *harness) readRow(ctx context.Context) ([]report, error) {
 	return compareTrials(r, r.repeats, []trial[cost]{consume}, []trial[cost]{cat}, func(runs [][]cost) report {
 		const what = "speed of `consume`, one partition, 30 ms a request"
 		return report{
-			compare(what, mibPerSecond, medianSpeed(runs[0]), "s5cmd cat", medianSpeed(runs[1])).atLeast(0.8),
+			compare(what, mibPerSecond, medianSpeed(runs[0]), "s5cmd cat", medianSpeed(runs[1])).atLeast(1),
 			cpuBeside("CPU", "s5cmd cat", runs).line,
+			peakLineWithin(consumeCache+readerAllowance, "peak resident", runs[0]...),
 		}
 	})
 }

@@ -23,8 +23,8 @@ func p99(values []float64) float64 {
 	return sorted[int(math.Ceil(float64(len(sorted))*99/100))-1]
 }
 
-func each[T any](items []T, figure func(T) float64) []float64 {
-	values := make([]float64, len(items))
+func each[T, V any](items []T, figure func(T) V) []V {
+	values := make([]V, len(items))
 	for i, item := range items {
 		values[i] = figure(item)
 	}

@@ -47,6 +47,7 @@ const (
 	seconds      unit = "%.2f s"
 	milliseconds unit = "%.2f ms"
 	percent      unit = "%.2f%%"
+	ratio        unit = "%.3f"
 	count        unit = "%.5g"
 )
 
