@@ -54,6 +54,7 @@ type Broker struct {
 	apis    map[kmsg.Key]api
 	metrics *metrics
 
+	limits        limits
 	largeRequests *semaphore.Weighted
 	// unsent is the record bytes in responses that clients have not yet taken.
 	unsent atomic.Int64
@@ -78,7 +79,7 @@ func New(reader *archive.Reader, options Options) (*Broker, error) {
 	}
 	return &Broker{
 		options: options, reader: reader, epochs: newLeaderEpochs(reader), groups: groups,
-		apis: apis(), metrics: newMetrics(options.Metrics, groups),
+		apis: apis(), limits: newLimits(), metrics: newMetrics(options.Metrics, groups),
 		largeRequests: semaphore.NewWeighted(largeRequestBudget), conns: map[*conn]context.CancelFunc{},
 	}, nil
 }

@@ -42,6 +42,8 @@ type conn struct {
 	serveCount int64
 	// ownUnsent is this connection's part of Broker.unsent.
 	ownUnsent int64
+	// held gives back the current request's shares of the limits.
+	held []func()
 }
 
 func newConn(b *Broker, socket net.Conn) *conn {
@@ -113,6 +115,7 @@ func (c *conn) answerFrames(ctx context.Context, frames <-chan []byte) error {
 func (c *conn) answer(ctx context.Context, frame []byte) (err error) {
 	defer func() {
 		c.releaseRequest(len(frame))
+		c.releaseHeld()
 		c.unsent.Add(-c.ownUnsent)
 		c.ownUnsent = 0
 		if cause := recover(); cause != nil {
@@ -132,7 +135,7 @@ func (c *conn) answerRequest(ctx context.Context, frame []byte) error {
 		return err
 	}
 	c.client.ID = head.ClientID
-	resp, err := c.dispatch(ctx, head, body)
+	resp, err := c.dispatchWithinLimits(ctx, head, body)
 	if resp == nil {
 		return err
 	}

@@ -6,7 +6,7 @@ import (
 	"encoding/base64"
 	"errors"
 	"fmt"
-	"slices"
+	"sync"
 
 	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -67,33 +67,42 @@ func (c *conn) describeSome(ctx context.Context, wanted []kmsg.MetadataRequestTo
 	}
 	c.preload(ctx, named)
 	names, ids := map[string]bool{}, map[[16]byte]bool{}
+	byID := sync.OnceValues(func() (map[string]archive.Topic, error) { return c.topicsByID(ctx) })
+	// The message for an unknown topic compares its name with all others, so only the first few get one.
+	const maxUnknownReported = 5
+	var unknown int
 	for _, want := range wanted {
 		switch name := *cmp.Or(want.Topic, new("")); {
 		case want.TopicID != [16]byte{} && name == "":
 			if !ids[want.TopicID] {
-				ids[want.TopicID], topics = true, append(topics, c.describeByID(ctx, want.TopicID))
+				ids[want.TopicID], topics = true, append(topics, c.describeByID(byID, want.TopicID))
 			}
 		case !names[name]:
-			names[name], topics = true, append(topics, c.describeByName(ctx, name))
+			topic, err := c.topic(ctx, name)
+			if errors.Is(err, archive.ErrUnknownTopic) && unknown < maxUnknownReported {
+				unknown++
+				c.options.OnError(err)
+			}
+			topic.Name = name
+			names[name], topics = true, append(topics, describe(topic, c.report(err)))
 		}
 	}
 	return topics
 }
 
-func (c *conn) describeByName(ctx context.Context, name string) kmsg.MetadataResponseTopic {
-	topic, err := c.topic(ctx, name)
-	if errors.Is(err, archive.ErrUnknownTopic) {
-		c.options.OnError(err) // it names similar topics
+func (c *conn) topicsByID(ctx context.Context) (map[string]archive.Topic, error) {
+	topics, err := c.reader.Topics(ctx)
+	byID := make(map[string]archive.Topic, len(topics))
+	for _, t := range topics {
+		byID[t.ID] = t
 	}
-	topic.Name = name
-	return describe(topic, c.report(err))
+	return byID, err
 }
 
-func (c *conn) describeByID(ctx context.Context, id [16]byte) kmsg.MetadataResponseTopic {
-	topics, err := c.reader.Topics(ctx)
-	encoded := base64.RawURLEncoding.EncodeToString(id[:])
-	if i := slices.IndexFunc(topics, func(t archive.Topic) bool { return t.ID == encoded }); i >= 0 {
-		return describe(topics[i], 0)
+func (c *conn) describeByID(byID func() (map[string]archive.Topic, error), id [16]byte) kmsg.MetadataResponseTopic {
+	topics, err := byID()
+	if topic, ok := topics[base64.RawURLEncoding.EncodeToString(id[:])]; ok {
+		return describe(topic, 0)
 	}
 	unknown := describe(archive.Topic{}, cmp.Or(c.report(err), kerr.UnknownTopicID.Code))
 	unknown.TopicID = id

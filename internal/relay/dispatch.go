@@ -46,19 +46,17 @@ func (c *conn) answer(ctx context.Context, r *message) error {
 	case !known:
 		return fmt.Errorf("version %d of %s is not supported", h.Version, h.Key.Name())
 	case h.Key == kmsg.SASLHandshake && h.Version == 0:
-		return c.saslHandshakeV0(ctx, r)
+		return c.withDecodedRequest(ctx, r, func(req kmsg.Request) error { return c.saslHandshakeV0(ctx, r, req) })
+	case h.Key == kmsg.FindCoordinator: // a broker answers each key, even a repeated one, with an address
+		return c.withDecodedRequest(ctx, r, func(kmsg.Request) error { return c.forward(ctx, r) })
 	case (h.Key == kmsg.Fetch || h.Key == kmsg.ListOffsets || h.Key == kmsg.OffsetForLeaderEpoch) && c.options.Mode != KafkaOnly:
-		return c.answerFromTiers(ctx, r)
+		return c.withDecodedRequest(ctx, r, func(req kmsg.Request) error { return c.answerFromTiers(ctx, r, req) })
 	}
 	return c.forward(ctx, r)
 }
 
 // answerFromTiers answers a consumer's Fetch, ListOffsets or OffsetForLeaderEpoch from both tiers.
-func (c *conn) answerFromTiers(ctx context.Context, r *message) error {
-	req, err := c.decode(r)
-	if err != nil {
-		return err
-	}
+func (c *conn) answerFromTiers(ctx context.Context, r *message, req kmsg.Request) error {
 	switch req := req.(type) {
 	case *kmsg.FetchRequest:
 		if req.Version >= 4 && req.ReplicaID < 0 && req.ReplicaState.ID < 0 {
@@ -76,18 +74,6 @@ func (c *conn) answerFromTiers(ctx context.Context, r *message) error {
 	return c.forward(ctx, r)
 }
 
-func (c *conn) decode(r *message) (kmsg.Request, error) {
-	if err := c.readWholeRequest(r); err != nil {
-		return nil, err
-	}
-	h, body, _ := wire.ParseHeader(r.frame[prefixLen:]) // it has been parsed before
-	req, err := wire.ParseRequest(h, body)
-	if err != nil {
-		return nil, fmt.Errorf("a malformed %s request: %w", h.Key.Name(), err)
-	}
-	return req, nil
-}
-
 // forward changes nothing but brokers' addresses.
 func (c *conn) forward(ctx context.Context, r *message) error {
 	m, err := c.startRoundTrip(ctx, r)
@@ -97,19 +83,17 @@ func (c *conn) forward(ctx context.Context, r *message) error {
 	case c.options.Advertise != nil && streamable(c.current, m):
 		return c.streamFetch(m, false)
 	}
-	return c.forwardResponse(c.current, m)
+	return c.forwardResponse(ctx, c.current, m)
 }
 
-func (c *conn) forwardResponse(h wire.Header, m *message) error {
+func (c *conn) forwardResponse(ctx context.Context, h wire.Header, m *message) error {
 	if c.options.Advertise == nil || !hasAddresses(h.Key) {
 		return m.forwardTo(c.client)
 	}
-	resp, err := parseWhole(h, m)
-	if err != nil {
-		return err
-	}
-	c.rewriteAddresses(resp)
-	return wire.WriteResponse(c.client, h, resp)
+	return c.withDecodedResponse(ctx, h, m, func(resp kmsg.Response) error {
+		c.rewriteAddresses(resp)
+		return wire.WriteResponse(c.client, h, resp)
+	})
 }
 
 func parseWhole(h wire.Header, m *message) (kmsg.Response, error) {
@@ -122,19 +106,22 @@ func parseWhole(h wire.Header, m *message) (kmsg.Response, error) {
 func parse(h wire.Header, frame []byte) (kmsg.Response, error) {
 	resp, err := wire.ParseResponse(h, frame[prefixLen:])
 	if err != nil {
-		return nil, fmt.Errorf("the broker's %s response is malformed: %w", h.Key.Name(), err)
+		return nil, malformedResponse(h, err)
 	}
 	return resp, nil
 }
 
+func malformedResponse(h wire.Header, err error) error {
+	return fmt.Errorf("the broker's %s response is malformed: %w", h.Key.Name(), err)
+}
+
 func (c *conn) apiVersions(ctx context.Context, r *message) error {
 	if newest := kmsg.ApiVersions.Request().MaxVersion(); c.current.Version > newest {
-		if err := c.readWholeRequest(r); err != nil {
-			return err
-		}
-		return c.reply(&kmsg.ApiVersionsResponse{ // every client can read version 0
-			ErrorCode: kerr.UnsupportedVersion.Code,
-			ApiKeys:   []kmsg.ApiVersionsResponseApiKey{{ApiKey: kmsg.ApiVersions.Int16(), MaxVersion: newest}},
+		return c.withWholeRequest(ctx, r, func() error {
+			return c.reply(&kmsg.ApiVersionsResponse{ // every client can read version 0
+				ErrorCode: kerr.UnsupportedVersion.Code,
+				ApiKeys:   []kmsg.ApiVersionsResponseApiKey{{ApiKey: kmsg.ApiVersions.Int16(), MaxVersion: newest}},
+			})
 		})
 	}
 	frame, err := c.roundTrip(ctx, r)
@@ -172,11 +159,7 @@ func hasErrorCode(frame []byte) bool {
 }
 
 // saslHandshakeV0 begins the old form of SASL, in which only the mechanism says when requests resume.
-func (c *conn) saslHandshakeV0(ctx context.Context, r *message) error {
-	req, err := c.decode(r)
-	if err != nil {
-		return err
-	}
+func (c *conn) saslHandshakeV0(ctx context.Context, r *message, req kmsg.Request) error {
 	frame, err := c.roundTrip(ctx, r)
 	if err != nil {
 		return err

@@ -44,6 +44,8 @@ func newFrame(size, room uint32) []byte {
 	return frame
 }
 
+func (m *message) size() int64 { return int64(len(m.frame)-prefixLen) + m.left }
+
 // extend adds up to n more bytes to the frame.
 func (m *message) extend(n int64) error {
 	n = min(n, m.left)

@@ -8,11 +8,6 @@ import (
 	"github.com/sediment-kafka/sediment/internal/wire"
 )
 
-const (
-	maxDecoded  = 2 << 20
-	maxResponse = 256 << 20
-)
-
 func (c *conn) readRequests(ctx context.Context, requests chan<- *message) error {
 	for {
 		r, err := c.readRequest()
@@ -50,14 +45,6 @@ func (c *conn) readRequest() (*message, error) {
 	return readMessage(c.client, size)
 }
 
-// readWholeRequest reads a request to its end. Memory grows with what comes, not with what is claimed.
-func (c *conn) readWholeRequest(r *message) error {
-	if size := int64(len(r.frame)-prefixLen) + r.left; size > maxDecoded {
-		return fmt.Errorf("a %s request of %d bytes is over the limit of %d", c.current.Key.Name(), size, maxDecoded)
-	}
-	return r.readRest(chunkSize)
-}
-
 func (c *conn) readResponses(ctx context.Context) (err error) {
 	defer recoverPanic(&err)
 	for err == nil {
@@ -68,7 +55,7 @@ func (c *conn) readResponses(ctx context.Context) (err error) {
 		}
 		select {
 		case h := <-c.produces.sent:
-			err = c.forwardResponse(h, m)
+			err = c.forwardResponse(ctx, h, m)
 			c.produces.answered <- struct{}{}
 		default:
 			err = sendAndWait(ctx, m, c.responses)

@@ -22,6 +22,7 @@ type Relay struct {
 	source  *source
 	shared  sharedStates
 	metrics *metrics
+	limits  limits
 }
 
 // New returns a relay. It makes no request. Call [Relay.Close].
@@ -30,7 +31,7 @@ func New(from Source, options Options) *Relay {
 	if options.OnError == nil {
 		options.OnError = func(error) {}
 	}
-	return &Relay{options: options, source: newSource(from), metrics: newMetrics(options.Metrics)}
+	return &Relay{options: options, source: newSource(from), metrics: newMetrics(options.Metrics), limits: newLimits()}
 }
 
 // Serve relays between a client and a broker until either hangs up or ctx ends,
