@@ -1,7 +1,6 @@
 package archive
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -79,12 +78,13 @@ func (r *Reader) Batches(ctx context.Context, scan Scan) iter.Seq2[Batch, error]
 		v := view{reader: r, partition: r.archive.Partition(scan.Partition)}
 		session := r.NewSession()
 		defer session.Close()
-		for i, e := range scan.Entries {
+		passed := map[int64]int64{}
+		for _, e := range scan.Entries {
 			wanted := e.Shown.Intersect(scan.Range)
 			if wanted.Len() == 0 || contains(scan.Gaps, wanted.First) {
 				continue
 			}
-			s := entryScan{Scan: scan, view: v, session: session, entry: e, later: scan.Entries[i+1:]}
+			s := entryScan{Scan: scan, view: v, session: session, entry: e, passed: passed}
 			more, err := true, error(nil)
 			switch {
 			case e.Kind == manifest.Data:
@@ -108,7 +108,8 @@ type entryScan struct {
 	view    view
 	session *Session
 	entry   Served
-	later   []Served
+	// passed has, for a producer, the offset up to which no later entry ends its transaction. It lasts for the scan.
+	passed map[int64]int64
 
 	// These are by producer, and are filled when first needed.
 	aborted  map[int64][]manifest.AbortedTransaction
@@ -168,16 +169,19 @@ func (s *entryScan) txnEnd(ctx context.Context, b segment.Batch) (TxnEnd, error)
 		return TxnEnd{TxnCommitted, segment.None}, nil
 	}
 	if _, known := s.ends[producer]; !known {
-		// One at a time, so that only damage which the scan depends on stops it.
 		load := func(e Served) (manifest.Transactions, error) { return s.laterTransactions(ctx, e) }
-		ends, err := followTransactions(s.entry, []int64{producer}, s.laterEntries, load)
+		later := s.entriesFrom(max(s.entry.End, s.passed[producer]))
+		end, passed, err := followTransaction(s.entry, producer, later, load)
 		if errors.Is(err, errMarkersLost) {
-			ends, err = map[int64]TxnEnd{producer: {TxnLost, segment.None}}, nil
+			end, err = TxnEnd{TxnLost, segment.None}, nil
 		}
 		if err != nil {
 			return TxnEnd{}, err
 		}
-		s.ends[producer] = cmp.Or(ends[producer], TxnEnd{TxnOpen, segment.None})
+		s.ends[producer] = end
+		if passed > 0 {
+			s.passed[producer] = passed
+		}
 	}
 	return s.ends[producer], nil
 }
@@ -197,13 +201,16 @@ func (s *entryScan) indexTransactions(ctx context.Context) error {
 	return err
 }
 
-func (s *entryScan) laterEntries(yield func(Served, error) bool) {
-	for _, e := range s.later {
-		if contains(s.Gaps, e.Shown.First) {
-			e.Kind = manifest.Gap
-		}
-		if !yield(e, nil) {
-			return
+// entriesFrom yields the scan's entries that end after offset.
+func (s *entryScan) entriesFrom(offset int64) iter.Seq2[Served, error] {
+	return func(yield func(Served, error) bool) {
+		for _, e := range s.Entries[sort.Search(len(s.Entries), func(i int) bool { return s.Entries[i].End > offset }):] {
+			if contains(s.Gaps, e.Shown.First) {
+				e.Kind = manifest.Gap
+			}
+			if !yield(e, nil) {
+				return
+			}
 		}
 	}
 }

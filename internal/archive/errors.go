@@ -38,15 +38,16 @@ func Lasting(err error) bool {
 // UnknownTopicError is an [ErrUnknownTopic] that suggests other names.
 type UnknownTopicError struct {
 	Name string
-	// Near has the archive's most similar names, nearest first.
-	Near []string
+	// catalog is searched only for the text, since a server meets many such errors that nobody reads.
+	catalog map[string][]string
 }
 
 func (e *UnknownTopicError) Error() string {
-	if len(e.Near) == 0 {
+	near := nearest(e.Name, e.catalog)
+	if len(near) == 0 {
 		return fmt.Sprintf("the archive has no topic %q; 'sediment ls' shows what it has", e.Name)
 	}
-	return fmt.Sprintf("the archive has no topic %q; the nearest are: %s", e.Name, strings.Join(e.Near, ", "))
+	return fmt.Sprintf("the archive has no topic %q; the nearest are: %s", e.Name, strings.Join(near, ", "))
 }
 
 func (e *UnknownTopicError) Unwrap() error { return ErrUnknownTopic }

@@ -58,6 +58,7 @@ type Reader struct {
 	archive   *manifest.Archive
 	options   ReaderOptions
 	cache     *cache.Cache
+	walks     walks
 	decoder   *segment.Decoder
 	downloads downloads
 

@@ -85,7 +85,7 @@ func (r *Reader) Topic(ctx context.Context, name string) (Topic, error) {
 	}
 	t, err := r.topic(ctx, name, ids[name])
 	if err == nil && t.Name == "" {
-		err = &UnknownTopicError{Name: name, Near: nearest(name, ids)}
+		err = &UnknownTopicError{Name: name, catalog: ids}
 	}
 	return t, err
 }

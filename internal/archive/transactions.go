@@ -34,54 +34,56 @@ type TxnEnd struct {
 	LaterMarker int64
 }
 
-// followTransactions finds, by the steps in docs/format.md, the ends of the
-// transactions that an entry leaves open. later yields the entries after it.
-// A producer that is not in the result is still open after all of them.
-func followTransactions(
-	from Served, producers []int64, later iter.Seq2[Served, error], load func(Served) (manifest.Transactions, error),
-) (map[int64]TxnEnd, error) {
-	ends := map[int64]TxnEnd{}
-	// apply reports whether all have ended.
-	apply := func(e manifest.Entry, t manifest.Transactions) bool {
-		for _, producer := range producers {
-			if _, known := ends[producer]; known {
-				continue
-			}
-			switch marker, ended := e.EndsTransaction(producer, t); {
-			case !ended:
-			case marker == nil:
-				ends[producer] = TxnEnd{TxnLost, segment.None}
-			case marker.Commit:
-				ends[producer] = TxnEnd{TxnCommitted, marker.Offset}
-			default:
-				ends[producer] = TxnEnd{TxnAborted, marker.Offset}
-			}
-		}
-		return len(ends) == len(producers)
-	}
-	// No marker after the end of a diverged log is of that log.
-	endsLog := func(e Served) bool {
-		return e.Last && apply(manifest.Entry{Kind: manifest.Gap}, manifest.Transactions{})
-	}
-	if len(producers) == 0 || endsLog(from) {
-		return ends, nil
+// followTransaction finds, by the steps in docs/format.md, the end of a producer's
+// transaction that an entry leaves open. later yields the entries after it, less
+// any that are known not to end the transaction.
+//
+// passed is where the last of them that does not end it ends, or 0. It holds even with an error.
+func followTransaction(
+	from Served, producer int64, later iter.Seq2[Served, error], load func(Served) (manifest.Transactions, error),
+) (_ TxnEnd, passed int64, _ error) {
+	lost := TxnEnd{TxnLost, segment.None}
+	if from.Last { // no marker after the end of a diverged log is of that log
+		return lost, 0, nil
 	}
 	for e, err := range later {
 		if err != nil {
-			return nil, err
+			return TxnEnd{}, passed, err
 		}
-		if apply(e.Entry, manifest.Transactions{}) { // a gap, or a list of abandoned ones, needs no read
-			break
+		// A gap, or a list of abandoned ones, needs no read.
+		if _, ended := e.EndsTransaction(producer, manifest.Transactions{}); ended {
+			return lost, passed, nil
 		}
 		t, err := load(e)
 		if err != nil {
-			return nil, err
+			return TxnEnd{}, passed, err
 		}
-		if apply(e.Entry, t) || endsLog(e) {
-			break
+		switch marker, ended := e.EndsTransaction(producer, t); {
+		case marker != nil && marker.Commit:
+			return TxnEnd{TxnCommitted, marker.Offset}, passed, nil
+		case marker != nil:
+			return TxnEnd{TxnAborted, marker.Offset}, passed, nil
+		case ended || e.Last:
+			return lost, passed, nil
 		}
+		passed = e.End
 	}
-	return ends, nil
+	return TxnEnd{TxnOpen, segment.None}, passed, nil
+}
+
+// outcome follows a transaction that e leaves open, from where the last such walk stopped.
+func (v view) outcome(ctx context.Context, e manifest.Entry, producer int64) (TxnOutcome, error) {
+	load := func(e Served) (manifest.Transactions, error) { return v.transactions(ctx, e.Entry) }
+	key := walkKey{partition: v.partition.Partition, generation: v.manifest.Generation, producer: producer}
+	if v.branches != nil {
+		key.revision = v.manifest.Revision
+	}
+	resume := v.reader.walks.resume(key, v.manifest.Revision, e.End)
+	end, passed, err := followTransaction(v.served(e), producer, v.servedFrom(ctx, resume), load)
+	if passed > resume {
+		v.reader.walks.add(key, walk{manifest.Range{First: e.End, End: passed}, v.manifest.Revision})
+	}
+	return end.Outcome, err
 }
 
 // Aborted is a transaction that a reader of committed data must hide.
@@ -95,25 +97,19 @@ type Aborted struct {
 // aborted or have lost their outcome. Clients end an aborted range only at a
 // marker, so one more would hide committed records.
 func (v view) aborted(ctx context.Context, e manifest.Entry, span manifest.Range) (aborted []Aborted, _ error) {
-	load := func(e Served) (manifest.Transactions, error) { return v.transactions(ctx, e.Entry) }
 	t, err := v.transactions(ctx, e)
 	if err != nil {
 		return nil, err
 	}
-	var open []manifest.OpenTransaction
-	var producers []int64
 	for _, o := range t.Open {
 		// One that is still open has data below the stable offset only where the floor hides it.
-		if o.First < span.End && !v.stillOpen(o) {
-			open, producers = append(open, o), append(producers, o.Producer)
+		if o.First >= span.End || v.stillOpen(o) {
+			continue
 		}
-	}
-	ends, err := followTransactions(v.served(e), producers, v.servedFrom(ctx, e.End), load)
-	if err != nil {
-		return nil, err
-	}
-	for _, o := range open {
-		outcome := ends[o.Producer].Outcome
+		outcome, err := v.outcome(ctx, e, o.Producer)
+		if err != nil {
+			return nil, err
+		}
 		if outcome == TxnOpen && !v.abandonedAtEnd(o.Producer) {
 			return nil, fmt.Errorf("%s is %w: the transaction at offset %d lies below the stable offset, and has no outcome",
 				v.partition.Key(layout.ManifestName), ErrDamaged, o.First)
