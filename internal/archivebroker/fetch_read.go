@@ -56,7 +56,7 @@ func (c *conn) read(ctx context.Context, w readKey, maxBytes int) readResult {
 		return readResult{err: err}
 	}
 	// A truncation comes before any other answer: on "out of range", the client would reset.
-	if epochErr := c.checkEpochs(ctx, partition, w); epochErr != nil && (err == nil || !isArchiveError(epochErr)) {
+	if epochErr := c.checkEpochs(ctx, partition, w); epochErr != nil && (!isArchiveError(err) || !isArchiveError(epochErr)) {
 		return c.refuseRead(ctx, partition, epochErr)
 	}
 	if err == nil {

@@ -1,0 +1,77 @@
+package consume
+
+import (
+	"context"
+	"slices"
+	"strings"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/rs/zerolog"
+	"github.com/stretchr/testify/require"
+
+	"github.com/sediment-kafka/sediment/internal/archive/archivetest"
+	"github.com/sediment-kafka/sediment/internal/config"
+	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
+	"github.com/sediment-kafka/sediment/layout"
+)
+
+func TestFollowGoesBackToWhereTheLogDiverged(t *testing.T) {
+	read, replaced := []int64{0, 1, 2, 3}, st.Batches{st.Records(2, 5).InEpoch(4)}
+	for name, test := range map[string]struct {
+		// lostEpoch is that of the offsets [2, 4), which the election loses.
+		lostEpoch int32
+		// pause is between the cut and the new records.
+		pause   time.Duration
+		regrown st.Batches
+		options func(*Options)
+		want    []int64
+		wantErr string
+	}{
+		"regrown at once": {regrown: replaced, want: slices.Concat(read, []int64{2, 3, 4})},
+		"regrown later":   {regrown: replaced, pause: time.Minute, want: slices.Concat(read, []int64{2, 3, 4})},
+		"the new leader has more of an earlier epoch": {
+			lostEpoch: 1, regrown: st.Batches{st.Records(2, 4), st.Records(4, 5).InEpoch(4)}, want: slices.Concat(read, []int64{2, 3, 4}),
+		},
+		"the new leader has an epoch between": {
+			lostEpoch: 2, regrown: st.Batches{st.Records(2, 5).InEpoch(1)}, want: slices.Concat(read, []int64{2, 3, 4}),
+		},
+		"started at the end": {regrown: replaced, options: func(o *Options) { o.Reset = ResetLatest }, want: []int64{2, 3, 4}},
+		"told to stop": {
+			regrown: replaced, options: func(o *Options) { o.StopAtTruncation = true }, want: read, wantErr: "offsets [2, 4)",
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				_, options := archived(t, 2, st.Records(0, 2))
+				a, p := options.Archive, layout.Partition{Topic: "orders", TopicID: st.TopicID}
+				archivetest.Add(t, a, p, 2, st.Records(2, 4).InEpoch(test.lostEpoch))
+				var log strings.Builder
+				options.Follow, options.Log = true, zerolog.New(&log)
+				if test.options != nil {
+					test.options(&options)
+				}
+				ctx, cancel := context.WithTimeout(t.Context(), 2*time.Minute)
+				defer cancel()
+				ended := make(chan error)
+				go func() { ended <- Run(ctx, &config.Settings{}, options) }()
+
+				time.Sleep(5*time.Second + time.Millisecond)
+				archivetest.Truncate(t, a, p, 4, 2)
+				time.Sleep(test.pause)
+				archivetest.Add(t, a, p, 2, test.regrown)
+
+				err := <-ended
+				require.Equal(t, &offsetPrinter{test.want}, options.Printer)
+				if test.wantErr != "" {
+					require.ErrorContains(t, err, test.wantErr)
+					return
+				}
+				require.ErrorIs(t, err, context.DeadlineExceeded)
+				require.Contains(t, log.String(), `"from":4,"to":2,"message":"the log was truncated`)
+				require.Equal(t, 1, strings.Count(log.String(), "\n"), log.String())
+			})
+		})
+	}
+}
