@@ -8,6 +8,8 @@ import (
 	"math"
 	"slices"
 	"time"
+
+	"github.com/rs/zerolog"
 )
 
 // cursor is the position in one partition.
@@ -151,7 +153,12 @@ func (s *session) resetCursor(ctx context.Context, c *cursor) error {
 		return fmt.Errorf("%s: offset %d is out of range, since the log has [%d, %d); "+
 			"choose another, or use --reset earliest or latest", s.name(c.partition), from, start.offset, end.offset)
 	}
-	s.Log.Warn().Str("partition", s.name(c.partition)).Int64("from", from).Int64("to", c.offset).
-		Msg("reset an offset that is out of range")
+	s.warnOfJump(c, from, c.offset).Msg("reset an offset that is out of range")
 	return nil
+}
+
+// warnOfJump is never sampled, or the retries during an election would crowd it out.
+func (s *session) warnOfJump(c *cursor, from, to int64) *zerolog.Event {
+	log := s.Log.Sample(nil)
+	return log.Warn().Str("partition", s.name(c.partition)).Int64("from", from).Int64("to", to)
 }

@@ -159,7 +159,7 @@ func (s *session) handleEpochEnd(c *cursor, answer epochEndAnswer) error {
 			"leave out --reset none to go on from offset %[2]d", s.name(c.partition), to, c.offset)
 	}
 	if to < c.offset {
-		s.Log.Warn().Str("partition", s.name(c.partition)).Int64("from", c.offset).Int64("to", to).
+		s.warnOfJump(c, c.offset, to).
 			Msg("the log was truncated, and records that were read are gone; going on from where it diverged")
 	}
 	c.offset, c.epochs = to, c.epochs.upTo(answer.LeaderEpoch)

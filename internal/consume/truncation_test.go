@@ -48,7 +48,7 @@ func TestFollowGoesBackToWhereTheLogDiverged(t *testing.T) {
 				a, p := options.Archive, layout.Partition{Topic: "orders", TopicID: st.TopicID}
 				archivetest.Add(t, a, p, 2, st.Records(2, 4).InEpoch(test.lostEpoch))
 				var log strings.Builder
-				options.Follow, options.Log = true, zerolog.New(&log)
+				options.Follow, options.Log = true, zerolog.New(&log).Sample(&zerolog.BurstSampler{}) // as if retries had used up the burst
 				if test.options != nil {
 					test.options(&options)
 				}
@@ -70,7 +70,7 @@ func TestFollowGoesBackToWhereTheLogDiverged(t *testing.T) {
 				}
 				require.ErrorIs(t, err, context.DeadlineExceeded)
 				require.Contains(t, log.String(), `"from":4,"to":2,"message":"the log was truncated`)
-				require.Equal(t, 1, strings.Count(log.String(), "\n"), log.String())
+				require.Equal(t, 1, strings.Count(log.String(), "truncated"))
 			})
 		})
 	}
