@@ -1,7 +1,6 @@
 package clientconfig
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"fmt"
@@ -47,8 +46,8 @@ var librdkafkaLine = regexp.MustCompile(`^([\w.-]+)\s*[=:\s]\s*(.*)$`)
 // same passwords. It returns nil for a file that is meant for Java, or has PEM text over several lines.
 func parseLibrdkafka(text []byte) map[string]string {
 	all, isOwn := map[string]string{}, false
-	for line := range bytes.Lines(text) {
-		pair := librdkafkaLine.FindStringSubmatch(strings.TrimSpace(string(line)))
+	for line := range strings.FieldsFuncSeq(string(text), func(r rune) bool { return r == '\n' || r == '\r' }) {
+		pair := librdkafkaLine.FindStringSubmatch(strings.TrimSpace(line))
 		if pair == nil {
 			continue
 		}

@@ -21,7 +21,7 @@ func plainHello(t *testing.T, lines ...string) string {
 func TestLibrdkafkaPasswordsHaveNoEscapes(t *testing.T) {
 	const password = `é\u\n#=${a:b}\`
 	require.Equal(t, "\x00ann\x00"+password, plainHello(t,
-		"# sasl.username=bob", "sasl.password="+password, " sasl.username = ann ", "sasl.mechanisms=PLAIN", useSASL))
+		"# sasl.username=bob", "sasl.password="+password, " sasl.username = ann\rsasl.mechanisms=PLAIN", useSASL))
 }
 
 func TestLibrdkafkaTLS(t *testing.T) {
@@ -93,7 +93,7 @@ func FuzzLibrdkafka(f *testing.F) {
 	f.Add(`a\u=b\`)
 	f.Fuzz(func(t *testing.T, password string) {
 		all := parseLibrdkafka([]byte(rdPassword + "=" + password + "\n" + rdUsername + "=ann"))
-		if password == strings.TrimSpace(password) && !strings.Contains(password, "\n") && !strings.Contains(password, "BEGIN") {
+		if password == strings.TrimSpace(password) && !strings.ContainsAny(password, "\r\n") && !strings.Contains(password, "BEGIN") {
 			require.Equal(t, map[string]string{rdPassword: password, rdUsername: "ann"}, all)
 		}
 	})

@@ -104,6 +104,8 @@ func (p *profile) include(directive, path string) error {
 	return nil
 }
 
+var lineEnd = regexp.MustCompile(`\r\n?|\n`)
+
 // The kinds of line.
 var (
 	includeLine  = regexp.MustCompile(`^(include|includedir)\s+([^=\s].*)$`)
@@ -117,7 +119,7 @@ const maxDepth = 16
 // parse quotes no line, since the path may name a file of secrets by mistake.
 func (p *profile) parse(name, text string, include func(directive, path string) error) error {
 	var place []string
-	for i, line := range strings.Split(text, "\n") {
+	for i, line := range lineEnd.Split(text, -1) {
 		line = strings.TrimSpace(line)
 		included, section := includeLine.FindStringSubmatch(line), sectionLine.FindStringSubmatch(line)
 		switch pair := relationLine.FindStringSubmatch(line); {
