@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"sync"
 	"testing"
@@ -95,4 +96,20 @@ func TestProbeTellsARefusalFromAnOutage(t *testing.T) {
 		g, _ := m.start(issuer, tls.RequireAndVerifyClientCert, down.Addr().String(), startBroker(t, &tls.Config{}), requests, silent)
 		require.Equal(t, Admission{Admitted: 2, Unasked: 1}, g.Probe(t.Context()))
 	}
+}
+
+func TestABrokerThatDiesAfterTheHandshakeHasNotRefused(t *testing.T) {
+	m, listener := newMutual(t), listen(t)
+	config := m.config("broker")
+	config.ClientAuth = tls.RequestClientCert
+	g, _ := m.start(nil, tls.NoClientCert, listener.Addr().String())
+	var broker sync.WaitGroup
+	defer broker.Wait()
+	broker.Go(func() {
+		if socket, err := listener.AcceptTCP(); assert.NoError(t, err) {
+			_, err = readFrame(tls.Server(socket, config))
+			assert.NoError(t, errors.Join(err, socket.SetLinger(0), socket.Close()))
+		}
+	})
+	require.Zero(t, g.Probe(t.Context()))
 }
