@@ -13,7 +13,7 @@ STATIC_FLAGS := -trimpath -tags $(TAGS)
 GO_TEST      := go test -tags $(TAGS) -p 2 -timeout 25m
 
 .DEFAULT_GOAL := build
-.PHONY: build test-quick test test-in-process test-with-servers test-kafkas chaos bench dist record-release \
+.PHONY: build test-quick test test-in-process test-with-servers test-kafkas test-spark chaos bench dist record-release \
 	lint fuzz demo help
 
 build: ## build bin/sediment
@@ -31,7 +31,7 @@ WITH_SERVERS = $(strip $(foreach dir,$(SERVER_DIRS),$(filter %/$(dir),$(LISTED))
 IN_PROCESS   = $(filter-out $(WITH_SERVERS),$(LISTED))
 
 test: ## fetch Kafka and the other servers into .tools, then run all tests of PACKAGES
-	$(FETCH) kafka librdkafka minio azurite fake-gcs-server helm kubernetes nfpm
+	$(FETCH) kafka librdkafka mirror-maker minio azurite fake-gcs-server helm kubernetes nfpm
 	@$(MAKE) --no-print-directory --keep-going --jobs=1 test-in-process test-with-servers
 
 # The two phases of "test". PACKAGES may leave either with nothing to do.
@@ -43,6 +43,10 @@ test-with-servers:
 
 test-kafkas: ## run the end-to-end tests on Kafka 4, on 3.9, and on 3.9 under ZooKeeper
 	internal/dev/e2e/each-kafka
+
+test-spark: ## fetch Spark, and have it read a time range of an archive with PARTITIONS (200) partitions
+	$(FETCH) kafka minio spark
+	CI=true $(GO_TEST) ./internal/dev/e2e -count 1 -v -run '^TestSpark' -spark-partitions $(or $(PARTITIONS),200)
 
 chaos: ## break a loaded cluster at random and check the archive, for each of SEEDS with FAULTS faults; OFFLOAD=true offloads
 	internal/dev/chaos/run
