@@ -2,14 +2,19 @@ package archivebroker
 
 import (
 	"encoding/binary"
+	"fmt"
+	"strings"
 	"testing"
 	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
+	"github.com/sediment-kafka/sediment/internal/wire"
 )
 
 func claim(size uint32) []byte { return binary.BigEndian.AppendUint32(nil, size) }
@@ -101,6 +106,108 @@ func TestLargeRequestsShareABudget(t *testing.T) {
 		for range 2 * largeRequestBudget >> 20 {
 			require.NotNil(t, c.ask(produceOf(make([]byte, 1<<20))))
 		}
+	})
+}
+
+func TestARequestOfTooManyItemsEndsItsConnection(t *testing.T) {
+	const items = wire.MaxItems + 1
+	bubble(t, Options{}, func(_ *testing.T, r *fixture) {
+		for _, req := range []kmsg.Request{
+			&kmsg.DescribeGroupsRequest{Version: 5, Groups: make([]string, items)},
+			&kmsg.FindCoordinatorRequest{Version: 4, CoordinatorKeys: make([]string, items)},
+			&kmsg.DescribeConfigsRequest{Version: 4, Resources: make([]kmsg.DescribeConfigsRequestResource, items)},
+			&kmsg.OffsetForLeaderEpochRequest{Version: 4, Topics: make([]kmsg.OffsetForLeaderEpochRequestTopic, items)},
+			&kmsg.FetchRequest{Version: 4, Topics: make([]kmsg.FetchRequestTopic, items)},
+		} {
+			c := r.connect()
+			c.send(req)
+			c.requireEnd(0, fmt.Sprintf("a %s request lists 100001 ", kmsg.NameForKey(req.Key())))
+		}
+	})
+}
+
+func TestHonestLargeRequestsAreAnsweredAgainAndAgain(t *testing.T) {
+	const partitions = 20_000
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
+		r.add(0, 0, segmenttest.Records(0, 10))
+		c, list := r.connect(), listOf(latest, 0)
+		for index := range int32(partitions - 1) {
+			list.Topics[0].Partitions = append(list.Topics[0].Partitions,
+				kmsg.ListOffsetsRequestTopicPartition{Partition: index + 1, Timestamp: latest, CurrentLeaderEpoch: noEpoch})
+		}
+		sync := &kmsg.SyncGroupRequest{Version: 5, Group: "large"}
+		for member := range 1000 {
+			sync.GroupAssignment = append(sync.GroupAssignment,
+				kmsg.SyncGroupRequestGroupAssignment{MemberID: fmt.Sprint(member), MemberAssignment: make([]byte, 2000)})
+		}
+		require.Equal(t, kerr.UnknownMemberID.Code, c.ask(sync).(*kmsg.SyncGroupResponse).ErrorCode)
+		for range wire.MaxItems/partitions/2 + 1 {
+			require.Len(t, c.fetch(fetchOf(make([]int64, partitions)...)), partitions)
+			require.Len(t, c.ask(list).(*kmsg.ListOffsetsResponse).Topics[0].Partitions, partitions)
+		}
+	})
+}
+
+func TestLargeResponsesShareABudget(t *testing.T) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
+		r.add(0, 0, segmenttest.Records(0, 10))
+		const metadataBytes, groups = 4000, 500
+		all := &kmsg.OffsetFetchRequest{Version: 8}
+		c := r.connect()
+		for group := range groups {
+			all.Groups = append(all.Groups, kmsg.OffsetFetchRequestGroup{Group: fmt.Sprint(group)})
+			c.ask(&kmsg.OffsetCommitRequest{Version: 8, Group: fmt.Sprint(group), Generation: -1, Topics: []kmsg.OffsetCommitRequestTopic{{
+				Topic:      listOf(0, 0).Topics[0].Topic,
+				Partitions: []kmsg.OffsetCommitRequestTopicPartition{{Metadata: new(strings.Repeat("m", metadataBytes))}},
+			}}})
+		}
+		for range largeResponseBudget / (metadataBytes * groups) {
+			r.connect().send(all)
+		}
+		synctest.Wait()
+		late := r.connect()
+		late.send(all)
+		late.requireEnd(turnTime, "large responses that other clients have not taken")
+		c.metadata()
+
+		time.Sleep(stallTimeout)
+		require.Len(t, c.ask(all).(*kmsg.OffsetFetchResponse).Groups, groups)
+	})
+}
+
+func TestDescriptionsTakeTurnsButOutwaitNoSlowStore(t *testing.T) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
+		r.add(0, 0, segmenttest.Records(0, 10))
+		r.slow(".json", time.Hour, nil)
+		for range maxDescribing {
+			r.connect().send(&kmsg.MetadataRequest{Version: 12})
+		}
+		synctest.Wait()
+		began := time.Now()
+		r.connect().ask(&kmsg.ListGroupsRequest{})
+		require.Equal(t, turnTime, time.Since(began))
+	})
+}
+
+func TestOnlyTheFirstUnknownTopicsOfARequestAreReported(t *testing.T) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
+		r.add(0, 0, segmenttest.Records(0, 10))
+		var names []string
+		for i := range 1000 {
+			names = append(names, fmt.Sprint("unknown", i))
+		}
+		require.Len(t, r.connect().metadata(names...).Topics, len(names))
+		require.Equal(t, 5, strings.Count(r.reported().Error(), "has no topic"))
+	})
+}
+
+func TestALookupPastTheLimitIsALastingErrorAndNoDamage(t *testing.T) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
+		r.add(0, 0, segmenttest.Expanding(segmenttest.ZstdWindow(128<<20), 0, 65, 1<<20))
+		require.Equal(t, kerr.PolicyViolation.Code, r.connect().listOffset(segmenttest.BaseTime+1, 0).ErrorCode)
+		require.ErrorIs(t, r.reported(), archive.ErrTooLarge)
+		require.NotErrorIs(t, r.reported(), archive.ErrDamaged)
+		require.ErrorContains(t, r.reported(), "orders-0")
 	})
 }
 
