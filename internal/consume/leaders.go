@@ -23,6 +23,12 @@ func (s *session) findLeaders(ctx context.Context) error {
 	req.AllowAutoTopicCreation, req.Topics = false, []kmsg.MetadataRequestTopic{{Topic: &s.Topic}}
 	resp, err := req.RequestWith(ctx, s.client)
 	first := s.leaders == nil
+	if seeds := s.client.SeedBrokers(); first && len(seeds) > 1 {
+		// The client's few retries may all have gone to a broker that is down.
+		for i := 0; err != nil && i < len(seeds); i++ {
+			resp, err = req.RequestWith(ctx, seeds[i])
+		}
+	}
 	switch {
 	case err != nil && first:
 		return fmt.Errorf("reach the brokers at %s: %w", strings.Join(s.settings.Brokers, ","), err)
