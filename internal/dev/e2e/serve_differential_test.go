@@ -53,6 +53,9 @@ func (w *workload) compare(broker, archived source) int {
 		require.Equal(w.t, broker.read(from, end, 1<<20), archived.read(from, end, limit), "%s from %d by %d bytes", broker, from, limit)
 	}
 	times := []int64{-3, -2, -1, 0, 1 << 62}
+	if testenv.KafkaAtLeast(4, 2) { // those of Kafka's own tiered storage
+		times = append(times, -4, -5, -6)
+	}
 	for range 100 {
 		times = append(times, max(0, pick(w.random, pick(w.random, w.times...), pick(w.random, all...).Timestamp)+pick[int64](w.random, -1, 0, 1)))
 	}
