@@ -78,7 +78,7 @@ func (s *Session) takeTurn(ctx context.Context, from logPosition, q request, siz
 	size := w.blockSize
 	// A client that pauses each partition after one answer would leave the rest of a larger block pinned.
 	if s.pinned[paused] > w.allowance/2 {
-		size = min(size, max(int64(q.maxBytes)/2, cheapBlockSize))
+		size = min(size, max(int64(q.maxBytes)/2, firstBlockSize))
 	}
 	s.mu.Unlock()
 	defer func() {

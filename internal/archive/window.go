@@ -6,13 +6,14 @@ import (
 )
 
 const (
+	minBlockSize, maxBlockSize = 8 << 10, 8 << 20
 	// A request costs money, and as much CPU at both ends as some hundred KiB of its body. So
-	// a block is smaller than cheapBlockSize only where the cache or the read rate is short.
-	minBlockSize, cheapBlockSize, maxBlockSize = 8 << 10, 256 << 10, 8 << 20
+	// a client starts with firstBlockSize, and its window is not divided below cheapBlockSize.
+	firstBlockSize, cheapBlockSize = 256 << 10, 1 << 20
 	// blocksInWindow is how many requests share a window, so that they overlap.
 	blocksInWindow = 12
 	// minAllowance lets a client that has not read much yet wait for many partitions at once.
-	minAllowance = 32 * cheapBlockSize
+	minAllowance = 32 * firstBlockSize
 	// paceHalfLife is how soon a client's speed is forgotten.
 	paceHalfLife = 2 * time.Second
 	// Among more than fewClients, or where much has gone unread, clients earn read-ahead slowly.
@@ -52,7 +53,8 @@ func (in windowInputs) window() window {
 		earned = in.read / 8
 	}
 	ahead := min(share, earned, 4*in.recent, in.largestWindow)
-	size := min(max(ahead/blocksInWindow, min(cheapBlockSize, share/2)), in.free/4, in.largestBlock)
+	size := max(ahead/blocksInWindow, min(ahead, cheapBlockSize), min(share, firstBlockSize))
+	size = min(size, in.free/4, in.largestBlock)
 	return window{allowance: min(share, max(ahead, minAllowance)), ahead: ahead, blockSize: max(size, minBlockSize)}
 }
 
