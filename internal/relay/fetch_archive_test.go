@@ -1,7 +1,9 @@
 package relay
 
 import (
+	"bytes"
 	"context"
+	"slices"
 	"testing"
 	"time"
 
@@ -61,5 +63,31 @@ func TestTheReadRateSendsNobodyToTheBroker(t *testing.T) {
 		r.add(0, 60, st.Raw(batch))
 		r.source.ReaderOptions.ReadRate = int64(len(batch) / 7)
 		require.Equal(t, batch, r.await(60))
+	})
+}
+
+func TestASlowClientOfAWideTopicSendsNobodyToTheBroker(t *testing.T) {
+	bubble(t, ArchivePreferred, func(t *testing.T, r *fixture) {
+		const partitions, first, end = 10, 60, 64
+		r.broker.partitions, r.source.ReaderOptions.CacheBytes = partitions, 256<<10
+		var log st.Batches
+		for offset := int64(first); offset < end; offset++ {
+			log = append(log, st.Batch{First: offset, Value: make([]byte, 40_000)})
+		}
+		for index := range int32(partitions) {
+			r.add(index, first, log)
+		}
+		req := r.fetchOf(slices.Repeat([]int64{first}, partitions)...)
+		req.MaxBytes = 1
+		for delivered := 0; delivered < 2*partitions; time.Sleep(2 * time.Second) {
+			for index, p := range r.fetchAll(req) {
+				if asked := &req.Topics[0].Partitions[index]; len(p.RecordBatches) > 0 {
+					require.True(t, bytes.Equal(log[asked.FetchOffset-first].Bytes(), p.RecordBatches), "it is not from the archive")
+					asked.FetchOffset++
+					delivered++
+				}
+			}
+		}
+		require.NoError(t, r.reported())
 	})
 }
