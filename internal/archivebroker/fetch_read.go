@@ -56,7 +56,8 @@ func (c *conn) read(ctx context.Context, w readKey, maxBytes int) readResult {
 		return readResult{err: err}
 	}
 	// A truncation comes before any other answer: on "out of range", the client would reset.
-	if epochErr := c.checkEpochs(ctx, partition, w); epochErr != nil && (!isArchiveError(err) || !isArchiveError(epochErr)) {
+	epochErr := c.checkEpochs(ctx, partition, w, fetched.Batches)
+	if epochErr != nil && (!isArchiveError(err) || !isArchiveError(epochErr)) {
 		return c.refuseRead(ctx, partition, epochErr)
 	}
 	if err == nil {
@@ -71,11 +72,14 @@ func (c *conn) read(ctx context.Context, w readKey, maxBytes int) readResult {
 	return readResult{Fetched: fetched, hasBounds: true}
 }
 
-func (b *Broker) checkEpochs(ctx context.Context, p layout.Partition, w readKey) error {
+func (b *Broker) checkEpochs(ctx context.Context, p layout.Partition, w readKey, batches []byte) error {
 	if err := b.epochs.check(ctx, p, w.leaderEpoch); err != nil || w.lastEpoch < 0 || !b.reader.HasEpochs() {
 		return err
 	}
-	// An epoch that goes on at the offset has not ended before it. That costs no further page.
+	// An epoch that goes on at the offset has not ended before it. The batches show that with no page.
+	if len(batches) > 0 && (segment.Batch{Bytes: batches}).LeaderEpoch() == w.lastEpoch {
+		return nil
+	}
 	if epoch, err := b.reader.EpochAt(ctx, p, w.offset); err != nil || epoch == w.lastEpoch {
 		return err
 	}
