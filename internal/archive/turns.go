@@ -77,8 +77,8 @@ func (s *Session) takeTurn(ctx context.Context, from logPosition, q request, siz
 	w := s.window()
 	size := w.blockSize
 	// A client that pauses each partition after one answer would leave the rest of a larger block pinned.
-	if s.pinned[paused] > w.allowance/2 {
-		size = min(size, max(int64(q.maxBytes)/2, firstBlockSize))
+	if s.pinned[paused] > w.allowance*3/4 {
+		size = min(size, firstBlockSize)
 	}
 	s.mu.Unlock()
 	defer func() {
@@ -107,15 +107,17 @@ func (s *Session) takeTurn(ctx context.Context, from logPosition, q request, siz
 	return plan.pin(ctx)
 }
 
-// admit reports whether the client may pin so many bytes more. Paused partitions do not count: it may never resume them.
+// admit reports whether the client may pin so many bytes more. Paused partitions
+// cannot take the last quarter of its allowance, since it may never resume them.
 func (s *Session) admit(size int64) bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.cramped {
 		s.lastCramped = time.Now()
 	}
-	pinned := s.pinned[reading]
-	s.cramped = size > 0 && pinned > 0 && pinned+size > s.window().allowance
+	allowance := s.window().allowance
+	pinned := s.pinned[reading] + min(s.pinned[paused], allowance*3/4)
+	s.cramped = size > 0 && s.pinned[reading] > 0 && pinned+size > allowance
 	return !s.cramped
 }
 

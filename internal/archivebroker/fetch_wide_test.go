@@ -80,7 +80,7 @@ func TestAWideTopicIsDownloadedOnceAndInLargeRequests(t *testing.T) {
 					time.Sleep(client.delay)
 				}
 				require.Less(t, float64(counted.bytes.Load()), 1.02*float64(delivered*batchSize))
-				require.Less(t, r.store.Count(memstoretest.GetRange), partitions*batches/4)
+				require.Less(t, r.store.Count(memstoretest.GetRange), partitions*batches/8, "indexes included")
 			})
 		})
 	}
