@@ -15,7 +15,6 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/panics"
 	"github.com/sediment-kafka/sediment/internal/times"
-	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -32,8 +31,6 @@ const (
 
 var (
 	errNotArchived  = errors.New("the archive does not have these segments yet")
-	errNoTopicID    = errors.New("it has no topic id, so the agent could not tell it from a new topic of the same name")
-	errInternal     = errors.New("it is one of Kafka's internal topics")
 	errLogStartFell = errors.New("the log start is lower than it was")
 	errNoResult     = errors.New("the answer leaves out the partition")
 	errNoDelete     = errors.New("the agent needs Delete on the topic")
@@ -128,17 +125,8 @@ func (b batch) findDue(ctx context.Context) {
 	}
 }
 
-// checkTopic returns why the topic is never offloaded, as far as that is known.
 func (m *move) checkTopic(configs cluster.Retention) error {
-	switch {
-	case m.Replica.ID.TopicID == layout.ZeroTopicID:
-		return errNoTopicID
-	case cluster.IsInternalTopic(m.Replica.ID.Topic):
-		return errInternal
-	case configs.Err != nil:
-		return nil
-	}
-	return m.retention.CheckTopic(configs)
+	return m.retention.CheckTopic(m.Replica.ID.Topic, m.Replica.ID.TopicID, configs)
 }
 
 func (b batch) pendingEpochs() map[cluster.Partition]int32 {

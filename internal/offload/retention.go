@@ -7,6 +7,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/retention"
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -26,14 +27,21 @@ var (
 	ErrTiered      = errors.New("it uses Kafka's own tiered storage, from which offloading would delete too")
 	ErrCompacted   = errors.New("it is compacted, so the relay leaves its reads to the brokers; " +
 		"to offload it, set read: true in its rule")
+	errNoTopicID = errors.New("it has no topic id, so the agent could not tell it from a new topic of the same name")
+	errInternal  = errors.New("it is one of Kafka's internal topics")
 )
 
 // IsSet reports whether there is a limit.
 func (r Retention) IsSet() bool { return r.Age > 0 || r.Bytes > 0 }
 
-// CheckTopic returns why the limits do not apply to a topic with these configs, or nil.
-func (r Retention) CheckTopic(configs cluster.Retention) error {
+// CheckTopic returns why the limits do not apply to a topic, or nil. Configs that are unknown give no reason.
+func (r Retention) CheckTopic(name, id string, configs cluster.Retention) error {
 	switch {
+	case id == layout.ZeroTopicID:
+		return errNoTopicID
+	case cluster.IsInternalTopic(name):
+		return errInternal
+	case configs.Err != nil:
 	case !configs.Deletes:
 		return ErrCompactOnly
 	case configs.Tiered:

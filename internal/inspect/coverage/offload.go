@@ -2,18 +2,16 @@ package coverage
 
 import (
 	"context"
-	"errors"
 	"slices"
 	"time"
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
-
-var errNoTopicID = errors.New("it has no topic id")
 
 // Offload is an estimate of what a partition's local retention would remove from the brokers now.
 type Offload struct {
@@ -30,15 +28,14 @@ type Offload struct {
 
 // whyNotOffloaded returns why an agent would leave the topic on the brokers despite its local retention.
 func (f *partitionInfo) whyNotOffloaded() error {
-	switch {
-	case !f.rule.Local.IsSet():
-		return nil
-	case f.TopicID == layout.ZeroTopicID:
-		return errNoTopicID
-	case f.position == nil || f.configs.Err != nil:
+	if !f.rule.Local.IsSet() {
 		return nil
 	}
-	return f.rule.Local.CheckTopic(f.configs)
+	configs := f.configs
+	if f.position == nil {
+		configs.Err = cluster.ErrNotLeader // no broker was asked for them
+	}
+	return f.rule.Local.CheckTopic(f.Topic, f.TopicID, configs)
 }
 
 // isOffloaded reports whether the agents' settings offload the topic, so that no cut is in question.

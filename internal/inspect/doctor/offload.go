@@ -1,6 +1,7 @@
 package doctor
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -8,7 +9,6 @@ import (
 	"strings"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
-	"github.com/sediment-kafka/sediment/layout"
 )
 
 const (
@@ -54,16 +54,9 @@ func (c *checker) checkOffloading(ctx context.Context) Finding {
 		if isDenied(own.Err) {
 			return skipped("Describe and DescribeConfigs on " + name)
 		}
-		why := own.Err
-		if why == nil {
-			why = c.Offload(name).CheckTopic(own)
-		}
-		switch {
-		case why != nil:
+		if why := cmp.Or(own.Err, c.Offload(name).CheckTopic(name, ids[name], own)); why != nil {
 			leftOut[why.Error()] = append(leftOut[why.Error()], name)
-		case ids[name] == layout.ZeroTopicID:
-			leftOut["it has no topic id"] = append(leftOut["it has no topic id"], name)
-		default:
+		} else {
 			offloaded[name] = own
 		}
 	}
