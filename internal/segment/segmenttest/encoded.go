@@ -115,7 +115,7 @@ func (e Encoded) Bytes() []byte {
 	if e.LogAppendTime && e.Magic > 0 {
 		attributes |= 8
 	}
-	var records []byte
+	records := make([]byte, 0, len(e.Records)*(len(first.Value)+64))
 	for _, r := range e.Records {
 		maxTime = max(maxTime, r.Timestamp.UnixMilli())
 		records = e.appendRecord(records, r)
