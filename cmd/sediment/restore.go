@@ -57,6 +57,7 @@ func (r *restoreCommand) run(ctx context.Context, stdout, stderr io.Writer) erro
 	if err := r.useBrokers(settings); err != nil {
 		return usageError{err}
 	}
+	defer limitMemory(ctx, settings.ReadCache)()
 	a, err := openToChange(ctx, settings, r.options.DryRun)
 	if err != nil {
 		return err
