@@ -2,7 +2,9 @@ package archivebroker
 
 import (
 	"context"
+	"errors"
 	"math"
+	"net"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -11,6 +13,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
@@ -215,5 +218,30 @@ func TestDivergedRecordsHaveNoEpochsToCheck(t *testing.T) {
 		require.EqualValues(t, noEpoch, c.listOffset(earliest, 0).LeaderEpoch)
 		require.NotEmpty(t, c.fetchIn(0, 0, 100).RecordBatches)
 		require.Equal(t, epochEndOf(0, 200), c.endOfEpoch(0, 0))
+	})
+}
+
+func TestFranzGoDetectsATruncation(t *testing.T) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
+		r.addBeforeElection()
+		client, err := kgo.NewClient(kgo.ConsumeTopics("orders"),
+			kgo.Dialer(func(context.Context, string, string) (net.Conn, error) { return r.connect().Conn, nil }))
+		require.NoError(t, err)
+		defer client.Close()
+		ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
+		defer cancel()
+		require.Equal(t, 200, client.PollFetches(ctx).NumRecords()+client.PollFetches(ctx).NumRecords())
+
+		archivetest.Truncate(t, r.archive, r.first(), 3, 100)
+		r.add(0, 100, st.Records(100, 300).InEpoch(3))
+		var loss *kgo.ErrDataLoss
+		var records []*kgo.Record
+		for len(records) == 0 && ctx.Err() == nil {
+			fetches := client.PollFetches(ctx)
+			errors.As(fetches.Err(), &loss)
+			records = fetches.Records()
+		}
+		require.NotNil(t, loss)
+		require.EqualValues(t, 100, records[0].Offset)
 	})
 }
