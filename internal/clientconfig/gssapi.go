@@ -3,6 +3,7 @@ package clientconfig
 import (
 	"cmp"
 	"fmt"
+	"os"
 	"regexp"
 	"strings"
 
@@ -33,6 +34,7 @@ func (p properties) gssapi() (sasl.Mechanism, error) {
 			"has a backslash joined two lines?", key)
 	}
 	login.Keytab = keytabScheme.ReplaceAllString(login.Keytab, "")
+	login.Config = cmp.Or(os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf")
 	mechanism, err := kerberos.New(login, warnings())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", key, err)

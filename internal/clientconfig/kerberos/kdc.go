@@ -25,14 +25,14 @@ type tickets struct {
 
 // newClient reads krb5.conf and the keytab as they are now. It connects to nothing.
 func (l Login) newClient() (*client.Client, error) {
-	conf, err := readConfig(configPath())
+	conf, err := readConfig(l.Config)
 	if err != nil {
 		return nil, err
 	}
 	name, realm, _ := strings.Cut(l.Principal, "@")
 	realm = cmp.Or(realm, conf.LibDefaults.DefaultRealm)
 	if realm == "" {
-		return nil, fmt.Errorf("the principal has no @REALM, and %s has no default_realm; add either", configPath())
+		return nil, fmt.Errorf("the principal has no @REALM, and %s has no default_realm; add either", l.Config)
 	}
 	keys, keyTypes, err := readKeytab(l.Keytab, name+"@"+realm)
 	if err != nil {
@@ -40,11 +40,12 @@ func (l Login) newClient() (*client.Client, error) {
 	}
 	listed := slices.ContainsFunc(conf.Realms, func(r config.Realm) bool { return r.Realm == realm })
 	if !listed && !conf.LibDefaults.DNSLookupKDC {
-		return nil, fmt.Errorf("%s names no kdc for the realm %s; add one under [realms]", configPath(), realm)
+		return nil, fmt.Errorf("%s names no kdc for the realm %s; add one under [realms]", l.Config, realm)
 	}
 	// The KDC answers under the first type that it has a key for. The others are for the session key.
 	others := slices.DeleteFunc(slices.Clone(aesTypes), func(kind int32) bool { return slices.Contains(keyTypes, kind) })
-	conf.LibDefaults.DefaultTktEnctypeIDs, conf.LibDefaults.DefaultTGSEnctypeIDs = append(keyTypes, others...), aesTypes
+	conf.LibDefaults.DefaultTktEnctypeIDs = slices.Concat(keyTypes, others)
+	conf.LibDefaults.DefaultTGSEnctypeIDs = aesTypes
 	// Active Directory does not answer the negotiation of FAST.
 	return client.NewWithKeytab(name, realm, keys, conf, client.DisablePAFXFAST(true)), nil
 }
@@ -108,7 +109,7 @@ func (l Login) explain(err error, realm, service string) error {
 	switch {
 	case failure.RootCause == krberror.NetworkingError:
 		return fmt.Errorf("no KDC of %s can be reached; check that one runs, and the kdc lines of %s: %w",
-			realm, configPath(), err)
+			realm, l.Config, err)
 	case has("KDC_ERR_C_PRINCIPAL_UNKNOWN"):
 		return fmt.Errorf("the KDC of %s does not know the principal %s; create it, or correct the principal",
 			realm, l.Principal)

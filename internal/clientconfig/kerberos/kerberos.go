@@ -41,6 +41,8 @@ type Login struct {
 	Principal, Keytab string
 	// Service is the first part of the brokers' principals.
 	Service string
+	// Config is the path of krb5.conf, or a list of them as in PATH.
+	Config string
 }
 
 // Mechanism is a [sasl.Mechanism], and is safe for concurrent use.
@@ -106,7 +108,8 @@ func (m *Mechanism) ticketsFor(ctx context.Context, host string) (*tickets, erro
 	case result := <-fetched:
 		err = result.Err
 	case <-time.After(wait):
-		err = fmt.Errorf("no KDC has answered for %s; check that one runs, and the kdc lines of %s", wait, configPath())
+		err = fmt.Errorf("no KDC has answered for %s; check that one runs, and the kdc lines of %s",
+			wait, m.login.Config)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}

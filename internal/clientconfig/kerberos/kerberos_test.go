@@ -10,6 +10,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/jcmturner/gokrb5/v8/iana/etypeID"
@@ -36,11 +37,11 @@ type realm struct {
 }
 
 func newRealm(t *testing.T) *realm {
+	t.Parallel()
 	kdc := testenv.NewKDC(t)
-	t.Setenv("KRB5_CONFIG", kdc.ConfigPath)
 	return &realm{
 		KDC: kdc, t: t, brokerKeytab: kdc.Keytab(t, "kafka/broker.test"),
-		login: Login{Principal: "ann", Keytab: kdc.Keytab(t, "ann"), Service: "kafka"},
+		login: Login{Principal: "ann", Keytab: kdc.Keytab(t, "ann"), Service: "kafka", Config: kdc.ConfigPath},
 	}
 }
 
@@ -72,6 +73,10 @@ func (r *realm) ticket(m *Mechanism, address string) messages.EncTicketPart {
 func (r *realm) refresh(m *Mechanism) {
 	r.ahead += refreshAfter
 	_, _, _ = m.Authenticate(r.t.Context(), broker)
+	waitForKDC(m)
+}
+
+func waitForKDC(m *Mechanism) {
 	_, _, _ = m.fetches.Do("broker.test", func() (any, error) { return nil, nil })
 }
 
@@ -101,7 +106,7 @@ func TestConnectionsShareATicketUntilItIsDue(t *testing.T) {
 
 func TestATicketThatHasExpiredIsReplaced(t *testing.T) {
 	r := newRealm(t)
-	r.Admin(t, testenv.Realm, "modprinc", "-maxlife", "3 seconds", "ann")
+	r.Admin(t, testenv.Realm, "modprinc", "-maxlife", "6 seconds", "ann")
 	m := r.mechanism()
 	first := r.ticket(m, broker)
 	time.Sleep(time.Until(first.EndTime)) // the KDC's clock cannot be faked
@@ -191,8 +196,22 @@ func TestASilentKDCHoldsUpNoConnectionThatHasATicket(t *testing.T) {
 	require.False(t, m.state("broker.test").failed, "the connection has not waited for the exchange to fail")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, _, err = m.Authenticate(ctx, "second.test:9092")
+	_, _, err = m.Authenticate(ctx, broker)
 	require.ErrorContains(t, err, context.Canceled.Error())
+	waitForKDC(m)
+}
+
+func TestASilentKDCIsNamedBeforeARequestTimesOut(t *testing.T) {
+	r := newRealm(t)
+	m := r.mechanism()
+	// The exchange hangs, in a bubble whose clock is fake.
+	synctest.Test(t, func(t *testing.T) {
+		m.fetches.DoChan("broker.test", func() (any, error) { <-t.Context().Done(); return nil, nil })
+		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
+		defer cancel()
+		_, _, err := m.Authenticate(ctx, broker)
+		require.ErrorContains(t, err, "no KDC has answered for 8s")
+	})
 }
 
 func save(t testing.TB, dir, name, text string) string {
@@ -225,13 +244,12 @@ func TestMistakesInTheFilesAreFoundAtOnce(t *testing.T) {
 		{"include " + filepath.Join(dir, "krb5.conf"), good, "ann@A.TEST", "include itself"},
 		{"includedir " + filepath.Join(dir, "lost"), good, "ann@A.TEST", "lost: no such file"},
 	} {
-		t.Setenv("KRB5_CONFIG", save(t, dir, "krb5.conf", c.conf))
-		_, err := New(Login{Principal: c.principal, Keytab: save(t, dir, "keytab", c.keytab)}, zerolog.Nop())
+		login := Login{Principal: c.principal, Keytab: save(t, dir, "keytab", c.keytab), Config: save(t, dir, "krb5.conf", c.conf)}
+		_, err := New(login, zerolog.Nop())
 		require.ErrorContains(t, err, c.want)
 		require.NotContains(t, fmt.Sprint(err), good[len(good)-30:len(good)-10], "the key")
 	}
-	t.Setenv("KRB5_CONFIG", filepath.Join(dir, "lost.conf"))
-	_, err := New(Login{}, zerolog.Nop())
+	_, err := New(Login{Config: filepath.Join(dir, "lost.conf")}, zerolog.Nop())
 	require.ErrorContains(t, err, "lost.conf: no such file or directory; set KRB5_CONFIG")
 }
 

@@ -1,7 +1,6 @@
 package kerberos
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -38,9 +37,6 @@ type relation struct {
 	path  []string
 	value string
 }
-
-// configPath may be a list, as in PATH.
-func configPath() string { return cmp.Or(os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf") }
 
 // readConfig passes over missing files in a list, as MIT Kerberos does.
 func readConfig(paths string) (*config.Config, error) {

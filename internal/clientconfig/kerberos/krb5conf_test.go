@@ -39,7 +39,8 @@ func TestKrb5ConfAsItIsFoundOnHosts(t *testing.T) {
 	save(t, dir, "conf.d/more", "[realms]\nA.TEST =\n{\nkdc = 127.0.0.2:750\n}")
 	save(t, dir, "conf.d/more.rpmsave", "[broken]\nbroken")
 	text := stockConf + "includedir " + filepath.Join(dir, "conf.d") + "/\n"
-	windows := "\ufeff" + strings.ReplaceAll(text[strings.Index(text, "[libdefaults]"):], "\n", "\r\n")
+	_, sections, _ := strings.Cut(text, "[logging]\n")
+	windows := "\ufeff" + strings.ReplaceAll(sections, "\n", "\r\n")
 	for _, saved := range []string{text, windows, strings.ReplaceAll(text, "\n", "\r")} {
 		c, err := readConfig(filepath.Join(dir, "absent") + ":" + save(t, dir, "krb5.conf", saved))
 		require.NoError(t, err)

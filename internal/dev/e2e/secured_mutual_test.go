@@ -67,8 +67,9 @@ func (k securedKafka) testServeMutualTLS(t *testing.T) {
 	}
 
 	for mode, own := range map[string][]string{
-		"kafka-preferred":   k.byCertificate(t, readerUser),                                            // whose Read must not rub off
-		"archive-preferred": k.flags(t, k.SSL, "security.protocol=SSL", keyEnabledProtocols+"TLSv1.2"), // with no key store
+		// The relay's own Read must not rub off. It can also do with no key store.
+		"kafka-preferred":   k.byCertificate(t, readerUser),
+		"archive-preferred": k.flags(t, k.SSL, "security.protocol=SSL", keyEnabledProtocols+"TLSv1.2"),
 	} {
 		s, trust := k.startRelay(t, r, slices.Concat(own, k.impersonating(k.RelayAuthority), []string{"--mode", mode})...)
 		s.waitStatus("/healthz", http.StatusOK)

@@ -58,7 +58,8 @@ func NewKDC(tb testing.TB) *KDC {
 	profile := fmt.Sprintf("[kdcdefaults]\nkdc_listen = %[1]s\nkdc_tcp_listen = %[1]s\n[logging]\ndefault = STDERR\n[realms]\n",
 		k.Address)
 	for _, realm := range []string{Realm, OtherRealm} {
-		profile += fmt.Sprintf("%s = {\ndatabase_name = %[2]s\nkey_stash_file = %[2]s.stash\n}\n", realm, filepath.Join(k.dir, realm))
+		profile += fmt.Sprintf("%s = {\ndatabase_name = %[2]s\nkey_stash_file = %[2]s.stash\n}\n",
+			realm, filepath.Join(k.dir, realm))
 	}
 	require.NoError(tb, os.WriteFile(filepath.Join(k.dir, "kdc.conf"), []byte(profile), 0o600))
 	require.NoError(tb, os.WriteFile(k.ConfigPath, fmt.Appendf(nil, krb5Conf, Realm, OtherRealm, k.Address), 0o600))
