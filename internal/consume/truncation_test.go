@@ -14,7 +14,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/archive/archivetest"
 	"github.com/sediment-kafka/sediment/internal/config"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
-	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 func TestFollowGoesBackToWhereTheLogDiverged(t *testing.T) {
@@ -45,7 +45,7 @@ func TestFollowGoesBackToWhereTheLogDiverged(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				_, options := archived(t, 2, st.Records(0, 2))
-				a, p := options.Archive, layout.Partition{Topic: "orders", TopicID: st.TopicID}
+				a, p := options.Archive, (&manifest.Topic{Name: "orders", ID: st.TopicID}).Partition(0)
 				archivetest.Add(t, a, p, 2, st.Records(2, 4).InEpoch(test.lostEpoch))
 				var log strings.Builder
 				options.Follow, options.Log = true, zerolog.New(&log).Sample(&zerolog.BurstSampler{}) // as if retries had used up the burst

@@ -65,7 +65,9 @@ func startElectionReaders(t *testing.T, p *partition, archivedEnd int64) *electi
 		return testenv.RecentKcat(t, "-C", "-u", "-E", "-b", bootstrap, "-t", p.topic, "-o", "beginning", "-f", `Offset:%o\n`)
 	}
 	e := &electionReaders{p: p, groupReached: p.end}
-	reader := func(name string, reached int64, cmd *exec.Cmd) tailReader { return tailReader{start(t, cmd), name, reached} }
+	reader := func(name string, reached int64, cmd *exec.Cmd) tailReader {
+		return tailReader{start(t, cmd), name, reached}
+	}
 	for _, readers := range []*[]tailReader{&e.running, &e.frozen} {
 		*readers = []tailReader{
 			reader("consume", archivedEnd, e.consume("--follow")),
