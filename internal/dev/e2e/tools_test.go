@@ -119,7 +119,7 @@ func (h *history) record(partition int, at time.Time) *kgo.Record {
 
 func (h *history) archive() {
 	agent := h.startAgent("--max-upload-interval", "100ms", "--rescan-interval", "200ms")
-	agent.waitFor("every partition is archived", func() bool {
+	behind := func() int {
 		ends, err := h.kafka.Admin.ListEndOffsets(h.t.Context(), h.topic)
 		require.NoError(h.t, err)
 		for _, l := range h.ls("--topic", h.topic) {
@@ -127,8 +127,12 @@ func (h *history) archive() {
 				delete(ends[h.topic], l.Partition)
 			}
 		}
-		return len(ends[h.topic]) == 0
-	})
+		return len(ends[h.topic])
+	}
+	// The time-out is for each step, so that a topic can be of any width.
+	for left := behind(); left > 0; left = behind() {
+		agent.waitFor("another partition is archived", func() bool { return behind() < left })
+	}
 	agent.stop()
 }
 
