@@ -3,6 +3,7 @@ package archive
 import (
 	"bytes"
 	"context"
+	"errors"
 	"sync"
 	"testing"
 	"testing/synctest"
@@ -16,6 +17,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 // batchSize is just over the index's spacing, so that each batch has an element.
@@ -316,5 +318,89 @@ func TestAnEntryThatIsBeingReadNeedsNoPage(t *testing.T) {
 		f.store.ResetCounts()
 		f.readRange(s, 2, 300, 0)
 		require.Zero(t, f.store.Count(memstoretest.Get))
+	})
+}
+
+func TestWhatWasPinnedIsNotServedOnceTheLogHasChanged(t *testing.T) {
+	other := st.Batch{First: 2, End: 4, Epoch: 9}
+	for what, change := range map[string]func(*fixture){
+		"a truncation": func(f *fixture) {
+			f.cuts++
+			f.edit(func(e *manifest.Edit) error { return e.Truncate(f.t.Context(), 0, time.Now()) })
+		},
+		"a new topic of the same name": func(f *fixture) {
+			f.id.TopicID = layout.ZeroTopicID
+			f.partition = f.archive.Partition(f.id)
+			_, err := f.partition.Create(f.t.Context(), 0)
+			require.NoError(f.t, err)
+			f.entries = nil // so its entry gets the same name
+		},
+	} {
+		t.Run(what, func(t *testing.T) {
+			bubble(t, func(t *testing.T, f *fixture) {
+				f.add(0, pairs(0, 10))
+				s := f.session(f.reader(ReaderOptions{}))
+				f.readRange(s, 0, 2, 0)
+				change(f)
+				f.add(0, st.Records(0, 2), other)
+				time.Sleep(historyRefreshes * time.Second)
+				got, err := s.Fetch(t.Context(), f.id, 2, 0, false)
+				require.NoError(t, err)
+				require.Equal(t, other.Bytes(), got.Batches)
+			})
+		})
+	}
+}
+
+func TestAPartitionThatIsLeftOutOnceItIsReadHoldsNothing(t *testing.T) {
+	f := newFixture(t)
+	f.add(0, pairs(0, 10))
+	r := f.reader(ReaderOptions{})
+	s := f.session(r)
+	f.readRange(s, 0, 10, 1<<20)
+	require.Positive(t, r.cache.Usage().Pinned, "the answer may not have reached the client")
+	name(s)
+	require.Zero(t, r.cache.Usage().Pinned)
+}
+
+func TestADownloadIsNotAbandonedHoweverLongItTakes(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fixture) {
+		f.add(0, st.Records(0, 3))
+		f.slow(layout.LogSuffix, 3*abandonAfter)
+		require.Equal(t, between(0, 3), f.readAll(f.reader(ReaderOptions{}), 0, true))
+	})
+}
+
+func TestAFailureThatNobodyWaitedForIsNotReported(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fixture) {
+		f.add(0, st.Records(0, 3))
+		s := f.session(f.reader(ReaderOptions{}))
+		f.store.Before(memstoretest.Once(memstoretest.GetRange, layout.LogSuffix, func() error {
+			time.Sleep(time.Second)
+			return errors.New("503")
+		}))
+		_, err := f.fetchWithin(s, time.Millisecond, 0)
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+		time.Sleep(2 * time.Second)
+		f.readRange(s, 0, 3, 0)
+	})
+}
+
+func TestAFetchThatWasOvertakenLeavesNoBlockOfItsOwnOffset(t *testing.T) {
+	bubble(t, func(t *testing.T, f *fixture) {
+		f.add(0, pairs(0, 200))
+		s := f.session(f.reader(ReaderOptions{CacheBytes: smallBlocks}))
+		f.slow(layout.IndexSuffix, time.Second)
+		var overtaken sync.WaitGroup
+		defer overtaken.Wait()
+		overtaken.Go(func() { _, _ = s.Fetch(t.Context(), f.id, 100, 0, false) })
+		synctest.Wait()
+		for range 20 { // each may overtake the other in turn
+			if got, err := s.Fetch(t.Context(), f.id, 0, 0, false); err == nil {
+				require.EqualValues(t, 2, got.Next)
+				return
+			}
+		}
+		t.Fatal("it got no answer")
 	})
 }

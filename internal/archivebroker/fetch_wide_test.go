@@ -85,3 +85,15 @@ func TestAWideTopicIsDownloadedOnceAndInLargeRequests(t *testing.T) {
 		})
 	}
 }
+
+func TestAClientThatHangsUpMakesRoomAtOnce(t *testing.T) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
+		r.add(0, 0, sized(0, 50_000), sized(1, 50_000))
+		r.start(Options{}, archive.ReaderOptions{CacheBytes: 100_000})
+		first, second := r.connect(), r.connect()
+		require.NotEmpty(t, first.fetch(fetchOf(0))[0].RecordBatches)
+		require.Empty(t, second.fetch(fetchOf(1))[0].RecordBatches)
+		require.NoError(t, first.Close())
+		require.NotEmpty(t, second.fetch(fetchOf(1))[0].RecordBatches)
+	})
+}

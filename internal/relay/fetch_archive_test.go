@@ -12,6 +12,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/coldread"
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
+	"github.com/sediment-kafka/sediment/layout"
 )
 
 // await fetches until there are records, or for ten seconds.
@@ -90,4 +91,25 @@ func TestASlowClientOfAWideTopicSendsNobodyToTheBroker(t *testing.T) {
 		}
 		require.NoError(t, r.reported())
 	})
+}
+
+func TestAClientThatLeavesTheArchiveMakesRoomAtOnce(t *testing.T) {
+	for what, leave := range map[string]func(*fixture){
+		"it hangs up":               func(r *fixture) { _ = r.client.Close(); <-r.ended },
+		"it reads on at the broker": func(r *fixture) { require.Equal(r.t, live(62), r.await(62)) },
+	} {
+		t.Run(what, func(t *testing.T) {
+			bubble(t, ArchivePreferred, func(t *testing.T, r *fixture) {
+				r.source.ReaderOptions.CacheBytes = 100_000
+				r.add(0, 60, st.Batch{First: 60, Value: make([]byte, 50_000)}, st.Batch{First: 61, Value: make([]byte, 50_000)})
+				require.NotEmpty(t, r.await(60))
+				leave(r)
+				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+				defer cancel()
+				id := layout.Partition{Topic: r.broker.topic, TopicID: r.broker.topicID}
+				_, err := r.relay.source.opened.Load().Fetch(ctx, id, 61, 0, false)
+				require.NoError(t, err)
+			})
+		})
+	}
 }
