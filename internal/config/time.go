@@ -9,14 +9,12 @@ import (
 	"time"
 )
 
-const (
-	// A bare number in this range is a day of 1970 to 1973 in milliseconds, and any time since in seconds.
-	firstLikeSeconds, endLikeSeconds = 100_000_000, 100_000_000_000
-	// year10000 is in milliseconds. In microseconds it is January 1978.
-	year10000 = 253_402_300_800_000
-	// firstLikeNanoseconds is 1973 in nanoseconds, and the year 5138 in microseconds.
-	firstLikeNanoseconds = 100_000_000_000_000_000
-)
+// isLikelyTime is true from 2002 through 2099. That leaves out the numbers by which
+// scripts say "never" or "always": rows of nines, powers of ten, and Long.MAX_VALUE.
+func isLikelyTime(t time.Time) bool {
+	const year2002, year2100 = 1_009_843_200, 4_102_444_800
+	return t.Unix() >= year2002 && t.Unix() < year2100
+}
 
 // epochSyntax has an optional @, a whole number, an optional fraction, and an optional unit.
 var epochSyntax = regexp.MustCompile(`^(@?)(\d+)(\.\d+)?\s*(s|ms|us|ns)?$`)
@@ -50,11 +48,11 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		"write it like 2026-01-31T12:00:00Z, 2026-01-31, 1769860800000, @1769860800s, or 2h for that long ago", text)
 }
 
-// DoubtfulTime reports whether ParseTime reads text as milliseconds into 1970. Test
-// data has such timestamps, but 3600 and 20260131 were probably meant otherwise.
+// DoubtfulTime reports whether ParseTime reads text as milliseconds into an unlikely year. Test
+// data has such timestamps, but 3600 and 20260131120000 were probably meant otherwise.
 func DoubtfulTime(text string) bool {
 	ms, err := strconv.ParseUint(strings.TrimSpace(text), 10, 63)
-	return err == nil && ms > 0 && ms < firstLikeSeconds
+	return err == nil && ms > 0 && !isLikelyTime(time.UnixMilli(int64(ms)))
 }
 
 // epochTime is a number that may count from 1970.
@@ -84,26 +82,17 @@ func (e epochTime) time() time.Time {
 
 // likelyUnit returns the unit of a number that would be misread, as milliseconds or as a duration.
 func (e epochTime) likelyUnit() string {
-	unit := "ns"
-	switch {
-	case e.whole < firstLikeSeconds, e.whole == math.MaxInt64: // scripts say "never" with Long.MAX_VALUE
-		return ""
-	case e.whole < endLikeSeconds:
-		unit = "s"
-	case e.whole < year10000:
-		unit = "ms"
-	case e.whole < firstLikeNanoseconds:
-		unit = "us"
+	units := []string{"s", "us", "ns"}
+	if e.unit != "" {
+		units = []string{e.unit}
 	}
-	switch {
-	case e.unit == "":
-		if unit == "ms" {
-			return ""
+	for _, unit := range units {
+		e.unit = unit
+		if isLikelyTime(e.time()) {
+			return unit
 		}
-	case e.unit != unit, e.time().Year() < 2000: // 315360000s is ten years ago
-		return ""
 	}
-	return unit
+	return ""
 }
 
 func (e epochTime) refusal(text string) error {

@@ -22,6 +22,11 @@ func TestParseTime(t *testing.T) {
 		"1500":                      "1970-01-01T00:00:01.5Z",
 		"100000000000":              "1973-03-03T09:46:40Z",
 		"253402300799999":           "9999-12-31T23:59:59.999Z",
+		"100000000":                 "1970-01-02T03:46:40Z",
+		"999999999999999":           "33658-09-27T01:46:39.999Z",
+		"9999999999999999":          "318857-05-20T17:46:39.999Z",
+		"1000000000000000000":       "31690708-07-05T01:46:40Z",
+		"999999999s":                "1994-06-23T10:13:21Z",
 		"9223372036854775807":       "292278994-08-17T07:12:55.807Z",
 		"@1769860800s":              "2026-01-31T12:00:00Z",
 		"@1769860800.25S":           "2026-01-31T12:00:00.25Z",
@@ -67,6 +72,15 @@ func TestParseTimeNamesAnotherUnit(t *testing.T) {
 	}
 }
 
+func TestDoubtfulTime(t *testing.T) {
+	for text, want := range map[string]bool{
+		"0": false, "1769860800000": false, "@1500ms": false, "2h": false,
+		"3600": true, "946684800": true, "202601311200": true, "20260131120000": true, "9999999999999999": true,
+	} {
+		require.Equal(t, want, DoubtfulTime(text), text)
+	}
+}
+
 func FuzzParseTime(f *testing.F) {
 	for _, text := range []string{"0", "99999999", "100000000", "99999999999", "253402300800000", "@1.5s", "1769860800s"} {
 		f.Add(text)
@@ -75,7 +89,8 @@ func FuzzParseTime(f *testing.F) {
 		got, err := ParseTime(text, time.Now())
 		if n, notBare := strconv.ParseUint(text, 10, 63); err == nil && notBare == nil {
 			require.EqualValues(t, n, got.UnixMilli())
-			require.Equal(t, n > 0 && got.UTC().Year() < 1973, DoubtfulTime(text))
+			year := got.UTC().Year()
+			require.Equal(t, n > 0 && (year < 2002 || year > 2099), DoubtfulTime(text))
 		}
 	})
 }
