@@ -39,6 +39,7 @@ func TestNoRepeatedFlagIsDroppedInSilence(t *testing.T) {
 	overridable := []string{
 		"count", "reset", "isolation", "format", "encoding", "sample-period", "replication-factor", "map-dir",
 		"max-connections", "max-groups", "local-retention", "local-retention-bytes",
+		"group", "diverged", "sample", "offset", "from-time", "until-time", "before-offset", "before-time",
 	}
 	outcomes := map[string]int{}
 	eachFlag(newRoot(), func(cmd *cobra.Command, flag *pflag.Flag) {
@@ -83,6 +84,13 @@ func TestTheLastValueOfASettingWins(t *testing.T) {
 	got := sediment(t, "ls", "--store", t.TempDir(), "--store", recordedArchive(t))
 	require.Contains(t, got.ok(t), "orders")
 	require.Equal(t, "sediment ls: warning: --store is given more than once; only the last counts\n", got.stderr)
+}
+
+func TestAScriptMayOverrideWhereItStarts(t *testing.T) {
+	store := recordedArchive(t)
+	for _, flags := range []string{"--offset 0 --offset 590", "--from-time 0 --from-time 1767226190000"} {
+		require.Equal(t, offsetRange(590, 600), consumedOffsets(t, store, "orders", strings.Fields(flags+" --partition 0")...))
+	}
 }
 
 func TestConsumeReadsSeveralPartitions(t *testing.T) {

@@ -8,12 +8,9 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// selectors are the flags that choose the records, partitions or topics on which a command works.
+// selectors are the flags that choose the topics or partitions on which a command works.
 // Whoever gives one twice wants both values, so a command that takes only one refuses.
-var selectors = []string{
-	"topic", "topic-id", "partition", "group", "diverged", "sample",
-	"offset", "from-time", "until-time", "before-offset", "before-time",
-}
+var selectors = []string{"topic", "topic-id", "partition"}
 
 // singleValue is a flag in which each value replaces the one before. It remembers them all.
 type singleValue struct {
