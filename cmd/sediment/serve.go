@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"syscall"
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
@@ -97,11 +96,9 @@ func runServer(ctx context.Context, settings *config.Settings, reloads *reloader
 		}
 		// It stays ready through an outage: taking a relay away would also stop live consumers.
 		health := func() uploader.Health { return reloads.amend(uploader.Health{Ready: true, Problems: problems()}) }
-		stop, err := serveHTTP(settings.HTTP, health, registry, o.Log)
-		if errors.Is(err, syscall.EADDRINUSE) {
-			err = fmt.Errorf("%w; if an agent has it from the same settings, give serve its own with serve_http", err)
-		}
-		return stop, err
+		return listenBesideAgent(o.Log, settings, func(address string) (func(), error) {
+			return serveHTTP(address, health, registry, o.Log)
+		})
 	})
 	if errors.Is(err, manifest.ErrOtherCluster) || errors.Is(err, serve.ErrCertificateRefused) {
 		return usageError{err}

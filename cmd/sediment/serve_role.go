@@ -1,7 +1,10 @@
 package main
 
 import (
+	"errors"
+	"fmt"
 	"slices"
+	"syscall"
 
 	"github.com/rs/zerolog"
 
@@ -41,9 +44,28 @@ func logRole(log zerolog.Logger, s *config.Settings, flagGiven func(string) bool
 		log.Warn().Str("origin", s.Origin(config.KeyHTTP)).Msgf("http is left to the agent, because the file names "+
 			"a broker on this machine; serve takes %s, or the address in serve_http", s.HTTP)
 	}
+	if s.HTTPMayBeAgents {
+		log.Warn().Str("origin", s.Origin(config.KeyHTTP)).Msg("http is in a file that names a broker on this machine; " +
+			"if an agent shares the file, set serve_http, or the agent cannot start while serve has that address")
+	}
 	if ignored := ignoredSettings(s, flagGiven); len(ignored) > 0 {
 		log.Info().Strs("settings", ignored).Msg("ignoring these settings, which this server has no use for")
 	}
+}
+
+// listenBesideAgent calls listen with serve's HTTP address, and then with the default if an agent seems to have that.
+func listenBesideAgent(
+	log zerolog.Logger, s *config.Settings, listen func(address string) (stop func(), _ error),
+) (stop func(), _ error) {
+	stop, err := listen(s.HTTP)
+	if errors.Is(err, syscall.EADDRINUSE) && s.HTTPMayBeAgents {
+		log.Warn().Msgf("%s is in use, so http is left to the agent; serve takes %s", s.HTTP, config.ServeHTTP)
+		stop, err = listen(config.ServeHTTP)
+	}
+	if errors.Is(err, syscall.EADDRINUSE) {
+		err = fmt.Errorf("%w; if an agent has it from the same settings, give serve its own with serve_http", err)
+	}
+	return stop, err
 }
 
 func logRelay(log zerolog.Logger, s *config.Settings, brokersFrom config.Key) {

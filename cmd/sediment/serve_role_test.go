@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/rs/zerolog"
@@ -39,22 +40,23 @@ func serveSettings(t *testing.T, file string, flags ...string) (_ *config.Settin
 func TestServeLeavesTheAgentItsHTTPAddress(t *testing.T) {
 	for _, test := range []struct{ file, flags, variable, want string }{
 		{file: "", want: config.ServeHTTP},
-		{file: "http: :7000; log_dir: DIR", want: config.ServeHTTP},
-		{file: "http: :7000; log_dir: [/nowhere, DIR*]", want: config.ServeHTTP},
-		{file: "http: :7000; broker_config: PROPERTIES", want: config.ServeHTTP},
+		{file: "http: :9308; log_dir: DIR", want: config.ServeHTTP},
+		{file: "http: :9308; log_dir: [/nowhere, DIR*]", want: config.ServeHTTP},
+		{file: "http: :9308; broker_config: PROPERTIES", want: config.ServeHTTP},
 		{file: "http: :7000; log_dir: DIR; serve_http: :7001", want: ":7001"},
 		{file: "http: :7000; serve_http: off", want: ""},
 		{file: "serve_http: :7001", variable: ":7003", want: ":7001"},
 		{file: "serve_http: :7001", flags: "--http=:7002", want: ":7002"},
 		// These ran before serve could share a file.
-		{file: "http: :7000", want: ":7000"},
+		{file: "http: :9308", want: ":9308"},
+		{file: "http: :7000; log_dir: DIR", want: ":7000"},
 		{file: "http: :7000; brokers: kafka.invalid:9092; retention: 1d", want: ":7000"},
-		{file: "http: :7000; log_dir: DIR/elsewhere; broker_config: DIR/elsewhere", want: ":7000"},
+		{file: "http: :9308; log_dir: DIR/elsewhere; broker_config: DIR/elsewhere", want: ":9308"},
 		{file: "http: :9309; log_dir: DIR", want: ":9309"},
 		{file: "http: :0; log_dir: DIR", want: ":0"},
 		{file: "http: off; log_dir: DIR", want: ""},
 		{file: "http: :7000; log_dir: DIR", flags: "--http=:7002", want: ":7002"},
-		{file: "http: :7000; log_dir: DIR", variable: ":7003", want: ":7003"},
+		{file: "http: :7000; log_dir: DIR", variable: ":9308", want: ":9308"},
 	} {
 		t.Run(test.file+test.flags+test.variable, func(t *testing.T) {
 			if test.variable != "" {
@@ -64,6 +66,25 @@ func TestServeLeavesTheAgentItsHTTPAddress(t *testing.T) {
 			require.Equal(t, test.want, settings.HTTP)
 			require.Equal(t, test.file != "" && test.want == config.ServeHTTP, strings.Contains(logged, "left to the agent"))
 		})
+	}
+}
+
+func TestServeGivesUpATakenAddressOnlyIfItMayBeTheAgents(t *testing.T) {
+	for file, want := range map[string][]string{
+		"http: :7000; log_dir: DIR":       {":7000", config.ServeHTTP},
+		"http: :7000":                     {":7000"},
+		"http: :9309; log_dir: DIR":       {":9309"},
+		"serve_http: :7001; log_dir: DIR": {":7001"},
+	} {
+		settings, logged := serveSettings(t, brokerHere(t, file))
+		require.Equal(t, len(want) > 1, strings.Contains(logged, "set serve_http"), file)
+		var tried []string
+		_, err := listenBesideAgent(zerolog.Nop(), settings, func(address string) (func(), error) {
+			tried = append(tried, address)
+			return nil, syscall.EADDRINUSE
+		})
+		require.ErrorContains(t, err, "serve_http")
+		require.Equal(t, want, tried, file)
 	}
 }
 

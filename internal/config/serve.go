@@ -8,8 +8,10 @@ import (
 	"strings"
 )
 
-// ServeHTTP is where serve answers HTTP by default. An agent on the same machine has 9308.
+// ServeHTTP is where serve answers HTTP by default. An agent on the same machine has agentPort.
 const ServeHTTP = "127.0.0.1:9309"
+
+const agentPort = 9308
 
 // ForServe lets the command share its settings with an agent, in which http and broker_config
 // mean something else. The binding must take those two, serve_http, brokers and mode.
@@ -36,28 +38,25 @@ func (b *Binding) fillForServe(s *Settings, file map[Key][]value) error {
 }
 
 func (b *Binding) chooseHTTP(s *Settings, file map[Key][]value) {
-	switch {
-	case b.hasFlag(KeyServeHTTP), s.IsSet(KeyServeHTTP) && !b.hasFlag(KeyHTTP):
+	if b.hasFlag(KeyServeHTTP) || s.IsSet(KeyServeHTTP) && !b.hasFlag(KeyHTTP) {
 		s.HTTP, s.HTTPFrom = s.serveHTTP, KeyServeHTTP
-	case b.givenOnlyIn(file, KeyHTTP) && mayBeAnAgents(s.HTTP) && namesLocalBroker(file):
-		// Trying the port first would take it from an agent that has yet to start.
-		s.HTTP = ServeHTTP
-	default:
-		s.HTTPFrom = KeyHTTP
+		return
 	}
+	_, port, _ := splitAddress(s.HTTP)
+	_, own, _ := splitAddress(ServeHTTP)
+	shared := b.givenOnlyIn(file, KeyHTTP) && port != 0 && port != own && namesLocalBroker(file)
+	if shared && port == agentPort { // trying it first would take it from an agent that has yet to start
+		s.HTTP = ServeHTTP
+		return
+	}
+	// Any other port may as well be serve's own, in a copy of the agent's file.
+	s.HTTPFrom, s.HTTPMayBeAgents = KeyHTTP, shared
 }
 
 func (b *Binding) hasFlag(key Key) bool { return b.flags[key].texts != nil }
 
 func (b *Binding) givenOnlyIn(file map[Key][]value, key Key) bool {
 	return file[key] != nil && b.given(key, nil) == nil
-}
-
-// mayBeAnAgents is false for an address that two processes can share, and for serve's own usual port.
-func mayBeAnAgents(address string) bool {
-	_, port, _ := splitAddress(address)
-	_, own, _ := splitAddress(ServeHTTP)
-	return port != 0 && port != own
 }
 
 // namesLocalBroker reports whether an agent could run from the file on this machine.

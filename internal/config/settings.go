@@ -72,8 +72,10 @@ type Settings struct {
 	LogFormat LogFormat
 
 	// HTTPFrom is the setting that gave serve its HTTP, or empty if it has left that address to an agent.
-	HTTPFrom  Key
-	serveHTTP string
+	HTTPFrom Key
+	// HTTPMayBeAgents means that serve has its HTTP from a file that an agent on this machine could run from.
+	HTTPMayBeAgents bool
+	serveHTTP       string
 
 	// NotTaken are the settings that were given, and are only for other commands.
 	NotTaken []Key
