@@ -52,6 +52,7 @@ type electionReaders struct {
 	running, frozen []tailReader
 	// groupReached is where a group on the cluster has committed.
 	groupReached int64
+	brokerless   string
 }
 
 // startElectionReaders returns once all have read what there is.
@@ -64,7 +65,7 @@ func startElectionReaders(t *testing.T, p *partition, archivedEnd int64) *electi
 	kcat := func(bootstrap string) *exec.Cmd {
 		return testenv.RecentKcat(t, "-C", "-u", "-E", "-b", bootstrap, "-t", p.topic, "-o", "beginning", "-f", `Offset:%o\n`)
 	}
-	e := &electionReaders{p: p, groupReached: p.end}
+	e := &electionReaders{p: p, groupReached: p.end, brokerless: brokerless}
 	reader := func(name string, reached int64, cmd *exec.Cmd) tailReader {
 		return tailReader{start(t, cmd), name, reached}
 	}
@@ -79,6 +80,7 @@ func startElectionReaders(t *testing.T, p *partition, archivedEnd int64) *electi
 	e.running = append(e.running, reader("Java", archivedEnd, java(brokerless)))
 	e.frozen = append(e.frozen, reader("Java", archivedEnd, java(brokerless)), reader("Java through the relay", p.end, java(relay)))
 	require.Equal(t, countUp(0, p.end), offsetsIn(e.consumeInGroup().ok(t)))
+	require.Equal(t, countUp(0, archivedEnd), e.readInJavaGroup(archivedEnd))
 	for _, r := range slices.Concat(e.running, e.frozen) {
 		r.requireRead(countUp(0, r.reached))
 	}
@@ -95,6 +97,13 @@ func (e *electionReaders) consume(flags ...string) *exec.Cmd {
 
 func (e *electionReaders) consumeInGroup(flags ...string) result {
 	return start(e.p.t, e.consume(append(flags, "--brokers", e.brokers(), "--group", e.p.topic)...)).wait()
+}
+
+// readInJavaGroup goes on from the offset that the brokerless server has saved, and commits.
+func (e *electionReaders) readInJavaGroup(records int64) []int64 {
+	return offsetsIn(start(e.p.t, testenv.KafkaToolCommand(e.p.t, consoleConsumer, "--bootstrap-server", e.brokerless,
+		"--topic", e.p.topic, "--group", "audit", "--from-beginning", "--max-messages", fmt.Sprint(records),
+		"--property", "print.offset=true", "--property", "print.value=false")).wait().ok(e.p.t))
 }
 
 func (e *electionReaders) signalFrozen(signal syscall.Signal) {
@@ -115,6 +124,7 @@ func (e *electionReaders) requireWentBack(diverged, end int64) {
 		}
 		r.kill()
 	}
+	require.Equal(t, countUp(diverged, diverged+10), e.readInJavaGroup(10))
 	e.consumeInGroup("--reset", "none").failed(t, 1, fmt.Sprintf("offsets [%d, %d)", diverged, e.groupReached))
 	require.Equal(t, countUp(diverged, e.p.end), offsetsIn(e.consumeInGroup().ok(t)))
 }
