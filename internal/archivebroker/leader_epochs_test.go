@@ -90,6 +90,7 @@ func TestATruncationFencesReadersAndTellsThemWhereToGo(t *testing.T) {
 				require.EqualValues(t, 3, c.leaderEpoch())
 				require.Equal(t, epochEndOf(1, 100), c.endOfEpoch(3, 1))
 				require.Equal(t, epochEndOf(1, 100), c.endOfEpoch(3, 2), "an epoch of which nothing is left")
+				require.Equal(t, epochEndOf(noEpoch, -1), c.endOfEpoch(3, noEpoch), "no epoch proves no truncation")
 
 				diverged := c.fetchIn(noEpoch, 1, 200)
 				require.Zero(t, diverged.ErrorCode)

@@ -10,9 +10,12 @@ import (
 
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sediment-kafka/sediment/internal/archive/archivetest"
 	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/segment"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -74,4 +77,46 @@ func TestFollowGoesBackToWhereTheLogDiverged(t *testing.T) {
 			})
 		})
 	}
+}
+
+// afterElection has a cursor that read [0, 10) in epoch 1 and [10, 20) in epoch 3, and a leader in epoch 5.
+func afterElection() (*session, *cursor) {
+	c := &cursor{offset: 20, epochs: epochHistory{{1, 0}, {3, 10}}, leaderEpoch: 3}
+	s := &session{Options: Options{Log: zerolog.Nop()}, cursors: map[int32]*cursor{0: c}}
+	s.leaders = map[int32]leader{0: {epoch: 5}}
+	return s, c
+}
+
+func TestWhatAnAnswerAboutAnEpochProves(t *testing.T) {
+	type answer = kmsg.OffsetForLeaderEpochResponseTopicPartition
+	for name, test := range map[string]struct {
+		answer    answer
+		offset    int64
+		validated bool
+	}{
+		"a clean election":                     {answer{LeaderEpoch: 3, EndOffset: 25}, 20, true},
+		"a truncation":                         {answer{LeaderEpoch: 3, EndOffset: 15}, 15, true},
+		"an epoch that the cursor has not met": {answer{LeaderEpoch: 2, EndOffset: 30}, 10, false},
+		"the leader cannot say":                {answer{LeaderEpoch: -1, EndOffset: -1}, 20, true},
+		"another election":                     {answer{ErrorCode: kerr.FencedLeaderEpoch.Code}, 20, false},
+	} {
+		s, c := afterElection()
+		require.NoError(t, s.handleEpochEnd(c, &test.answer), name)
+		require.Equal(t, test.offset, c.offset, name)
+		require.Equal(t, test.validated, s.isValidated(0), name)
+	}
+}
+
+func TestACursorsEpochIsOneThatItHasReadAndTheLeaderHasReached(t *testing.T) {
+	s, c := afterElection()
+	unread := segment.EmptyBatch(20, 30)
+	unread.SetLeaderEpoch(4)
+	c.noteEpochs(unread.Bytes, 20)
+	require.EqualValues(t, 3, s.validEpoch(c))
+	c.offset = 30
+	c.noteEpochs(unread.Bytes, 20)
+	require.EqualValues(t, 4, s.validEpoch(c))
+
+	s.leaders[0] = leader{epoch: 0} // the epochs have started again
+	require.EqualValues(t, noEpoch, s.validEpoch(c))
 }

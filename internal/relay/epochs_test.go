@@ -108,3 +108,26 @@ func TestAConsumerLearnsOfATruncationBelowTheBrokersStart(t *testing.T) {
 		require.ErrorIs(t, r.reported(), errOutage)
 	}, KafkaPreferred, ArchivePreferred, ArchiveOnly)
 }
+
+func TestTheArchiveOnlyLowersAnEpochsEndThatTheBrokerHasGiven(t *testing.T) {
+	inModes(t, func(t *testing.T, r *fixture) {
+		r.broker.epoch, r.broker.epochEnd = 3, 50
+		r.add(0, 0, st.Records(0, 20), st.Records(20, 55).InEpoch(1), st.Records(55, 60).InEpoch(3))
+		require.EqualValues(t, 20, r.endOfEpoch(0, consumerReplicaID))
+		require.EqualValues(t, 50, r.endOfEpoch(1, consumerReplicaID), "the archive has more of it than the leader")
+
+		answered := []kmsg.OffsetForLeaderEpochResponseTopic{{
+			Topic:      "orders",
+			Partitions: []kmsg.OffsetForLeaderEpochResponseTopicPartition{{ErrorCode: kerr.TopicAuthorizationFailed.Code}},
+		}}
+		asked := &kmsg.OffsetForLeaderEpochRequest{Topics: []kmsg.OffsetForLeaderEpochRequestTopic{{
+			Topic: "orders", Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{{CurrentLeaderEpoch: 3}},
+		}}}
+		c := &conn{Relay: r.relay}
+		require.Empty(t, c.findEpochLookups(asked, &kmsg.OffsetForLeaderEpochResponse{Topics: answered}))
+
+		const unserved = "app-changelog"
+		asked.Topics[0].Topic, answered[0].Topic, answered[0].Partitions[0].ErrorCode = unserved, unserved, 0
+		require.Empty(t, c.findEpochLookups(asked, &kmsg.OffsetForLeaderEpochResponse{Topics: answered}))
+	}, KafkaPreferred)
+}

@@ -30,3 +30,28 @@ func TestAnEpochIsKeptOnlyWithItsOwnCommit(t *testing.T) {
 	require.NoError(t, open().close())
 	require.Equal(t, Position{Offset: 5, LeaderEpoch: noEpoch}, loaded)
 }
+
+func TestOffsetsOfAReleaseWithoutEpochsAreLoadedAndDeleted(t *testing.T) {
+	dir, orders := t.TempDir(), Partition{Topic: "orders", TopicID: "id"}
+	loaded := map[string]Position{}
+	open := func() *file {
+		f, err := openFile(dir, "archive", func(id string, _ Partition, p Position, _ time.Time) { loaded[id] = p })
+		require.NoError(t, err)
+		return f
+	}
+	f, saved := open(), map[Partition]Position{orders: {Offset: 5, LeaderEpoch: 3}}
+	require.NoError(t, f.put("old", saved, time.UnixMilli(1)))
+	require.NoError(t, f.db.Update(func(tx *bolt.Tx) error { return tx.DeleteBucket(f.epochs) }))
+	require.NoError(t, f.close())
+
+	f = open()
+	require.Equal(t, map[string]Position{"old": {Offset: 5, LeaderEpoch: noEpoch}}, loaded)
+	require.NoError(t, f.put("new", saved, time.UnixMilli(2)))
+	require.NoError(t, f.delete("old"))
+	require.NoError(t, f.delete("new"))
+	require.NoError(t, f.db.View(func(tx *bolt.Tx) error {
+		require.Nil(t, tx.Bucket(f.epochs).Bucket([]byte("new")))
+		return nil
+	}))
+	require.NoError(t, f.close())
+}
