@@ -440,6 +440,7 @@ linters:
             - github.com/sediment-kafka/sediment/consumer$
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/internal/archive$
+            - github.com/sediment-kafka/sediment/internal/archivebroker$
             - github.com/sediment-kafka/sediment/internal/config$
             - github.com/sediment-kafka/sediment/internal/segment$
         serve:

@@ -128,7 +128,6 @@ func (s *Session) fetchEntry(ctx context.Context, v view, e manifest.Entry, q re
 	if err != nil {
 		return Fetched{}, err
 	}
-	s.readAhead(q)
 	f := Fetched{Batches: run.Bytes, Next: run.End}
 	if q.committed && run.Transactional {
 		if f.Aborted, err = v.aborted(ctx, e, manifest.Range{First: q.offset, End: run.End}); err != nil {
@@ -145,6 +144,7 @@ func (s *Session) nextRun(ctx context.Context, v view, e manifest.Entry, q reque
 		if b == nil {
 			return run{}, err
 		}
+		s.readAhead(q)
 		found, err := b.run(ctx, q, v.Limit(q.committed))
 		tooShort := b.Failed() && errors.Is(err, ErrDamaged) && !errors.Is(err, errWholeChecksum)
 		switch half := min(sizeLimit, b.Size) / 2; {

@@ -10,7 +10,7 @@ import (
 // maxBlocksAhead bounds the requests for one partition whose entries are tiny.
 const maxBlocksAhead = 48
 
-// readAhead is told of each answer. It pins a partition's next blocks, as far as that partition's part of the
+// readAhead is told of each fetch. It pins a partition's next blocks, as far as that partition's part of the
 // window reaches. With many partitions that is none, and they overlap their requests with each other instead.
 func (s *Session) readAhead(q request) {
 	if _, size, _ := s.nextAhead(q); size == 0 {

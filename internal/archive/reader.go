@@ -31,6 +31,8 @@ type ReaderOptions struct {
 	Quota *quota.Quota
 	// ReadOnce drops a block from the cache once its clients have read past it.
 	ReadOnce bool
+	// ReadsAll says that clients read on to the end, so they need not earn their first read-ahead.
+	ReadsAll bool
 	// MaxRecordBytes is the largest record to decode. Zero means 64 MiB.
 	MaxRecordBytes int64
 	// SkipGaps reads on past a gap, instead of failing with [ErrGap].

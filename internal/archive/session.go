@@ -51,10 +51,15 @@ type Session struct {
 
 // NewSession returns a session for one client. Call [Session.Close].
 func (r *Reader) NewSession() *Session {
-	return &Session{
+	s := &Session{
 		reader: r, id: strconv.FormatInt(r.sessions.Add(1), 10), cursors: map[cursorKey]*cursor{},
 		firstInLine: make(chan struct{}, 1), roomFreed: make(chan struct{}, 1),
 	}
+	if r.options.ReadsAll {
+		s.read = headStart
+		s.pace.add(headStart, time.Now())
+	}
+	return s
 }
 
 // Close lets go of all that was fetched for the client. Call it after the last fetch has returned.

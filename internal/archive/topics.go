@@ -90,6 +90,10 @@ func (r *Reader) Topic(ctx context.Context, name string) (Topic, error) {
 	return t, err
 }
 
+// KeepTopic makes the topic's name go on meaning that incarnation, as
+// [ReaderOptions.TopicID] does. Call it before the reader is shared.
+func (r *Reader) KeepTopic(t Topic) { r.options.TopicID = t.ID }
+
 // CheckTopicID returns [ErrUnknownTopic] if the options have an id that no topic
 // has. Every name would then quietly mean its newest incarnation.
 func (r *Reader) CheckTopicID(ctx context.Context) error {

@@ -14,6 +14,8 @@ const (
 	blocksInWindow = 12
 	// minAllowance lets a client that has not read much yet wait for many partitions at once.
 	minAllowance = 32 * firstBlockSize
+	// headStart counts as read by a client that is known to read everything.
+	headStart = 8 << 20
 	// paceHalfLife is how soon a client's speed is forgotten.
 	paceHalfLife = 2 * time.Second
 	// Among more than fewClients, or where much has gone unread, clients earn read-ahead slowly.

@@ -90,7 +90,7 @@ func (b *Broker) ServeConn(ctx context.Context, socket net.Conn) error {
 	defer socket.Close()
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	c := newConn(b, socket)
+	c := b.newSocketConn(socket)
 	err := b.admit(c, cancel)
 	if err == nil {
 		defer b.release(c)

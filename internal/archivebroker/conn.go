@@ -46,9 +46,15 @@ type conn struct {
 	held []func()
 }
 
-func newConn(b *Broker, socket net.Conn) *conn {
-	c := &conn{Broker: b, socket: socket, session: b.reader.NewSession(), lastServed: map[topicPartition]int64{}}
+func (b *Broker) newConn() *conn {
+	c := &conn{Broker: b, session: b.reader.NewSession(), lastServed: map[topicPartition]int64{}}
 	c.cold = coldread.New(c.read)
+	return c
+}
+
+func (b *Broker) newSocketConn(socket net.Conn) *conn {
+	c := b.newConn()
+	c.socket = socket
 	c.client.Host, _, _ = net.SplitHostPort(socket.RemoteAddr().String()) // a pipe has none
 	c.host, c.port = "localhost", 9092
 	if reached, ok := socket.LocalAddr().(*net.TCPAddr); ok {
@@ -79,9 +85,19 @@ func (c *conn) serve(ctx context.Context) error {
 		end(c.answerFrames(ctx, frames))
 	}
 	reading.Wait()
+	c.stopReading()
+	return context.Cause(ctx)
+}
+
+// stopReading waits for the cold reads, which must have been canceled.
+func (c *conn) stopReading() {
 	c.cold.Wait()
 	c.session.Close()
-	return context.Cause(ctx)
+}
+
+func (c *conn) releaseUnsent() {
+	c.unsent.Add(-c.ownUnsent)
+	c.ownUnsent = 0
 }
 
 func (c *conn) handshakeTLS(ctx context.Context) error {
@@ -116,8 +132,7 @@ func (c *conn) answer(ctx context.Context, frame []byte) (err error) {
 	defer func() {
 		c.releaseRequest(len(frame))
 		c.releaseHeld()
-		c.unsent.Add(-c.ownUnsent)
-		c.ownUnsent = 0
+		c.releaseUnsent()
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("%w: %v\n%s", errPanic, cause, debug.Stack())
 		}

@@ -14,7 +14,7 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sediment-kafka/sediment/consumer"
+	"github.com/sediment-kafka/sediment/internal/archivebroker"
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -73,9 +73,11 @@ type Printer interface {
 type session struct {
 	Options
 	settings *config.Settings
-	client   *kgo.Client
-	group    *membership // nil without a group
-	causes   readCauses
+	// client is set with brokers, and local without.
+	client *kgo.Client
+	local  *archivebroker.LocalClient
+	group  *membership // nil without a group
+	causes readCauses
 
 	id      [16]byte
 	leaders map[int32]leader
@@ -97,33 +99,19 @@ type session struct {
 func Run(ctx context.Context, settings *config.Settings, options Options) error {
 	s := &session{Options: options, settings: settings}
 	s.cursors, s.decoder = map[int32]*cursor{}, segment.NewDecoder(settings.MaxRecordBytes)
-	tier, err := s.openTier(ctx)
-	if err != nil {
-		return err
+	if s.hasBrokers() {
+		return s.readBothTiers(ctx)
 	}
-	return errors.Join(s.run(ctx, tier), tier.Close())
+	return s.readArchive(ctx)
 }
 
 func (s *session) hasBrokers() bool { return s.Archive == nil }
 
-func (s *session) run(ctx context.Context, tier *consumer.Tier) (err error) {
-	options := []kgo.Opt{
-		kgo.Dialer(tier.Dial), kgo.ClientID("sediment"), kgo.DisableClientMetrics(),
-		kgo.RequestTimeoutOverhead(time.Minute), kgo.RequestRetries(2),
-	}
-	if s.hasBrokers() {
-		options = append(append(options, s.settings.Client.SASL()...), kgo.SeedBrokers(s.settings.Brokers...))
-	}
+func (s *session) run(ctx context.Context) (err error) {
 	poll := s.poll
-	if s.Group != "" {
-		s.group, poll = &membership{assigned: map[int32]bool{}}, s.pollInGroup
-		options = append(options, s.group.clientOptions(s.Group, s.Topic)...)
+	if s.group != nil {
+		poll = s.pollInGroup
 	}
-	s.client, err = kgo.NewClient(options...)
-	if err != nil {
-		return err
-	}
-	defer s.client.Close()
 	for done := false; !done && err == nil; {
 		done, err = s.withRetries(ctx, poll)
 	}

@@ -21,9 +21,10 @@ type leader struct{ node, epoch int32 }
 func (s *session) findLeaders(ctx context.Context) error {
 	req := kmsg.NewPtrMetadataRequest()
 	req.AllowAutoTopicCreation, req.Topics = false, []kmsg.MetadataRequestTopic{{Topic: &s.Topic}}
-	resp, err := req.RequestWith(ctx, s.client)
+	resp, err := req.RequestWith(ctx, s.anyBroker())
 	first := s.leaders == nil
-	if seeds := s.client.SeedBrokers(); first && len(seeds) > 1 {
+	if first && s.hasBrokers() && len(s.settings.Brokers) > 1 {
+		seeds := s.client.SeedBrokers()
 		// The client's few retries may all have gone to a broker that is down.
 		for i := 0; err != nil && i < len(seeds); i++ {
 			resp, err = req.RequestWith(ctx, seeds[i])
@@ -77,7 +78,7 @@ func askLeaders[R kmsg.Response, T any](
 	)
 	for leader, led := range byLeader {
 		requests.Go(func() {
-			resp, err := s.client.Broker(int(leader)).Request(ctx, request(led))
+			resp, err := s.broker(leader).Request(ctx, request(led))
 			mu.Lock()
 			defer mu.Unlock()
 			if err == nil {

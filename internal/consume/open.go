@@ -4,38 +4,87 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"time"
 
+	"github.com/twmb/franz-go/pkg/kgo"
+	"github.com/twmb/franz-go/pkg/kmsg"
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/consumer"
 	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/archivebroker"
 	"github.com/sediment-kafka/sediment/internal/config"
 )
 
-// openTier opens what the Kafka client dials.
-func (s *session) openTier(ctx context.Context) (*consumer.Tier, error) {
-	o := consumer.Options{
+// readBothTiers reads through a relay in this process.
+func (s *session) readBothTiers(ctx context.Context) (err error) {
+	// Whoever names a compacted topic here is not a stream processor that rebuilds its state.
+	read := s.settings.Topic(s.Topic).Read
+	tier, err := consumer.Open(ctx, s.settings.Store, consumer.Options{
 		SkipGaps: s.settings.OnGap == config.GapSkip, ReadRate: s.settings.ReadRate, CacheBytes: s.settings.ReadCache,
 		MaxRecordBytes: s.settings.MaxRecordBytes, ReadOnce: true, OnError: s.onTierError,
-	}
-	if s.hasBrokers() {
-		// The user signs in as themself, so the connections carry the client certificate.
-		o.Mode, o.Cluster, o.TLS = consumer.Mode(s.settings.Mode), s.settings.Cluster, s.settings.Client.TLS()
-		o.GapWait = max(s.settings.GapWait, time.Nanosecond) // zero would mean the library's default
-		// Whoever names a compacted topic here is not a stream processor that rebuilds its state.
-		read := s.settings.Topic(s.Topic).Read
-		o.Topics = map[string]bool{s.Topic: read == nil || *read}
-		return consumer.Open(ctx, s.settings.Store, o)
-	}
-	topic, err := s.findTopic(ctx)
+		Mode: consumer.Mode(s.settings.Mode), Cluster: s.settings.Cluster,
+		TLS:     s.settings.Client.TLS(),                  // the user signs in as themself
+		GapWait: max(s.settings.GapWait, time.Nanosecond), // zero would mean the library's default
+		Topics:  map[string]bool{s.Topic: read == nil || *read},
+	})
 	if err != nil {
-		return nil, err
+		return err
 	}
-	// The id keeps a topic that is created again from taking over midway.
-	o.Store, o.Cluster, o.TopicID, o.Diverged = s.Archive.Store(), s.Archive.Cluster(), topic.ID, s.Diverged
-	return consumer.Open(ctx, "", o)
+	defer func() { err = errors.Join(err, tier.Close()) }()
+	options := append(s.settings.Client.SASL(),
+		kgo.SeedBrokers(s.settings.Brokers...), kgo.Dialer(tier.Dial), kgo.ClientID("sediment"),
+		kgo.DisableClientMetrics(), kgo.RequestTimeoutOverhead(time.Minute), kgo.RequestRetries(2))
+	if s.Group != "" {
+		s.group = &membership{assigned: map[int32]bool{}}
+		options = append(options, s.group.clientOptions(s.Group, s.Topic)...)
+	}
+	s.client, err = kgo.NewClient(options...)
+	if err != nil {
+		return err
+	}
+	defer s.client.Close()
+	return s.run(ctx)
+}
+
+// readArchive asks a brokerless server in this process directly, which spares each record a copy.
+func (s *session) readArchive(ctx context.Context) error {
+	reader := archive.NewReader(s.Archive, archive.ReaderOptions{
+		SkipGaps: s.settings.OnGap == config.GapSkip, ReadRate: s.settings.ReadRate, CacheBytes: s.settings.ReadCache,
+		MaxRecordBytes: s.settings.MaxRecordBytes, ReadOnce: true, ReadsAll: s.Count == math.MaxInt64,
+		TopicID: s.TopicID, Diverged: s.Diverged,
+	})
+	defer reader.Close()
+	topic, err := s.findTopic(ctx, reader)
+	if err != nil {
+		return err
+	}
+	reader.KeepTopic(topic) // or a topic that is created again would take over midway
+	broker, err := archivebroker.New(reader, archivebroker.Options{OnError: s.onTierError})
+	if err != nil {
+		return err
+	}
+	s.local = broker.NewLocalClient()
+	err = s.run(ctx)
+	s.local.Close()
+	return errors.Join(err, broker.Close())
+}
+
+// anyBroker returns where to ask for metadata.
+func (s *session) anyBroker() kmsg.Requestor {
+	if s.hasBrokers() {
+		return s.client
+	}
+	return s.local
+}
+
+func (s *session) broker(node int32) kmsg.Requestor {
+	if s.hasBrokers() {
+		return s.client.Broker(int(node))
+	}
+	return s.local
 }
 
 func (s *session) onTierError(err error) {
@@ -47,9 +96,7 @@ func (s *session) onTierError(err error) {
 }
 
 // findTopic asks the catalog itself, since Kafka's protocol cannot suggest other names.
-func (s *session) findTopic(ctx context.Context) (archive.Topic, error) {
-	reader := archive.NewReader(s.Archive, archive.ReaderOptions{TopicID: s.TopicID})
-	defer reader.Close()
+func (s *session) findTopic(ctx context.Context, reader *archive.Reader) (archive.Topic, error) {
 	topic, err := reader.Topic(ctx, s.Topic)
 	switch {
 	case err != nil:
