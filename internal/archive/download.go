@@ -15,7 +15,7 @@ import (
 const (
 	// maxDownloads and maxRecordReads bound the connections to the store. Manifests
 	// and pages have their own, so that they never wait behind logs.
-	maxDownloads, maxRecordReads = 64, 32
+	maxDownloads, maxRecordReads = 64, 64
 	// maxIndexBytes bounds the indexes on their way, which the cache does not count yet.
 	maxIndexBytes = 16 << 20
 )

@@ -3,6 +3,8 @@ package archive
 import (
 	"context"
 	"fmt"
+	"io"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -10,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/quota"
 )
 
@@ -29,11 +32,30 @@ func (w *flow) follow(ctx context.Context, t *testing.T, f *fixture, r *Reader, 
 		if ctx.Err() != nil || !assert.NoError(t, err) || !assert.NotEmpty(t, got.Batches, "the partition is too short") {
 			return
 		}
-		w.mu.Lock()
-		w.tenths[time.Since(w.began)/(time.Second/10)] += len(got.Batches)
-		w.mu.Unlock()
+		w.add(len(got.Batches))
 		offset = got.Next
 	}
+}
+
+func (w *flow) add(bytes int) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.tenths[time.Since(w.began)/(time.Second/10)] += bytes
+}
+
+// partitionMeter notes what is downloaded of one partition. Its client gets the same
+// bytes up to half a second later, since blocks that are read ahead arrive in any order.
+type partitionMeter struct {
+	*memstoretest.Store
+	flow
+	folder string
+}
+
+func (m *partitionMeter) GetRange(ctx context.Context, key string, offset, length int64) (io.ReadCloser, error) {
+	if strings.HasPrefix(key, m.folder) {
+		m.add(int(length))
+	}
+	return m.Store.GetRange(ctx, key, offset, length)
 }
 
 // requireRate checks every ten seconds between two times, in seconds.
@@ -74,16 +96,18 @@ func TestPartitionsShareTheReadRateWhateverTheirClients(t *testing.T) {
 		lone := crowded.addPartition(1)
 		crowded.add(0, bulky(0, 1200, 2000))
 		lone.add(0, bulky(0, 1200, 2000))
+		downloaded := &partitionMeter{Store: crowded.store, flow: flow{began: time.Now()}, folder: lone.partition.Key("")}
+		crowded.reopen(downloaded)
 		r := crowded.reader(ReaderOptions{ReadRate: rate})
 		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 		defer cancel()
-		many, one := flow{began: time.Now()}, flow{began: time.Now()}
+		delivered := flow{began: time.Now()}
 		var clients sync.WaitGroup
 		for _, offset := range []int64{0, 300, 600, 900} {
-			clients.Go(func() { many.follow(ctx, t, crowded, r, offset) })
+			clients.Go(func() { delivered.follow(ctx, t, crowded, r, offset) })
 		}
-		one.follow(ctx, t, lone, r, 0)
+		delivered.follow(ctx, t, lone, r, 0)
 		clients.Wait()
-		one.requireRate(t, rate/2, 2, 20)
+		downloaded.requireRate(t, rate/2, 2, 20)
 	})
 }

@@ -13,7 +13,7 @@ const (
 	// abandonAfter is how long blocks stay pinned for a partition in which the client does not read on.
 	abandonAfter = 30 * time.Second
 	// endChecksPerRefresh is how many manifests one client's idle partitions may load in a refresh interval.
-	endChecksPerRefresh = 200
+	endChecksPerRefresh = 50
 )
 
 type cursorKey struct {

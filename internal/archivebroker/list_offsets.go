@@ -24,7 +24,7 @@ const (
 
 const (
 	readCommitted   = 1
-	parallelLookups = 32
+	parallelLookups = 64
 )
 
 func (c *conn) listOffsets(ctx context.Context, req *kmsg.ListOffsetsRequest) (kmsg.Response, error) {
