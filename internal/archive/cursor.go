@@ -26,9 +26,12 @@ func (p logPosition) in(e manifest.Entry) bool { return p.log != nil && p.log.en
 // cursor is a client's place in one partition. Its session's lock guards it.
 type cursor struct {
 	partition layout.Partition
-	// offset is the last that the client asked for, and next is where the answer ended. Asking for either, or for
-	// one between them, is reading in order. No batch of a log that lies before the first block ends after offset.
+	// offset is the last that the client asked for, and next is where the last answer ended.
+	// No batch of a log that lies before the first block ends after offset.
 	offset, next int64
+	// furthest is the end of the longest answer, which may be the one that reached
+	// the client. Asking for an offset from the last one up to here is reading in order.
+	furthest int64
 	// blocks are in the order in which they will be read.
 	blocks []*pinnedBlock
 	// planned is the end of the last block, pinned or already read. It is zero after a seek.
@@ -62,12 +65,13 @@ func (c *cursor) pinnedBytes() (sum int64) {
 
 // moveTo lets go of the blocks that the client has read past, and after a seek of all.
 func (s *Session) moveTo(c *cursor, offset int64) {
-	if offset < c.offset || offset > c.next {
+	if offset < c.offset || offset > c.furthest {
 		s.dropBlocks(c)
-		c.next = offset
+		c.next, c.furthest = offset, offset
 	}
 	if offset != c.offset {
-		c.offset, c.advanced = offset, time.Now()
+		c.offset, c.next, c.advanced = offset, max(c.next, offset), time.Now()
+		s.advanced = c.advanced
 	}
 	for len(c.blocks) > 0 && c.blocks[0].end > 0 && c.blocks[0].end <= offset {
 		b := c.blocks[0]

@@ -54,15 +54,6 @@ func (s *Session) Fetch(
 	return f, s.reader.evictIfDamaged(err)
 }
 
-// Fetch is [Session.Fetch] for a client that asks only once. Nothing is read ahead.
-func (r *Reader) Fetch(
-	ctx context.Context, p layout.Partition, offset int64, maxBytes int, committed bool,
-) (Fetched, error) {
-	s := r.NewSession()
-	defer s.Close()
-	return s.Fetch(ctx, p, offset, maxBytes, committed)
-}
-
 func (s *Session) fetch(ctx context.Context, q request) (Fetched, error) {
 	r, p := s.reader, q.partition
 	v, err := r.view(ctx, p, historyRefreshes*r.options.Refresh)

@@ -200,3 +200,12 @@ func bulky(first, end int64, size int) segmenttest.Batches {
 
 // smallBlocks is a cache size that makes blocks of 8 KiB.
 const smallBlocks = minBlockSize * blocksInWindow * 4 / 3
+
+// Fetch is [Session.Fetch] for a client that asks only once. Nothing is read ahead.
+func (r *Reader) Fetch(
+	ctx context.Context, p layout.Partition, offset int64, maxBytes int, committed bool,
+) (Fetched, error) {
+	s := r.NewSession()
+	defer s.Close()
+	return s.Fetch(ctx, p, offset, maxBytes, committed)
+}

@@ -54,8 +54,8 @@ type ReaderOptions struct {
 //
 // A call's context bounds only its wait. Metadata that the cache holds, and records
 // that were fetched for a [Session], are returned even if the context has ended. Otherwise
-// the call returns the context's error, and the request that it awaited goes on and
-// serves the next call. No failure is kept, so only a call that is waiting sees one.
+// the call returns the context's error, and a request for metadata or for a session goes
+// on and serves the next call. No failure is kept, so only a call that is waiting sees one.
 type Reader struct {
 	archive   *manifest.Archive
 	options   ReaderOptions

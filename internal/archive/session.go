@@ -43,10 +43,12 @@ type Session struct {
 	cramped     bool
 	lastCramped time.Time
 	// active means that the reader counts this session among those that share its cache.
-	active  bool
-	read    int64
-	pace    pace
-	sweeper *time.Timer
+	active bool
+	read   int64
+	pace   pace
+	// advanced is when the client last read on in any partition.
+	advanced time.Time
+	sweeper  *time.Timer
 }
 
 // NewSession returns a session for one client. Call [Session.Close].
@@ -165,6 +167,8 @@ func (s *Session) sweep() {
 			c.advanced = now
 		case len(c.blocks) == 0 && now.Sub(c.asked) >= abandonAfter && (c.state != reading || s.waiting == 0):
 			s.removeCursor(c)
+		case c.state == reading && now.Sub(c.asked) < abandonAfter && now.Sub(s.advanced) < abandonAfter:
+			// A slow client is on its way through its other partitions.
 		case len(c.blocks) > 0 && now.Sub(c.advanced) >= abandonAfter:
 			s.dropBlocks(c)
 		}
@@ -196,7 +200,9 @@ func (s *Session) signalRoom() {
 	}
 }
 
-func (s *Session) window() window {
+func (s *Session) window() window { return s.windowInputs().window() }
+
+func (s *Session) windowInputs() windowInputs {
 	r := s.reader
 	return windowInputs{
 		room: r.cache.PinLimit(), free: r.cache.PinLimit() - r.cache.Usage().Pinned,
@@ -204,7 +210,7 @@ func (s *Session) window() window {
 		wasteful: r.wasteful(), largestBlock: r.largestBlock(),
 		// Blocks are paid for in any order, so under a read rate many would reach the client in bursts.
 		largestWindow: r.downloads.bytesPer(time.Second / 2),
-	}.window()
+	}
 }
 
 func (s *Session) jobKey(p layout.Partition) cache.Key {

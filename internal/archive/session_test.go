@@ -404,3 +404,16 @@ func TestAFetchThatWasOvertakenLeavesNoBlockOfItsOwnOffset(t *testing.T) {
 		t.Fatal("it got no answer")
 	})
 }
+
+func TestOnlyAClientThatReadsAllIsReadAheadForAtItsFirstFetch(t *testing.T) {
+	for readsAll, want := range map[bool]int64{false: firstBlockSize, true: 4 * headStart} {
+		bubble(t, func(t *testing.T, f *fixture) {
+			f.generated(10_000)
+			f.countGenerated()
+			r := f.reader(ReaderOptions{ReadsAll: readsAll})
+			f.readRange(f.session(r), 0, 1, 0)
+			synctest.Wait()
+			require.InEpsilon(t, want, r.cache.Usage().Pinned, 0.1)
+		})
+	}
+}

@@ -61,7 +61,11 @@ func (s *Session) currentBlock(
 		if err != nil {
 			return nil, err
 		}
-		if c.offset != q.offset || ctx.Err() != nil { // a later fetch has taken over
+		if ctx.Err() != nil { // a later fetch may have taken over, so the cursor must not move back
+			b.Unpin(true)
+			return nil, ctx.Err()
+		}
+		if c.offset != q.offset {
 			b.Unpin(true)
 			continue
 		}
@@ -115,10 +119,24 @@ func (s *Session) admit(size int64) bool {
 	if s.cramped {
 		s.lastCramped = time.Now()
 	}
-	allowance := s.window().allowance
-	pinned := s.pinned[reading] + min(s.pinned[paused], allowance*3/4)
-	s.cramped = size > 0 && s.pinned[reading] > 0 && pinned+size > allowance
+	s.limitPaused(s.windowInputs().share())
+	w := s.window()
+	pinned := s.pinned[reading] + min(s.pinned[paused], w.allowance*3/4)
+	s.cramped = size > 0 && s.pinned[reading] > 0 && pinned+size > w.allowance
 	return !s.cramped
+}
+
+// limitPaused unpins the blocks of the partitions that have been paused longest, until the rest fit in a limit.
+func (s *Session) limitPaused(limit int64) {
+	for s.pinned[paused] > limit {
+		var longest *cursor
+		for _, c := range s.cursors {
+			if c.state == paused && len(c.blocks) > 0 && (longest == nil || c.asked.Before(longest.asked)) {
+				longest = c
+			}
+		}
+		s.dropBlocks(longest)
+	}
 }
 
 // answer notes how far a block has been given to the client, which may yet ask for the same again.
@@ -130,6 +148,6 @@ func (s *Session) answer(q request, b *pinnedBlock, r run) {
 		b.end = next
 	}
 	if c := s.cursor(q.partition); c.offset == q.offset {
-		c.next = next
+		c.next, c.furthest = next, max(c.furthest, next)
 	}
 }

@@ -46,9 +46,11 @@ type window struct {
 	blockSize int64
 }
 
+// share is each client's part. A quarter stays free, so that a new client need not wait for the others to read on.
+func (in windowInputs) share() int64 { return in.room * 3 / 4 / in.clients }
+
 func (in windowInputs) window() window {
-	// A quarter stays free, so that a new client need not wait for the others to read on.
-	share := in.room * 3 / 4 / in.clients
+	share := in.share()
 	// A client may leave at any time, so it earns its window by reading. A slow one needs little.
 	earned := 4 * in.read
 	if in.wasteful || in.clients > fewClients {

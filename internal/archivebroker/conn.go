@@ -37,7 +37,7 @@ type conn struct {
 
 	session *archive.Session
 	cold    *coldread.Poller[readKey, readResult]
-	// lastServed has the serveCount at which each partition last got records.
+	// lastServed has the serveCount at which each partition last got an answer.
 	lastServed map[topicPartition]int64
 	serveCount int64
 	// ownUnsent is this connection's part of Broker.unsent.

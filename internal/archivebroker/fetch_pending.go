@@ -24,7 +24,7 @@ type fetchPartition struct {
 type pendingFetch struct {
 	*conn
 	// partitions are in the request's order. queue has first those that have waited
-	// longest for records, so that all advance when not all fit.
+	// longest for an answer, so that all advance when not all fit.
 	partitions, queue         []*fetchPartition
 	bytes, minBytes, maxBytes int
 	// more means that waiting would not help: records were left behind.
@@ -95,6 +95,10 @@ func (f *pendingFetch) bytesLeft() int {
 
 func (f *pendingFetch) accept(s *fetchPartition, o readResult) {
 	s.readResult = o
+	if o.hasBounds { // an empty answer counts too, or idle partitions would keep the others from a slow store
+		f.serveCount++
+		f.lastServed[s.topicPartition] = f.serveCount
+	}
 	if len(o.Batches) == 0 {
 		return
 	}
@@ -102,8 +106,6 @@ func (f *pendingFetch) accept(s *fetchPartition, o readResult) {
 	f.ownUnsent += int64(len(o.Batches))
 	f.unsent.Add(int64(len(o.Batches)))
 	f.more = f.more || o.Next < o.Limit(s.committed)
-	f.serveCount++
-	f.lastServed[s.topicPartition] = f.serveCount
 }
 
 // ready does not count a failure, which waits so that its client does not spin.

@@ -39,6 +39,8 @@ type readResult struct {
 
 func (o readResult) Err() error { return o.err }
 
+func (o readResult) Size() int { return len(o.Batches) }
+
 func (o readResult) Clone() readResult {
 	o.Batches = slices.Clone(o.Batches)
 	return o

@@ -29,6 +29,15 @@ func (c *rangeCounter) GetRange(ctx context.Context, key string, offset, length 
 	return c.Store.GetRange(ctx, key, offset, length)
 }
 
+// countRanges counts for a broker that starts afterwards.
+func (r *fixture) countRanges() *rangeCounter {
+	counted := &rangeCounter{Store: r.store}
+	var err error
+	r.archive, err = manifest.Open(r.t.Context(), counted, "")
+	require.NoError(r.t, err)
+	return counted
+}
+
 func TestAWideTopicIsDownloadedOnceAndInLargeRequests(t *testing.T) {
 	// The cache has room for a fortieth of the topic, and a fair share of it would be one batch for each partition.
 	const partitions, batches, cacheBytes = 300, 40, 3 << 19
@@ -51,10 +60,7 @@ func TestAWideTopicIsDownloadedOnceAndInLargeRequests(t *testing.T) {
 				for index := range int32(partitions) {
 					r.add(index, 0, log)
 				}
-				counted := &rangeCounter{Store: r.store}
-				var err error
-				r.archive, err = manifest.Open(t.Context(), counted, "")
-				require.NoError(t, err)
+				counted := r.countRanges()
 				r.start(Options{}, archive.ReaderOptions{CacheBytes: cacheBytes})
 				r.slow("", 30*time.Millisecond, nil)
 				r.store.ResetCounts()
@@ -95,5 +101,68 @@ func TestAClientThatHangsUpMakesRoomAtOnce(t *testing.T) {
 		require.Empty(t, second.fetch(fetchOf(1))[0].RecordBatches)
 		require.NoError(t, first.Close())
 		require.NotEmpty(t, second.fetch(fetchOf(1))[0].RecordBatches)
+	})
+}
+
+// addWide gives each partition the same batches of one record, and returns the size of one.
+func (r *fixture) addWide(partitions int32, batches int64) (batchSize int) {
+	var log segmenttest.Batches
+	for i := range batches {
+		log = append(log, sized(i, 4200))
+	}
+	for index := range partitions {
+		r.add(index, 0, log)
+	}
+	return len(log[0].Bytes())
+}
+
+func TestIdlePartitionsDoNotKeepABusyOneFromASlowStore(t *testing.T) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
+		// The store can refresh only about half of the manifests before the first are too old again.
+		const partitions, latency = 600, 2 * time.Second
+		r.addWide(partitions, 1)
+		r.start(Options{}, archive.ReaderOptions{})
+		r.slow("manifest", latency, nil)
+		c, req := r.connect(), fetchOf(append(slices.Repeat([]int64{1}, partitions-1), 0)...)
+		for began := time.Now(); len(c.fetch(req)[partitions-1].RecordBatches) == 0; {
+			require.Less(t, time.Since(began), time.Minute)
+		}
+	})
+}
+
+func TestAClientThatSamplesEachPartitionLeavesOthersRoom(t *testing.T) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
+		const partitions = 40
+		r.addWide(partitions, 80)
+		r.start(Options{}, archive.ReaderOptions{CacheBytes: 4 << 20})
+		sampler, all := r.connect(), fetchOf(make([]int64, partitions)...).Topics[0].Partitions
+		firstBatch := func(c *client, p kmsg.FetchRequestTopicPartition) []byte {
+			req := fetchOf()
+			p.PartitionMaxBytes = 1
+			req.Topics[0].Partitions = append(req.Topics[0].Partitions, p)
+			return c.fetch(req)[0].RecordBatches
+		}
+		for _, p := range all[1:] {
+			require.NotEmpty(t, firstBatch(sampler, p), "partition %d", p.Partition)
+		}
+		require.NotEmpty(t, firstBatch(r.connect(), all[0]))
+	})
+}
+
+func TestAVerySlowClientOfManyPartitionsDownloadsEachByteOnce(t *testing.T) {
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
+		const partitions, batches = 60, 60
+		batchSize := r.addWide(partitions, batches)
+		counted := r.countRanges()
+		r.start(Options{}, archive.ReaderOptions{CacheBytes: 8 << 20})
+		c, req := r.connect(), fetchOf(make([]int64, partitions)...)
+		req.MaxBytes = 64 << 10
+		for delivered := 0; delivered < partitions*batches; time.Sleep(3 * time.Second) {
+			for i, p := range c.fetch(req) {
+				req.Topics[0].Partitions[i].FetchOffset += int64(len(p.RecordBatches) / batchSize)
+				delivered += len(p.RecordBatches) / batchSize
+			}
+		}
+		require.Less(t, float64(counted.bytes.Load()), 1.01*float64(partitions*batches*batchSize))
 	})
 }

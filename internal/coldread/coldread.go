@@ -10,6 +10,7 @@ import (
 	"errors"
 	"maps"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
@@ -21,11 +22,15 @@ const (
 	MaxReads = 32
 	// maxBytes is the most that one of them asks for. The rest of its block stays pinned in the cache.
 	maxBytes = 16 << 10
+	// A batch that is larger stays a part of its block, and is let go of before that can be unpinned.
+	largeResultAge = 20 * time.Second
 )
 
 // Result is what a read returns.
 type Result[R any] interface {
 	Err() error
+	// Size returns the bytes of the records.
+	Size() int
 	// Clone copies the records. A part of a cached block would keep all of it in memory.
 	Clone() R
 }
@@ -46,12 +51,12 @@ type Poller[Key comparable, R Result[R]] struct {
 	running  sync.WaitGroup
 }
 
-type coldRead[R any] struct {
+type coldRead[R Result[R]] struct {
 	cancel  context.CancelFunc
 	started time.Time
-	// result and ended are set once done is closed.
+	// result and ended are set once done is closed. A large result later becomes nil.
 	done   chan struct{}
-	result R
+	result atomic.Pointer[R]
 	ended  time.Time
 }
 
@@ -77,24 +82,27 @@ func New[Key comparable, R Result[R]](read func(ctx context.Context, key Key, ma
 // Poll never waits. It returns what is cached, or else a cold read's result, which stays until
 // [Poller.Forget]. Failing both, it starts a cold read, unless too many have been started.
 func (p *Poller[Key, R]) Poll(ctx context.Context, key Key, limit int) (none R, ok bool) {
-	r := p.reads[key]
-	switch {
-	case r == nil:
-	case !r.isDone():
-		return none, false
-	case p.MaxAge != 0 && time.Since(r.ended) >= p.MaxAge:
-		p.Forget(key)
-		r = nil
-	case r.result.Err() != nil:
-		return r.result, true
+	var cold *R
+	if r := p.reads[key]; r != nil {
+		if !r.isDone() {
+			return none, false
+		}
+		cold = r.result.Load()
+		if cold == nil || p.MaxAge != 0 && time.Since(r.ended) >= p.MaxAge {
+			p.Forget(key)
+			cold = nil
+		}
+	}
+	if cold != nil && (*cold).Err() != nil {
+		return *cold, true
 	}
 	if !p.queued[key] {
 		result := p.read(p.canceled, key, limit)
 		switch {
 		case !errors.Is(result.Err(), context.Canceled):
 			return result, true
-		case r != nil:
-			return r.result, true
+		case cold != nil:
+			return *cold, true
 		case errors.Is(result.Err(), archive.ErrNotBuffered):
 			p.queued[key] = true
 		}
@@ -111,14 +119,31 @@ func (p *Poller[Key, R]) start(ctx context.Context, key Key) {
 	r := &coldRead[R]{cancel: cancel, started: p.Clock(), done: make(chan struct{})}
 	p.reads[key] = r
 	p.running.Go(func() {
-		r.result = p.read(ctx, key, maxBytes).Clone()
-		r.ended = time.Now()
-		close(r.done)
+		isLarge := r.keep(p.read(ctx, key, maxBytes))
 		select {
 		case p.finished <- struct{}{}:
 		default:
 		}
+		if isLarge {
+			select {
+			case <-ctx.Done():
+			case <-time.After(largeResultAge):
+				r.result.Store(nil)
+			}
+		}
 	})
+}
+
+// keep ends a read. It reports whether the result was too large to copy.
+func (r *coldRead[R]) keep(result R) (isLarge bool) {
+	isLarge = result.Size() > maxBytes
+	if !isLarge {
+		result = result.Clone()
+	}
+	r.result.Store(&result)
+	r.ended = time.Now()
+	close(r.done)
+	return isLarge
 }
 
 // Finished wakes a fetch that is waiting, when any cold read ends.
@@ -148,15 +173,11 @@ func (p *Poller[Key, R]) Forget(key Key) {
 func (p *Poller[Key, R]) Keep(keep func(key Key, result *R) bool) {
 	maps.DeleteFunc(p.queued, func(key Key, _ bool) bool { return !keep(key, nil) })
 	for key, r := range p.reads {
-		var result *R
-		if r.isDone() {
-			result = &r.result
-		}
-		if !keep(key, result) {
+		if !keep(key, r.result.Load()) {
 			p.Forget(key)
 		}
 	}
 }
 
-// Wait returns once every cold read has ended.
+// Wait returns once every cold read has ended. Cancel them first.
 func (p *Poller[Key, R]) Wait() { p.running.Wait() }

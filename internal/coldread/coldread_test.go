@@ -13,11 +13,13 @@ import (
 
 type result struct {
 	limit  int
+	size   int
 	cloned bool
 	err    error
 }
 
 func (r result) Err() error    { return r.err }
+func (r result) Size() int     { return r.size }
 func (r result) Clone() result { r.cloned = true; return r }
 
 // readFor takes as long as its key says. Zero is in the cache.
@@ -85,5 +87,25 @@ func TestAKeyThatNeedsADownloadIsNotTriedAgainBeforeItsTurn(t *testing.T) {
 		p.Wait()
 		_, ok := p.Poll(t.Context(), last, 1)
 		require.True(t, ok, "it has had its turn")
+	})
+}
+
+func TestALargeResultIsNotCopiedAndSoonLetGoOf(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		p := New(func(ctx context.Context, _ string, _ int) result { return result{size: maxBytes + 1, err: ctx.Err()} })
+		p.Poll(t.Context(), "", 1)
+		<-p.Finished()
+		got, _ := p.Poll(t.Context(), "", 1)
+		require.Equal(t, result{size: maxBytes + 1}, got)
+		p.Wait()
+		p.Keep(func(_ string, held *result) bool {
+			require.Nil(t, held)
+			return true
+		})
+		_, ok := p.Poll(t.Context(), "", 1)
+		require.False(t, ok)
+		<-p.Finished()
+		_, ok = p.Poll(t.Context(), "", 1)
+		require.True(t, ok, "it was read again")
 	})
 }

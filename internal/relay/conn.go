@@ -43,7 +43,7 @@ type conn struct {
 	neededArchive time.Time
 	// archiveDeferred means that a response put such a partition off, and no fetch has had one since.
 	archiveDeferred bool
-	// lastServed has the serveCount at which each partition last got archived records.
+	// lastServed has the serveCount at which each partition last got an answer from the archive.
 	lastServed map[layout.Partition]int64
 	serveCount int64
 	// secondTierStarved means that the last response had no room for the tier that its

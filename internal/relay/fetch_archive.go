@@ -150,8 +150,6 @@ func (f *tieredFetch) acceptFromArchive(s *fetchPartition) {
 			s.route, f.full = undecided, true
 			return
 		}
-		f.serveCount++
-		f.lastServed[s.partition] = f.serveCount
 		f.metrics.archiveBytes.Add(float64(len(s.result.batches)))
 	case fromBroker:
 		if err := s.result.err; err != nil && !errors.Is(err, archive.ErrGap) {
@@ -171,6 +169,9 @@ func (f *tieredFetch) acceptFromArchive(s *fetchPartition) {
 			s.route, s.result.err = failed, err
 		}
 	}
+	// An answer without records counts too, or idle partitions would keep the others from a slow store.
+	f.serveCount++
+	f.lastServed[s.partition] = f.serveCount
 }
 
 // writeAnswer writes a partition's answer, unless the broker's stands.

@@ -35,6 +35,8 @@ type readResult struct {
 
 func (o readResult) Err() error { return o.err }
 
+func (o readResult) Size() int { return len(o.batches) }
+
 func (o readResult) Clone() readResult {
 	o.batches = slices.Clone(o.batches)
 	return o
