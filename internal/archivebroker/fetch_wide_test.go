@@ -14,6 +14,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -122,7 +123,7 @@ func TestIdlePartitionsDoNotKeepABusyOneFromASlowStore(t *testing.T) {
 		const partitions, latency = 600, 2 * time.Second
 		r.addWide(partitions, 1)
 		r.start(Options{}, archive.ReaderOptions{})
-		r.slow("manifest", latency, nil)
+		r.slow(layout.ManifestName, latency, nil)
 		c, req := r.connect(), fetchOf(append(slices.Repeat([]int64{1}, partitions-1), 0)...)
 		for began := time.Now(); len(c.fetch(req)[partitions-1].RecordBatches) == 0; {
 			require.Less(t, time.Since(began), time.Minute)

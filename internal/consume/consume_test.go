@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/rs/zerolog"
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/config"
@@ -114,4 +115,22 @@ func TestEachOpenTransactionIsLoggedOnce(t *testing.T) {
 	}
 	require.Equal(t, []bool{false, false, true, false, false, true},
 		[]bool{at(10, 1), at(10, 5), at(10, 6), at(10, 60), at(20, 61), at(20, 66)})
+}
+
+func TestFollowStaysWithItsIncarnation(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		_, options := archived(t, 3, st.Records(0, 3))
+		options.Follow = true
+		time.AfterFunc(time.Second, func() {
+			_, err := options.Archive.UpdateTopic(t.Context(), "orders", "second-topic-id-00000A", func(topic *manifest.Topic) error {
+				topic.Partitions, topic.Seen = 1, time.Now()
+				return nil
+			})
+			assert.NoError(t, err)
+		})
+		ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
+		defer cancel()
+		require.ErrorIs(t, Run(ctx, &config.Settings{}, options), context.DeadlineExceeded)
+		require.Equal(t, &offsetPrinter{[]int64{0, 1, 2}}, options.Printer)
+	})
 }
