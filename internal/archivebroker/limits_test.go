@@ -3,6 +3,7 @@ package archivebroker
 import (
 	"encoding/binary"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"testing/synctest"
@@ -145,6 +146,24 @@ func TestHonestLargeRequestsAreAnsweredAgainAndAgain(t *testing.T) {
 			require.Len(t, c.fetch(fetchOf(make([]int64, partitions)...)), partitions)
 			require.Len(t, c.ask(list).(*kmsg.ListOffsetsResponse).Topics[0].Partitions, partitions)
 		}
+	})
+}
+
+func TestConsumersThatWaitForRecordsHoldUpNoOther(t *testing.T) {
+	const consumers, partitions = 120, 500
+	bubble(t, Options{}, func(t *testing.T, r *fixture) {
+		for index := range int32(partitions) {
+			r.add(index, 0, segmenttest.Records(0, 10))
+		}
+		idle := fetchOf(slices.Repeat([]int64{10}, partitions)...)
+		idle.MaxWaitMillis = 500
+		for range consumers {
+			r.connect().send(idle)
+		}
+		synctest.Wait()
+		began := time.Now()
+		r.connect().ask(&kmsg.DescribeGroupsRequest{Version: 5, Groups: make([]string, partitions)})
+		require.Zero(t, time.Since(began))
 	})
 }
 

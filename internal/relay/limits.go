@@ -15,8 +15,10 @@ const (
 	maxResponse        = 256 << 20
 	maxDecodedResponse = 128 << 20
 
-	// These are for all connections together. What fits in a chunk does not count.
+	// These are for all connections together. What fits in a chunk does not count, nor what decodes to freeDecoded,
+	// so that no producer or consumer waits for a client that is slow to take its Metadata.
 	requestFrameBudget, responseFrameBudget, decodedResponseBudget = 32 << 20, 16 << 20, 32 << 20
+	freeDecoded                                                    = 1 << 20
 )
 
 // limits bound the memory of the messages that the relay holds whole. A connection
@@ -32,7 +34,7 @@ func newLimits() limits {
 		requestFrames:    wire.NewBudget("other large requests", chunkSize, requestFrameBudget, wire.StallTimeout),
 		requests:         wire.NewLimiter(),
 		responseFrames:   wire.NewBudget("other large responses", chunkSize, responseFrameBudget, wire.StallTimeout),
-		decodedResponses: wire.NewBudget("other large responses", chunkSize, decodedResponseBudget, wire.StallTimeout),
+		decodedResponses: wire.NewBudget("other large responses", freeDecoded, decodedResponseBudget, wire.StallTimeout),
 	}
 }
 
@@ -70,9 +72,13 @@ func (c *conn) withDecodedRequest(ctx context.Context, r *message, use func(kmsg
 	})
 }
 
-// withDecodedResponse is for a response whose size the request does not bound.
+// withDecodedResponse counts a response until use returns.
 func (c *conn) withDecodedResponse(ctx context.Context, h wire.Header, m *message, use func(kmsg.Response) error) error {
-	releaseFrame, err := c.limits.responseFrames.Take(ctx, m.size())
+	counted := m.size()
+	if h.Key == kmsg.Fetch || h.Key == kmsg.ShareFetch { // the request bounds its records, and they do not expand
+		counted = 0
+	}
+	releaseFrame, err := c.limits.responseFrames.Take(ctx, counted)
 	if err != nil {
 		return err
 	}

@@ -54,6 +54,33 @@ func TestFetchesOfManyPartitionsPassAgainAndAgain(t *testing.T) {
 	})
 }
 
+func TestConsumersThatWaitForRecordsHoldUpNoOther(t *testing.T) {
+	const consumers, partitions = 70, 2000
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
+		idle := r.fetchOf(slices.Repeat([]int64{100}, partitions)...)
+		idle.MaxWaitMillis = 60_000
+		for range consumers {
+			r.stall(frameOf(idle, 1))
+		}
+		began := time.Now()
+		r.fetchAll(idle)
+		require.Equal(t, 100*time.Millisecond, time.Since(began))
+	})
+}
+
+func TestASlowShareConsumerHoldsUpNoOther(t *testing.T) {
+	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
+		r.advertise()
+		r.broker.canned[kmsg.ShareFetch] = &kmsg.ShareFetchResponse{Topics: []kmsg.ShareFetchResponseTopic{{
+			Partitions: []kmsg.ShareFetchResponseTopicPartition{{Records: make([]byte, responseFrameBudget)}},
+		}}}
+		began := time.Now()
+		r.stall(frameOf(&kmsg.ShareFetchRequest{Version: 1}, 1))
+		r.ask(&kmsg.ShareFetchRequest{Version: 1})
+		require.Zero(t, time.Since(began))
+	})
+}
+
 func TestLargeRequestsWaitForEachOther(t *testing.T) {
 	bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 		unfinished := slices.Concat(newFrame(maxDecoded, 0), frameOf(r.fetchOf(60), 1)[prefixLen:], make([]byte, chunkSize))
@@ -73,7 +100,7 @@ func TestLargeRequestsWaitForEachOther(t *testing.T) {
 func TestLargeResponsesWaitForEachOther(t *testing.T) {
 	for name, topics := range map[string][]kmsg.MetadataResponseTopic{
 		"by their frames":       slices.Repeat([]kmsg.MetadataResponseTopic{{Topic: new(string(make([]byte, 30_000)))}}, 300),
-		"by their decoded size": {{Partitions: make([]kmsg.MetadataResponseTopicPartition, 200_000)}},
+		"by their decoded size": {{Partitions: make([]kmsg.MetadataResponseTopicPartition, 350_000)}},
 	} {
 		bubble(t, KafkaPreferred, func(t *testing.T, r *fixture) {
 			r.advertise()
@@ -81,6 +108,8 @@ func TestLargeResponsesWaitForEachOther(t *testing.T) {
 			began := time.Now()
 			r.stall(frameOf(&kmsg.MetadataRequest{Version: 12}, 1))
 			r.ask(&kmsg.FindCoordinatorRequest{})
+			r.broker.canned[kmsg.Produce] = &kmsg.ProduceResponse{Topics: make([]kmsg.ProduceResponseTopic, 4000)}
+			r.ask(&kmsg.ProduceRequest{Version: 9, Acks: -1})
 			require.Zero(t, time.Since(began), name)
 
 			time.Sleep(time.Second)

@@ -2,6 +2,7 @@ package wire
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
 	"sync"
@@ -23,6 +24,10 @@ const (
 	freeItems    = 256
 	mediumItems  = 4096
 	mediumBudget = 50_000
+	// A Fetch keeps its share while it waits for records, for as long as its client likes. So those that
+	// wait have a budget of their own. One that does not fit takes a turn in the others, of briefWait at most.
+	waitingBudget = 100_000
+	briefWait     = 100 * time.Millisecond
 )
 
 // ErrLimit marks a request or a response that was refused to bound a server's memory.
@@ -62,6 +67,7 @@ func (b *Budget) Take(ctx context.Context, amount int64) (release func(), _ erro
 // Limiter bounds what a server's requests expand to, each and all together. It is safe for concurrent use.
 type Limiter struct {
 	medium, large *Budget
+	waiting       *semaphore.Weighted
 
 	mu     sync.Mutex
 	shapes map[shapeKey]*shape
@@ -76,15 +82,16 @@ type shapeKey struct {
 // NewLimiter returns a limiter for all the connections of one server.
 func NewLimiter() *Limiter {
 	return &Limiter{
-		medium: NewBudget("other requests of many items", freeItems, mediumBudget, StallTimeout),
-		large:  NewBudget("other requests of very many items", 0, MaxItems, StallTimeout),
-		shapes: map[shapeKey]*shape{},
+		medium:  NewBudget("other requests of many items", freeItems, mediumBudget, StallTimeout),
+		large:   NewBudget("other requests of very many items", 0, MaxItems, StallTimeout),
+		waiting: semaphore.NewWeighted(waitingBudget),
+		shapes:  map[shapeKey]*shape{},
 	}
 }
 
 // Admit waits until there is room for [ParseRequest] with the same arguments, and
 // for the answer. kmsg must know the key and the version. Call release once the
-// response has been sent.
+// response has been sent. Admit may shorten the wait of a Fetch, in rest's own bytes.
 func (l *Limiter) Admit(ctx context.Context, h Header, rest kbin.Reader) (release func(), _ error) {
 	if len(rest.Src) <= freeItems { // an item takes at least a byte
 		return func() {}, nil
@@ -94,6 +101,7 @@ func (l *Limiter) Admit(ctx context.Context, h Header, rest kbin.Reader) (releas
 		kmsg.SkipTags(&rest)
 	}
 	var e expansion
+	body := rest.Src
 	s.measure(&rest, &e)
 	switch {
 	case !rest.Ok():
@@ -101,10 +109,26 @@ func (l *Limiter) Admit(ctx context.Context, h Header, rest kbin.Reader) (releas
 	case e.items > MaxItems:
 		return nil, fmt.Errorf("%w: a %s request lists %d topics, partitions, groups or other items, and the most is %d",
 			ErrLimit, h.Key.Name(), e.items, MaxItems)
-	case e.items > mediumItems:
+	case h.Key == kmsg.Fetch && e.items > freeItems:
+		if l.waiting.TryAcquire(e.items) {
+			return func() { l.waiting.Release(e.items) }, nil
+		}
+		shortenWait(body, h.Version)
+	}
+	if e.items > mediumItems {
 		return l.large.Take(ctx, e.items)
 	}
 	return l.medium.Take(ctx, e.items)
+}
+
+// shortenWait changes the bytes of a whole Fetch, so that it also holds for one that is passed on as it came.
+func shortenWait(body []byte, version int16) {
+	const lastWithReplicaID = 14
+	if version <= lastWithReplicaID {
+		body = body[4:]
+	}
+	asked := int32(binary.BigEndian.Uint32(body))
+	binary.BigEndian.PutUint32(body, uint32(min(asked, int32(briefWait.Milliseconds()))))
 }
 
 // DecodedSize returns about how much memory [ParseResponse] takes with the same arguments.

@@ -207,3 +207,38 @@ func TestRequestsWaitOnlyForThoseOfTheirOwnSize(t *testing.T) {
 		require.ErrorIs(t, err, context.Canceled)
 	})
 }
+
+func TestAFetchPastTheWaitingBudgetWaitsBriefly(t *testing.T) {
+	t.Parallel()
+	const items, minute = 4000, 60_000
+	for version := range kmsg.Fetch.Request().MaxVersion() + 1 {
+		l, h := NewLimiter(), Header{Key: kmsg.Fetch, Version: version}
+		admitted := func(topics int, wait int32) (_ int32, release func()) {
+			req := kmsg.NewPtrFetchRequest()
+			req.Version, req.MaxWaitMillis, req.Topics = version, wait, make([]kmsg.FetchRequestTopic, topics)
+			_, body, err := ParseHeader(new(kmsg.RequestFormatter).AppendRequest(nil, req, 1)[4:])
+			require.NoError(t, err)
+			release, err = l.Admit(t.Context(), h, *body)
+			require.NoError(t, err)
+			got, err := ParseRequest(h, body)
+			require.NoError(t, err)
+			require.EqualValues(t, -1, got.(*kmsg.FetchRequest).ReplicaID)
+			return got.(*kmsg.FetchRequest).MaxWaitMillis, release
+		}
+		var wait int32
+		var release func()
+		for range waitingBudget / items {
+			wait, release = admitted(items, minute)
+			require.EqualValues(t, minute, wait)
+		}
+		wait, _ = admitted(items, minute)
+		require.EqualValues(t, briefWait.Milliseconds(), wait, "version %d", version)
+		wait, _ = admitted(items, 5)
+		require.EqualValues(t, 5, wait)
+		wait, _ = admitted(freeItems, minute)
+		require.EqualValues(t, minute, wait)
+		release()
+		wait, _ = admitted(items, minute)
+		require.EqualValues(t, minute, wait)
+	}
+}

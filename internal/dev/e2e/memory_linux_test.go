@@ -167,6 +167,7 @@ func TestRequestsThatExpandAreServedInBoundedMemory(t *testing.T) {
 		names[i] = strconv.FormatInt(int64(i), 36)
 	}
 	fetch := &kmsg.FetchRequest{Version: 12, ReplicaID: -1, MaxBytes: 1 << 20, Topics: []kmsg.FetchRequestTopic{{Topic: "t"}}}
+	fetch.MinBytes, fetch.MaxWaitMillis = 1<<20, 500
 	fetch.ReplicaState.Default()
 	for index := range int32(honest) {
 		p := kmsg.NewFetchRequestTopicPartition()
