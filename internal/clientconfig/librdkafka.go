@@ -55,7 +55,7 @@ func parseLibrdkafka(text []byte) map[string]string {
 		if key == keyJAAS || strings.HasPrefix(key, "ssl.truststore.") || strings.Contains(value, "-----BEGIN ") {
 			return nil
 		}
-		all[key], isOwn = value, isOwn || isLibrdkafkaKey(key)
+		all[key], isOwn = value, isOwn || isLibrdkafkaKey(key) && value != ""
 	}
 	if !isOwn {
 		return nil

@@ -24,6 +24,12 @@ func TestLibrdkafkaPasswordsHaveNoEscapes(t *testing.T) {
 		"# sasl.username=bob", "sasl.password="+password, " sasl.username = ann\rsasl.mechanisms=PLAIN", useSASL))
 }
 
+func TestAnEmptyKeyOfLibrdkafkasLeavesAFileToJavasRules(t *testing.T) {
+	p, err := parseProperties([]byte(rdUsername + "=\n" + keyStorePassword + `=a\:b`))
+	require.NoError(t, err)
+	require.Equal(t, "a:b", p[keyStorePassword])
+}
+
 func TestLibrdkafkaTLS(t *testing.T) {
 	authority := testenv.NewAuthority(t)
 	url, ann := serveTLS(t, authority, tellName), authority.Issue(t, "ann")
