@@ -1,6 +1,7 @@
 package serve
 
 import (
+	"crypto/tls"
 	"crypto/x509"
 	"os"
 	"testing"
@@ -59,6 +60,7 @@ func TestTheClientsAuthoritiesAreReadAgain(t *testing.T) {
 	trusts := func(authority testenv.Identity) bool {
 		current, err := server.GetConfigForClient(nil)
 		require.NoError(t, err)
+		require.Equal(t, tls.RequireAndVerifyClientCert, current.ClientAuth)
 		return current.ClientCAs.Equal(authority.Pool())
 	}
 	require.NoError(t, os.Truncate(settings.TLSClientCA, 0))
