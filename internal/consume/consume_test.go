@@ -123,7 +123,7 @@ func TestFollowStaysWithItsIncarnation(t *testing.T) {
 		options.Follow = true
 		time.AfterFunc(time.Second, func() {
 			_, err := options.Archive.UpdateTopic(t.Context(), "orders", "second-topic-id-00000A", func(topic *manifest.Topic) error {
-				topic.Partitions, topic.Seen = 1, time.Now()
+				topic.Partitions, topic.Seen = 1, time.Now().AddDate(100, 0, 0)
 				return nil
 			})
 			assert.NoError(t, err)
