@@ -14,6 +14,7 @@ import (
 	"testing/synctest"
 	"time"
 
+	"github.com/klauspost/compress/zstd"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
@@ -308,6 +309,42 @@ func TestARecordPastTheLimitIsRefusedAndCanBePassed(t *testing.T) {
 	}
 }
 
+// One workspace decodes them all. In a bubble, a wait for what the last batch left behind fails at once.
+func TestABatchDecodesWhateverCameBeforeIt(t *testing.T) {
+	t.Parallel()
+	for _, c := range st.Compressions {
+		large, small := batchOf(st.Expanding(c, 0, 6, mib/2)), batchOf(st.Expanding(c, 0, 6, 10))
+		synctest.Test(t, func(t *testing.T) {
+			d := segment.NewDecoder(0)
+			for _, end := range []int64{1, 6, 1, 6} {
+				for _, b := range []segment.Batch{large, large, small} {
+					records, err := decodeAll(d, b, 0, end)
+					require.NoError(t, err, c.Name)
+					require.Len(t, records, int(end), c.Name)
+				}
+			}
+		})
+	}
+}
+
+func TestAClipThatOutgrowsTheLimitIsRefusedAndNotCutShort(t *testing.T) {
+	t.Parallel()
+	// The producer's window reaches from one record to the next, and ours does not.
+	noise := make([]byte, 3*mib)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(noise)
+	encoder, err := zstd.NewWriter(nil, zstd.WithWindowSize(8*mib), zstd.WithEncoderConcurrency(1))
+	require.NoError(t, err)
+	compress := func(data []byte) []byte { return encoder.EncodeAll(data, nil) }
+	e := st.Expanding(st.Compression{Codec: kgo.CodecZstd, Compress: compress}, 0, 16, 0)
+	for i := range e.Records {
+		e.Records[i].Value = noise
+	}
+	b := batchOf(e)
+	_, err = segment.NewDecoder(4*mib).Clip(t.Context(), b, 1, b.End)
+	require.ErrorIs(t, err, segment.ErrTooLarge)
+	require.ErrorContains(t, err, "a copy of the batch at offset 0")
+}
+
 func TestAWindowCountsOnlyAsFarAsItIsFilled(t *testing.T) {
 	small := batchOf(st.Expanding(st.ZstdWindow(128*mib), 0, 3, 1000))
 	require.Less(t, allocatedBy(func() {
@@ -339,6 +376,13 @@ func TestFalseCountsAndLengthsAreMalformedAndCostNothing(t *testing.T) {
 	holding := func(codec kgo.CompressionCodecType, data []byte) st.Piece {
 		return st.Expanding(st.Compression{Codec: codec, Compress: func([]byte) []byte { return data }}, 0, 1, 0)
 	}
+	old := st.Expanding(st.Gzip, 5, 1, 0)
+	old.Magic = 1
+	wrapping := func(inner st.Piece) st.Piece {
+		e := old
+		e.Compression.Compress = func([]byte) []byte { return st.Gzip.Compress(inner.Bytes()) }
+		return e
+	}
 	zstdClaim := append([]byte("\x28\xb5\x2f\xfd\xa0"), 0, 0, 0, 0x7f, 9, 0, 0, 'x')
 	for name, piece := range map[string]st.Piece{
 		"records":       patched(st.Records(0, 2), 57, math.MaxInt32),
@@ -348,9 +392,12 @@ func TestFalseCountsAndLengthsAreMalformedAndCostNothing(t *testing.T) {
 		"snappy block":  holding(kgo.CodecSnappy, binary.AppendUvarint(nil, math.MaxInt32)),
 		"zstd content":  holding(kgo.CodecZstd, zstdClaim),
 		"codec":         holding(5, []byte("x")),
+		"two wrappers":  wrapping(old),
+		"inner offset":  wrapping(st.Legacy{Magic: 1, First: 6, End: 7}),
 	} {
+		b := batchOf(piece)
 		require.Less(t, allocatedBy(func() {
-			_, err := decodeAll(segment.NewDecoder(0), batchOf(piece), 0, math.MaxInt64)
+			_, err := decodeAll(segment.NewDecoder(0), b, 0, math.MaxInt64)
 			require.ErrorIs(t, err, segment.ErrMalformed, name)
 		}), uint64(mib), name)
 	}

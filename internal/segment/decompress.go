@@ -207,6 +207,10 @@ func (w *workspace) size() int64 { return int64(cap(w.chunk)+cap(w.record)) + w.
 func (w *workspace) forgetBatch() {
 	w.stream, w.rest = stream{}, fields{}
 	w.source.Reset(nil)
+	if w.zstd != nil {
+		// A stream that was not read to its end keeps the one block decoder, for which DecodeAll would wait.
+		_ = w.zstd.Reset(nil) // it fails only after Close
+	}
 }
 
 // start goes to the stream's first chunk.
