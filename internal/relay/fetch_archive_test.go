@@ -107,7 +107,9 @@ func TestAClientThatLeavesTheArchiveMakesRoomAtOnce(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 				defer cancel()
 				id := layout.Partition{Topic: r.broker.topic, TopicID: r.broker.topicID}
-				_, err := r.relay.source.opened.Load().Fetch(ctx, id, 61, 0, false)
+				other := r.relay.source.opened.Load().NewSession()
+				defer other.Close()
+				_, err := other.Fetch(ctx, id, 61, 0, false)
 				require.NoError(t, err)
 			})
 		})
