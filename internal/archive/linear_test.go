@@ -90,6 +90,54 @@ func TestAWalkCountsOnlyFromWhereItBegan(t *testing.T) {
 	require.Equal(t, between(4, 7), f.readAll(r, 0, true))
 }
 
+func TestAWalkThroughOneLayerSaysNothingOfTheNext(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		f := newFixture(t)
+		f.add(0, st.Records(0, 1))
+		for _, middle := range []st.Batch{st.Txn(1, 2, 3), st.Marker(1, 2, st.Abort)} {
+			epoch := int32(f.cuts)
+			f.add(1, st.Txn(1, 1, 2).InEpoch(epoch))
+			f.add(2, middle.InEpoch(epoch))
+			f.add(3, st.Txn(1, 3, 4).InEpoch(epoch), st.Marker(1, 4, st.Commit).InEpoch(epoch))
+			f.cut(1)
+		}
+		r := f.reader(ReaderOptions{Diverged: 1})
+		require.Equal(t, between(1, 4), f.readAll(r, 1, true))
+
+		var dropped bool
+		f.edit(func(edit *manifest.Edit) error {
+			return edit.DropDiverged(t.Context(), func(manifest.Divergence) (first bool) {
+				first, dropped = !dropped, true
+				return first
+			})
+		})
+		time.Sleep(time.Minute)
+		require.Equal(t, []int64{3}, f.readAll(r, 1, true))
+	})
+}
+
+func TestAWalkIsOfNoUseToAnOlderManifest(t *testing.T) {
+	t.Parallel()
+	var w walks
+	w.add(walkKey{}, walk{manifest.Range{First: 10, End: 20}, 5})
+	require.EqualValues(t, 20, w.resume(walkKey{}, 5, 12))
+	require.EqualValues(t, 12, w.resume(walkKey{}, 4, 12))
+}
+
+func TestOnlySoManyWalksAreKept(t *testing.T) {
+	t.Parallel()
+	var w walks
+	for range 2 * maxWalksPerProducer {
+		w.add(walkKey{}, walk{})
+	}
+	require.Len(t, w.known[walkKey{}], maxWalksPerProducer)
+	for producer := range int64(2 * maxWalks) {
+		w.add(walkKey{producer: producer}, walk{})
+	}
+	require.LessOrEqual(t, len(w.known), maxWalks)
+}
+
 func TestAnUnknownTopicIsComparedWithOthersOnlyForItsMessage(t *testing.T) {
 	const topics = 300
 	f := newFixture(t)

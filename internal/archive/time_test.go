@@ -98,3 +98,12 @@ func TestOldCompressedMessageHasItsWrappersLogAppendTime(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, Found{0, st.BaseTime + 2000}, found)
 }
+
+func TestALookupInRecordsThatCannotBeDecodedNamesTheDamagedObject(t *testing.T) {
+	f := newFixture(t)
+	cutShort := st.Compression{Codec: st.Gzip.Codec, Compress: func(data []byte) []byte { return st.Gzip.Compress(data[:8]) }}
+	e := f.add(0, st.Expanding(cutShort, 0, 2, 100))
+	_, err := f.reader(ReaderOptions{}).OffsetAt(t.Context(), f.id, st.BaseTime+1, false)
+	require.ErrorIs(t, err, ErrDamaged)
+	require.ErrorContains(t, err, e.Stem)
+}

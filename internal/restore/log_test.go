@@ -27,6 +27,24 @@ func TestTimesCutInsideBatches(t *testing.T) {
 	}
 }
 
+func TestOnlyABatchThatIsCutIsHeldToTheRecordLimit(t *testing.T) {
+	f := newFixture(t)
+	batch := segmenttest.Expanding(segmenttest.Zstd, 0, 3, 2000)
+	f.add(0, batch)
+	f.options.Reader.MaxRecordBytes, f.options.Reader.SkipGaps = 1000, true // it is no damage to leave out
+	require.Equal(t, batch.Bytes(), joined(t, f.restored(), ".log"))
+
+	f = newFixture(t)
+	f.add(0, batch)
+	f.options.Reader.MaxRecordBytes, f.options.Reader.SkipGaps, f.options.From = 1000, true, at(1)
+	target := f.newTarget()
+	f.refused(target, "orders-0: the record at offset 1 is too large to decode")
+	f.options.Reader.MaxRecordBytes = 3000
+	_, err := f.restore(target)
+	require.NoError(t, err)
+	require.EqualValues(t, 2, be.Uint32(joined(t, target, ".log")[57:]), "the count of records")
+}
+
 func TestAnEmptyRangeKeepsItsOffset(t *testing.T) {
 	f := newFixture(t)
 	f.add(0, segmenttest.Records(0, 10))

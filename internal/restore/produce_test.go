@@ -129,6 +129,25 @@ func TestOnlyCommittedRecordsAreProduced(t *testing.T) {
 	l.requireRecords(0, 1, 5, 10)
 }
 
+func TestABatchThatExpandsIsProducedInPartsUpToTheRecordLimit(t *testing.T) {
+	l := newLive(t)
+	batch := segmenttest.Expanding(segmenttest.Gzip, 0, 40, 0)
+	for i := range batch.Records {
+		size := 50_000
+		if i == 30 {
+			size = 3 << 20 // the target takes it only compressed
+		}
+		batch.Records[i].Value = fmt.Appendf(nil, "%s%d", strings.Repeat(" ", size), i)
+	}
+	l.add(0, batch)
+	l.options.Reader.MaxRecordBytes = 1 << 20
+	_, err := l.produce()
+	require.ErrorContains(t, err, l.name()+"-0: the record at offset 30 is too large to decode")
+
+	l.options.Reader.MaxRecordBytes = 0
+	l.requireRecords(upTo(40)...)
+}
+
 func TestDamageMidwayIsSkippedOnRequest(t *testing.T) {
 	l := newLive(t)
 	first := l.add(0, segmenttest.Records(0, 30))

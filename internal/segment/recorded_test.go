@@ -55,6 +55,20 @@ func TestRecordedSegmentsComeBackWithTheBrokersIndexes(t *testing.T) {
 	}
 }
 
+func TestRecordedBatchesDecodeAsInFranzGo(t *testing.T) {
+	t.Parallel()
+	d := segment.NewDecoder(0)
+	for _, r := range recordings(t, "*") {
+		var got []decoded
+		for b := range segment.Split(r.log, r.Base) {
+			records, err := decodeAll(d, b, b.First, b.End)
+			require.NoError(t, err, r.name)
+			got = append(got, records...)
+		}
+		require.Equal(t, franzRecords(t, r.log), got, r.name)
+	}
+}
+
 func TestRecordedSummaries(t *testing.T) {
 	t.Parallel()
 	for partition, want := range map[string][3]int64{ // end, records, bytes
