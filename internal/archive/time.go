@@ -101,7 +101,8 @@ func (v view) scan(ctx context.Context, e manifest.Entry, offset, timestamp int6
 // stamps calls yield with the stamps, from offset first on, of e's wanted batches
 // that end after offset seek, until yield returns false. yield must not decode.
 func (v view) stamps(
-	ctx context.Context, e manifest.Entry, seek, first int64, wanted func(segment.Batch) bool, yield func(segment.Stamp) bool,
+	ctx context.Context, e manifest.Entry, seek, first int64,
+	wanted func(segment.Batch) bool, yield func(segment.Stamp) bool,
 ) error {
 	log := v.openLog(e)
 	for batch, err := range log.batches(ctx, seek) {

@@ -101,7 +101,9 @@ func TestOldCompressedMessageHasItsWrappersLogAppendTime(t *testing.T) {
 
 func TestALookupInRecordsThatCannotBeDecodedNamesTheDamagedObject(t *testing.T) {
 	f := newFixture(t)
-	cutShort := st.Compression{Codec: st.Gzip.Codec, Compress: func(data []byte) []byte { return st.Gzip.Compress(data[:8]) }}
+	cutShort := st.Compression{Codec: st.Gzip.Codec, Compress: func(data []byte) []byte {
+		return st.Gzip.Compress(data[:8])
+	}}
 	e := f.add(0, st.Expanding(cutShort, 0, 2, 100))
 	_, err := f.reader(ReaderOptions{}).OffsetAt(t.Context(), f.id, st.BaseTime+1, false)
 	require.ErrorIs(t, err, ErrDamaged)

@@ -9,8 +9,9 @@ import (
 	"path/filepath"
 	"strconv"
 
-	"github.com/sediment-kafka/sediment/internal/segment"
 	"golang.org/x/sys/unix"
+
+	"github.com/sediment-kafka/sediment/internal/segment"
 )
 
 const (

@@ -49,7 +49,8 @@ func (d *Decoder) Clip(ctx context.Context, b Batch, first, end int64) (Batch, e
 	case err != nil || header.NumRecords == 0:
 		return Batch{}, err
 	case size > limit:
-		return Batch{}, tooLarge(fmt.Sprintf("a copy of the batch at offset %d, up to offset %d,", b.First, r.Offset), size, limit)
+		what := fmt.Sprintf("a copy of the batch at offset %d, up to offset %d,", b.First, r.Offset)
+		return Batch{}, tooLarge(what, size, limit)
 	case out.compressor == nil:
 		return compressAndSerialize(header, out.buffer.Bytes(), out.codec), nil
 	}

@@ -278,7 +278,8 @@ func TestALargeBatchIsClippedAsAStream(t *testing.T) {
 		got := franzRecords(t, clipped.Bytes)
 		require.Len(t, got, records-2)
 		require.Equal(t, decoded{
-			Stamp: segment.Stamp{Offset: records - 2, Time: st.BaseTime + 1000*(records-2)}, Value: bytes.Repeat([]byte("x"), valueBytes),
+			Stamp: segment.Stamp{Offset: records - 2, Time: st.BaseTime + 1000*(records-2)},
+			Value: bytes.Repeat([]byte("x"), valueBytes),
 		}, got[records-3])
 	}
 }

@@ -77,14 +77,16 @@ func (d *Decoder) Records(ctx context.Context, b Batch, first, end int64, r *Rec
 // Control records count, as they do for a broker.
 func (d *Decoder) Stamps(ctx context.Context, b Batch, first int64, yield func(Stamp) bool) error {
 	var r Record
-	return d.decode(ctx, b, &recordReader{first: first, end: math.MaxInt64, record: &r}, func() bool { return yield(r.Stamp) })
+	reader := &recordReader{first: first, end: math.MaxInt64, record: &r}
+	return d.decode(ctx, b, reader, func() bool { return yield(r.Stamp) })
 }
 
 func (d *Decoder) decode(ctx context.Context, b Batch, r *recordReader, next func() bool) error {
 	r.decoder = d
 	defer r.close()
 	err := r.open(ctx, b)
-	for err == nil && r.next(ctx) && next() {
+	for more := err == nil; more; {
+		more = r.next(ctx) && next()
 	}
 	if err = cmp.Or(err, r.in.err); errors.Is(err, ErrMalformed) {
 		return fmt.Errorf("decode the batch at offset %d: %w", b.First, err)

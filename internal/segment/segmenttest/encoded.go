@@ -34,7 +34,8 @@ var (
 	Zstd      = ZstdWindow(1 << 20)
 
 	Compressions = []Compression{
-		{Name: "none"}, Gzip, RawSnappy, Xerial, Lz4, Zstd,
+		{Name: "none"},
+		Gzip, RawSnappy, Xerial, Lz4, Zstd,
 		lz4With("lz4 with checksums", lz4.BlockChecksumOption(true)),
 		{"zstd in two frames", kgo.CodecZstd, func(data []byte) []byte {
 			encoder := must(zstd.NewWriter(nil, zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(1)))
@@ -103,7 +104,9 @@ type Encoded struct {
 func Expanding(c Compression, first int64, records, valueBytes int) Encoded {
 	e, value := Encoded{Magic: 2, Compression: c}, bytes.Repeat([]byte("x"), valueBytes)
 	for offset := first; offset < first+int64(records); offset++ {
-		e.Records = append(e.Records, kgo.Record{Offset: offset, Timestamp: time.UnixMilli(BaseTime + 1000*offset), Value: value})
+		e.Records = append(e.Records, kgo.Record{
+			Offset: offset, Timestamp: time.UnixMilli(BaseTime + 1000*offset), Value: value,
+		})
 	}
 	return e
 }
@@ -127,11 +130,13 @@ func (e Encoded) Bytes() []byte {
 	case e.Magic < 2 && e.Compression.Compress == nil:
 		return records
 	case e.Magic < 2:
-		return e.appendMessage(nil, attributes, kgo.Record{Offset: last.Offset, Timestamp: time.UnixMilli(maxTime), Value: records})
+		wrapper := kgo.Record{Offset: last.Offset, Timestamp: time.UnixMilli(maxTime), Value: records}
+		return e.appendMessage(nil, attributes, wrapper)
 	}
 	header := kmsg.RecordBatch{
 		FirstOffset: first.Offset, Length: int32(49 + len(records)), Magic: 2, Attributes: int16(attributes),
-		LastOffsetDelta: int32(last.Offset - first.Offset), FirstTimestamp: first.Timestamp.UnixMilli(), MaxTimestamp: maxTime,
+		LastOffsetDelta: int32(last.Offset - first.Offset),
+		FirstTimestamp:  first.Timestamp.UnixMilli(), MaxTimestamp: maxTime,
 		ProducerID: -1, ProducerEpoch: -1, FirstSequence: -1, NumRecords: int32(len(e.Records)), Records: records,
 	}
 	if e.Producer > 0 {
@@ -167,7 +172,8 @@ func (e Encoded) appendMessage(to []byte, attributes int8, r kgo.Record) []byte 
 		to = (&kmsg.MessageV0{Offset: r.Offset, Attributes: attributes, Key: r.Key, Value: r.Value}).AppendTo(to)
 	} else {
 		to = (&kmsg.MessageV1{
-			Offset: r.Offset, Magic: 1, Attributes: attributes, Timestamp: r.Timestamp.UnixMilli(), Key: r.Key, Value: r.Value,
+			Offset: r.Offset, Magic: 1, Attributes: attributes, Timestamp: r.Timestamp.UnixMilli(),
+			Key: r.Key, Value: r.Value,
 		}).AppendTo(to)
 	}
 	message := to[start:]
