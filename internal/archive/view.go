@@ -50,9 +50,10 @@ type view struct {
 
 // view returns the partition by a manifest that is less than maxAge old.
 func (r *Reader) view(ctx context.Context, p layout.Partition, maxAge time.Duration) (view, error) {
-	partition := r.archive.Partition(p)
-	key := cache.Key{Name: partition.Key(layout.ManifestName)}
+	// The manifest's own key takes a hash, which each fetch would pay for each of its partitions.
+	key := cache.Key{Name: "manifest " + p.Topic + "/" + p.TopicID, From: int64(p.Index)}
 	v, err := cache.Get(ctx, r.cache, key, maxAge, func(ctx context.Context) (view, int64, error) {
+		partition := r.archive.Partition(p)
 		v := view{reader: r, partition: partition, manifest: &manifest.Manifest{}}
 		m, err := readRecord(ctx, r.downloads, partition.Load)
 		if errors.Is(err, store.ErrNotFound) {
@@ -74,7 +75,7 @@ func (r *Reader) view(ctx context.Context, p layout.Partition, maxAge time.Durat
 	if m.Tombstone {
 		return view{}, fmt.Errorf("%w: %s was purged from the archive", ErrUnknownTopic, p)
 	}
-	stable, err := r.stableOffset(ctx, partition, m)
+	stable, err := r.stableOffset(ctx, v.partition, m)
 	if errors.Is(err, store.ErrNotFound) { // the store has a later manifest
 		return r.view(ctx, p, 0)
 	}
