@@ -317,6 +317,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/coldread
+            - github.com/sediment-kafka/sediment/internal/archive$
         archivebroker:
           files: ["${base-path}/internal/archivebroker/**"]
           list-mode: lax
