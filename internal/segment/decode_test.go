@@ -9,6 +9,7 @@ import (
 	"math"
 	"math/rand/v2"
 	"runtime"
+	"runtime/metrics"
 	"slices"
 	"testing"
 	"testing/synctest"
@@ -248,6 +249,30 @@ func allocatedBy(f func()) uint64 {
 	return after.TotalAlloc - before.TotalAlloc
 }
 
+// heldBy returns the most that was live while f ran. Allocations would say less: under
+// the race detector, pools drop what they are given at random, such as snappy's tables.
+func heldBy(f func()) (most int64) {
+	live := func() int64 {
+		runtime.GC()
+		sample := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+		metrics.Read(sample)
+		return int64(sample[0].Value.Uint64())
+	}
+	before, done := live(), make(chan struct{})
+	go func() {
+		defer close(done)
+		f()
+	}()
+	for {
+		most = max(most, live()-before)
+		select {
+		case <-done:
+			return most
+		default:
+		}
+	}
+}
+
 // The tests that count allocations are not parallel.
 func TestMemoryDoesNotGrowWithABatch(t *testing.T) {
 	const records, valueBytes = 160, 256 << 10
@@ -271,9 +296,9 @@ func TestALargeBatchIsClippedAsAStream(t *testing.T) {
 		b := batchOf(st.Expanding(c, 0, records, valueBytes))
 		var clipped segment.Batch
 		var err error
-		allocated := allocatedBy(func() { clipped, err = segment.NewDecoder(0).Clip(t.Context(), b, 1, records-1) })
+		held := heldBy(func() { clipped, err = segment.NewDecoder(0).Clip(t.Context(), b, 1, records-1) })
 		require.NoError(t, err)
-		require.Less(t, allocated, uint64(64*mib), c.Name)
+		require.Less(t, held, int64(64*mib), c.Name)
 		require.Equal(t, c.Codec, clipped.Codec())
 		got := franzRecords(t, clipped.Bytes)
 		require.Len(t, got, records-2)
