@@ -17,7 +17,6 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
-	"github.com/sediment-kafka/sediment/manifest"
 )
 
 // batchSize is just over the index's spacing, so that each batch has an element.
@@ -324,10 +323,7 @@ func TestAnEntryThatIsBeingReadNeedsNoPage(t *testing.T) {
 func TestWhatWasPinnedIsNotServedOnceTheLogHasChanged(t *testing.T) {
 	other := st.Batch{First: 2, End: 4, Epoch: 9}
 	for what, change := range map[string]func(*fixture){
-		"a truncation": func(f *fixture) {
-			f.cuts++
-			f.edit(func(e *manifest.Edit) error { return e.Truncate(f.t.Context(), 0, time.Now()) })
-		},
+		"a truncation": func(f *fixture) { f.cut(0) },
 		"a new topic of the same name": func(f *fixture) {
 			f.id.TopicID = layout.ZeroTopicID
 			f.partition = f.archive.Partition(f.id)

@@ -119,11 +119,12 @@ func (s *Session) admit(size int64) bool {
 	if s.cramped {
 		s.lastCramped = time.Now()
 	}
+	inputs := s.windowInputs()
 	// A client that pauses as Java's consumer does passes its share a little, and comes back for those blocks.
-	s.limitPaused(s.windowInputs().share() * 7 / 6)
-	w := s.window()
-	pinned := s.pinned[reading] + min(s.pinned[paused], w.allowance*3/4)
-	s.cramped = size > 0 && s.pinned[reading] > 0 && pinned+size > w.allowance
+	s.limitPaused(inputs.share() * 7 / 6)
+	allowance := inputs.window().allowance
+	pinned := s.pinned[reading] + min(s.pinned[paused], allowance*3/4)
+	s.cramped = size > 0 && s.pinned[reading] > 0 && pinned+size > allowance
 	return !s.cramped
 }
 

@@ -37,12 +37,12 @@ func TestServeSharesTheAgentsFile(t *testing.T) {
 	}
 
 	// This is the one test of the default port. If a developer's own serve has that, the file names another.
-	serveHTTP := config.ServeHTTP
+	serveHTTP, ignored := config.ServeHTTP, `"broker_config","groups_interval","retention","topics.upload"`
 	if probe, err := net.Listen("tcp", serveHTTP); err == nil {
 		require.NoError(t, probe.Close())
 	} else {
 		t.Log("not testing the default port:", err)
-		serveHTTP = spare.Addr().String()
+		serveHTTP, ignored = spare.Addr().String(), `"broker_config","groups_interval","http","retention","topics.upload"`
 		add("serve_http: " + serveHTTP + "\n")
 	}
 	require.NoError(t, spare.Close())
@@ -51,7 +51,7 @@ func TestServeSharesTheAgentsFile(t *testing.T) {
 	s := serve()
 	require.Equal(t, []string{agentHTTP, serveHTTP}, []string{agent.address, s.address})
 	require.True(t, s.logged("starting as the brokerless server") && s.logged("broker_config alone makes no relay"))
-	require.Regexp(t, `"settings":\["broker_config","groups_interval",("http",)?"retention","topics.upload"]`, s.stderr.String())
+	require.Contains(t, s.stderr.String(), `"settings":[`+ignored+`]`)
 	p.produce(250)
 	p.waitArchived(p.rolled())
 	require.Greater(t, p.rolled(), archived)
