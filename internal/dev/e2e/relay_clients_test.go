@@ -2,6 +2,7 @@ package e2e
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os/exec"
 	"regexp"
@@ -81,6 +82,12 @@ func followWithKafkaGo(t *testing.T, bootstrap, topic, group string) (lines []st
 	defer cancel()
 	for len(lines) < busyRecords {
 		m, err := reader.ReadMessage(ctx)
+		// A new leader refuses ListOffsets until its followers have fetched. kafka-go
+		// reports that after three attempts, and goes on trying.
+		if errors.Is(err, kafkago.LeaderNotAvailable) || errors.Is(err, kafkago.NotLeaderForPartition) {
+			t.Log(err)
+			continue
+		}
 		require.NoError(t, err, "after %d records", len(lines))
 		lines = append(lines, fmt.Sprintf("%d %d %s", m.Partition, m.Offset, m.Value))
 	}
