@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"errors"
@@ -8,6 +9,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/semaphore"
 
@@ -62,6 +64,8 @@ type Archive struct {
 	store   store.Store
 	cluster string
 	record  ArchiveRecord
+	// format is the record's, as it was last read.
+	format atomic.Int64
 	// forWriting means that a writer opened it.
 	forWriting bool
 	// listings bounds the checks of all new topics together. Each takes a
@@ -70,7 +74,9 @@ type Archive struct {
 }
 
 func newArchive(s store.Store, cluster string, record ArchiveRecord) *Archive {
-	return &Archive{store: s, cluster: cluster, record: record, listings: semaphore.NewWeighted(catalogReaders)}
+	a := &Archive{store: s, cluster: cluster, record: record, listings: semaphore.NewWeighted(catalogReaders)}
+	a.format.Store(int64(record.Format))
+	return a
 }
 
 // Open opens an archive for reading. With no cluster name, it opens the store's only one.
@@ -164,7 +170,7 @@ func (a *Archive) Store() store.Store { return a.store }
 
 // Partition returns a partition of the archive, whether or not it is archived.
 func (a *Archive) Partition(p layout.Partition) *Partition {
-	return &Partition{p, a.store, layout.Dir(a.cluster, a.record.EntropyBits, p), defaultPaging}
+	return &Partition{p, a.store, layout.Dir(a.cluster, a.record.EntropyBits, p), defaultPaging, a.Format()}
 }
 
 // Record reads the archive's record as it is now.
@@ -174,7 +180,7 @@ func (a *Archive) Record(ctx context.Context) (ArchiveRecord, error) {
 
 // Update changes the archive's record. change may run several times.
 func (a *Archive) Update(ctx context.Context, change func(*ArchiveRecord) error) (ArchiveRecord, error) {
-	return archiveCodec.Update(ctx, a.store, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
+	record, err := archiveCodec.Update(ctx, a.store, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
 		switch key := layout.ArchiveKey(a.cluster); {
 		case r.ID == "":
 			return fmt.Errorf("%w: %s was removed or replaced while it was in use; if its topics are still there, %w",
@@ -186,6 +192,10 @@ func (a *Archive) Update(ctx context.Context, change func(*ArchiveRecord) error)
 		}
 		return change(r)
 	})
+	if err == nil {
+		a.format.Store(int64(record.Format))
+	}
+	return record, err
 }
 
 // wasRebuiltFrom reports whether r was rebuilt for the archive that earlier described.
@@ -195,6 +205,9 @@ func (r ArchiveRecord) wasRebuiltFrom(earlier ArchiveRecord) bool {
 }
 
 // newArchiveRecord returns the record of an archive that does not exist yet.
-func newArchiveRecord(clusterID string, entropyBits int) ArchiveRecord {
-	return ArchiveRecord{header: header{format}, ID: rand.Text(), ClusterID: clusterID, EntropyBits: entropyBits}
+func (c Claim) newArchiveRecord() ArchiveRecord {
+	return ArchiveRecord{
+		header: header{max(c.Format, Format1)}, ID: rand.Text(), ClusterID: c.ClusterID,
+		EntropyBits: *cmp.Or(c.EntropyBits, new(layout.DefaultEntropyBits)),
+	}
 }

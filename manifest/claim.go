@@ -19,6 +19,8 @@ type Claim struct {
 	ClusterID string
 	// EntropyBits, if set, is what the archive must have.
 	EntropyBits *int
+	// Format, if set, is the oldest that the archive may have. A new archive gets it.
+	Format int
 }
 
 // Find returns the archive that the claim means, and writes nothing. The error
@@ -60,7 +62,7 @@ func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 			return fmt.Errorf("%s was removed while it was being opened; %w", layout.ArchiveKey(a.cluster), ErrNeedsRepair)
 		}
 		if r.ID == "" {
-			*r = newArchiveRecord(c.ClusterID, *cmp.Or(c.EntropyBits, new(layout.DefaultEntropyBits)))
+			*r = c.newArchiveRecord()
 		}
 		r.ClusterID = cmp.Or(r.ClusterID, c.ClusterID)
 		return c.check(a.cluster, *r)
@@ -68,6 +70,7 @@ func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 	if err != nil {
 		return nil, err
 	}
+	a.format.Store(int64(a.record.Format))
 	return a, nil
 }
 
@@ -80,5 +83,5 @@ func (c Claim) check(name string, r ArchiveRecord) error {
 		return fmt.Errorf("archive %q has %d entropy bits, which cannot change to %d; leave the setting out",
 			name, r.EntropyBits, *c.EntropyBits)
 	}
-	return r.CheckRewound(name)
+	return cmp.Or(r.CheckRewound(name), r.checkFormat(name, c.Format))
 }

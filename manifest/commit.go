@@ -32,6 +32,7 @@ func (p *Partition) Update(ctx context.Context, m *Manifest, change func(*Edit) 
 			m = stored
 		}
 		edit := &Edit{partition: p, base: m, next: *m, runs: runsOf(m)}
+		edit.next.Format = max(m.Format, p.format)
 		next, err := edit.commit(ctx, change)
 		// A page or .txn that is gone is the mark of a later commit, and an aborted write that of a sweep.
 		if errors.Is(err, store.ErrConflict) || errors.Is(err, store.ErrNotFound) || errors.Is(err, store.ErrAborted) {
@@ -48,6 +49,9 @@ func (e *Edit) commit(ctx context.Context, change func(*Edit) error) (*Manifest,
 	}
 	if !e.changed {
 		return e.base, nil
+	}
+	if err := e.releaseLogs(ctx); err != nil {
+		return nil, err
 	}
 	if err := e.writePages(ctx); err != nil {
 		return nil, err

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,6 +27,7 @@ type Edit struct {
 	runs        []run
 	truncations []truncation
 	obsolete    []string // objects to delete once the commit has landed
+	removed     []Entry  // encrypted entries whose .log goes too, unless another entry shares it
 	changed     bool
 }
 
@@ -80,8 +82,12 @@ func (e *Edit) checkAdd(ctx context.Context, entry Entry) (present bool, err err
 	if entry.End <= e.next.Floor {
 		return false, fmt.Errorf("%w: offset %d is below the floor, %d", ErrStale, entry.End-1, e.next.Floor)
 	}
-	if err := entry.check(); err != nil {
+	if err := cmp.Or(entry.check(), e.checkShared(entry)); err != nil {
 		return false, err
+	}
+	if formatOf([]Entry{entry}) > e.next.Format {
+		return false, fmt.Errorf("entry %d is compressed or encrypted, and the archive has format %d; %w",
+			entry.First, e.next.Format, ErrNeedsUpgrade)
 	}
 	existing, err := e.entriesIn(ctx, entry.Range)
 	if err != nil {
@@ -143,7 +149,7 @@ func (e *Edit) Cut(ctx context.Context, offset int64, now time.Time) error {
 }
 
 // Truncate takes back the offsets from offset on, and keeps their data as diverged.
-// A data entry that offset falls inside goes whole: add a copy of its head in
+// A data entry that offset falls inside goes whole: add an entry for its head in
 // the same edit, unless that ends at or below the floor. The commit raises the
 // generation, which voids the uploads that were planned before it.
 func (e *Edit) Truncate(ctx context.Context, offset int64, now time.Time) (err error) {
@@ -225,7 +231,12 @@ func (e *Edit) Expire(ctx context.Context, floor int64) (Totals, error) {
 
 func (e *Edit) markObsolete(entries []Entry) {
 	for _, entry := range entries {
-		e.obsolete = slices.AppendSeq(e.obsolete, maps.Keys(entry.Objects()))
+		objects := entry.Objects()
+		if entry.Encrypted() {
+			delete(objects, entry.LogName())
+			e.removed = append(e.removed, entry)
+		}
+		e.obsolete = slices.AppendSeq(e.obsolete, maps.Keys(objects))
 	}
 }
 

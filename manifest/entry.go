@@ -62,14 +62,18 @@ type Entry struct {
 	Range
 	Kind Kind   `json:"kind"`
 	Stem string `json:"stem,omitzero"`
-	// Encoding is reserved for compression and encryption. Only "" is known.
+	// Encoding is empty, [Zstd], [Age] or [ZstdAge]. With one, Stored describes the .log object.
 	Encoding string `json:"encoding,omitzero"`
+	Stored   Stored `json:"stored,omitzero"`
 
+	// Log describes the batches as Kafka had them. An encrypted entry keeps no checksum of them.
 	Log       Object `json:"log,omitzero"`
 	Index     Object `json:"index,omitzero"`
 	TimeIndex Object `json:"timeindex,omitzero"`
 	// Txn is zero where the entry has no transactions, and so no such object.
 	Txn Object `json:"txn,omitzero"`
+	// Batches is an encrypted entry's table of its batches' headers, for those who have no key.
+	Batches Object `json:"batches,omitzero"`
 
 	Records int64 `json:"records,omitzero"`
 	// FirstTimestamp and MaxTimestamp are Kafka's: milliseconds, or -1 for none.
@@ -94,12 +98,15 @@ func (e Entry) Objects() map[string]Object {
 		return nil
 	}
 	objects := map[string]Object{
-		e.Stem + layout.LogSuffix:       e.Log,
+		e.LogName():                     e.StoredLog(),
 		e.Stem + layout.IndexSuffix:     e.Index,
 		e.Stem + layout.TimeIndexSuffix: e.TimeIndex,
 	}
 	if e.Txn.Size > 0 {
 		objects[e.Stem+layout.TxnSuffix] = e.Txn
+	}
+	if e.Batches.Size > 0 {
+		objects[e.Stem+layout.BatchesSuffix] = e.Batches
 	}
 	return objects
 }
@@ -113,28 +120,28 @@ func (e Entry) lastEpoch() int32 {
 
 func (e Entry) generation() (int64, bool) { return layout.Generation(e.Stem + layout.LogSuffix) }
 
-// hasValidStem reports whether the stem is well formed, and starts with the offset that the indexes count from.
-func (e Entry) hasValidStem() bool {
-	_, ok := e.generation()
-	first, _, _ := strings.Cut(e.Stem, ".")
-	offset, err := strconv.ParseInt(first, 10, 64)
-	return ok && err == nil && offset == e.First
+// isStemAt reports whether a stem is well formed, and starts with the offset that the indexes count from.
+func isStemAt(stem string, first int64) bool {
+	_, ok := layout.Generation(stem + layout.LogSuffix)
+	digits, _, _ := strings.Cut(stem, ".")
+	offset, err := strconv.ParseInt(digits, 10, 64)
+	return ok && err == nil && offset == first
 }
 
 func (e Entry) check() error {
 	switch {
-	case e.Encoding != "":
+	case e.Encoding != "" && !e.Compressed() && !e.Encrypted():
 		return fmt.Errorf("entry %d has the unknown encoding %q: %w", e.First, e.Encoding, ErrNewerFormat)
 	case e.First < 0 || e.End <= e.First:
 		return fmt.Errorf("entry [%d, %d) has no offsets", e.First, e.End)
 	case e.Kind != Data && e.Kind != Gap && e.Kind != Empty:
 		return fmt.Errorf("entry %d has the unknown kind %q", e.First, e.Kind)
-	case e.Kind == Data && (!e.hasValidStem() || e.Log.Size <= 0), e.Kind != Data && e.Stem != "":
+	case e.Kind == Data && (!isStemAt(e.Stem, e.First) || e.Log.Size <= 0), e.Kind != Data && e.Stem != "":
 		return fmt.Errorf("%s entry %d has stem %q and size %d", e.Kind, e.First, e.Stem, e.Log.Size)
 	case e.Kind == Data && e.Len() > math.MaxInt32:
 		return fmt.Errorf("entry [%d, %d) is too wide for its index", e.First, e.End)
 	}
-	return nil
+	return e.checkStored()
 }
 
 // checkEntries returns an error unless entries cover span, each offset once.

@@ -5,17 +5,28 @@
 package manifest
 
 import (
+	"context"
 	"errors"
+	"fmt"
 
 	"github.com/sediment-kafka/sediment/internal/versioned"
 )
 
-// format is the newest archive format that this release reads and writes.
-const format = 1
+// The archive formats. An archive keeps its format until [Archive.Upgrade].
+const (
+	// Format1 is what every release reads.
+	Format1 = 1
+	// Format2 adds compression and encryption.
+	Format2 = 2
+	// NewestFormat is the newest that this release reads and writes.
+	NewestFormat = Format2
+)
 
 var (
 	// ErrNewerFormat means that a later release wrote the record.
 	ErrNewerFormat = versioned.ErrNewerFormat
+	// ErrNeedsUpgrade means that a setting needs a newer format than the archive's.
+	ErrNeedsUpgrade = errors.New("run 'sediment upgrade' once every agent and reader is of this release")
 	// ErrDamaged means that an object is not what was written.
 	ErrDamaged = versioned.ErrDamaged
 	// ErrNeedsRepair means that some of an archive's objects are lost or
@@ -37,5 +48,38 @@ var (
 )
 
 func newCodec[R any](check func(*R) error) versioned.Codec[R] {
-	return versioned.Codec[R]{Format: format, Check: check, Remedy: ErrNeedsRepair}
+	return versioned.Codec[R]{Format: NewestFormat, Check: check, Remedy: ErrNeedsRepair}
+}
+
+// Format returns the archive's format, as it was when its record was last read.
+func (a *Archive) Format() int { return int(a.format.Load()) }
+
+// RequireFormat returns [ErrNeedsUpgrade] unless the archive has at least this format by now.
+func (a *Archive) RequireFormat(ctx context.Context, format int) error {
+	if a.Format() >= format {
+		return nil
+	}
+	record, err := a.Record(ctx)
+	if err != nil {
+		return err
+	}
+	return record.checkFormat(a.cluster, format)
+}
+
+func (r ArchiveRecord) checkFormat(name string, needed int) error {
+	if r.Format >= needed {
+		return nil
+	}
+	return fmt.Errorf("archive %q has format %d, and compression and encrypt_to need format %d; %w",
+		name, r.Format, needed, ErrNeedsUpgrade)
+}
+
+// Upgrade moves the archive to [NewestFormat], after which earlier releases refuse it.
+// That is one conditional write. Each manifest follows when it is next written.
+func (a *Archive) Upgrade(ctx context.Context) error {
+	_, err := a.Update(ctx, func(r *ArchiveRecord) error {
+		r.Format = NewestFormat
+		return nil
+	})
+	return err
 }

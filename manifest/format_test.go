@@ -46,11 +46,11 @@ func TestANewerFormatIsRefusedByName(t *testing.T) {
 	for _, key := range keys {
 		s := golden(t)
 		// A newer format may give any field another type.
-		rewrite(s, key, []byte(`{"format":2,"id":1,"entries":"x","open":"x"}`))
+		rewrite(s, key, []byte(`{"format":3,"id":1,"entries":"x","open":"x"}`))
 		_, err := readAll(t.Context(), s)
 		require.ErrorIs(t, err, manifest.ErrNewerFormat, key)
 		require.NotErrorIs(t, err, manifest.ErrDamaged)
-		require.ErrorContains(t, err, key+" has format 2")
+		require.ErrorContains(t, err, key+" has format 3")
 	}
 }
 
@@ -72,7 +72,7 @@ func TestWritersLeaveANewerFormatAlone(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, 0)
 	f.register("orders", topicID, noon)
-	newer := []byte(`{"format":2}`)
+	newer := []byte(`{"format":3}`)
 	for _, key := range f.store.Keys("") {
 		f.store.Write(key, newer)
 	}

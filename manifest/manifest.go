@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"fmt"
 	"time"
 
@@ -99,5 +100,5 @@ func (m *Manifest) check() error {
 	if err != nil {
 		return err
 	}
-	return checkEntries(m.Entries, Range{next, m.End})
+	return cmp.Or(checkEntries(m.Entries, Range{next, m.End}), m.checkHolds(m.Entries))
 }

@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -26,17 +27,23 @@ type Totals struct {
 	// Entries counts those with data, and Gaps the gaps. A gap that spans pages counts in each.
 	Entries int64 `json:"entries"`
 	Gaps    int64 `json:"gaps,omitzero"`
-	// Bytes is the size of the .log objects.
-	Bytes   int64 `json:"bytes"`
+	// Bytes is the size of the records as Kafka had them.
+	Bytes int64 `json:"bytes"`
+	// Saved is how much less the .log objects take in the store. Encryption alone makes it negative.
+	Saved   int64 `json:"saved_bytes,omitzero"`
 	Records int64 `json:"records"`
 	// MaxTimestamp is -1 where no entry has one.
 	MaxTimestamp int64 `json:"max_timestamp"`
 }
 
+// StoredBytes returns the size of the .log objects in the store.
+func (t Totals) StoredBytes() int64 { return t.Bytes - t.Saved }
+
 func (t *Totals) add(other Totals) {
 	t.Entries += other.Entries
 	t.Gaps += other.Gaps
 	t.Bytes += other.Bytes
+	t.Saved += other.Saved
 	t.Records += other.Records
 	t.MaxTimestamp = max(t.MaxTimestamp, other.MaxTimestamp)
 }
@@ -46,7 +53,10 @@ func total(entries []Entry) Totals {
 	for _, e := range entries {
 		switch e.Kind {
 		case Data:
-			totals.add(Totals{Entries: 1, Bytes: e.Log.Size, Records: e.Records, MaxTimestamp: e.MaxTimestamp})
+			totals.add(Totals{
+				Entries: 1, Bytes: e.Log.Size, Saved: e.Log.Size - e.StoredLog().Size,
+				Records: e.Records, MaxTimestamp: e.MaxTimestamp,
+			})
 		case Gap:
 			totals.Gaps++
 		case Empty:
@@ -86,7 +96,7 @@ func (b *pageBody) check() error {
 	if len(b.Entries) == 0 {
 		return errors.New("the page has no entries")
 	}
-	return checkEntries(b.Entries, spanOf(b.Entries))
+	return cmp.Or(checkEntries(b.Entries, spanOf(b.Entries)), b.checkHolds(b.Entries))
 }
 
 // ReadPage returns the entries of a page. If the error is [store.ErrNotFound],
@@ -108,7 +118,7 @@ func (p *Partition) writePages(ctx context.Context, entries []Entry, generation 
 	for left := (len(entries) + p.paging.page - 1) / p.paging.page; left > 0; left-- {
 		part := entries[:len(entries)/left]
 		entries = entries[len(part):]
-		data, err := pageCodec.Encode(&pageBody{header{format}, part})
+		data, err := pageCodec.Encode(&pageBody{header{formatOf(part)}, part})
 		if err != nil {
 			return nil, err
 		}

@@ -19,6 +19,8 @@ type Partition struct {
 	store  store.Store
 	dir    string
 	paging paging
+	// format is the archive's. A manifest takes it at its next commit.
+	format int
 }
 
 // Key returns the store's key for one of the partition's objects. Key("") is
@@ -74,7 +76,7 @@ func (p *Partition) Create(ctx context.Context, start int64) (m *Manifest, err e
 	if err := p.CheckAbsence(ctx); err != nil {
 		return nil, err
 	}
-	m = &Manifest{header: header{format}, Revision: 1, Generation: 1, LeaderEpoch: NoEpoch, End: start, EndEpoch: NoEpoch}
+	m = &Manifest{header: header{p.format}, Revision: 1, Generation: 1, LeaderEpoch: NoEpoch, End: start, EndEpoch: NoEpoch}
 	err = p.save(ctx, m, store.Absent)
 	if errors.Is(err, store.ErrConflict) {
 		return p.Load(ctx)

@@ -32,7 +32,7 @@ func (c Claim) Rebuild(ctx context.Context, s store.Store, dryRun bool) (*Archiv
 	key := layout.ArchiveKey(c.Cluster)
 	record, version, err := archiveCodec.Load(ctx, s, key)
 	if isLostOrDamaged(err) {
-		record, err = newArchiveRecord(c.ClusterID, *c.EntropyBits), nil
+		record, err = c.newArchiveRecord(), nil
 		record.ID, record.Hold = rebuiltPrefix+record.ID, true
 		if !dryRun {
 			_, err = archiveCodec.Save(ctx, s, key, &record, version)
@@ -49,7 +49,7 @@ func (c Claim) Rebuild(ctx context.Context, s store.Store, dryRun bool) (*Archiv
 func (a *Archive) RebuildTopic(ctx context.Context, t Topic) error {
 	_, version, err := a.loadTopic(ctx, t.Name, t.ID)
 	if isLostOrDamaged(err) {
-		t.Format, t.Hold = format, true
+		t.Format, t.Hold = a.Format(), true
 		_, err = topicCodec.Save(ctx, a.store, layout.TopicKey(a.cluster, t.Name, t.ID), &t, version)
 	}
 	return err
@@ -120,7 +120,7 @@ type Branch struct {
 // Commit writes the manifest, provided that the stored one is still the one that was loaded.
 func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) {
 	// A revision that starts at the generation is unlike any that a reader remembers of a lost manifest.
-	next := Manifest{header: header{format}, Revision: b.Generation, LeaderEpoch: NoEpoch, EndEpoch: NoEpoch}
+	next := Manifest{Revision: b.Generation, LeaderEpoch: NoEpoch, EndEpoch: NoEpoch}
 	if r.base != nil {
 		next = *r.base
 		if next.Tombstone || b.Generation <= next.Generation {
@@ -128,6 +128,7 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 		}
 		next.Revision = max(next.Revision+1, b.Generation)
 	}
+	next.Format = max(next.Format, r.partition.format)
 	next.Generation, next.Diverged = b.Generation, slices.Clone(b.Diverged)
 	history := slices.Clone(b.History)
 	next.replayHistory(history, b.Transactions)

@@ -49,6 +49,10 @@ type Topic struct {
 	// may be the only copy below it. [FollowTopic] removes nothing while this is set.
 	Offloaded bool `json:"offloaded,omitzero"`
 
+	// Recipients are all that a writer has encrypted the topic to. Once there
+	// is one, no writer may store its records in the clear. See [Topic.AddRecipients].
+	Recipients []string `json:"recipients,omitempty"`
+
 	// Policy is zero for a topic that no agent has seen, which keeps everything.
 	Policy Policy `json:"policy,omitzero"`
 	// Earlier has the policies that Policy replaced and that may still bind.
@@ -58,6 +62,16 @@ type Topic struct {
 // Partition identifies one of the topic's partitions.
 func (t *Topic) Partition(index int32) layout.Partition {
 	return layout.Partition{Topic: t.Name, TopicID: t.ID, Index: index}
+}
+
+// AddRecipients marks the topic as encrypted to these too. The archive must have [Format2].
+func (t *Topic) AddRecipients(recipients ...string) {
+	for _, r := range recipients {
+		if !slices.Contains(t.Recipients, r) {
+			// An earlier release would drop the field, so it must refuse the record.
+			t.Format, t.Recipients = max(t.Format, Format2), append(t.Recipients, r)
+		}
+	}
 }
 
 func (t *Topic) check() error {
@@ -110,7 +124,7 @@ func (a *Archive) UpdateTopic(ctx context.Context, name, id string, change func(
 	key := layout.TopicKey(a.cluster, name, id)
 	return topicCodec.Update(ctx, a.store, key, func(t *Topic) error {
 		if t.Name == "" {
-			*t = Topic{header: header{format}, Name: name, ID: id, State: Live}
+			*t = Topic{header: header{a.Format()}, Name: name, ID: id, State: Live}
 		}
 		if err := t.checkKey(key, name, id); err != nil {
 			return err

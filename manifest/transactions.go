@@ -65,7 +65,7 @@ func (t Transactions) Encode() ([]byte, error) {
 	if !t.needsObject() {
 		return nil, nil
 	}
-	t.Format = format
+	t.Format = Format1 // no format has changed it
 	return transactionsCodec.Encode(&t)
 }
 

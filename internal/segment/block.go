@@ -28,7 +28,8 @@ type Block struct {
 	Archived
 	// From and To are positions. Each is an end of the file, or is in the index.
 	From, To int64
-	// Data is the bytes from From to To, and the [Overlap].
+	// Data is the bytes from From to To, and the [Overlap]. Bytes that a checksum has
+	// covered as a whole need none.
 	Data []byte
 }
 
@@ -38,6 +39,9 @@ func (s *Block) Batches(offset int64) iter.Seq2[Batch, error] {
 	return func(yield func(Batch, error) bool) {
 		data := offsetReader{bytes.NewReader(s.Data), s.From}
 		file := &reader{File: File{Data: data, Size: s.Size, Base: s.Index.Base, Limit: s.End}}
+		if int64(len(s.Data)) == s.To-s.From {
+			file.Size = s.To
+		}
 		start := max(s.From, s.Index.Find(offset))
 		w := blockCursor{Block: s, cursor: newCursor(file, start), element: s.Index.From(start)}
 		for w.cursor.position < s.To {
@@ -70,6 +74,7 @@ type blockCursor struct {
 // unread, so that a reader can start after damage.
 func (w *blockCursor) next(offset int64) (batch, error) {
 	c := &w.cursor
+	c.epoch = None // the manifest judges epochs, which may start again where a block lacks the neighbours to show it
 	var b batch
 	if err := c.peek(&b, w.Data[c.position-w.From:]); err != nil {
 		return b, err

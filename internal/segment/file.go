@@ -25,6 +25,8 @@ type File struct {
 	Limit int64
 	// EpochLimit, if above 0, is a leader epoch that no batch reaches.
 	EpochLimit int32
+	// MaxBatches, if above 0, is the most that one scan yields.
+	MaxBatches int64
 	// Index, if set, is the broker's offset index. It is only ever a hint.
 	Index *io.SectionReader
 	// Positions, if set, lets a search start where earlier ones have been.

@@ -66,7 +66,8 @@ type batch struct {
 	firstTime, maxTime int64
 	records            int64
 	// cleaned means that it has a delete horizon.
-	cleaned bool
+	cleaned    bool
+	compressed bool
 
 	crc      uint32
 	crcFrom  int64 // the checksum covers the batch from this byte on
@@ -109,6 +110,7 @@ func (b *batch) parse(head []byte, room int64) (problem string) {
 func (b *batch) parseLegacy(head []byte, magic byte) {
 	b.end, b.records, b.epoch = b.first+1, 1, None
 	b.wrapper = head[legacyAttributesAt]&codecBits != 0
+	b.compressed = b.wrapper
 	b.crc, b.crcFrom, b.crcTable = binary.BigEndian.Uint32(head[legacyCRCAt:]), magicAt, crc32.IEEETable
 	b.maxTime = None
 	if magic == 1 {
@@ -129,7 +131,7 @@ func (b *batch) parseCurrent(head []byte) (problem string) {
 	if attributes&(logAppendTimeBit|deleteHorizonBit) != 0 || b.records == 0 {
 		b.firstTime = b.maxTime // the first field is then no record's time
 	}
-	b.cleaned = attributes&deleteHorizonBit != 0
+	b.cleaned, b.compressed = attributes&deleteHorizonBit != 0, attributes&codecBits != 0
 	b.transactional, b.control = attributes&transactionalBit != 0, attributes&controlBit != 0
 	b.producer, b.producerEpoch = int64(be.Uint64(head[producerAt:])), int16(be.Uint16(head[producerEpochAt:]))
 	if b.control {

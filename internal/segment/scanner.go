@@ -14,6 +14,17 @@ type Transactions interface {
 	Marker(producer, offset int64, commit bool)
 }
 
+// tell reports a transactional batch to t, which may be nil.
+func (b *batch) tell(t Transactions) {
+	switch {
+	case !b.transactional || t == nil:
+	case !b.control:
+		t.Data(b.producer, b.producerEpoch, b.first)
+	case b.controlType == abortMarker || b.controlType == commitMarker:
+		t.Marker(b.producer, b.first, b.controlType == commitMarker)
+	}
+}
+
 // Stop says why a scan ended.
 type Stop int
 
@@ -24,7 +35,7 @@ const (
 	AtEndOfFile
 	// InBatch means that the bound falls inside the next batch.
 	InBatch
-	// AtCapacity means that an index's 31 bits cannot address the next batch.
+	// AtCapacity means that an index's 31 bits cannot address the next batch, or that it is one too many.
 	AtCapacity
 )
 
@@ -38,6 +49,9 @@ type Scanner struct {
 	transactions Transactions
 	sum          summarizer
 	checksum     checksum
+	table        *tableWriter
+	// batches counts the finished ones, and compressed the bytes of those that a producer has compressed.
+	batches, compressed int64
 
 	current batch
 	done    int64 // bytes of current that were yielded
@@ -97,8 +111,34 @@ func (s *Scanner) Limit() int64 {
 func (s *Scanner) Result() (Summary, Stop) {
 	s.sum.indexTime() // a closed segment's time index ends with its largest timestamp
 	s.sum.CRC32C = s.checksum.crc
+	if s.table != nil {
+		s.sum.Table = s.table.finish()
+	}
 	return s.sum.Summary, s.stop
 }
+
+// Yielded returns how many bytes have been read.
+func (s *Scanner) Yielded() int64 { return s.sum.Size + s.done }
+
+// MostlyCompressed reports whether over half of the bytes so far are of batches that a producer has compressed.
+func (s *Scanner) MostlyCompressed() bool {
+	compressed := s.compressed
+	if s.current.compressed {
+		compressed += s.done
+	}
+	return 2*compressed > s.Yielded()
+}
+
+// LastIndexed returns the last position so far at which a batch starts that the index has, or will have.
+func (s *Scanner) LastIndexed() int64 {
+	if s.sum.indexesNext() {
+		return s.sum.Size
+	}
+	return s.sum.indexedAt
+}
+
+// KeepTable has the scanner build a [BatchTable]. Call it before the first Read.
+func (s *Scanner) KeepTable() { s.table = newTableWriter(s.First()) }
 
 // CutCRC32C returns the checksum of what was yielded since it was last called.
 func (s *Scanner) CutCRC32C() uint32 { return s.checksum.sinceLastPart() }
@@ -156,12 +196,13 @@ func (s *Scanner) finish(rest []byte) error {
 		return s.cursor.damage(jump{}, errChecksum.Error())
 	}
 	s.sum.add(b)
-	switch {
-	case !b.transactional || s.transactions == nil:
-	case !b.control:
-		s.transactions.Data(b.producer, b.producerEpoch, b.first)
-	case b.controlType == abortMarker || b.controlType == commitMarker:
-		s.transactions.Marker(b.producer, b.first, b.controlType == commitMarker)
+	b.tell(s.transactions)
+	s.batches++
+	if b.compressed {
+		s.compressed += b.size
+	}
+	if s.table != nil {
+		s.table.add(b)
 	}
 	s.cursor.pass(b)
 	return s.next(rest)
@@ -193,7 +234,8 @@ func (s *Scanner) next(buffered []byte) (err error) {
 			return s.cursor.damage(jump{}, err.Error())
 		}
 		return cmp.Or(err, s.cursor.checkHole(b), s.end(InBatch))
-	case s.sum.Size > 0 && (b.end-s.sum.First > math.MaxInt32 || s.sum.Size+b.size > math.MaxInt32):
+	case s.sum.Size > 0 && (b.end-s.sum.First > math.MaxInt32 || s.sum.Size+b.size > math.MaxInt32),
+		s.batches > 0 && s.batches == s.cursor.file.MaxBatches:
 		return cmp.Or(s.cursor.checkHole(b), s.end(AtCapacity))
 	}
 	return nil

@@ -27,6 +27,8 @@ type Summary struct {
 	Epochs             []Epoch
 	// Index and TimeIndex are whole files in Kafka's formats.
 	Index, TimeIndex []byte
+	// Table is an encoded [BatchTable], if one was asked for.
+	Table []byte
 }
 
 // summarizer builds the summary, and the indexes that a broker would write if
@@ -52,7 +54,7 @@ func (s *summarizer) add(b *batch) {
 	if n := len(s.Epochs); b.epoch != None && (n == 0 || s.Epochs[n-1].Epoch != b.epoch) {
 		s.Epochs = append(s.Epochs, Epoch{b.epoch, b.first})
 	}
-	if s.Size-s.indexedAt > indexInterval {
+	if s.indexesNext() {
 		s.Index = binary.BigEndian.AppendUint32(s.Index, uint32(b.end-1-s.First))
 		s.Index = binary.BigEndian.AppendUint32(s.Index, uint32(s.Size))
 		s.indexedAt = s.Size
@@ -64,6 +66,8 @@ func (s *summarizer) add(b *batch) {
 	s.Size += b.size
 	s.End = b.end
 }
+
+func (s *summarizer) indexesNext() bool { return s.Size-s.indexedAt > indexInterval }
 
 func (s *summarizer) indexTime() {
 	if s.MaxTime > s.indexedTime {

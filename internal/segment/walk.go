@@ -8,20 +8,53 @@ import (
 // MinBatchSize is the size of the smallest batch of any format. A shorter file has no record.
 const MinBatchSize = legacyMinSize
 
-// Header describes a batch that has passed its checksum.
+// Header describes a batch.
 type Header struct {
 	// First and End are its offsets. Compaction changes neither.
 	First, End int64
 	Epoch      int32
+	Size       int64
 	Records    int64
-	CRC        uint32
-	MaxTime    int64
+	// CRC is [None] in a header from a [BatchTable].
+	CRC                int64
+	FirstTime, MaxTime int64
+	// Producer is [None] unless the batch has records of a transaction.
+	Producer int64
 	// Cleaned means that the log cleaner has stamped it with a time at which its
 	// tombstones or its marker may go. That time, and so the CRC, differs between replicas.
 	Cleaned bool
 }
 
-// Walker steps through the batches of a file.
+func (b *batch) header(crc int64) Header {
+	h := Header{
+		First: b.first, End: b.end, Epoch: b.epoch, Size: b.size, Records: b.records, CRC: crc,
+		FirstTime: b.firstTime, MaxTime: b.maxTime, Producer: None, Cleaned: b.cleaned,
+	}
+	if b.transactional && !b.control {
+		h.Producer = b.producer
+	}
+	return h
+}
+
+// SameBatch reports whether two headers are those of one batch. Where one has no
+// checksum, everything else that they say must agree.
+func (h Header) SameBatch(other Header) bool {
+	if h.CRC != None && other.CRC != None {
+		return h.End == other.End && h.Epoch == other.Epoch && h.CRC == other.CRC
+	}
+	h.CRC = other.CRC
+	if h.Epoch == None { // an old compressed message does not say where it starts
+		h.First, h.Records = other.First, other.Records
+	}
+	return h == other
+}
+
+// Headers yields the headers of a log's batches in order, and then [io.EOF].
+type Headers interface {
+	Next() (Header, error)
+}
+
+// Walker steps through the batches of a file, and checks each.
 type Walker struct{ cursor cursor }
 
 // Walk returns a walker of the batches that end after offset from.
@@ -51,5 +84,5 @@ func (w *Walker) Next() (Header, error) {
 		return Header{}, err
 	}
 	c.pass(&b)
-	return Header{b.first, b.end, b.epoch, b.records, b.crc, b.maxTime, b.cleaned}, nil
+	return b.header(int64(b.crc)), nil
 }
