@@ -111,7 +111,7 @@ linters:
             - github.com/sediment-kafka/sediment/uploader
             - github.com/sediment-kafka/sediment/internal/ingest$
             - github.com/sediment-kafka/sediment/internal/panics$
-            - github.com/sediment-kafka/sediment/internal/entry$
+            - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
@@ -163,7 +163,7 @@ linters:
           allow:
             - github.com/sediment-kafka/sediment/internal/times$
             - github.com/sediment-kafka/sediment/internal/ingest
-            - github.com/sediment-kafka/sediment/internal/entry$
+            - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/internal/panics$
             - github.com/sediment-kafka/sediment/internal/quota$
             - github.com/sediment-kafka/sediment/internal/segment$
@@ -244,7 +244,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/audit
-            - github.com/sediment-kafka/sediment/internal/entry$
+            - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
@@ -256,7 +256,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/repair
-            - github.com/sediment-kafka/sediment/internal/entry$
+            - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
@@ -284,7 +284,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/archive
-            - github.com/sediment-kafka/sediment/internal/entry$
+            - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/internal/shard$
             - github.com/sediment-kafka/sediment/internal/audit$
             - github.com/sediment-kafka/sediment/internal/quota$
@@ -299,7 +299,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/layout$
-            - github.com/sediment-kafka/sediment/internal/entry$
+            - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/internal/segment$

@@ -40,6 +40,8 @@ type Rule struct {
 	Policy manifest.Policy
 	// LocalRetention, unless it is zero, has the agent delete archived segments from the brokers.
 	LocalRetention LocalRetention
+	// Encoding says how new entries are stored.
+	Encoding Encoding
 }
 
 // LocalRetention is what stays on the brokers once it is archived.

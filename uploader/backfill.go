@@ -29,6 +29,8 @@ type BackfillOptions struct {
 	Options
 	// Match chooses topics by name and id. Nil chooses all, Kafka's own too.
 	Match func(topic, topicID string) bool
+	// Encoding, if set, gives a topic's.
+	Encoding func(topic string) Encoding
 	// IncludeUncommitted copies past the high watermark, to rescue a last copy.
 	IncludeUncommitted bool
 	// IncludeDeleted also copies what lies on disk below a replica's log start.
@@ -58,6 +60,8 @@ type Backfilled struct {
 	Err error
 	// BelowLogStart was left out because Kafka has deleted it. IncludeDeleted copies it.
 	BelowLogStart manifest.Range
+	// Saved is as in [manifest.Totals]. It is not known in a dry run.
+	Saved int64
 }
 
 // backfill is one run of [Backfill].
@@ -238,6 +242,13 @@ func (b *backfill) eachReplica(
 	}
 	_ = workers.Wait() // failures are in the results
 	return results
+}
+
+func (b *backfill) encoding(topic string) Encoding {
+	if b.options.Encoding == nil {
+		return Encoding{}
+	}
+	return b.options.Encoding(topic)
 }
 
 func (b *backfill) advance(bytes int64) {

@@ -126,6 +126,19 @@ func (r *replicaBackfill) estimate(ctx context.Context) error {
 	return nil
 }
 
+// checkEncoding makes the check with which the copy would refuse to store an encrypted topic in the clear.
+func (r *replicaBackfill) checkEncoding(ctx context.Context) error {
+	b, id := r.backfill, r.replica.ID
+	if b.archive.Format() < manifest.Format2 {
+		return nil
+	}
+	topic, err := b.archive.Topic(ctx, id.Topic, id.TopicID)
+	if err != nil && !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	return ingest.CheckEncoding(topic, b.encoding(id.Topic))
+}
+
 // preview plans against the manifest that is stored, or that the copy would create.
 // A dry run also makes the checks with which the copy can refuse.
 func (r *replicaBackfill) preview(ctx context.Context) (*manifest.Manifest, []ingest.SegmentRange, error) {
@@ -133,6 +146,11 @@ func (r *replicaBackfill) preview(ctx context.Context) (*manifest.Manifest, []in
 	created, all := &manifest.Manifest{End: r.logStart}, r.listed.Cover(0, manifest.Range{First: r.logStart, End: r.bound})
 	if archive == nil {
 		return created, all, nil
+	}
+	if dryRun {
+		if err := r.checkEncoding(ctx); err != nil {
+			return nil, nil, err
+		}
 	}
 	archived := archive.Partition(id)
 	m, err := archived.Load(ctx)
@@ -235,7 +253,7 @@ func (r *replicaBackfill) openPartition(ctx context.Context) (*ingest.Partition,
 	}
 	return b.engine.Open(ctx, ingest.Job{
 		ID: r.replica.ID, Source: r.replica.Source(r.listed, topic), Fence: fence, Supervisor: r, Log: r.log,
-		Start: r.logStart, LogStart: r.logStart, CopyingSince: b.engine.Started,
+		Start: r.logStart, LogStart: r.logStart, CopyingSince: b.engine.Started, Encoding: b.encoding(r.replica.ID.Topic),
 	})
 }
 
@@ -249,7 +267,7 @@ func (r *replicaBackfill) OnProgress(bytes int64) { r.backfill.advance(bytes) }
 func (r *replicaBackfill) OnCommit(c ingest.Commit) {
 	sum := &r.result
 	sum.Entries, sum.Bytes, sum.Records = sum.Entries+c.Entries, sum.Bytes+c.Bytes, sum.Records+c.Records
-	sum.Gaps = append(sum.Gaps, c.Gaps...)
+	sum.Saved, sum.Gaps = sum.Saved+c.Bytes-c.StoredBytes, append(sum.Gaps, c.Gaps...)
 }
 
 // OnDamage goes on, and has the result name the damage.

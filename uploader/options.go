@@ -35,10 +35,11 @@ type Options struct {
 	// ClientOptions are added to those of the client that questions the brokers: TLS and SASL.
 	ClientOptions []kgo.Opt
 	Store         store.Store
-	// Cluster and EntropyBits are as in [manifest.Claim].
+	// Cluster, EntropyBits and Format are as in [manifest.Claim].
 	Cluster     string
 	EntropyBits *int
-	// UploadRate is in bytes a second. Zero sets no limit.
+	Format      int
+	// UploadRate is in bytes a second, counted before compression. Zero sets no limit.
 	UploadRate int64
 	// MaxHeldBytes bounds the segments that are kept on disk after Kafka deleted them.
 	MaxHeldBytes int64
@@ -104,7 +105,7 @@ func clusterIDOf(dirs []*logdir.Dir) (string, error) {
 }
 
 func (o *Options) claim(clusterID string) (manifest.Claim, error) {
-	claim := manifest.Claim{Cluster: o.Cluster, ClusterID: clusterID, EntropyBits: o.EntropyBits}
+	claim := manifest.Claim{Cluster: o.Cluster, ClusterID: clusterID, EntropyBits: o.EntropyBits, Format: o.Format}
 	switch {
 	case o.Cluster != "":
 		if err := layout.CheckCluster(o.Cluster); err != nil {

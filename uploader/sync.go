@@ -177,7 +177,7 @@ func (j *syncJob) openPartition(ctx context.Context) (*ingest.Partition, error) 
 	}
 	return j.conn.engine.Open(ctx, ingest.Job{
 		ID: j.replica.ID, Source: j.replica.Source(segments, j.topic),
-		Fence: fence, Supervisor: j, Log: j.log,
+		Fence: fence, Supervisor: j, Log: j.log, Encoding: j.rule.Encoding,
 		Start: max(j.firstReadable, 0), LogStart: j.firstLogStart, Cautious: j.cautious, TrustMarkers: j.state != leading,
 		CopyingSince: j.cleaner.watchedSince, Uncleaned: j.cleaner.uncleaned,
 	})
@@ -268,8 +268,8 @@ func (j *syncJob) noteOutcome(p *ingest.Partition, outcome ingest.Outcome, err e
 
 // Yield implements [ingest.Supervisor].
 func (j *syncJob) Yield(next ingest.SegmentRange) bool {
-	switch {
-	case !j.agent.rule(j.replica.ID.Topic).Upload:
+	switch rule := j.agent.rule(j.replica.ID.Topic); {
+	case !rule.Upload, rule.Encoding != j.rule.Encoding:
 		return true
 	case j.agent.stopping.Load():
 		return !next.Segment.Dropped

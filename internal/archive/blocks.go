@@ -18,13 +18,44 @@ var errWholeChecksum = errors.New("the checksum of the whole object does not mat
 
 // logObject is an entry's .log, and the index through which it is read.
 type logObject struct {
-	reader        *Reader
-	entry         manifest.Entry
-	object, index entry.Object
+	reader *Reader
+	entry  manifest.Entry
+	object entry.Log
+	index  entry.Object
+	// name is the entry's own in the cache. Two entries can share a stored object.
+	name string
 }
 
 func (v view) openLog(e manifest.Entry) *logObject {
-	return &logObject{v.reader, e, entry.Log(v.partition, e), entry.Index(v.partition, e)}
+	log := entry.NewLog(v.partition, e, v.reader.options.Keyring)
+	log.Stored = log.Stored.Throttled(v.reader.downloads)
+	return &logObject{v.reader, e, log, entry.Index(v.partition, e), v.partition.Key(e.Stem)}
+}
+
+func (l *logObject) openedItem() (cache.Key, cache.Loader[*entry.OpenLog]) {
+	return cache.Key{Name: "opened " + l.name}, func(ctx context.Context) (*entry.OpenLog, int64, error) {
+		opened, err := l.object.Open(ctx)
+		if err != nil {
+			return nil, 0, err
+		}
+		return opened, opened.Memory(), nil
+	}
+}
+
+// prefetchOpened starts to open an encoded log.
+func (l *logObject) prefetchOpened() {
+	if l.object.Encoded() {
+		key, load := l.openedItem()
+		cache.Prefetch(l.reader.cache, key, load)
+	}
+}
+
+func (l *logObject) open(ctx context.Context) (*entry.OpenLog, error) {
+	if !l.object.Encoded() {
+		return l.object.Open(ctx) // it takes no request
+	}
+	key, load := l.openedItem()
+	return cache.Get(ctx, l.reader.cache, key, cache.Immutable, load)
 }
 
 // blockPlan is a range of a log that is about to be read. It starts and ends at
@@ -32,25 +63,30 @@ func (v view) openLog(e manifest.Entry) *logObject {
 type blockPlan struct {
 	*logObject
 	key cache.Key
-	// part is nil if the range is the whole log. The index is then read beside it.
-	part *indexPart
+	// These are nil if the range is the whole log. The index is then read beside it.
+	part   *indexPart
+	opened *entry.OpenLog
 }
 
 // planBlock returns a block of about size bytes. It starts at a position, or later if
 // offset lies further on, and may end before offset all the same.
 func (l *logObject) planBlock(ctx context.Context, position, offset, size int64) (blockPlan, error) {
-	plan := blockPlan{logObject: l, key: cache.Key{Name: l.object.Key, To: l.object.Size}}
+	plan := blockPlan{logObject: l, key: cache.Key{Name: l.name, To: l.object.Size}}
 	most := size + size/2 // a small rest would cost a request of its own
 	if position == 0 && offset <= l.entry.First && l.object.Size <= most {
 		return plan, nil
 	}
+	l.prefetchOpened()
 	part, err := l.indexPart(ctx, position, offset)
+	if err == nil {
+		plan.opened, err = l.open(ctx)
+	}
 	if err != nil {
 		return plan, err
 	}
 	plan.part, plan.key.From, plan.key.To = &part, max(position, part.find(offset)), part.to
 	if plan.key.To-plan.key.From > most {
-		plan.key.To = part.boundary(plan.key.From + size)
+		plan.key.To = part.boundary(plan.opened.EndNear(plan.key.From, plan.key.From+size))
 	}
 	if plan.key.From >= plan.key.To {
 		return plan, l.index.Damaged(errors.New("its positions do not fit the log"))
@@ -70,7 +106,7 @@ func (p blockPlan) Load(ctx context.Context, key cache.Key) (_ *segment.Block, e
 		p.prefetchIndex()
 	}
 	b := &segment.Block{Archived: segment.Archived{Size: p.object.Size, End: p.entry.End}, From: key.From, To: key.To}
-	b.Data, err = p.reader.downloads.read(ctx, p.object, b.From, min(b.To+segment.Overlap, b.Size)-b.From)
+	b.Data, err = p.read(ctx, b.From, b.To)
 	if err != nil {
 		return nil, err
 	}
@@ -83,16 +119,32 @@ func (p blockPlan) Load(ctx context.Context, key cache.Key) (_ *segment.Block, e
 	for _, epoch := range p.entry.Epochs {
 		b.Epochs = append(b.Epochs, segment.Epoch(epoch))
 	}
-	if err == nil && int64(len(b.Data)) == b.Size {
+	if err == nil && int64(len(b.Data)) == b.Size && !p.object.Encoded() {
 		err = p.checkWhole(b)
 	}
 	return b, err
 }
 
+// read leaves out the overlap of an encoded log, which needs none, and would take a further frame.
+func (p blockPlan) read(ctx context.Context, from, to int64) (_ []byte, err error) {
+	if from == 0 && to == p.object.Size && p.opened == nil {
+		return p.object.ReadAll(ctx)
+	}
+	if p.opened == nil { // the cache has a part of the log already
+		if p.opened, err = p.open(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if !p.object.Encoded() {
+		to = min(to+segment.Overlap, p.object.Size)
+	}
+	return p.opened.Read(ctx, from, to-from)
+}
+
 // checkWhole uses the checksum of an object that is one block. It refuses the
 // object only for damage that no batch shows, so that sound batches stay readable.
 func (l *logObject) checkWhole(b *segment.Block) error {
-	if l.object.Matches(b.Data) {
+	if l.object.Stored.Matches(b.Data) {
 		return nil
 	}
 	for _, err := range b.Batches(0) {
@@ -100,7 +152,7 @@ func (l *logObject) checkWhole(b *segment.Block) error {
 			return nil //nolint:nilerr // whoever reads that batch gets the error
 		}
 	}
-	return l.object.Damaged(errWholeChecksum)
+	return l.object.Stored.Damaged(errWholeChecksum)
 }
 
 // block is the unit in which a .log is read and cached. It stays in the cache until it is unpinned.
@@ -126,7 +178,7 @@ func (b block) batches(ctx context.Context, offset int64) iter.Seq2[segment.Batc
 		}
 		for batch, err := range loaded.Batches(offset) {
 			if err != nil {
-				err = &blockError{b.log.object.Damaged(err), b.Key}
+				err = &blockError{b.log.object.Stored.Damaged(err), b.Key}
 			}
 			if !yield(batch, err) {
 				return

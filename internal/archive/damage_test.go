@@ -109,7 +109,7 @@ func TestDamagedObjectIsNamed(t *testing.T) {
 
 func TestNewerFormatIsRefused(t *testing.T) {
 	f := newFixture(t)
-	f.store.Write(f.partition.Key(layout.ManifestName), []byte(`{"format":2}`))
+	f.store.Write(f.partition.Key(layout.ManifestName), []byte(`{"format":3}`))
 	_, err := f.read(f.reader(ReaderOptions{}), 0, 0, true)
 	require.ErrorIs(t, err, ErrNewerFormat)
 	require.True(t, Lasting(err))

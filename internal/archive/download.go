@@ -42,29 +42,18 @@ func (d downloads) bytesPer(period time.Duration) int64 {
 	return max(int64(float64(rate)*period.Seconds()), minBlockSize)
 }
 
-// read keeps each request to a quarter of a second of the read rate: a store
-// sends what was asked for at once, however slowly it is read.
-func (d downloads) read(ctx context.Context, object entry.Object, position, length int64) (data []byte, _ error) {
-	for done := int64(0); done < length; {
-		n := min(length-done, d.bytesPer(time.Second/4))
-		// Partitions share the rate equally, and each is one directory.
-		if err := d.quota.Wait(ctx, path.Dir(object.Key), int(n)); err != nil {
-			return nil, err
-		}
-		if err := d.slots.Acquire(ctx, 1); err != nil {
-			return nil, err
-		}
-		if data == nil { // only now, or those that wait would hold memory
-			data = make([]byte, length)
-		}
-		err := object.ReadRange(ctx, position+done, data[done:done+n])
-		d.slots.Release(1)
-		if err != nil {
-			return nil, err
-		}
-		done += n
+// Admit implements [entry.Throttle]. It keeps each request to a quarter of a second of
+// the read rate: a store sends what was asked for at once, however slowly it is read.
+func (d downloads) Admit(ctx context.Context, key string, wanted int64) (allowed int64, done func(), _ error) {
+	allowed = min(wanted, d.bytesPer(time.Second/4))
+	// Partitions share the rate equally, and each is one directory.
+	if err := d.quota.Wait(ctx, path.Dir(key), int(allowed)); err != nil {
+		return 0, nil, err
 	}
-	return data, nil
+	if err := d.slots.Acquire(ctx, 1); err != nil {
+		return 0, nil, err
+	}
+	return allowed, func() { d.slots.Release(1) }, nil
 }
 
 func (d downloads) readIndex(ctx context.Context, index entry.Object, position, length int64) ([]byte, error) {
@@ -73,7 +62,7 @@ func (d downloads) readIndex(ctx context.Context, index entry.Object, position, 
 		return nil, err
 	}
 	defer d.indexBytes.Release(weight)
-	return d.read(ctx, index, position, length)
+	return index.Throttled(d).Read(ctx, position, length)
 }
 
 // readRecord reads a manifest or a page once a connection is free.

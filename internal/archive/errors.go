@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -20,6 +21,8 @@ var (
 	ErrDamaged = manifest.ErrDamaged
 	// ErrNewerFormat means that a later release wrote the archive.
 	ErrNewerFormat = manifest.ErrNewerFormat
+	// ErrNoKey means that an entry is encrypted, and that [ReaderOptions.Keyring] cannot decrypt it.
+	ErrNoKey = entry.ErrNoKey
 	// ErrRewound means that the cluster was put back to a state before the archive's.
 	ErrRewound = errors.New("ahead of its cluster")
 	// ErrTooLarge means that records need more memory to decode than [ReaderOptions.MaxRecordBytes] allows.
@@ -28,11 +31,11 @@ var (
 	ErrUnknownTopic = errors.New("unknown topic")
 )
 
-// Lasting reports whether err is damage, a gap, a newer format, a rewound cluster
-// or a record that is too large, which asking again does not fix.
+// Lasting reports whether err is damage, a gap, a newer format, a rewound cluster,
+// a missing key or a record that is too large, which asking again does not fix.
 func Lasting(err error) bool {
 	return errors.Is(err, ErrDamaged) || errors.Is(err, ErrGap) || errors.Is(err, ErrNewerFormat) ||
-		errors.Is(err, ErrRewound) || errors.Is(err, ErrTooLarge)
+		errors.Is(err, ErrRewound) || errors.Is(err, ErrNoKey) || errors.Is(err, ErrTooLarge)
 }
 
 // UnknownTopicError is an [ErrUnknownTopic] that suggests other names.

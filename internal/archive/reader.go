@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/archive/cache"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -25,7 +26,7 @@ type ReaderOptions struct {
 	// CacheBytes bounds the memory for what was read. Zero means 256 MiB.
 	CacheBytes int64
 	// ReadRate is the most bytes of logs and indexes to read from the store in a
-	// second. Zero means no limit.
+	// second, counted as they are stored. Zero means no limit.
 	ReadRate int64
 	// Quota, if set, takes the place of ReadRate, for an owner that changes it.
 	Quota *quota.Quota
@@ -35,6 +36,8 @@ type ReaderOptions struct {
 	ReadsAll bool
 	// MaxRecordBytes is the largest record to decode. Zero means 64 MiB.
 	MaxRecordBytes int64
+	// Keyring opens encrypted entries. Without the key, reading one fails with [ErrNoKey].
+	Keyring *keys.Keyring
 	// SkipGaps reads on past a gap, instead of failing with [ErrGap].
 	SkipGaps bool
 	// TopicID makes the name of the topic with this id mean that incarnation.

@@ -119,7 +119,7 @@ func (v view) stamps(
 		})
 		switch {
 		case errors.Is(err, segment.ErrMalformed):
-			return log.object.Damaged(err)
+			return log.object.Stored.Damaged(err)
 		case errors.Is(err, ErrTooLarge):
 			return fmt.Errorf("%s: %w", v.partition, err)
 		case err != nil || !more:

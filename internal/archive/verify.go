@@ -9,6 +9,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/shard"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -24,7 +25,9 @@ type Verdict struct {
 	Entries, Bytes int64
 	// ReadEntries and ReadBytes are those of them whose content was checked too.
 	ReadEntries, ReadBytes int64
-	Gaps                   []manifest.Range
+	// LockedEntries are those of the read ones that no key opens, and that were only held against their checksums.
+	LockedEntries int64
+	Gaps          []manifest.Range
 	// Problems are damage, or reasons why the check could not be made.
 	Problems []error
 	Kept     []Kept
@@ -45,13 +48,15 @@ type VerifyOptions struct {
 	Deep   bool
 	Sample Sample
 	Shard  shard.Shard
+	// Keyring opens encrypted entries. If it has identities, an entry that they do not open is a problem.
+	Keyring *keys.Keyring
 }
 
 // Verify checks that each object that a manifest names exists at its size, and
 // that no other holds records which the archive lacks.
 func Verify(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, o VerifyOptions) iter.Seq[Verdict] {
 	verify := func(ctx context.Context, _ *manifest.Topic, partition *manifest.Partition) Verdict {
-		v := verifier{partition: partition, options: o, sound: map[string]bool{}}
+		v := verifier{partition: partition, options: o, sound: map[string]bool{}, locked: map[string]bool{}}
 		for attempt := 0; ; attempt++ {
 			v.Verdict = Verdict{Partition: partition.Partition, Archived: true}
 			changed, err := v.check(ctx)
@@ -71,6 +76,7 @@ type verifier struct {
 	partition *manifest.Partition
 	options   VerifyOptions
 	sound     map[string]bool // stems that a reload need not read again
+	locked    map[string]bool
 }
 
 // check reports true if an object went while it was being read, and a commit may explain that.
@@ -116,10 +122,25 @@ func (v *verifier) checkEntry(ctx context.Context, a *audit.Audit, e manifest.En
 	}
 	v.ReadEntries, v.ReadBytes = v.ReadEntries+1, v.ReadBytes+e.Log.Size
 	if !v.sound[e.Stem] {
-		problems = entry.Verify(ctx, v.partition, e)
+		problems = v.readEntry(ctx, e)
 		v.sound[e.Stem] = len(problems) == 0
 	}
+	if v.locked[e.Stem] {
+		v.LockedEntries++
+	}
 	return problems
+}
+
+func (v *verifier) readEntry(ctx context.Context, e manifest.Entry) (problems []error) {
+	problems = entry.Verify(ctx, v.partition, e, v.options.Keyring)
+	if !errors.Is(errors.Join(problems...), ErrNoKey) {
+		return problems
+	}
+	v.locked[e.Stem] = true
+	if !v.options.Keyring.HasIdentities() {
+		problems = nil
+	}
+	return append(problems, entry.VerifyChecksums(ctx, v.partition, e)...)
 }
 
 // checkUnnamed finds the .log objects that a sweep has to keep. One of the
@@ -128,11 +149,12 @@ func (v *verifier) checkUnnamed(ctx context.Context, a *audit.Audit) error {
 	if err := a.CheckCurrent(); err != nil {
 		v.Problems = append(v.Problems, err)
 	}
+	prover := a.Prover() // with no key, as a sweep judges
 	for _, object := range a.Unnamed() {
 		if !object.IsLog() || a.Manifest.Tombstone {
 			continue
 		}
-		verdict, err := a.Prover().Judge(ctx, object)
+		verdict, err := prover.Judge(ctx, object)
 		if err != nil {
 			return err
 		}

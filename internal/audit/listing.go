@@ -20,13 +20,27 @@ type Object struct {
 }
 
 // IsLog reports whether the object holds records.
-func (o Object) IsLog() bool { return strings.HasSuffix(o.Name, layout.LogSuffix) }
+func (o Object) IsLog() bool {
+	_, _, isLog := layout.ParseLogName(o.Name)
+	return isLog
+}
+
+// Encoding returns that of a .log.
+func (o Object) Encoding() string {
+	_, encoding, _ := layout.ParseLogName(o.Name)
+	return encoding
+}
 
 // IsPage reports whether the object is a page of entries.
 func (o Object) IsPage() bool { return strings.HasSuffix(o.Name, ".json") }
 
 // Stem returns the name that the objects of one entry share.
-func (o Object) Stem() string { return o.Name[:strings.LastIndexByte(o.Name, '.')] }
+func (o Object) Stem() string {
+	if stem, _, isLog := layout.ParseLogName(o.Name); isLog {
+		return stem
+	}
+	return o.Name[:strings.LastIndexByte(o.Name, '.')]
+}
 
 // First returns the offset in the name of an entry's object, or -1 if that is too large to be one.
 func (o Object) First() int64 {
@@ -126,8 +140,10 @@ func (l Listing) Unreadable(e manifest.Entry) string {
 
 // EntryOf returns what the listing shows of the entry that a .log belongs to.
 func (l Listing) EntryOf(log Object) entry.Unnamed {
-	index := l.Objects[log.Stem()+layout.IndexSuffix]
-	return entry.Unnamed{Stem: log.Stem(), First: log.First(), LogSize: log.Size, IndexSize: index.Size}
+	return entry.Unnamed{
+		Stem: log.Stem(), Encoding: log.Encoding(), First: log.First(), LogSize: log.Size,
+		IndexSize: l.Objects[log.Stem()+layout.IndexSuffix].Size, BatchesSize: l.Objects[log.Stem()+layout.BatchesSuffix].Size,
+	}
 }
 
 // Ahead reports whether an object is of a generation that m has not reached, so

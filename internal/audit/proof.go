@@ -9,8 +9,8 @@ import (
 	"sort"
 
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/segment"
-	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -45,6 +45,8 @@ type Prover struct {
 	Floor   int64
 	// History is in order. Diverged has only the offsets that did diverge: see [From].
 	History, Diverged []manifest.Entry
+	// Keyring, if set, opens an encrypted object that has no table of its batches.
+	Keyring *keys.Keyring
 }
 
 // From returns the entries of a divergence, less the offsets before its truncation.
@@ -59,12 +61,12 @@ func From(truncation int64, entries []manifest.Entry) []manifest.Entry {
 
 // Prover returns a prover that goes by the audit's manifest.
 func (a *Audit) Prover() Prover {
-	return Prover{a.Partition, a.Listing, a.Manifest.RemovedBelow(), a.History, a.readable}
+	return Prover{a.Partition, a.Listing, a.Manifest.RemovedBelow(), a.History, a.readable, nil}
 }
 
 // JudgeByName judges an object by its name and size alone. It reports false if those do not decide.
 func (p Prover) JudgeByName(log Object) (Verdict, bool) {
-	if log.Size < segment.MinBatchSize {
+	if log.Size < segment.MinBatchSize { // also with any encoding
 		return Verdict{Object: log}, true
 	}
 	first := log.First()
@@ -83,13 +85,20 @@ func (p Prover) Judge(ctx context.Context, log Object) (Verdict, error) {
 	}
 	c := comparison{Prover: p, copies: map[string]*logReader{}}
 	defer c.closeUnless(nil)
-	reader := newLogReader(entry.OpenUnnamed(ctx, p.Partition, p.Listing.EntryOf(log)))
+	unnamed := p.Listing.EntryOf(log).Log(p.Partition, p.Keyring)
+	reader := &logReader{log: unnamed}
 	defer reader.close()
 	verdict := Verdict{Object: log}
 	for offset := p.Floor; verdict.Worth != Needed; {
-		batch, err := reader.from(offset)
+		batch, err := reader.from(ctx, offset)
 		if errors.Is(err, io.EOF) {
 			break
+		}
+		if errors.Is(err, entry.ErrNoKey) {
+			verdict.Worth, verdict.Why, err = c.judgeByLabel(ctx, log, unnamed)
+			if err == nil {
+				break
+			}
 		}
 		if isDamage(err) {
 			return Verdict{log, Needed, fmt.Sprintf("its offsets cannot be told: %v", err)}, nil
@@ -116,7 +125,7 @@ func IsDoubtful(e manifest.Entry) bool {
 
 func isDamage(err error) bool {
 	_, is := errors.AsType[*segment.DamageError](err)
-	return is
+	return is || errors.Is(err, manifest.ErrDamaged)
 }
 
 // entriesAt returns the entries that account for an offset, the history's first.
@@ -163,33 +172,43 @@ func (c *comparison) compare(ctx context.Context, batch segment.Header, e manife
 	if e.Kind == manifest.Empty {
 		return Uncompacted, compacted, nil
 	}
-	unusable := fmt.Sprintf("the archive's own copy of offset %d is missing or damaged", batch.First)
-	state := c.Listing.state(e.Stem+layout.LogSuffix, e.Log)
-	if state == wrongSize {
-		return Needed, unusable, nil
-	}
-	if c.copies[e.Stem] == nil {
-		e.First = Object{Name: e.Stem}.First() // [From] may have raised it
-		c.copies[e.Stem] = newLogReader(entry.OpenStream(ctx, c.Partition, e))
-	}
-	archived, err := c.copies[e.Stem].from(batch.First)
-	switch {
-	case isDamage(err), errors.Is(err, io.EOF), state == absent && errors.Is(err, store.ErrNotFound):
-		return Needed, unusable, nil
-	case err != nil:
-		return Needed, "", err
+	archived, usable, err := c.archivedAt(ctx, e, batch.First)
+	if !usable {
+		return Needed, unusable(batch.First), err
 	}
 	sameEnd := archived.End == batch.End && archived.Epoch == batch.Epoch
 	// Compaction takes records from a batch, or marks it, and leaves its offsets and epoch.
 	sameOrigin := sameEnd && archived.First == batch.First
 	onlyMarked := (archived.Cleaned || batch.Cleaned) && archived.Records == batch.Records && archived.MaxTime == batch.MaxTime
 	switch {
-	case sameEnd && archived.CRC == batch.CRC, sameOrigin && (archived.Records > batch.Records || onlyMarked):
+	case archived.SameBatch(batch), sameOrigin && (archived.Records > batch.Records || onlyMarked):
 		return Redundant, "", nil
 	case archived.First >= batch.End, sameOrigin && archived.Records < archived.End-archived.First:
 		return Uncompacted, compacted, nil
 	}
 	return Needed, fmt.Sprintf("it has other records at offset %d than the archive has", batch.First), nil
+}
+
+func unusable(offset int64) string {
+	return fmt.Sprintf("the archive's own copy of offset %d is missing or damaged", offset)
+}
+
+// archivedAt returns a data entry's first batch that ends after offset. Offsets may only rise.
+func (c *comparison) archivedAt(ctx context.Context, e manifest.Entry, offset int64) (_ segment.Header, usable bool, _ error) {
+	// An encrypted entry's headers are not read from its .log, so nothing else would show that to be gone.
+	state := c.Listing.state(e.LogName(), e.StoredLog())
+	if state == wrongSize || state == absent && e.Encrypted() {
+		return segment.Header{}, false, nil
+	}
+	if c.copies[e.Stem] == nil {
+		e.First = Object{Name: e.Stem}.First() // [From] may have raised it
+		c.copies[e.Stem] = &logReader{log: entry.NewLog(c.Partition, e, c.Keyring)}
+	}
+	archived, err := c.copies[e.Stem].from(ctx, offset)
+	if isDamage(err) || errors.Is(err, io.EOF) || errors.Is(err, store.ErrNotFound) && !c.Listing.HasAll(e) {
+		return archived, false, nil
+	}
+	return archived, err == nil, err
 }
 
 func (c *comparison) closeUnless(entries []manifest.Entry) {
@@ -201,26 +220,28 @@ func (c *comparison) closeUnless(entries []manifest.Entry) {
 	}
 }
 
-// logReader goes once through the batches of a .log object.
+// logReader goes once through the headers of a log's batches.
 type logReader struct {
-	file    segment.File
-	close   func()
-	walker  *segment.Walker
+	log     entry.Log
+	headers segment.Headers
+	done    func()
 	current segment.Header
 	err     error
 }
 
-func newLogReader(file segment.File, done func()) *logReader {
-	return &logReader{file: file, close: done}
-}
-
 // from returns the first batch that ends after offset, or [io.EOF]. Offsets may only rise.
-func (r *logReader) from(offset int64) (segment.Header, error) {
-	if r.walker == nil {
-		r.walker, r.err = r.file.Walk(offset)
+func (r *logReader) from(ctx context.Context, offset int64) (segment.Header, error) {
+	if r.done == nil {
+		r.headers, r.done, r.err = r.log.Headers(ctx, offset)
 	}
 	for r.err == nil && r.current.End <= offset {
-		r.current, r.err = r.walker.Next()
+		r.current, r.err = r.headers.Next()
 	}
 	return r.current, r.err
+}
+
+func (r *logReader) close() {
+	if r.done != nil {
+		r.done()
+	}
 }

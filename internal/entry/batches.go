@@ -16,11 +16,17 @@ import (
 type Batches struct {
 	*segment.Scanner
 	transactions manifest.TransactionRecorder
+	// end is an offset that none of them reaches, and epoch the writer's.
+	end   int64
+	epoch int32
 }
 
 // Scan returns the batches of file that have the offsets r.
 func Scan(file segment.File, r manifest.Range) (*Batches, error) {
-	b := &Batches{}
+	b := &Batches{end: r.End, epoch: file.EpochLimit - 1}
+	if file.Limit > 0 {
+		b.end = min(b.end, file.Limit)
+	}
 	var err error
 	b.Scanner, err = file.Scan(r.First, r.End, &b.transactions)
 	return b, err
@@ -44,9 +50,13 @@ func (b *Batches) Discard(onRead func(bytes int64)) error {
 // read, without its times, and the objects to go with its .log.
 func (b *Batches) Describe(stem string) (Written, Indexes, error) {
 	summary, _ := b.Result()
-	transactions := b.transactions.Transactions()
-	e, indexes, err := Describe(stem, summary, transactions)
-	return Written{e, transactions, b.transactions.Markers()}, indexes, err
+	return describe(stem, summary, &b.transactions)
+}
+
+func describe(stem string, s segment.Summary, recorded *manifest.TransactionRecorder) (Written, Indexes, error) {
+	transactions := recorded.Transactions()
+	e, indexes, err := Describe(stem, s, transactions)
+	return Written{e, transactions, recorded.Markers()}, indexes, err
 }
 
 // Describe returns the entry for a .log that was scanned whole, without its times, and the objects to go with it.
@@ -67,6 +77,9 @@ func Describe(stem string, s segment.Summary, t manifest.Transactions) (manifest
 	indexes := Indexes{stem + layout.IndexSuffix: s.Index, stem + layout.TimeIndexSuffix: s.TimeIndex}
 	if txn != nil {
 		indexes[stem+layout.TxnSuffix] = txn
+	}
+	if s.Table != nil {
+		e.Batches, indexes[stem+layout.BatchesSuffix] = manifest.Describe(s.Table), s.Table
 	}
 	return e, indexes, nil
 }

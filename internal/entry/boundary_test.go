@@ -35,7 +35,7 @@ func rawAccess(file *ast.File) (functions []string) {
 				uses[selector.Sel.Name] = true
 			}
 		}
-		if uses["GetRange"] || uses["OpenObject"] || uses["LogSuffix"] && (uses["Get"] || uses["Put"] || uses["PutObject"]) {
+		if uses["GetRange"] || uses["OpenObject"] || (uses["LogSuffix"] || uses["LogName"]) && (uses["Get"] || uses["Put"] || uses["PutObject"]) {
 			functions = append(functions, function.Name.Name)
 		}
 	}

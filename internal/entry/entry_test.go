@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"io"
 	"math"
 	"slices"
 	"testing"
@@ -65,7 +64,7 @@ func TestWriteStoresTheBatchesOfARangeAsTheyAre(t *testing.T) {
 	require.Equal(t, []manifest.OpenTransaction{{Producer: 8, First: 1006}}, written.Transactions.Open)
 	generation, _ := layout.Generation(written.Stem + layout.LogSuffix)
 	require.EqualValues(t, 3, generation)
-	require.Equal(t, wanted, s.Read(entry.Log(partition, written.Entry).Key))
+	require.Equal(t, wanted, s.Read(entry.StoredLog(partition, written.Entry).Key))
 	require.Len(t, s.Keys(partition.Key("")), 4)
 	for name, recorded := range written.Objects() {
 		require.Equal(t, recorded, manifest.Describe(s.Read(partition.Key(name))), name)
@@ -107,39 +106,31 @@ func TestWriteKeepsToTheQuota(t *testing.T) {
 	})
 }
 
-func TestOpenGivesAPlainFile(t *testing.T) {
-	t.Parallel()
-	e, partition, s := stored(t, 10_000)
-	file, log := entry.Open(t.Context(), partition, e), s.Read(entry.Log(partition, e).Key)
-	tail := make([]byte, 100)
-	n, err := file.Data.ReadAt(tail, file.Size-60)
-	require.Equal(t, io.EOF, err)
-	require.Equal(t, log[len(log)-60:], tail[:n])
-	found, err := file.Find(9005)
+func streamEntry(t *testing.T, partition *manifest.Partition, e manifest.Entry) *entry.Stream {
+	stream, err := entry.NewLog(partition, e, nil).Stream(t.Context())
 	require.NoError(t, err)
-	require.EqualValues(t, 9000, found.First)
+	t.Cleanup(stream.Close)
+	return stream
 }
 
-func TestAnEntryWithoutItsIndexIsSearchedInFewRequests(t *testing.T) {
+func TestAnEntryWithoutItsIndexIsSearchedInOneRequest(t *testing.T) {
 	t.Parallel()
 	e, partition, s := stored(t, 200_000)
 	e.Index = manifest.Object{}
-	found, err := entry.Open(t.Context(), partition, e).Find(e.End - 1)
+	found, err := streamEntry(t, partition, e).Find(e.End - 1)
 	require.NoError(t, err)
 	require.Equal(t, e.End, found.End)
-	require.LessOrEqual(t, s.Count(), int(e.Log.Size>>20)+3)
+	require.Equal(t, 1, s.Count())
 }
 
-func TestOpenStreamTakesOneRequestAndOneForTheIndex(t *testing.T) {
+func TestAStreamTakesOneRequestAndOneForTheIndex(t *testing.T) {
 	t.Parallel()
 	e, partition, s := stored(t, 100_000)
 	for from, requests := range map[int64]int{0: 1, 50_000: 2} {
 		s.ResetCounts()
-		file, done := entry.OpenStream(t.Context(), partition, e)
-		batches, err := entry.Scan(file, manifest.Range{First: from, End: e.End})
+		batches, err := entry.Scan(streamEntry(t, partition, e).File, manifest.Range{First: from, End: e.End})
 		require.NoError(t, err)
 		require.NoError(t, batches.Discard(func(int64) {}))
-		done()
 		summary, _ := batches.Result()
 		require.Equal(t, []int64{from, e.End}, []int64{summary.First, summary.End})
 		require.Equal(t, requests, s.Count())
@@ -149,12 +140,11 @@ func TestOpenStreamTakesOneRequestAndOneForTheIndex(t *testing.T) {
 func TestAnObjectThatIsTooShortIsDamage(t *testing.T) {
 	t.Parallel()
 	e, partition, s := stored(t, 100)
-	key := entry.Log(partition, e).Key
+	key := entry.StoredLog(partition, e).Key
 	s.Write(key, s.Read(key)[:500])
-	streamed, done := entry.OpenStream(t.Context(), partition, e)
-	defer done()
-	for _, file := range []segment.File{entry.Open(t.Context(), partition, e), streamed} {
-		_, err := file.Data.ReadAt(make([]byte, 200), 400)
+	_, errStream := streamEntry(t, partition, e).Data.ReadAt(make([]byte, 200), 400)
+	_, errRange := entry.StoredLog(partition, e).Read(t.Context(), 400, 200)
+	for _, err := range []error{errStream, errRange} {
 		require.ErrorIs(t, err, manifest.ErrDamaged)
 		require.ErrorContains(t, err, "it ends after 500 bytes")
 	}
@@ -163,17 +153,17 @@ func TestAnObjectThatIsTooShortIsDamage(t *testing.T) {
 func TestVerifyNamesTheDamagedObject(t *testing.T) {
 	t.Parallel()
 	e, partition, s := stored(t, 1000)
-	require.Empty(t, entry.Verify(t.Context(), partition, e))
+	require.Empty(t, entry.Verify(t.Context(), partition, e, nil))
 	for name := range e.Objects() {
 		key := partition.Key(name)
 		sound := slices.Clone(s.Read(key))
 		s.Write(key, st.Flip(st.Raw(sound)))
-		problems := entry.Verify(t.Context(), partition, e)
+		problems := entry.Verify(t.Context(), partition, e, nil)
 		require.Len(t, problems, 1, name)
 		require.ErrorIs(t, problems[0], manifest.ErrDamaged)
 		require.ErrorContains(t, problems[0], key)
 		s.Write(key, sound)
 	}
 	e.Records++
-	require.ErrorContains(t, errors.Join(entry.Verify(t.Context(), partition, e)...), "are not those in the manifest")
+	require.ErrorContains(t, errors.Join(entry.Verify(t.Context(), partition, e, nil)...), "are not those in the manifest")
 }

@@ -14,10 +14,13 @@ import (
 type meteredBody struct {
 	ctx    context.Context
 	source *segment.Scanner
-	quota  *quota.Quota
-	key    string
-	onRead func(bytes int64)
-	onEnd  func()
+	// stored is what the source becomes, and yielded how much of the source has been counted.
+	stored  io.Reader
+	yielded int64
+	quota   *quota.Quota
+	key     string
+	onRead  func(bytes int64)
+	onEnd   func()
 
 	pacedByStore bool
 
@@ -50,22 +53,48 @@ func (m *meteredBody) Read(p []byte) (int, error) {
 	if !m.pacedByStore {
 		p = p[:min(len(p), m.quota.Step())]
 	}
-	n, err := m.source.Read(p)
+	n, err := m.stored.Read(p)
 	if !m.pacedByStore {
 		if err := m.quota.Wait(m.ctx, m.key, n); err != nil {
 			return 0, err
 		}
 		m.advance(0, n)
 	}
-	m.advance(n, 0)
+	m.advance(int(m.source.Yielded()-m.yielded), 0)
+	m.yielded = m.source.Yielded()
 	if errors.Is(err, io.EOF) && m.onEnd != nil {
 		m.onEnd()
 	}
 	return n, err
 }
 
+// countSaved takes from the quota the bytes that compression has saved, and that are never sent.
+func (m *meteredBody) countSaved(saved int) error {
+	for saved > 0 {
+		step := min(saved, m.quota.Step())
+		if err := m.quota.Wait(m.ctx, m.key, step); err != nil {
+			return err
+		}
+		m.advance(0, step)
+		saved -= step
+	}
+	return nil
+}
+
+// of returns the body for the object that the source becomes.
+func (m *meteredBody) of(log *encodedLog) io.Reader {
+	m.stored = log
+	if log.encoding == "" {
+		return plainBody{m}
+	}
+	return m
+}
+
+// plainBody has the source's own bytes. A trial of compression has read fewer of them than a store's first part has.
+type plainBody struct{ *meteredBody }
+
 // CutCRC32C saves the store a pass over the bytes.
-func (m *meteredBody) CutCRC32C() uint32 { return m.source.CutCRC32C() }
+func (b plainBody) CutCRC32C() uint32 { return b.source.CutCRC32C() }
 
 // Pace is called by a store that buffers. It moves the quota from the reading
 // to the sending, so that it holds on the network.

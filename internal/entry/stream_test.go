@@ -18,8 +18,9 @@ func streamOf(t *testing.T, size int) (io.ReaderAt, []byte, *memstoretest.Store)
 	data := make([]byte, size)
 	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
 	s.Write(partition.Key("object"+layout.LogSuffix), data)
-	file, done := entry.OpenUnnamed(t.Context(), partition, entry.Unnamed{Stem: "object", LogSize: int64(size)})
-	t.Cleanup(done)
+	file, err := entry.Unnamed{Stem: "object", LogSize: int64(size)}.Log(partition, nil).Stream(t.Context())
+	require.NoError(t, err)
+	t.Cleanup(file.Close)
 	return file.Data, data, s
 }
 

@@ -5,38 +5,45 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-var errMismatch = errors.New("it does not describe its .log")
+var (
+	errMismatch = errors.New("it does not describe its .log")
+	errChecksum = errors.New("the checksum of the whole object does not match")
+)
 
 // Verify scans an entry's .log as its writer did the segment, and compares what
 // that gives with the entry and with its other objects. A problem is
-// [manifest.ErrDamaged], or a reason why the check could not be made.
-func Verify(ctx context.Context, partition *manifest.Partition, e manifest.Entry) (problems []error) {
-	rebuilt, indexes, err := rescan(ctx, partition, e)
+// [manifest.ErrDamaged], or a reason why the check could not be made, such as [ErrNoKey].
+func Verify(ctx context.Context, partition *manifest.Partition, e manifest.Entry, keyring *keys.Keyring) (problems []error) {
+	log := NewLog(partition, e, keyring)
+	rebuilt, indexes, err := log.rescan(ctx)
 	if _, damaged := errors.AsType[*segment.DamageError](err); damaged {
-		err = Log(partition, e).Damaged(err)
+		err = log.Stored.Damaged(err)
 	}
 	if err != nil {
 		return []error{err}
 	}
 	if err := compare(rebuilt.Entry, e); err != nil {
-		return []error{Log(partition, e).Damaged(err)}
+		return []error{log.Stored.Damaged(err)}
 	}
-	for _, index := range []struct {
-		Object
-		suffix string
-	}{{Index(partition, e), layout.IndexSuffix}, {TimeIndex(partition, e), layout.TimeIndexSuffix}} {
+	for _, name := range slices.Sorted(maps.Keys(indexes)) {
+		if name == e.Stem+layout.TxnSuffix {
+			continue
+		}
+		index := newObject(partition, name, e.Objects()[name])
 		stored, err := index.ReadAll(ctx)
 		if err != nil {
 			return append(problems, err)
 		}
-		if !index.Matches(stored) || !bytes.Equal(stored, indexes[e.Stem+index.suffix]) {
+		if !index.Matches(stored) || !bytes.Equal(stored, indexes[name]) {
 			problems = append(problems, index.Damaged(errMismatch))
 		}
 	}
@@ -49,18 +56,47 @@ func Verify(ctx context.Context, partition *manifest.Partition, e manifest.Entry
 	return problems
 }
 
-func rescan(ctx context.Context, partition *manifest.Partition, e manifest.Entry) (Written, Indexes, error) {
-	file, done := OpenStream(ctx, partition, e)
-	defer done()
-	file.Limit = e.End
-	batches, err := Scan(file, e.Range)
-	if err == nil {
-		err = batches.Discard(func(int64) {})
+// VerifyChecksums holds each of an entry's objects against its recorded checksum. That needs no key.
+func VerifyChecksums(ctx context.Context, partition *manifest.Partition, e manifest.Entry) (problems []error) {
+	objects := e.Objects()
+	for _, name := range slices.Sorted(maps.Keys(objects)) {
+		object := newObject(partition, name, objects[name])
+		file := storedFile{download: object.download(ctx, object.Size)}
+		crc, err := file.checksum()
+		if err == nil && crc != object.CRC32C {
+			err = object.Damaged(errChecksum)
+		}
+		if err != nil {
+			problems = append(problems, err)
+		}
 	}
+	return problems
+}
+
+func (l Log) rescan(ctx context.Context) (Written, Indexes, error) {
+	stream, err := l.Stream(ctx)
 	if err != nil {
 		return Written{}, nil, err
 	}
-	return batches.Describe(e.Stem)
+	defer stream.Close()
+	stream.Limit = l.entry.End
+	batches, err := Scan(stream.File, l.entry.Range)
+	if err != nil {
+		return Written{}, nil, err
+	}
+	if l.entry.Encrypted() {
+		batches.KeepTable()
+	}
+	if err := batches.Discard(func(int64) {}); err != nil {
+		return Written{}, nil, err
+	}
+	stored, err := stream.Stored()
+	if err != nil {
+		return Written{}, nil, err
+	}
+	rebuilt, indexes, err := batches.Describe(l.entry.Stem)
+	rebuilt.SetStored(l.entry.Encoding, stored)
+	return rebuilt, indexes, err
 }
 
 func compare(rebuilt, e manifest.Entry) error {
@@ -68,8 +104,8 @@ func compare(rebuilt, e manifest.Entry) error {
 	case rebuilt.End != e.End || rebuilt.Log.Size != e.Log.Size:
 		return fmt.Errorf("its batches end at offset %d and byte %d, instead of %d and %d",
 			rebuilt.End, rebuilt.Log.Size, e.End, e.Log.Size)
-	case rebuilt.Log.CRC32C != e.Log.CRC32C:
-		return errors.New("the checksum of the whole object does not match")
+	case rebuilt.Log.CRC32C != e.Log.CRC32C, rebuilt.Stored != e.Stored:
+		return errChecksum
 	case rebuilt.Records != e.Records, !slices.Equal(rebuilt.Epochs, e.Epochs),
 		rebuilt.FirstTimestamp != e.FirstTimestamp, rebuilt.MaxTimestamp != e.MaxTimestamp:
 		return errors.New("its records, timestamps or leader epochs are not those in the manifest")

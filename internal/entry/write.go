@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/panics"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/layout"
@@ -26,7 +27,10 @@ type Writer struct {
 	Partition *manifest.Partition
 	// Generation is that of the manifest to which the entries will be added.
 	Generation int64
-	// Quota, if set, limits the rate.
+	Encoding   Encoding
+	// Encrypter is needed if the encoding has recipients.
+	Encrypter *keys.Encrypter
+	// Quota, if set, limits the rate. It counts bytes as Kafka has them, and so bounds the disk and the CPU too.
 	Quota *quota.Quota
 	// OnProgress, if set, is told of each further count of bytes that are read and sent.
 	OnProgress func(bytes int64)
@@ -37,19 +41,25 @@ type Writer struct {
 // Write reads batches once, and stores them with their indexes. The entry has no times yet.
 func (w Writer) Write(ctx context.Context, batches *Batches) (Written, error) {
 	stem := layout.Stem(batches.First(), w.Generation, rand.Uint64())
-	key := w.Partition.Key(stem + layout.LogSuffix)
-	if err := w.Partition.Store().Put(ctx, key, newMeteredBody(ctx, w, batches.Scanner), batches.Limit()); err != nil {
+	body := newMeteredBody(ctx, w, batches.Scanner)
+	log, err := w.encode(ctx, stem, batches, body.countSaved)
+	if err != nil {
+		return Written{}, err
+	}
+	key := w.Partition.Key(layout.LogName(stem, log.encoding))
+	if err := w.Partition.Store().Put(ctx, key, body.of(log), log.limit); err != nil {
 		return Written{}, fmt.Errorf("upload %s: %w", key, err)
 	}
 	written, indexes, err := batches.Describe(stem)
 	if err != nil {
 		return Written{}, err
 	}
+	written.SetStored(log.encoding, log.stored())
 	return written, indexes.Put(ctx, w.Partition)
 }
 
 // Indexes are the objects that are derived from a .log, by name: its two
-// indexes and, if it has transactions, its .txn.
+// indexes, its .txn if it has transactions, and its .batches if it is encrypted.
 type Indexes map[string][]byte
 
 // Put stores the objects, all at once.

@@ -14,6 +14,8 @@ type Commit struct {
 	manifest.Range
 	// These count only entries that have a .log.
 	Entries, Bytes, Records int64
+	// StoredBytes is what the .log objects take in the store.
+	StoredBytes int64
 	// MissingDeletions counts the entries from which compaction may have removed a tombstone.
 	MissingDeletions int64
 	Gaps             []manifest.Range
@@ -162,6 +164,7 @@ func (p *Partition) report(entries []*entry.Written, gaps []manifest.Range) {
 	for _, e := range entries {
 		if e.Kind == manifest.Data {
 			sum.Entries, sum.Bytes, sum.Records = sum.Entries+1, sum.Bytes+e.Log.Size, sum.Records+e.Records
+			sum.StoredBytes += e.StoredLog().Size
 			log.Debug().Int64("first", e.First).Int64("end", e.End).Int64("bytes", e.Log.Size).Str("stem", e.Stem).
 				Msg("committed an entry")
 		}

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/times"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -32,6 +33,7 @@ type Engine struct {
 	storeStarted              time.Time
 	uploads, rescues, indexes *semaphore.Weighted
 	quota                     *quota.Quota
+	encrypter                 keys.Encrypter
 }
 
 // NewEngine returns an engine for an archive that is open for writing.

@@ -142,7 +142,7 @@ func (p *Partition) firstAbove(ctx context.Context, epoch int32, limit int64) (i
 // Truncate makes the archive end at offset, and keeps the entries after that as diverged.
 func (p *Partition) Truncate(ctx context.Context, offset int64) error {
 	oldEnd := p.current.End
-	head, err := p.copyHead(ctx, offset)
+	head, err := p.keepHead(ctx, offset)
 	if err != nil {
 		return err
 	}
@@ -163,20 +163,36 @@ func (p *Partition) Truncate(ctx context.Context, offset int64) error {
 	return err
 }
 
-// copyHead uploads anew the part before offset of the entry that offset falls
-// inside. It comes from the store, since the broker may have dropped it. With a
-// copy, every entry's objects, checksums and transactions stay exactly its own.
-func (p *Partition) copyHead(ctx context.Context, offset int64) (*entry.Written, error) {
+// keepHead makes an entry of the part before offset of the entry that offset falls
+// inside. It comes from the store, since the broker may have dropped it.
+func (p *Partition) keepHead(ctx context.Context, offset int64) (*entry.Written, error) {
 	e, err := p.entryAt(ctx, offset)
 	if err != nil || e.Kind != manifest.Data || e.First == offset {
 		return nil, err
 	}
-	file, done := entry.OpenStream(ctx, p.archived, e)
-	defer done()
-	head, _, err := p.writeEntry(ctx, p.writer(nil), file, manifest.Range{First: e.First, End: offset})
+	var head *entry.Written
+	if e.Encrypted() {
+		head, err = p.writer(nil).ShareHead(ctx, e, offset)
+	} else {
+		head, err = p.copyHead(ctx, e, offset)
+	}
 	if err != nil || head == nil || head.End <= p.current.Floor {
 		return nil, err
 	}
 	head.Uploaded, head.Modified, head.Abandoned, head.Deletions = e.Uploaded, e.Modified, e.Abandoned, e.Deletions
 	return head, nil
+}
+
+// copyHead uploads the head anew, so that the diverged records go when their entry does.
+func (p *Partition) copyHead(ctx context.Context, e manifest.Entry, offset int64) (*entry.Written, error) {
+	if err := p.allowEncoding(ctx); err != nil {
+		return nil, err
+	}
+	stream, err := entry.NewLog(p.archived, e, nil).Stream(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer stream.Close()
+	head, _, err := p.writeEntry(ctx, p.writer(nil), stream.File, manifest.Range{First: e.First, End: offset})
+	return head, err
 }

@@ -10,6 +10,7 @@ import (
 
 	"github.com/rs/zerolog"
 
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -22,6 +23,7 @@ type Job struct {
 	Fence      Fence
 	Supervisor Supervisor
 	Log        zerolog.Logger
+	Encoding   entry.Encoding
 
 	// Start is where the archive starts if it has no manifest yet.
 	Start int64

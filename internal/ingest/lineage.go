@@ -174,36 +174,50 @@ func (p *Partition) compareBatchAt(ctx context.Context, offset int64) (compariso
 	if err != nil || ours.Size == 0 {
 		return undecided, err
 	}
-	archived := entry.Open(ctx, p.archived, e)
-	if ours.End == offset+1 && ours.Size <= archived.Size {
-		identity := make([]byte, batchIdentity)
-		if _, err := archived.Data.ReadAt(identity, archived.Size-ours.Size); err != nil {
+	archived := entry.NewLog(p.archived, e, nil)
+	if !archived.Encoded() && ours.End == offset+1 && ours.Size <= archived.Size {
+		identity, err := archived.Stored.Read(ctx, archived.Size-ours.Size, batchIdentity)
+		if err != nil {
 			return undecided, err
 		}
 		if bytes.Equal(identity, ours.identity) {
 			return sameBatch, nil
 		}
 	}
-	if !ours.whole() {
-		return undecided, nil
-	}
-	theirs, err := readBatch(archived, offset)
-	if err != nil || !theirs.whole() || theirs.Epochs[0].Epoch != ours.Epochs[0].Epoch || theirs.MaxTime == ours.MaxTime {
+	return compareHeaders(ctx, archived, ours.Header, offset)
+}
+
+// compareHeaders compares a batch with the archive's at one of its offsets. That needs no key.
+func compareHeaders(ctx context.Context, archived entry.Log, ours segment.Header, offset int64) (comparison, error) {
+	headers, done, err := archived.Headers(ctx, offset)
+	defer done()
+	if err != nil {
 		return undecided, err
 	}
-	return rewritten, nil
+	theirs, err := headers.Next()
+	switch {
+	case errors.Is(err, io.EOF):
+		return undecided, nil
+	case err != nil:
+		return undecided, err
+	case theirs.SameBatch(ours):
+		return sameBatch, nil
+	case theirs.First <= offset && whole(ours) && whole(theirs) && theirs.Epoch == ours.Epoch && theirs.MaxTime != ours.MaxTime:
+		return rewritten, nil
+	}
+	return undecided, nil
+}
+
+// whole reports whether a batch has an epoch, and the largest timestamp that
+// it was written with. Compaction changes that only by removing some of several records.
+func whole(b segment.Header) bool {
+	return b.Epoch != segment.None && (b.Records == b.End-b.First || b.End-b.First == 1)
 }
 
 // checkedBatch is one batch that has passed its checksum.
 type checkedBatch struct {
-	segment.Summary
+	segment.Header
 	identity []byte
-}
-
-// whole reports whether the batch has an epoch, and the largest timestamp that
-// it was written with. Compaction changes that only by removing some of several records.
-func (b checkedBatch) whole() bool {
-	return len(b.Epochs) == 1 && (b.Records == b.End-b.First || b.End-b.First == 1)
 }
 
 // readBatch returns the batch that has offset, or the zero one.
@@ -212,15 +226,15 @@ func readBatch(file segment.File, offset int64) (b checkedBatch, _ error) {
 	if err != nil || found.First > offset || found.End <= offset {
 		return b, err
 	}
-	scanner, err := file.Scan(found.First, found.End, nil)
+	batch := io.NewSectionReader(file.Data, found.Position, file.Size-found.Position)
+	walker, err := segment.File{Data: batch, Size: batch.Size(), Base: found.First}.Walk(0)
 	if err != nil {
 		return b, err
 	}
-	b.identity = make([]byte, batchIdentity)
-	if _, err := io.ReadFull(scanner, b.identity); err != nil {
+	if b.Header, err = walker.Next(); err != nil {
 		return b, err
 	}
-	_, err = io.Copy(io.Discard, scanner)
-	b.Summary, _ = scanner.Result()
+	b.identity = make([]byte, batchIdentity)
+	_, err = io.ReadFull(batch, b.identity)
 	return b, err
 }

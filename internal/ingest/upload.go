@@ -46,7 +46,14 @@ func (p *Partition) Upload(ctx context.Context, plan Plan) (Outcome, error) {
 	u := &uploadPipeline{
 		partition: p, pending: make(chan *pendingUpload, pendingBytes/minWeight), firstCommit: make(chan struct{}),
 	}
-	committed, err := u.run(ctx, plan.Ranges)
+	var committed int
+	var err error
+	if len(plan.Ranges) > 0 {
+		err = p.allowEncoding(ctx)
+	}
+	if err == nil {
+		committed, err = u.run(ctx, plan.Ranges)
+	}
 
 	finished := committed == len(plan.Ranges)
 	if s, found := p.job.Source.Segments().At(plan.bound); found && finished && err == nil && p.job.Fence.Leads() {
@@ -204,6 +211,7 @@ func (r *uploadResult) addEmpty(first, end int64) {
 func (p *Partition) writer(onReadEnd func()) entry.Writer {
 	return entry.Writer{
 		Partition: p.archived, Generation: p.planned.Generation, Quota: p.engine.quota,
+		Encoding: p.job.Encoding, Encrypter: &p.engine.encrypter,
 		OnProgress: p.job.Supervisor.OnProgress, OnReadEnd: onReadEnd,
 	}
 }
@@ -215,7 +223,7 @@ func (p *Partition) uploadSoundPart(ctx context.Context, w entry.Writer, result 
 		return err
 	}
 	defer file.Close()
-	file.EpochLimit = p.job.Fence.Epoch() + 1
+	file.EpochLimit, file.MaxBatches = p.job.Fence.Epoch()+1, w.Encoding.MaxBatches()
 	err = p.uploadEntries(ctx, w, file, result.Range, result)
 	// Damage shows only when the upload is under way, so the sound part goes again.
 	for rest := result.Range; AsDamage(err) != nil; {
@@ -229,7 +237,7 @@ func (p *Partition) uploadSoundPart(ctx context.Context, w entry.Writer, result 
 	return err
 }
 
-// uploadEntries adds the entries for r to result. That is one, unless r has more offsets than an index can span.
+// uploadEntries adds the entries for r to result. That is one, unless r has more than an entry can.
 func (p *Partition) uploadEntries(
 	ctx context.Context, w entry.Writer, file OpenFile, r manifest.Range, result *uploadResult,
 ) (err error) {

@@ -57,8 +57,9 @@ type logFile struct {
 }
 
 func openLog(ctx context.Context, partition *manifest.Partition, object audit.Object, onRead func(int64)) *logFile {
-	file, done := entry.OpenUnnamed(ctx, partition, entry.Unnamed{Stem: object.Stem(), LogSize: object.Size})
-	return &logFile{partition, object, file.Data, done, onRead}
+	// A log with no encoding opens without a request, and so without an error.
+	stream, _ := entry.Unnamed{Stem: object.Stem(), LogSize: object.Size}.Log(partition, nil).Stream(ctx)
+	return &logFile{partition, object, stream.Data, stream.Close, onRead}
 }
 
 func (f *logFile) section(from, to, base int64) segment.File {

@@ -15,8 +15,6 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-const readSize = 256 << 10
-
 // Finder searches one partition. It remembers how far it has got, so that a
 // later manifest costs only its new entries. The zero value is ready, and is
 // safe for concurrent use.
@@ -125,30 +123,19 @@ func (s *search) advance(ctx context.Context, partition *manifest.Partition, m *
 // scan returns the producer's first offset in e from floor on, or e.End. A .txn
 // object says where a transaction begins, and not where its other batches are.
 func scan(ctx context.Context, partition *manifest.Partition, e manifest.Entry, floor, producer int64) (int64, error) {
-	file, done := entry.OpenStream(ctx, partition, e)
+	headers, done, err := entry.NewLog(partition, e, nil).Headers(ctx, floor)
 	defer done()
-	file.Limit = e.End
-	seen := &firstBatch{producer: producer, offset: e.End}
-	scanner, err := file.Scan(floor, e.End, seen)
-	for buffer := make([]byte, min(e.Log.Size, readSize)); err == nil && seen.offset == e.End; {
-		_, err = scanner.Read(buffer)
+	for err == nil {
+		var batch segment.Header
+		if batch, err = headers.Next(); err == nil && batch.Producer == producer {
+			return max(batch.First, floor), nil
+		}
 	}
-	if err != nil && !errors.Is(err, io.EOF) {
-		return 0, err
+	if errors.Is(err, io.EOF) {
+		return e.End, nil
 	}
-	return max(seen.offset, floor), nil
+	return 0, err
 }
-
-// firstBatch watches a scan for a producer's data.
-type firstBatch struct{ producer, offset int64 }
-
-func (b *firstBatch) Data(producer int64, _ int16, offset int64) {
-	if producer == b.producer {
-		b.offset = min(b.offset, offset)
-	}
-}
-
-func (*firstBatch) Marker(int64, int64, bool) {}
 
 // isDamage reports whether reading again, by the newest manifest, would fail the same way.
 func isDamage(ctx context.Context, partition *manifest.Partition, m *manifest.Manifest, err error) bool {

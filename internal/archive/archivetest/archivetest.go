@@ -44,5 +44,5 @@ func Add(t testing.TB, a *manifest.Archive, p layout.Partition, first int64, pie
 		return err
 	})
 	require.NoError(t, err)
-	return entry.Log(partition, written.Entry).Key
+	return entry.StoredLog(partition, written.Entry).Key
 }

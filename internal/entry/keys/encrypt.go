@@ -1,0 +1,79 @@
+package keys
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"filippo.io/age"
+)
+
+// Encrypter encrypts objects. The zero value is ready, and is safe for concurrent use.
+type Encrypter struct {
+	kms memo[kmsRecipient]
+}
+
+// Encrypt returns plain as an age file, and that file's header. It reads nothing of plain yet.
+func (e *Encrypter) Encrypt(ctx context.Context, plain io.Reader, to Recipients, label Label) (io.Reader, []byte, error) {
+	label.Recipients = to.Names()
+	all := recipientList{extra: []*age.Stanza{label.stanza()}}
+	for _, text := range to.List() {
+		if err := e.add(ctx, &all, text); err != nil {
+			return nil, nil, fmt.Errorf("encrypt to %s: %w", nameOf(text), err)
+		}
+	}
+	encrypted, err := age.EncryptReader(plain, all)
+	if err != nil {
+		return nil, nil, fmt.Errorf("encrypt: %w", err)
+	}
+	var header bytes.Buffer
+	text, err := age.ExtractHeader(io.TeeReader(encrypted, &header))
+	size := len(text) + nonceSize
+	if err == nil {
+		_, err = io.CopyN(&header, encrypted, int64(size-header.Len()))
+	}
+	if err != nil {
+		return nil, nil, fmt.Errorf("encrypt: %w", err)
+	}
+	return io.MultiReader(bytes.NewReader(header.Bytes()), encrypted), header.Bytes()[:size], nil
+}
+
+// Check returns an error unless objects can be encrypted to the recipients now. It asks KMS about each of its keys.
+func (e *Encrypter) Check(ctx context.Context, to Recipients) error {
+	_, _, err := e.Encrypt(ctx, strings.NewReader(""), to, Label{Entry: "check"})
+	return err
+}
+
+func (e *Encrypter) add(ctx context.Context, all *recipientList, text string) error {
+	if !strings.HasPrefix(text, kmsScheme) {
+		recipient, err := parsePublicKey(text)
+		all.recipients = append(all.recipients, recipient)
+		return err
+	}
+	wrapped, err := e.kms.get(ctx, text, func() (kmsRecipient, error) { return newKMSRecipient(ctx, text) })
+	all.recipients, all.extra = append(all.recipients, wrapped.public), append(all.extra, wrapped.stanza)
+	return err
+}
+
+// recipientList is several recipients, and stanzas that hold no file key. [ParseRecipients] has checked that they mix.
+type recipientList struct {
+	recipients []age.Recipient
+	extra      []*age.Stanza
+}
+
+func (l recipientList) Wrap(fileKey []byte) (all []*age.Stanza, _ error) {
+	for _, recipient := range l.recipients {
+		stanzas, err := recipient.Wrap(fileKey)
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, stanzas...)
+	}
+	if len(all) == 0 {
+		return nil, errors.New("there are no recipients")
+	}
+	return append(all, l.extra...), nil
+}

@@ -1,0 +1,101 @@
+// Package keys encrypts objects in the age format, and finds the key that opens
+// one. A writer needs only recipients. No error or text of it shows a secret key.
+package keys
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"filippo.io/age"
+)
+
+const (
+	// MaxRecipients keeps a header within [MaxHeaderSize].
+	MaxRecipients = 16
+
+	postQuantumPrefix = "age1pq1"
+	secretPrefix      = "AGE-SECRET-KEY-"
+	// nameLength is that of an X25519 recipient. A post-quantum one is 30 times as long, and is named by its start.
+	nameLength = 62
+)
+
+// Recipients is a set of age public keys and AWS KMS keys. It can be compared with ==, and the zero value is empty.
+type Recipients struct{ sorted string }
+
+// ParseRecipients checks each text, which is an age public key or an awskms:// URL.
+func ParseRecipients(texts ...string) (Recipients, error) {
+	var list []string
+	postQuantum := 0
+	for _, text := range texts {
+		text, err := checkRecipient(strings.TrimSpace(text))
+		if err != nil {
+			return Recipients{}, err
+		}
+		if slices.Contains(list, text) {
+			continue
+		}
+		if list = append(list, text); len(list) > MaxRecipients {
+			return Recipients{}, fmt.Errorf("a topic can have at most %d recipients", MaxRecipients)
+		}
+		if strings.HasPrefix(text, postQuantumPrefix) {
+			postQuantum++
+		}
+	}
+	if postQuantum > 0 && postQuantum < len(list) {
+		return Recipients{}, errors.New("age does not mix post-quantum recipients (age1pq1...) with others")
+	}
+	slices.Sort(list)
+	return Recipients{strings.Join(list, " ")}, nil
+}
+
+// checkRecipient returns the text in its one spelling. It quotes only what is surely no secret.
+func checkRecipient(text string) (string, error) {
+	switch lower := strings.ToLower(text); {
+	case strings.Contains(lower, strings.ToLower(secretPrefix)):
+		return "", errors.New("that is a secret key; give its public key, which 'age-keygen -y FILE' prints")
+	case strings.HasPrefix(lower, kmsScheme):
+		text = kmsScheme + text[len(kmsScheme):]
+		_, err := parseKMSKey(text)
+		return text, err
+	case strings.HasPrefix(lower, "age1"):
+		if _, err := parsePublicKey(lower); err != nil {
+			return "", fmt.Errorf("%q is not an X25519 or post-quantum age public key, or has a typing error", nameOf(text))
+		}
+		return lower, nil
+	}
+	return "", errors.New("a recipient is an age public key (age1...) or a key in AWS KMS (awskms://...)")
+}
+
+func parsePublicKey(text string) (age.Recipient, error) {
+	if strings.HasPrefix(text, postQuantumPrefix) {
+		return age.ParseHybridRecipient(text)
+	}
+	return age.ParseX25519Recipient(text)
+}
+
+// IsZero reports whether there are no recipients.
+func (r Recipients) IsZero() bool { return r.sorted == "" }
+
+// List returns the recipients, in order.
+func (r Recipients) List() []string { return strings.Fields(r.sorted) }
+
+// Names returns the recipients as the archive and messages name them.
+func (r Recipients) Names() (names []string) {
+	for _, text := range r.List() {
+		names = append(names, nameOf(text))
+	}
+	return names
+}
+
+func nameOf(recipient string) string {
+	if strings.HasPrefix(recipient, kmsScheme) {
+		name, _, _ := strings.Cut(recipient, "?")
+		return name
+	}
+	if len(recipient) > nameLength {
+		return recipient[:nameLength] + "..."
+	}
+	return recipient
+}
