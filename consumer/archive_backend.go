@@ -18,6 +18,10 @@ type archiveBackend struct {
 }
 
 func openArchiveBackend(ctx context.Context, url string, options Options) (*archiveBackend, error) {
+	readerOptions, err := options.readerOptions()
+	if err != nil {
+		return nil, err
+	}
 	source, err := openStore(ctx, url, options.Store)
 	if err != nil {
 		return nil, err
@@ -26,7 +30,7 @@ func openArchiveBackend(ctx context.Context, url string, options Options) (*arch
 	if err != nil {
 		return nil, err
 	}
-	a := &archiveBackend{reader: archive.NewReader(opened, options.readerOptions())}
+	a := &archiveBackend{reader: archive.NewReader(opened, readerOptions)}
 	err = a.reader.CheckTopicID(ctx)
 	if err == nil {
 		a.broker, err = archivebroker.New(a.reader,

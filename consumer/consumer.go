@@ -20,6 +20,8 @@ import (
 var (
 	// ErrGap marks offsets that Kafka dropped before they were archived.
 	ErrGap = archive.ErrGap
+	// ErrNoKey marks an encrypted entry that neither [Options.IdentityFiles] nor AWS KMS opens.
+	ErrNoKey = archive.ErrNoKey
 	// ErrTooLarge marks a batch that needs more memory than [Options.MaxRecordBytes] allows.
 	ErrTooLarge = archive.ErrTooLarge
 	// ErrWaiting is a warning: a client waits for offsets that may still be archived.

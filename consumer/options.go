@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/store"
 )
 
@@ -37,6 +38,9 @@ type Options struct {
 	// Cluster names the archive, where the store holds several. With a Mode, the
 	// brokers' cluster id finds it.
 	Cluster string
+	// IdentityFiles have the age secret keys that open encrypted topics. Keys in AWS
+	// KMS need none. A topic that nothing opens fails with [ErrNoKey].
+	IdentityFiles []string
 	// SkipGaps reads on past a gap. Otherwise the read fails there.
 	SkipGaps bool
 	// ReadRate is the most bytes of records to download in a second. Zero means no limit.
@@ -51,7 +55,7 @@ type Options struct {
 	// saves memory and time where no other client will want the same records.
 	ReadOnce bool
 	// OnError is told the causes that Kafka's error codes cannot carry. The client
-	// sees [ErrGap], damage and a newer format as POLICY_VIOLATION, and outlasts
+	// sees [ErrGap], damage, a missing key and a newer format as POLICY_VIOLATION, and outlasts
 	// [ErrWaiting] and a failure of the store in silence. OnError is called
 	// concurrently, for each request that fails, and must not block.
 	OnError func(error)
@@ -104,9 +108,10 @@ func (o Options) check(url string) error {
 	return nil
 }
 
-func (o Options) readerOptions() archive.ReaderOptions {
+func (o Options) readerOptions() (archive.ReaderOptions, error) {
+	keyring, err := keys.NewKeyring(o.IdentityFiles...)
 	return archive.ReaderOptions{
 		CacheBytes: o.CacheBytes, ReadOnce: o.ReadOnce, ReadRate: o.ReadRate, SkipGaps: o.SkipGaps, TopicID: o.TopicID,
-		Diverged: o.Diverged, MaxRecordBytes: o.MaxRecordBytes,
-	}
+		Diverged: o.Diverged, MaxRecordBytes: o.MaxRecordBytes, Keyring: keyring,
+	}, err
 }

@@ -35,9 +35,13 @@ func openRelayBackend(ctx context.Context, url string, options Options) (*relayB
 			options.OnError(err) // the relay tries again when it needs the archive
 		}
 	}
+	readerOptions, err := options.readerOptions()
+	if err != nil {
+		return nil, err
+	}
 	source := relay.Source{
 		Store:   func(ctx context.Context) (store.Store, error) { return openStore(ctx, url, options.Store) },
-		Cluster: options.Cluster, ReaderOptions: options.readerOptions(),
+		Cluster: options.Cluster, ReaderOptions: readerOptions,
 	}
 	j := &relayBackend{dial: options.Dial, tls: options.TLS.Clone()}
 	if j.dial == nil {

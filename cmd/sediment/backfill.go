@@ -59,6 +59,7 @@ func (b *backfillCommand) run(ctx context.Context, stdout, stderr io.Writer) err
 	log := newLogger(stderr, settings)
 	progress := newProgress(stderr, log)
 	b.options.Options, b.options.Progress = uploaderOptions(settings, target, log), progress.update
+	b.options.Encoding = func(topic string) uploader.Encoding { return settings.Topic(topic).Encoding }
 
 	began := time.Now()
 	results, err := uploader.Backfill(ctx, b.options)

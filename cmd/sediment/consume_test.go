@@ -86,7 +86,7 @@ func TestConsumeNamesWhatStopsIt(t *testing.T) {
 		log := only(t, store, "*/prod/orders/*/0/00000000000000000020.*.log")
 		rewrite(t, log, func(data []byte) []byte { return st.Flip(st.Raw(data)) })
 		consumeFrom(t, store, "orders", "--offset", "20").failed(t, exitFailed, ".log is damaged", "checksum")
-		require.NoError(t, os.WriteFile(only(t, store, "*/prod/orders/*/0/manifest.json"), []byte(`{"format":2}`), 0o600))
+		require.NoError(t, os.WriteFile(only(t, store, "*/prod/orders/*/0/manifest.json"), []byte(`{"format":3}`), 0o600))
 		consumeFrom(t, store, "orders").failed(t, exitFailed, "newer release")
 	})
 }

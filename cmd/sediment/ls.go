@@ -166,7 +166,7 @@ func (o lsOutput) entries(l archive.Listing, entries []manifest.Entry, diverged 
 	for _, e := range entries {
 		line := lsEntryJSON{o.identify(l.Partition.Partition), e.First, e.End, e.Kind, diverged, e.Log.Size, e.Records, -1, ""}
 		if e.Kind == manifest.Data {
-			line.MaxTimestamp, line.Key = e.MaxTimestamp, entry.Log(l.Partition, e).Key
+			line.MaxTimestamp, line.Key = e.MaxTimestamp, entry.StoredLog(l.Partition, e).Key
 		}
 		if o.json != nil {
 			if err := o.json.Encode(line); err != nil {

@@ -39,7 +39,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newRun(), newBackfill(), newLs(), newConsume(), newServe(), newRestore(),
 		newCoverage(), newVerify(), newRepair(), newDoctor(), newStatus(), newAgents(),
-		newGC(), newTrim(), newHold(), newVersion(),
+		newGC(), newTrim(), newHold(), newUpgrade(), newVersion(),
 	)
 	finishHelp(root)
 	return root

@@ -34,7 +34,7 @@ type reloader struct {
 	content []byte // of the file, as it was started
 	hangups chan os.Signal
 
-	apply   func(*config.Settings)
+	apply   func(*config.Settings) error
 	log     zerolog.Logger
 	problem atomic.Pointer[string]
 }
@@ -61,7 +61,7 @@ func (r *reloader) start() error {
 }
 
 // follow passes each new set of settings to apply, until stop is called.
-func (r *reloader) follow(log zerolog.Logger, apply func(*config.Settings)) (stop func()) {
+func (r *reloader) follow(log zerolog.Logger, apply func(*config.Settings) error) (stop func()) {
 	r.log, r.apply = log, apply
 	ctx, cancel := context.WithCancel(context.Background())
 	var running sync.WaitGroup
@@ -103,12 +103,14 @@ func contentOf(path string) []byte {
 
 func (r *reloader) reload() {
 	settings, err := load(r.binding)
+	if err == nil {
+		err = r.apply(settings)
+	}
 	if err != nil {
 		r.problem.Store(new(fmt.Sprintf("the new settings were refused, and the old ones stay: %v", err)))
 		r.log.Error().Err(err).Msg("the new settings were refused, and the old ones stay")
 		return
 	}
-	r.apply(settings)
 	r.problem.Store(nil)
 	r.log.Info().Msg("reloaded the rules and rates")
 	if keys := needRestart(r.started, settings); len(keys) > 0 {

@@ -42,7 +42,7 @@ Without --yes, repair shows what it would do.`,
 			return r.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
-	r.binding = bind(cmd, config.KeyBrokers, config.KeyBrokerConfig, config.KeyClientConfig)
+	r.binding = bind(cmd, config.KeyBrokers, config.KeyBrokerConfig, config.KeyClientConfig, config.KeyIdentityFile)
 	r.topics.bind(cmd)
 	cmd.Flags().BoolVar(&r.options.Quick, "quick", false, "read no .log object that a manifest names and that has its size")
 	cmd.Flags().BoolVar(&r.options.HolesAsGaps, "holes-as-gaps", false,

@@ -44,7 +44,7 @@ The source gets a hold, which stays until 'sediment hold --release'.`,
 		},
 	}
 	r.binding = bind(cmd,
-		config.KeyClientConfig, config.KeyOnGap, config.KeyReadRate, config.KeyReadCache, config.KeyMaxRecordBytes)
+		config.KeyClientConfig, config.KeyOnGap, config.KeyReadRate, config.KeyReadCache, config.KeyMaxRecordBytes, config.KeyIdentityFile)
 	r.bind(cmd)
 	return cmd
 }
@@ -65,7 +65,7 @@ func (r *restoreCommand) run(ctx context.Context, stdout, stderr io.Writer) erro
 	progress := newProgress(stderr, newLogger(stderr, settings))
 	r.options.Progress, r.options.Reader = progress.update, archive.ReaderOptions{
 		CacheBytes: settings.ReadCache, ReadRate: settings.ReadRate, SkipGaps: settings.OnGap == config.GapSkip,
-		Diverged: r.diverged, MaxRecordBytes: settings.MaxRecordBytes,
+		Diverged: r.diverged, MaxRecordBytes: settings.MaxRecordBytes, Keyring: settings.Keyring,
 	}
 	var topics []*restore.Topic
 	if len(r.logDirs) > 0 {

@@ -120,15 +120,19 @@ func runAgent(ctx context.Context, reloads *reloader, pages *agentPages, log zer
 	}
 	ctx, restart := context.WithCancelCause(ctx)
 	defer restart(nil)
-	defer reloads.follow(log, func(s *config.Settings) {
+	defer reloads.follow(log, func(s *config.Settings) error {
+		if err := agent.RequireFormat(ctx, s.Format()); errors.Is(err, manifest.ErrNeedsUpgrade) {
+			return err // on any other failure the rules apply, and each upload checks again
+		}
 		agent.SetRules(rulesOf(s))
 		agent.SetRulesDigest(s.RulesDigest())
 		agent.SetUploadRate(s.UploadRate)
 		latest.Store(s)
-		otherArchive := s.Cluster != settings.Cluster || s.EntropyBits != settings.EntropyBits
+		otherArchive := s.Cluster != settings.Cluster || s.EntropyBits != settings.EntropyBits || s.Format() != settings.Format()
 		if otherArchive && settings.RetryStart && agent.Status().Cluster == "" {
 			restart(errSettingsChanged)
 		}
+		return nil
 	})()
 	return cmp.Or(agent.Run(ctx), context.Cause(ctx))
 }
@@ -210,6 +214,6 @@ func ruleOf(t config.Topic) uploader.Rule {
 	}
 	return uploader.Rule{
 		Upload: t.Upload, MaxUploadInterval: t.MaxUploadInterval, Policy: policy,
-		LocalRetention: uploader.LocalRetention(t.Local),
+		LocalRetention: uploader.LocalRetention(t.Local), Encoding: t.Encoding,
 	}
 }

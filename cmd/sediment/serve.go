@@ -89,7 +89,10 @@ func runServer(ctx context.Context, settings *config.Settings, reloads *reloader
 	if err != nil {
 		return usageError{err}
 	}
-	defer reloads.follow(o.Log, server.Reload)()
+	defer reloads.follow(o.Log, func(s *config.Settings) error {
+		server.Reload(s)
+		return nil
+	})()
 	err = server.Run(ctx, func(problems func() []string) (stop func(), _ error) {
 		if settings.HTTP == "" {
 			return func() {}, nil

@@ -17,7 +17,7 @@ var (
 	serveKeys = []config.Key{
 		config.KeyListen, config.KeyAdvertise, config.KeyHTTP, config.KeyServeHTTP, config.KeyBrokers,
 		config.KeyTLSCert, config.KeyTLSKey, config.KeyTLSClientCA, config.KeyInsecure,
-		config.KeyOnGap, config.KeyReadRate, config.KeyReadCache, config.KeyMaxRecordBytes,
+		config.KeyOnGap, config.KeyReadRate, config.KeyReadCache, config.KeyMaxRecordBytes, config.KeyIdentityFile,
 	}
 	brokerlessKeys = []config.Key{config.KeyStateDir, config.KeySASLUsers}
 	relayKeys      = []config.Key{

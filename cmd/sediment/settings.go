@@ -31,6 +31,7 @@ func bindUploader(cmd *cobra.Command, more ...config.Key) *config.Binding {
 	return bind(cmd, append([]config.Key{
 		config.KeyLogDir, config.KeyBrokers, config.KeyBrokerConfig, config.KeyClientConfig,
 		config.KeyCreateBucket, config.KeyEntropyBits, config.KeyUploadRate, config.KeyMaxMemory, config.KeyMaxHeldBytes,
+		config.KeyCompression, config.KeyEncryptTo,
 	}, more...)...).Require(config.KeyLogDir)
 }
 
@@ -63,7 +64,7 @@ func openStore(ctx context.Context, s *config.Settings, o storeurl.Options) (sto
 func uploaderOptions(s *config.Settings, target store.Store, log zerolog.Logger) uploader.Options {
 	options := uploader.Options{
 		LogDirs: s.LogDirs, Brokers: s.Brokers, ClientOptions: s.Client.Options(), Store: target, Cluster: s.Cluster,
-		UploadRate: s.UploadRate, MaxHeldBytes: s.MaxHeldBytes, Log: log,
+		UploadRate: s.UploadRate, MaxHeldBytes: s.MaxHeldBytes, Log: log, Format: s.Format(),
 	}
 	if s.IsSet(config.KeyEntropyBits) {
 		options.EntropyBits = &s.EntropyBits

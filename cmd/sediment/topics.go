@@ -48,15 +48,16 @@ func (c *topicChoice) matcher() (func(name, id string) bool, error) {
 
 // selection is some topics of an open archive.
 type selection struct {
-	archive *manifest.Archive
-	topics  []manifest.Topic
+	settings *config.Settings
+	archive  *manifest.Archive
+	topics   []manifest.Topic
 	// unread has an error for each chosen topic whose record cannot be read.
 	unread []error
 }
 
 // read opens an archive for reading, and chooses among its topics.
 func (c *topicChoice) read(ctx context.Context, binding *config.Binding) (s selection, err error) {
-	settings, err := load(binding)
+	s.settings, err = load(binding)
 	if err != nil {
 		return s, err
 	}
@@ -64,7 +65,7 @@ func (c *topicChoice) read(ctx context.Context, binding *config.Binding) (s sele
 	if err != nil {
 		return s, err
 	}
-	s.archive, err = openArchive(ctx, settings)
+	s.archive, err = openArchive(ctx, s.settings)
 	if err != nil {
 		return s, err
 	}

@@ -38,7 +38,7 @@ Without --yes, trim shows what would go.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return t.run(cmd) },
 	}
-	t.binding = bind(cmd, config.KeyMaxRecordBytes)
+	t.binding = bind(cmd, config.KeyMaxRecordBytes, config.KeyIdentityFile)
 	flags := cmd.Flags()
 	flags.StringVar(&t.topic, "topic", "", "the topic's exact `NAME`")
 	flags.Var((*nonEmpty)(&t.topicID), "topic-id", "the incarnation with this `ID`, instead of the newest")
@@ -92,7 +92,7 @@ func (t *trimCommand) run(cmd *cobra.Command) error {
 	var deleted deletions
 	log := newLogger(cmd.ErrOrStderr(), settings)
 	job.Collector = &retention.Collector{Archive: a, DryRun: !t.yes, Log: log, Report: deleted.add}
-	job.Reader = archive.NewReader(a, archive.ReaderOptions{MaxRecordBytes: settings.MaxRecordBytes})
+	job.Reader = archive.NewReader(a, archive.ReaderOptions{MaxRecordBytes: settings.MaxRecordBytes, Keyring: settings.Keyring})
 	defer job.Reader.Close()
 	if err := job.Choose(ctx, t.topic, t.topicID, t.partition); err != nil {
 		return err

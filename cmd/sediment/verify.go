@@ -38,7 +38,7 @@ missing or damaged. Recorded gaps are shown, and are no damage.`,
 			return v.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
-	v.binding = bind(cmd)
+	v.binding = bind(cmd, config.KeyIdentityFile)
 	v.topics.bind(cmd)
 	cmd.Flags().BoolVar(&v.deep, "deep", false, "also read every byte, and check every batch and index")
 	v.sample.bind(cmd)
@@ -89,7 +89,7 @@ func (v *verifyCommand) run(ctx context.Context, stdout, stderr io.Writer) error
 		fmt.Fprintln(stderr, err)
 	}
 	total := verifyTotal{problems: int64(len(s.unread))}
-	options := archive.VerifyOptions{Deep: v.deep, Sample: sample, Shard: v.shard}
+	options := archive.VerifyOptions{Deep: v.deep, Sample: sample, Shard: v.shard, Keyring: s.settings.Keyring}
 	for result := range archive.Verify(ctx, s.archive, s.topics, options) {
 		if ctx.Err() != nil {
 			return ctx.Err()

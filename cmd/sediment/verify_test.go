@@ -141,9 +141,9 @@ func TestNewerFormatIsRefusedByName(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := recordedArchive(t)
 			path := only(t, dir, pattern)
-			rewrite(t, path, replace(`"format":1`, `"format":2`))
+			rewrite(t, path, replace(`"format":1`, `"format":3`))
 			for _, command := range []string{"ls", "verify"} {
-				sediment(t, command, "--store", dir).failed(t, exitFailed, filepath.Base(path)+" has format 2", "upgrade")
+				sediment(t, command, "--store", dir).failed(t, exitFailed, filepath.Base(path)+" has format 3", "upgrade")
 			}
 		})
 	}

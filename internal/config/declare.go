@@ -16,8 +16,8 @@ type setting struct {
 
 // declare lists every setting, each writing to its field of s.
 func declare(s *Settings) []setting {
-	return slices.Concat(declareLocations(s), declareMaintenance(s), declareUploads(s), declareProcess(s),
-		declareReading(s), declareTiering(s))
+	return slices.Concat(declareLocations(s), declareMaintenance(s), declareUploads(s), declareEncoding(s),
+		declareProcess(s), declareReading(s), declareTiering(s))
 }
 
 func declareLocations(s *Settings) []setting {
@@ -107,7 +107,7 @@ func declareUploads(s *Settings) []setting {
 		},
 		{
 			key: KeyUploadRate, arg: "RATE", defaultText: "200MiB/s", set: setter(&s.UploadRate, ParseRate),
-			usage: "the most to upload in a second, such as 50MiB/s, or unlimited",
+			usage: "the most to upload in a second, before compression, such as 50MiB/s, or unlimited",
 		},
 		{
 			key: KeyMaxMemory, arg: "SIZE", defaultText: "96MiB", set: setter(&s.MaxMemory, parseMemory),

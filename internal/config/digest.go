@@ -21,6 +21,8 @@ type digestedRule struct {
 	LocalMs           int64         `json:"local_ms,omitzero"`
 	LocalBytes        int64         `json:"local_bytes,omitzero"`
 	LocalCompacted    bool          `json:"local_compacted,omitzero"`
+	Compress          bool          `json:"compress,omitzero"`
+	EncryptTo         []string      `json:"encrypt_to,omitempty"`
 }
 
 // RulesDigest sums up the settings that decide what is archived, kept and offloaded.
@@ -35,6 +37,7 @@ func (s *Settings) RulesDigest() string {
 			RetentionBytes: t.RetentionBytes, RetentionFromRule: t.RetentionFromRule,
 			OnTopicDelete: t.OnTopicDelete, DeleteGraceMs: t.DeleteGrace.Milliseconds(),
 			LocalMs: t.Local.Age.Milliseconds(), LocalBytes: t.Local.Bytes, LocalCompacted: t.Local.Compacted,
+			Compress: t.Encoding.Compress, EncryptTo: t.Encoding.EncryptTo.List(),
 		})
 	}
 	data, _ := json.Marshal(rules) // they have nothing that JSON cannot encode

@@ -74,11 +74,10 @@ func (d document) rule(node *yaml.Node) (rule, error) {
 		return rule{}, err
 	}
 	for _, field := range fields {
-		values, err := d.apply(settings, field)
-		if err != nil {
+		if _, err := d.apply(settings, field); err != nil {
 			return rule{}, err
 		}
-		r.values.origins[field.key] = values[0].origin
+		r.values.origins[field.key] = d.origin(field.node, field.key)
 	}
 	if r.match == "" {
 		return rule{}, d.errorf(node, `this topic rule has no match; add one, like match: "orders.*"`)
@@ -100,13 +99,17 @@ func (d document) apply(settings []setting, f field) ([]value, error) {
 			return nil, d.errorf(node, "%s takes %s; put quotes around a value that starts with [ or { or contains \": \"",
 				f.key, declared.shape())
 		}
-		v := value{origin: fmt.Sprintf("%s:%d: %s", d.path, node.Line, f.key)}
+		v := value{origin: d.origin(node, f.key)}
 		if !isNull(node) {
 			v.text = node.Value
 		}
 		values = append(values, v)
 	}
 	return values, declared.apply(values)
+}
+
+func (d document) origin(node *yaml.Node, key Key) string {
+	return fmt.Sprintf("%s:%d: %s", d.path, node.Line, key)
 }
 
 func (s setting) shape() string {

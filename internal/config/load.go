@@ -42,6 +42,9 @@ func (b *Binding) Load() (*Settings, error) {
 	if err := s.readClientConfig(); err != nil {
 		return nil, err
 	}
+	if err := s.readIdentityFiles(); err != nil {
+		return nil, err
+	}
 	if b.serve {
 		err = b.fillForServe(s, file.values)
 	} else {

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/clientconfig"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 )
 
 // Settings holds the values of one Load. A setting that the command does not
@@ -39,6 +40,9 @@ type Settings struct {
 	// LocalRetention is zero when off, and LocalRetentionBytes is Unlimited or a size for each partition.
 	LocalRetention      time.Duration
 	LocalRetentionBytes int64
+	Compression         Compression
+	EncryptTo           keys.Recipients
+	encryptionOff       bool
 
 	RetentionInterval time.Duration
 	SweepInterval     time.Duration
@@ -54,6 +58,9 @@ type Settings struct {
 	ReadRate       int64 // Unlimited, or bytes a second
 	ReadCache      int64
 	MaxRecordBytes int64
+	// Keyring has the identities in IdentityFiles.
+	IdentityFiles []string
+	Keyring       *keys.Keyring
 
 	Mode        Mode
 	GapWait     time.Duration

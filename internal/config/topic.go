@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/entry"
 )
 
 // Topic is the settings that apply to one topic.
@@ -21,7 +22,8 @@ type Topic struct {
 	// Read is whether the relay serves the topic's archive. It is nil unless the rule says.
 	Read *bool
 	// Local is what stays on the brokers. It is zero if the agent deletes nothing there.
-	Local LocalRetention
+	Local    LocalRetention
+	Encoding entry.Encoding
 }
 
 // A rule is one item of the file's topics list.
@@ -41,7 +43,7 @@ func (r *rule) declare() []setting {
 	for _, s := range declare(&r.values) {
 		switch s.key {
 		case KeyRetention, KeyRetentionBytes, KeyMaxUploadInterval, KeyOnTopicDelete, KeyDeleteGrace,
-			KeyLocalRetention, KeyLocalRetentionBytes:
+			KeyLocalRetention, KeyLocalRetentionBytes, KeyCompression, KeyEncryptTo:
 			settings = append(settings, s)
 		}
 	}
@@ -91,6 +93,9 @@ func (s *Settings) applyRule(r rule) Topic {
 		DeleteGrace:       from(KeyDeleteGrace).DeleteGrace,
 		RetentionFromRule: r.values.IsSet(KeyRetention),
 		Local:             s.localRetention(r),
+		Encoding: entry.Encoding{
+			Compress: from(KeyCompression).Compression == CompressionZstd, EncryptTo: from(KeyEncryptTo).EncryptTo,
+		},
 	}
 	if t.RetentionFromRule {
 		// The top-level size would quietly cut short the retention that the rule asks for.

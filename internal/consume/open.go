@@ -25,7 +25,7 @@ func (s *session) readBothTiers(ctx context.Context) (err error) {
 	tier, err := consumer.Open(ctx, s.settings.Store, consumer.Options{
 		SkipGaps: s.settings.OnGap == config.GapSkip, ReadRate: s.settings.ReadRate, CacheBytes: s.settings.ReadCache,
 		MaxRecordBytes: s.settings.MaxRecordBytes, ReadOnce: true, OnError: s.onTierError,
-		Mode: consumer.Mode(s.settings.Mode), Cluster: s.settings.Cluster,
+		Mode: consumer.Mode(s.settings.Mode), Cluster: s.settings.Cluster, IdentityFiles: s.settings.IdentityFiles,
 		TLS:     s.settings.Client.TLS(),                  // the user signs in as themself
 		GapWait: max(s.settings.GapWait, time.Nanosecond), // zero would mean the library's default
 		Topics:  map[string]bool{s.Topic: read == nil || *read},
@@ -54,7 +54,7 @@ func (s *session) readArchive(ctx context.Context) error {
 	reader := archive.NewReader(s.Archive, archive.ReaderOptions{
 		SkipGaps: s.settings.OnGap == config.GapSkip, ReadRate: s.settings.ReadRate, CacheBytes: s.settings.ReadCache,
 		MaxRecordBytes: s.settings.MaxRecordBytes, ReadOnce: true, ReadsAll: s.Count == math.MaxInt64,
-		TopicID: s.TopicID, Diverged: s.Diverged,
+		TopicID: s.TopicID, Diverged: s.Diverged, Keyring: s.settings.Keyring,
 	})
 	defer reader.Close()
 	topic, err := s.findTopic(ctx, reader)

@@ -18,6 +18,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/archivebroker"
 	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/relay"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -41,6 +42,7 @@ type Server struct {
 	options  Options
 	endpoint *endpoint
 	quota    *quota.Quota
+	keyring  keys.Keyring
 	// settings are as they were at the start, and reloaded as they were last loaded.
 	settings *config.Settings
 	reloaded atomic.Pointer[config.Settings]
@@ -53,16 +55,17 @@ func New(settings *config.Settings, options Options) (*Server, error) {
 		return nil, err
 	}
 	s := &Server{options: options, endpoint: e, quota: quota.New(settings.ReadRate), settings: settings}
-	s.reloaded.Store(settings)
+	s.Reload(settings)
 	promauto.With(options.Metrics).NewCounterFunc(prometheus.CounterOpts{
 		Name: "sediment_serve_throttled_seconds_total", Help: "Time in which a download waited for read_rate.",
 	}, func() float64 { return s.quota.Throttled().Seconds() })
 	return s, nil
 }
 
-// Reload takes a new read rate and new rules for topics.
+// Reload takes a new read rate, new identities and new rules for topics.
 func (s *Server) Reload(settings *config.Settings) {
 	s.quota.SetRate(settings.ReadRate)
+	s.keyring.Replace(settings.Keyring)
 	s.reloaded.Store(settings)
 }
 
@@ -120,6 +123,7 @@ func (s *Server) readerOptions() archive.ReaderOptions {
 	return archive.ReaderOptions{
 		CacheBytes: s.settings.ReadCache, Quota: s.quota, SkipGaps: s.settings.OnGap == config.GapSkip,
 		TopicID: s.options.TopicID, Diverged: s.options.Diverged, MaxRecordBytes: s.settings.MaxRecordBytes,
+		Keyring: &s.keyring,
 	}
 }
 

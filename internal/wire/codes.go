@@ -34,7 +34,9 @@ func FetchCode(code, version int16) int16 {
 }
 
 // Causes returns all that [Cause] can.
-func Causes() []string { return []string{"gap", "format", "damage", "rewound", "limit", "store"} }
+func Causes() []string {
+	return []string{"gap", "format", "damage", "rewound", "limit", "key", "store"}
+}
 
 // Cause names the kind of a failed read, for a metric's label.
 func Cause(err error) string {
@@ -49,6 +51,8 @@ func Cause(err error) string {
 		return "rewound"
 	case errors.Is(err, archive.ErrTooLarge):
 		return "limit"
+	case errors.Is(err, archive.ErrNoKey):
+		return "key"
 	}
 	return "store"
 }
