@@ -49,7 +49,8 @@ func (r *harness) upload(ctx context.Context, d *logDir, to destination, objects
 	if err != nil {
 		return c, err
 	}
-	if err := to.checkObjects(ctx, objects, d.logBytes); err != nil {
+	c.stored, err = to.checkObjects(ctx, objects, d.logBytes)
+	if err != nil {
 		return c, fmt.Errorf("after %s: %w", args[0], err)
 	}
 	return c, nil

@@ -64,11 +64,14 @@ func TestDestinationAcceptsOnlyAWholeBackfill(t *testing.T) {
 	assert.Equal(t, d.records, results[0].Records+results[1].Records)
 
 	at := destination{server: &server{bucket: testenv.Bucket{URL: r.dir}.Open(t)}, prefix: "run"}
-	require.NoError(t, at.checkObjects(t.Context(), len(d.files), d.logBytes))
+	stored, err := at.checkObjects(t.Context(), len(d.files), d.logBytes)
+	require.NoError(t, err)
+	assert.InEpsilon(t, d.logBytes, stored, 0.01)
 	logs, err := filepath.Glob(filepath.Join(r.dir, "run/*/*/*/*/*/*.log"))
 	require.NoError(t, err)
 	require.NoError(t, os.Truncate(logs[0], 1))
-	assert.ErrorContains(t, at.checkObjects(t.Context(), len(d.files), d.logBytes), "bytes of log")
+	_, err = at.checkObjects(t.Context(), len(d.files), d.logBytes)
+	assert.ErrorContains(t, err, "bytes of log")
 }
 
 func TestDownloadMustSucceedAndPrintAll(t *testing.T) {

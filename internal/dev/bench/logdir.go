@@ -28,6 +28,7 @@ const (
 type shape struct {
 	partitions, segments, segmentMiB int
 	batchRecords, valueBytes         int
+	content                          content
 	// indexed gives each segment the broker's indexes.
 	indexed bool
 	// cold keeps the files out of the page cache.
@@ -47,13 +48,15 @@ type logDir struct {
 	shape shape
 	path  string
 	// files are the segments and their indexes, relative to path.
-	files             []string
-	logBytes, records int64
+	files                         []string
+	logBytes, records, valueBytes int64
+	// random is seeded, so that sizes repeat.
+	random *rand.Rand
 }
 
 // newLogDir leaves the files in the page cache, and written back.
 func (r *harness) newLogDir(s shape) (d *logDir, err error) {
-	d = &logDir{shape: s}
+	d = &logDir{shape: s, random: rand.New(rand.NewPCG(1, 2))}
 	d.path, err = r.newDir("logs")
 	if err != nil {
 		return nil, err
@@ -95,7 +98,7 @@ func (d *logDir) writeSegment(stem string, base int64, limit int) (end int64, _ 
 	var index, timeIndex []byte
 	size, indexedAt, records := 0, 0, int64(d.shape.batchRecords)
 	for end = base; ; end += records {
-		batch := segmenttest.Batch{First: end, End: end + records, Value: newValue(d.shape.valueBytes)}.Bytes()
+		batch, valueBytes := d.shape.newBatch(d.random, end)
 		if size+len(batch) > limit {
 			break
 		}
@@ -105,7 +108,7 @@ func (d *logDir) writeSegment(stem string, base int64, limit int) (end int64, _ 
 			timeIndex = be.AppendUint32(be.AppendUint64(timeIndex, uint64(segmenttest.BaseTime+last*1000)), uint32(last-base))
 		}
 		_, _ = log.Write(batch) // Flush reports it.
-		size += len(batch)
+		size, d.valueBytes = size+len(batch), d.valueBytes+int64(valueBytes)
 	}
 	d.files, d.logBytes = append(d.files, stem+".log"), d.logBytes+int64(size)
 	if err := errors.Join(log.Flush(), file.Close()); err != nil || !d.shape.indexed {

@@ -28,6 +28,8 @@ type cost struct {
 	wall, cpu time.Duration
 	// peak is the most memory that was resident.
 	peak, bytes int64
+	// stored is the size of all that an upload has left in the store.
+	stored int64
 }
 
 func (c cost) cpuPerGiB() float64 { return c.cpu.Seconds() * gib / float64(c.bytes) }

@@ -19,17 +19,26 @@ const (
 	stallAfter = 32 * mib
 )
 
-func (r *harness) memoryRow(ctx context.Context) (lines []line, _ error) {
-	for _, c := range []struct {
-		what   string
-		files  shape
-		upload copier
-	}{
+var stalledCase = fmt.Sprintf("a store that stalls for %.0f s", stallTime.Seconds())
+
+// peakCase is one backfill whose memory is measured.
+type peakCase struct {
+	what   string
+	files  shape
+	upload copier
+}
+
+func (r *harness) memoryRow(ctx context.Context) ([]line, error) {
+	return r.peaksOf(ctx, []peakCase{
 		{"peak resident, 16 × 16 MiB", segments(16, 1, 16), r.sediment()},
 		{"10× the data", segments(80, 2, 16), r.sediment()},
 		{"a 1 GiB segment", segments(1, 1, 1024), r.sediment()},
-		{fmt.Sprintf("a store that stalls for %.0f s", stallTime.Seconds()), segments(16, 1, 16), r.stalledBackfill},
-	} {
+		{stalledCase, segments(16, 1, 16), r.stalled(r.sediment())},
+	})
+}
+
+func (r *harness) peaksOf(ctx context.Context, cases []peakCase) (lines []line, _ error) {
+	for _, c := range cases {
 		run, err := r.backfillOnce(ctx, c.upload, c.files)
 		if err != nil {
 			return lines, err
@@ -56,8 +65,14 @@ func (r *harness) backfillOnce(ctx context.Context, upload copier, files shape) 
 	return upload(ctx, d, r.newDestination(r.minio))
 }
 
-// stalledBackfill is a backfill whose store takes no bytes for a while, once it is under way.
-func (r *harness) stalledBackfill(ctx context.Context, d *logDir, to destination) (c cost, _ error) {
+// stalled returns a backfill whose store takes no bytes for a while, once it is under way.
+func (r *harness) stalled(backfill copier) copier {
+	return func(ctx context.Context, d *logDir, to destination) (cost, error) {
+		return r.stallDuring(ctx, backfill, d, to)
+	}
+}
+
+func (r *harness) stallDuring(ctx context.Context, backfill copier, d *logDir, to destination) (c cost, _ error) {
 	l, err := r.newProxy(ctx, to.endpoint, 0)
 	if err != nil {
 		return c, err
@@ -72,7 +87,7 @@ func (r *harness) stalledBackfill(ctx context.Context, d *logDir, to destination
 		return l.stall(ctx, stallTime)
 	})
 	group.Go(func() (err error) {
-		c, err = r.sediment()(ctx, d, to.through(l))
+		c, err = backfill(ctx, d, to.through(l))
 		if err == nil && c.wall < stallTime {
 			err = errors.New("the backfill ended before the stall did")
 		}

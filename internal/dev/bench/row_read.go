@@ -59,7 +59,7 @@ func (p destination) logPattern(ctx context.Context) (string, error) {
 // consume prints every value in the archive of d, each with a newline.
 func (r *harness) consume(ctx context.Context, d *logDir, from destination, flags ...string) (cost, error) {
 	args := append([]string{r.binary, "consume", "--store", from.url(), "--topic", topic}, flags...)
-	return r.download(ctx, d, d.records*(valueBytes+1), args...)
+	return r.download(ctx, d, d.valueBytes+d.records, args...)
 }
 
 // download runs a reader of the archive of d, which must print so many bytes.

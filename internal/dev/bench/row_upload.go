@@ -19,12 +19,19 @@ func medianSpeed(runs []cost) float64 { return median(each(runs, cost.speed)) }
 func (r *harness) compareCopiers(
 	ctx context.Context, s *server, files shape, peers []copier, summarize func([][]cost) report,
 ) ([]report, error) {
+	return r.compareUploads(ctx, s, files, r.sediment(), peers, summarize)
+}
+
+// compareUploads is compareCopiers for another backfill than the default one.
+func (r *harness) compareUploads(
+	ctx context.Context, s *server, files shape, ours copier, peers []copier, summarize func([][]cost) report,
+) ([]report, error) {
 	d, err := r.newLogDir(files)
 	if err != nil {
 		return nil, err
 	}
 	var trials []trial[cost]
-	for _, upload := range append([]copier{r.sediment()}, peers...) {
+	for _, upload := range append([]copier{ours}, peers...) {
 		trials = append(trials, r.copyTrial(ctx, upload, d, s, nil))
 	}
 	return compareTrials(r, r.repeats, trials[:1], trials[1:], summarize)

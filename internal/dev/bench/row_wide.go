@@ -24,7 +24,8 @@ const (
 type farArchive struct {
 	*logDir
 	destination
-	proxy *proxy
+	proxy  *proxy
+	stored int64
 }
 
 // readCost is what it took to read an archive.
@@ -33,21 +34,33 @@ type readCost struct {
 	downloaded int64
 }
 
-func (r *harness) newFarArchive(ctx context.Context, s shape) (a farArchive, err error) {
-	a.logDir, err = r.newLogDir(s)
+func (r *harness) newFarArchive(ctx context.Context, s shape) (farArchive, error) {
+	archives, err := r.newFarArchives(ctx, s, r.sediment())
 	if err != nil {
-		return a, err
+		return farArchive{}, err
 	}
-	at := r.newDestination(r.minio)
-	if _, err := r.sediment()(ctx, a.logDir, at); err != nil {
-		return a, err
+	return archives[0], nil
+}
+
+// newFarArchives returns an archive of the same records for each backfill.
+func (r *harness) newFarArchives(ctx context.Context, s shape, backfills ...copier) (archives []farArchive, _ error) {
+	d, err := r.newLogDir(s)
+	if err != nil {
+		return nil, err
 	}
-	if err := os.RemoveAll(a.logDir.path); err != nil { // It would compete for the page cache.
-		return a, err
+	for _, backfill := range backfills {
+		at := r.newDestination(r.minio)
+		upload, err := backfill(ctx, d, at)
+		if err != nil {
+			return nil, err
+		}
+		far, err := r.newProxy(ctx, at.endpoint, remoteLatency)
+		if err != nil {
+			return nil, err
+		}
+		archives = append(archives, farArchive{d, at.through(far), far, upload.stored})
 	}
-	a.proxy, err = r.newProxy(ctx, at.endpoint, remoteLatency)
-	a.destination = at.through(a.proxy)
-	return a, err
+	return archives, os.RemoveAll(d.path) // It would compete for the page cache.
 }
 
 // counted makes a trial that also counts what came from the store.

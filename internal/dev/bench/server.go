@@ -99,6 +99,8 @@ func (s *server) requests(ctx context.Context) (requestsByOperation, error) {
 
 // destination is an empty prefix of a server's bucket, and the way to it.
 type destination struct {
+	// encoded means that the logs will not be stored at their own size.
+	encoded          bool
 	server           *server
 	endpoint, prefix string
 }
@@ -124,23 +126,28 @@ func (p destination) url() string {
 	return p.server.scheme + "://" + p.path() + "?endpoint=" + p.endpoint + p.server.query
 }
 
-// checkObjects fails unless the destination has so many segments and indexes, and so many bytes of log.
-func (p destination) checkObjects(ctx context.Context, wantFiles int, wantLogBytes int64) error {
+// checkObjects fails unless the destination has so many segments and indexes and, unless
+// they are encoded, so many bytes of log. It returns the size of all its objects.
+func (p destination) checkObjects(ctx context.Context, wantFiles int, wantLogBytes int64) (stored int64, _ error) {
 	var files int
 	var logBytes int64
 	for object, err := range p.server.bucket.List(ctx, p.prefix+"/") {
 		if err != nil {
-			return err
+			return 0, err
 		}
+		stored += object.Size
 		switch filepath.Ext(object.Key) {
 		case ".log":
 			files, logBytes = files+1, logBytes+object.Size
-		case ".index", ".timeindex":
+		case ".index", ".timeindex", ".age":
 			files++
 		}
 	}
-	if files != wantFiles || logBytes != wantLogBytes {
-		return fmt.Errorf("the store has %d files with %d bytes of log, not %d with %d", files, logBytes, wantFiles, wantLogBytes)
+	if p.encoded && files >= wantFiles { // an encrypted segment of tiny batches becomes several entries
+		return stored, nil
 	}
-	return nil
+	if files != wantFiles || logBytes != wantLogBytes {
+		return 0, fmt.Errorf("the store has %d files with %d bytes of log, not %d with %d", files, logBytes, wantFiles, wantLogBytes)
+	}
+	return stored, nil
 }
