@@ -33,8 +33,8 @@ one log. Each partition is in order; partitions are interleaved.`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error { return c.run(cmd) },
 	}
-	c.binding = bind(cmd, config.KeyOnGap, config.KeyReadRate, config.KeyReadCache, config.KeyMaxRecordBytes, config.KeyIdentityFile,
-		config.KeyBrokers, config.KeyClientConfig, config.KeyMode, config.KeyGapWait).
+	c.binding = bind(cmd, config.KeyOnGap, config.KeyReadRate, config.KeyReadCache, config.KeyMaxRecordBytes,
+		config.KeyIdentityFile, config.KeyBrokers, config.KeyClientConfig, config.KeyMode, config.KeyGapWait).
 		Default(config.KeyReadCache, "128MiB") // it reads nothing twice
 	flags, o := cmd.Flags(), &c.options
 	flags.Func("topic", "the topic's `NAME`", c.setTopic)

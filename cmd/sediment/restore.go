@@ -7,7 +7,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/restore"
 )
@@ -43,8 +42,8 @@ The source gets a hold, which stays until 'sediment hold --release'.`,
 			return r.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
-	r.binding = bind(cmd,
-		config.KeyClientConfig, config.KeyOnGap, config.KeyReadRate, config.KeyReadCache, config.KeyMaxRecordBytes, config.KeyIdentityFile)
+	r.binding = bind(cmd, config.KeyClientConfig,
+		config.KeyOnGap, config.KeyReadRate, config.KeyReadCache, config.KeyMaxRecordBytes, config.KeyIdentityFile)
 	r.bind(cmd)
 	return cmd
 }
@@ -63,10 +62,8 @@ func (r *restoreCommand) run(ctx context.Context, stdout, stderr io.Writer) erro
 		return err
 	}
 	progress := newProgress(stderr, newLogger(stderr, settings))
-	r.options.Progress, r.options.Reader = progress.update, archive.ReaderOptions{
-		CacheBytes: settings.ReadCache, ReadRate: settings.ReadRate, SkipGaps: settings.OnGap == config.GapSkip,
-		Diverged: r.diverged, MaxRecordBytes: settings.MaxRecordBytes, Keyring: settings.Keyring,
-	}
+	r.options.Progress, r.options.Reader = progress.update, settings.ReaderOptions()
+	r.options.Reader.Diverged = r.diverged
 	var topics []*restore.Topic
 	if len(r.logDirs) > 0 {
 		topics, err = restore.ToLogDirs(ctx, a, r.logDirs, r.options)

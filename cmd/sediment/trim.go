@@ -78,6 +78,9 @@ func (t *trimCommand) check(cmd *cobra.Command) (err error) {
 
 func (t *trimCommand) run(cmd *cobra.Command) error {
 	ctx, stdout, job := cmd.Context(), cmd.OutOrStdout(), &t.job
+	if t.beforeTime == "" {
+		t.binding.Ignore(config.KeyIdentityFile)
+	}
 	settings, err := load(t.binding)
 	if err := errors.Join(err, t.check(cmd)); err != nil {
 		return usageError{err}
@@ -92,7 +95,7 @@ func (t *trimCommand) run(cmd *cobra.Command) error {
 	var deleted deletions
 	log := newLogger(cmd.ErrOrStderr(), settings)
 	job.Collector = &retention.Collector{Archive: a, DryRun: !t.yes, Log: log, Report: deleted.add}
-	job.Reader = archive.NewReader(a, archive.ReaderOptions{MaxRecordBytes: settings.MaxRecordBytes, Keyring: settings.Keyring})
+	job.Reader = archive.NewReader(a, settings.ReaderOptions())
 	defer job.Reader.Close()
 	if err := job.Choose(ctx, t.topic, t.topicID, t.partition); err != nil {
 		return err

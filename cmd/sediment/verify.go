@@ -72,6 +72,9 @@ func (v *verifyCommand) run(ctx context.Context, stdout, stderr io.Writer) error
 	if err != nil {
 		return usageError{err}
 	}
+	if !v.deep {
+		v.binding.Ignore(config.KeyIdentityFile)
+	}
 	s, err := v.topics.read(ctx, v.binding)
 	if err != nil {
 		return err

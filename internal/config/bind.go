@@ -49,6 +49,12 @@ func (b *Binding) Default(key Key, text string) *Binding {
 	return b
 }
 
+// Ignore leaves a setting unread, for a run whose other flags give it no use.
+func (b *Binding) Ignore(key Key) {
+	b.mustTake(key)
+	delete(b.flags, key)
+}
+
 func (b *Binding) takes(key Key) bool { return b.flags[key] != nil }
 
 func (b *Binding) mustTake(key Key) {

@@ -65,7 +65,7 @@ func declareMaintenance(s *Settings) []setting {
 		},
 		{
 			key: KeyRetentionBytes, arg: "SIZE", defaultText: unlimited, set: setter(&s.RetentionBytes, parseSizeLimit),
-			usage: "drop a partition's oldest entries as long as this much is left; needs a retention that is a duration",
+			usage: "drop a partition's oldest entries as long as this much is left, before compression; needs a retention that is a duration",
 		},
 		{
 			key: KeyLocalRetention, arg: "DURATION", set: setter(&s.LocalRetention, parseIntervalOrOff),

@@ -59,8 +59,7 @@ func parseInterval(text string) (time.Duration, error) {
 }
 
 func parseIntervalOrOff(text string) (time.Duration, error) {
-	// YAML tools rewrite an unquoted off as false.
-	if strings.EqualFold(text, "off") || strings.EqualFold(text, "false") {
+	if isOff(text) {
 		return 0, nil
 	}
 	d, err := parseInterval(text)

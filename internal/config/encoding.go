@@ -22,8 +22,7 @@ const (
 func declareEncoding(s *Settings) []setting {
 	return []setting{
 		{
-			key: KeyCompression, arg: "off|zstd", defaultText: "off",
-			set:   setter(&s.Compression, oneOf(CompressionOff, CompressionZstd)),
+			key: KeyCompression, arg: "off|zstd", defaultText: "off", set: setter(&s.Compression, parseCompression),
 			usage: "how to compress new entries",
 		},
 		{
@@ -37,14 +36,21 @@ func declareEncoding(s *Settings) []setting {
 	}
 }
 
+func parseCompression(text string) (Compression, error) {
+	if isOff(text) {
+		return CompressionOff, nil
+	}
+	return oneOf(CompressionOff, CompressionZstd)(text)
+}
+
 // addRecipients refuses an empty value, since a template's unset variable would otherwise turn encryption off.
 func (s *Settings) addRecipients(text string) (err error) {
 	given := strings.Fields(strings.ReplaceAll(text, ",", " "))
 	if len(given) == 0 {
 		return errors.New("is empty; give a public key, or write off")
 	}
-	if strings.EqualFold(text, "off") {
-		s.encryptionOff, given = true, nil
+	if slices.ContainsFunc(given, isOff) {
+		s.encryptionOff, given = true, slices.DeleteFunc(given, isOff)
 	}
 	s.EncryptTo, err = keys.ParseRecipients(slices.Concat(s.EncryptTo.List(), given)...)
 	if err == nil && s.encryptionOff && !s.EncryptTo.IsZero() {
@@ -53,8 +59,13 @@ func (s *Settings) addRecipients(text string) (err error) {
 	return err
 }
 
-func (s *Settings) readIdentityFiles() (err error) {
-	if s.Keyring, err = keys.NewKeyring(s.IdentityFiles...); err != nil {
+// readIdentityFiles gives no keyring to a command that takes no identities, so that an agent cannot ask KMS to decrypt.
+func (b *Binding) readIdentityFiles(s *Settings) (err error) {
+	if !b.takes(KeyIdentityFile) {
+		return nil
+	}
+	s.Keyring, err = keys.NewKeyring(s.IdentityFiles...)
+	if err != nil {
 		return fmt.Errorf("%s: %w", s.Origin(KeyIdentityFile), err)
 	}
 	return nil

@@ -16,6 +16,9 @@ type value struct {
 
 func (s setting) apply(values []value) error {
 	for _, v := range values {
+		if secretKey.MatchString(v.text) {
+			return fmt.Errorf("%s: %w", v.origin, errSecretKey)
+		}
 		if err := s.set(strings.TrimSpace(v.text)); err != nil {
 			return fmt.Errorf("%s: %w", v.origin, err)
 		}
@@ -27,6 +30,11 @@ func (s setting) apply(values []value) error {
 // again is a reload; it never changes an earlier result. Every error is the
 // user's to mend.
 func (b *Binding) Load() (*Settings, error) {
+	s, err := b.load()
+	return s, withoutSecretKeys(err)
+}
+
+func (b *Binding) load() (*Settings, error) {
 	s := &Settings{origins: map[Key]string{}}
 	if given := b.given(keyConfig, nil); given != nil {
 		s.File = expandHome(strings.TrimSpace(given[0].text))
@@ -42,7 +50,7 @@ func (b *Binding) Load() (*Settings, error) {
 	if err := s.readClientConfig(); err != nil {
 		return nil, err
 	}
-	if err := s.readIdentityFiles(); err != nil {
+	if err := b.readIdentityFiles(s); err != nil {
 		return nil, err
 	}
 	if b.serve {
@@ -96,9 +104,9 @@ func (b *Binding) given(key Key, file map[Key][]value) []value {
 		return values
 	}
 	// Templates leave unused variables empty, so those count as unset, except
-	// where being empty has a meaning.
+	// where being empty has a meaning, or would leave records in the clear.
 	text, ok := os.LookupEnv(key.Variable())
-	if v := (value{text, key.Variable()}); v.hasText() || ok && key == KeyHTTP {
+	if v := (value{text, key.Variable()}); v.hasText() || ok && (key == KeyHTTP || key == KeyEncryptTo) {
 		return []value{v}
 	}
 	return file[key]

@@ -42,11 +42,12 @@ func load(t *testing.T, yaml string, args ...string) *Settings {
 func TestDefaults(t *testing.T) {
 	t.Setenv("STATE_DIRECTORY", "/state")
 	s := load(t, "# nothing\n")
+	require.False(t, s.Keyring.HasIdentities())
 	require.Equal(t, &Settings{
 		File: s.File, EntropyBits: 5, StateDir: "/state", DeleteGrace: 7 * day, MaxUploadInterval: time.Hour,
 		RetentionInterval: time.Minute, SweepInterval: time.Hour, GroupsInterval: time.Minute,
 		UploadRate: 200 << 20, MaxMemory: 96 << 20, MaxHeldBytes: 20 << 30, RescanInterval: 10 * time.Second,
-		OnGap:     GapFail,
+		OnGap: GapFail, Compression: CompressionOff, Keyring: s.Keyring,
 		ReadCache: 256 << 20, MaxRecordBytes: 64 << 20, Mode: KafkaPreferred, GapWait: 5 * time.Minute,
 		Listen: "127.0.0.1:9092",
 		HTTP:   "127.0.0.1:9308", LogLevel: "info", LogFormat: LogAuto, origins: map[Key]string{},

@@ -22,6 +22,11 @@ func oneOf[T ~string](choices ...T) func(string) (T, error) {
 	}
 }
 
+// isOff also takes false, as which YAML tools rewrite an unquoted off.
+func isOff(text string) bool {
+	return strings.EqualFold(text, "off") || strings.EqualFold(text, "false")
+}
+
 func parseBool(text string) (bool, error) {
 	switch strings.ToLower(text) {
 	case "true", "yes", "on", "1":

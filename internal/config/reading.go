@@ -3,6 +3,8 @@ package config
 import (
 	"fmt"
 	"net/netip"
+
+	"github.com/sediment-kafka/sediment/internal/archive"
 )
 
 // OnGap is what a reader does at offsets that were lost before they were archived.
@@ -60,6 +62,14 @@ func declareReading(s *Settings) []setting {
 			key: KeyInsecure, defaultText: "false", set: setter(&s.Insecure, parseBool),
 			usage: "listen beyond loopback without authenticating clients",
 		},
+	}
+}
+
+// ReaderOptions returns what the settings say about reading the archive.
+func (s *Settings) ReaderOptions() archive.ReaderOptions {
+	return archive.ReaderOptions{
+		CacheBytes: s.ReadCache, ReadRate: s.ReadRate, SkipGaps: s.OnGap == GapSkip,
+		MaxRecordBytes: s.MaxRecordBytes, Keyring: s.Keyring,
 	}
 }
 

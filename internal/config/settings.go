@@ -58,9 +58,9 @@ type Settings struct {
 	ReadRate       int64 // Unlimited, or bytes a second
 	ReadCache      int64
 	MaxRecordBytes int64
-	// Keyring has the identities in IdentityFiles.
-	IdentityFiles []string
-	Keyring       *keys.Keyring
+	IdentityFiles  []string
+	// Keyring has the identities in IdentityFiles. It is nil for a command that does not take those.
+	Keyring *keys.Keyring
 
 	Mode        Mode
 	GapWait     time.Duration

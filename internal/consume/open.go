@@ -51,11 +51,10 @@ func (s *session) readBothTiers(ctx context.Context) (err error) {
 
 // readArchive asks a brokerless server in this process directly, which spares each record a copy.
 func (s *session) readArchive(ctx context.Context) error {
-	reader := archive.NewReader(s.Archive, archive.ReaderOptions{
-		SkipGaps: s.settings.OnGap == config.GapSkip, ReadRate: s.settings.ReadRate, CacheBytes: s.settings.ReadCache,
-		MaxRecordBytes: s.settings.MaxRecordBytes, ReadOnce: true, ReadsAll: s.Count == math.MaxInt64,
-		TopicID: s.TopicID, Diverged: s.Diverged, Keyring: s.settings.Keyring,
-	})
+	options := s.settings.ReaderOptions()
+	options.ReadOnce, options.ReadsAll = true, s.Count == math.MaxInt64
+	options.TopicID, options.Diverged = s.TopicID, s.Diverged
+	reader := archive.NewReader(s.Archive, options)
 	defer reader.Close()
 	topic, err := s.findTopic(ctx, reader)
 	if err != nil {

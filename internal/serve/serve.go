@@ -120,11 +120,10 @@ func (s *Server) runArchiveBroker(ctx context.Context, serveHealth HealthServer)
 }
 
 func (s *Server) readerOptions() archive.ReaderOptions {
-	return archive.ReaderOptions{
-		CacheBytes: s.settings.ReadCache, Quota: s.quota, SkipGaps: s.settings.OnGap == config.GapSkip,
-		TopicID: s.options.TopicID, Diverged: s.options.Diverged, MaxRecordBytes: s.settings.MaxRecordBytes,
-		Keyring: &s.keyring,
-	}
+	options := s.settings.ReaderOptions()
+	options.Quota, options.Keyring = s.quota, &s.keyring // a reload changes these two
+	options.TopicID, options.Diverged = s.options.TopicID, s.options.Diverged
+	return options
 }
 
 func listenError(err error) error { return fmt.Errorf("%w; choose another address with --listen", err) }
