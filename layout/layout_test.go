@@ -71,3 +71,21 @@ func TestGenerationIsReadOnlyFromOurOwnNames(t *testing.T) {
 		require.False(t, ok, name)
 	}
 }
+
+func TestTheNameOfALogSaysHowItIsStored(t *testing.T) {
+	stem := Stem(5, 3, 1)
+	for _, encoding := range []string{"", "zst", "age", "zst.age"} {
+		name := LogName(stem, encoding)
+		gotStem, gotEncoding, isLog := ParseLogName(name)
+		generation, ours := Generation(name)
+		require.True(t, isLog && ours, name)
+		require.Equal(t, []string{stem, encoding}, []string{gotStem, gotEncoding})
+		require.EqualValues(t, 3, generation)
+	}
+	for _, encoding := range []string{"age.zst", "gz", "zst.zst"} {
+		_, ours := Generation(LogName(stem, encoding))
+		require.False(t, ours, "a sweep must leave %s alone", encoding)
+	}
+	_, _, isLog := ParseLogName(stem + BatchesSuffix)
+	require.False(t, isLog)
+}

@@ -9,6 +9,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 )
 
@@ -18,7 +19,10 @@ func TestEveryFieldIsDocumentedAndPinned(t *testing.T) {
 	page, err := os.ReadFile("../docs/format.md")
 	require.NoError(t, err)
 	documented := strings.Join(regexp.MustCompile("(?m)^\\| `[^|]*").FindAllString(string(page), -1), "")
-	pinned := strings.Join(slices.Collect(maps.Keys(jsonObjects(golden(t)))), "")
+	pinned := ""
+	for _, dir := range []string{goldenDir, goldenDirOfFormat2} {
+		pinned += strings.Join(slices.Collect(maps.Keys(jsonObjects(goldenIn(t, dir)))), "")
+	}
 
 	sources, err := filepath.Glob("*.go")
 	require.NoError(t, err)
@@ -29,10 +33,10 @@ func TestEveryFieldIsDocumentedAndPinned(t *testing.T) {
 		for _, match := range regexp.MustCompile(`\x60json:"(\w+)`).FindAllStringSubmatch(string(source), -1) {
 			field := match[1]
 			fields++
-			require.True(t, strings.Contains(documented, "`"+field+"`"), "no table of docs/format.md has a row for %q, of %s", field, path)
-			// No encoding is known yet, so none is ever written. TestOptionalFieldsKeepTheirSpelling pins the others.
-			optional := slices.Contains([]string{"encoding", "deletions", "offloaded"}, field)
-			require.True(t, strings.Contains(pinned, `"`+field+`":`) || optional, "%s lacks %q, of %s", goldenDir, field, path)
+			assert.True(t, strings.Contains(documented, "`"+field+"`"), "no table of docs/format.md has a row for %q, of %s", field, path)
+			// TestOptionalFieldsKeepTheirSpelling pins these.
+			optional := slices.Contains([]string{"deletions", "offloaded"}, field)
+			assert.True(t, strings.Contains(pinned, `"`+field+`":`) || optional, "testdata lacks %q, of %s", field, path)
 		}
 	}
 	require.Greater(t, fields, 50)

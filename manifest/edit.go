@@ -1,7 +1,6 @@
 package manifest
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -82,7 +81,7 @@ func (e *Edit) checkAdd(ctx context.Context, entry Entry) (present bool, err err
 	if entry.End <= e.next.Floor {
 		return false, fmt.Errorf("%w: offset %d is below the floor, %d", ErrStale, entry.End-1, e.next.Floor)
 	}
-	if err := cmp.Or(entry.check(), e.checkShared(entry)); err != nil {
+	if err := entry.check(); err != nil {
 		return false, err
 	}
 	if formatOf([]Entry{entry}) > e.next.Format {
@@ -101,7 +100,7 @@ func (e *Edit) checkAdd(ctx context.Context, entry Entry) (present bool, err err
 		// A sweep may have deleted its objects.
 		return false, fmt.Errorf("%w: %s is not of generation %d", ErrStale, entry.Stem, e.base.Generation)
 	}
-	return false, nil
+	return false, e.checkShared(entry)
 }
 
 func (e *Edit) add(ctx context.Context, entry Entry, t Transactions) (err error) {

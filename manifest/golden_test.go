@@ -22,21 +22,23 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-// goldenDir holds the JSON objects of an archive of format 1. Archives like it
+// These hold the JSON objects of an archive of each format. Archives like them
 // are out there for good: when these tests fail, mend the code and not the files.
-const goldenDir = "testdata/format1"
+const goldenDir, goldenDirOfFormat2 = "testdata/format1", "testdata/format2"
 
-var createGolden = flag.Bool("create-golden", false, "write "+goldenDir+", if it does not exist")
+var createGolden = flag.Bool("create-golden", false, "write each pinned archive that does not exist")
 
 // golden returns a store with the pinned archive in it.
-func golden(t testing.TB) *mem.Store {
+func golden(t testing.TB) *mem.Store { return goldenIn(t, goldenDir) }
+
+func goldenIn(t testing.TB, dir string) *mem.Store {
 	t.Helper()
 	s := mem.New()
-	require.NoError(t, fs.WalkDir(os.DirFS(goldenDir), ".", func(key string, entry fs.DirEntry, err error) error {
+	require.NoError(t, fs.WalkDir(os.DirFS(dir), ".", func(key string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() {
 			return err
 		}
-		data, err := os.ReadFile(filepath.Join(goldenDir, key))
+		data, err := os.ReadFile(filepath.Join(dir, key))
 		s.Write(key, data)
 		return err
 	}))
@@ -123,16 +125,19 @@ func jsonObjects(s *mem.Store) map[string]string {
 
 func TestWhatIsWrittenIsFormatOne(t *testing.T) {
 	t.Parallel()
-	sample := writeSample(t)
+	requirePinned(t, writeSample(t), goldenDir)
+}
+
+func requirePinned(t *testing.T, sample *mem.Store, dir string) {
 	written := jsonObjects(sample)
-	if _, err := os.Stat(goldenDir); *createGolden && err != nil {
+	if _, err := os.Stat(dir); *createGolden && err != nil {
 		for _, key := range written {
-			path := filepath.Join(goldenDir, key)
+			path := filepath.Join(dir, key)
 			require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o755))
 			require.NoError(t, os.WriteFile(path, sample.Read(key), 0o644))
 		}
 	}
-	require.Equal(t, slices.Sorted(maps.Keys(jsonObjects(golden(t)))), slices.Sorted(maps.Keys(written)))
+	require.Equal(t, slices.Sorted(maps.Keys(jsonObjects(goldenIn(t, dir)))), slices.Sorted(maps.Keys(written)))
 }
 
 // contents is all that a reader learns from an archive's JSON objects.

@@ -36,11 +36,13 @@ type fixture struct {
 	stems   uint64
 }
 
-func newFixture(t testing.TB, start int64) *fixture {
+func newFixture(t testing.TB, start int64) *fixture { return fixtureOfFormat(t, start, 0) }
+
+func fixtureOfFormat(t testing.TB, start int64, format int) *fixture {
 	t.Helper()
 	f := &fixture{t: t, ctx: t.Context(), store: mem.New()}
 	var err error
-	f.archive, err = manifest.Claim{Cluster: "prod", ClusterID: "kafka-1"}.Open(f.ctx, f.store)
+	f.archive, err = manifest.Claim{Cluster: "prod", ClusterID: "kafka-1", Format: format}.Open(f.ctx, f.store)
 	require.NoError(t, err)
 	f.Partition = f.archive.Partition(orders)
 	f.SetPaging(3, 1, 4)
@@ -185,7 +187,7 @@ func (f *fixture) named(m *manifest.Manifest) []string {
 		}
 	}
 	slices.Sort(keys)
-	return keys
+	return slices.Compact(keys)
 }
 
 func (f *fixture) keys() []string { return f.store.Keys(f.Key("")) }
