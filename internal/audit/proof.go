@@ -115,7 +115,10 @@ func (p Prover) Judge(ctx context.Context, log Object) (Verdict, error) {
 		}
 		offset = batch.End
 	}
-	return verdict, nil
+	if verdict.Worth != Redundant {
+		return verdict, nil
+	}
+	return c.confirm(ctx, verdict)
 }
 
 // IsDoubtful reports whether an entry is an empty range that may have had records which the archive needs.
@@ -145,6 +148,27 @@ func (p Prover) entriesAt(offset int64) (entries []manifest.Entry) {
 type comparison struct {
 	Prover
 	copies map[string]*logReader // the named entries that are open, by stem
+	// unread are the encrypted entries that it has relied on. Their headers do not come from their .log.
+	unread []manifest.Entry
+}
+
+// confirm upholds a verdict of [Redundant] only if the objects that it rests on are sound.
+func (c *comparison) confirm(ctx context.Context, verdict Verdict) (Verdict, error) {
+	for _, e := range c.unread {
+		err := entry.StoredLog(c.Partition, e).VerifyChecksum(ctx)
+		if c.isLost(e, err) {
+			return Verdict{verdict.Object, Needed, unusable(e.First)}, nil
+		}
+		if err != nil {
+			return Verdict{Object: verdict.Object, Worth: Needed}, err
+		}
+	}
+	return verdict, nil
+}
+
+// isLost reports whether a failure to read a named entry will last.
+func (c *comparison) isLost(e manifest.Entry, err error) bool {
+	return isDamage(err) || errors.Is(err, store.ErrNotFound) && !c.Listing.HasAll(e)
 }
 
 func (c *comparison) find(ctx context.Context, batch segment.Header) (_ Worth, why string, _ error) {
@@ -195,17 +219,18 @@ func unusable(offset int64) string {
 
 // archivedAt returns a data entry's first batch that ends after offset. Offsets may only rise.
 func (c *comparison) archivedAt(ctx context.Context, e manifest.Entry, offset int64) (_ segment.Header, usable bool, _ error) {
-	// An encrypted entry's headers are not read from its .log, so nothing else would show that to be gone.
-	state := c.Listing.state(e.LogName(), e.StoredLog())
-	if state == wrongSize || state == absent && e.Encrypted() {
+	if c.Listing.state(e.LogName(), e.StoredLog()) == wrongSize {
 		return segment.Header{}, false, nil
 	}
 	if c.copies[e.Stem] == nil {
 		e.First = Object{Name: e.Stem}.First() // [From] may have raised it
 		c.copies[e.Stem] = &logReader{log: entry.NewLog(c.Partition, e, c.Keyring)}
+		if e.Encrypted() {
+			c.unread = append(c.unread, e)
+		}
 	}
 	archived, err := c.copies[e.Stem].from(ctx, offset)
-	if isDamage(err) || errors.Is(err, io.EOF) || errors.Is(err, store.ErrNotFound) && !c.Listing.HasAll(e) {
+	if errors.Is(err, io.EOF) || c.isLost(e, err) {
 		return archived, false, nil
 	}
 	return archived, err == nil, err

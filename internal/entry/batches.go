@@ -16,20 +16,30 @@ import (
 type Batches struct {
 	*segment.Scanner
 	transactions manifest.TransactionRecorder
-	// end is an offset that none of them reaches, and epoch the writer's.
-	end   int64
-	epoch int32
+	file         segment.File
+	// bound is an offset that none of them reaches.
+	bound int64
 }
 
 // Scan returns the batches of file that have the offsets r.
 func Scan(file segment.File, r manifest.Range) (*Batches, error) {
-	b := &Batches{end: r.End, epoch: file.EpochLimit - 1}
+	b := &Batches{file: file, bound: r.End}
 	if file.Limit > 0 {
-		b.end = min(b.end, file.Limit)
+		b.bound = min(b.bound, file.Limit)
 	}
 	var err error
 	b.Scanner, err = file.Scan(r.First, r.End, &b.transactions)
 	return b, err
+}
+
+// last returns the end and the leader epoch of the last batch, or of a later one of the same log. That takes
+// a small read. Where it fails the epoch is unknown, and the scan reports any fault that matters.
+func (b *Batches) last() (end int64, epoch int32) {
+	found, err := b.file.Find(b.bound - 1)
+	if err != nil {
+		return b.bound, segment.None
+	}
+	return found.End, found.Epoch
 }
 
 // Discard reads the batches only to check and describe them. onRead is told of each count of bytes.

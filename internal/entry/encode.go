@@ -73,7 +73,8 @@ func (l *encodedLog) encrypt(ctx context.Context, w Writer, stem string, batches
 	if l.compressor != nil {
 		l.encoding = manifest.ZstdAge
 	}
-	label := keys.Label{Entry: labelOf(w.Partition, layout.LogName(stem, l.encoding)), End: batches.end, Epoch: batches.epoch}
+	label := keys.Label{Entry: labelOf(w.Partition, layout.LogName(stem, l.encoding))}
+	label.End, label.Epoch = batches.last()
 	l.Reader, l.header, err = w.Encrypter.Encrypt(ctx, l.Reader, w.Encoding.EncryptTo, label)
 	l.limit = keys.EncryptedSize(int64(len(l.header)), l.limit)
 	return err

@@ -20,6 +20,8 @@ const (
 	headerOverrun = 4096
 	// An object up to smallObject is read whole to open it, and up to wholeObject if all of it is wanted.
 	smallObject, wholeObject = 128 << 10, 2 << 20
+	// leastEncryptedRead is four of age's chunks. Neighbouring reads both fetch the one in which they meet.
+	leastEncryptedRead = 256 << 10
 )
 
 // ErrNoKey means that an entry is encrypted, and that nothing which the reader has can decrypt it.
@@ -198,10 +200,13 @@ func (o *OpenLog) Memory() int64 {
 }
 
 // EndNear returns where a read that starts at from, and would end at to, had
-// better end so that the next need not fetch the same frame again.
+// better end so that the next need not fetch the same frame, or much else, again.
 func (o *OpenLog) EndNear(from, to int64) int64 {
-	if o.frames == nil || to >= o.Size {
+	switch {
+	case !o.Encoded() || to >= o.Size:
 		return to
+	case o.frames == nil:
+		return min(max(to, from+leastEncryptedRead), o.Size)
 	}
 	frame := o.frames.FrameAt(to)
 	if frame.From > from {
@@ -248,14 +253,15 @@ func (o *OpenLog) decrypt(stored *storedFile) (io.ReaderAt, int64, error) {
 // decode returns the batches as a file, for one goroutine that stays within them.
 func (o *OpenLog) decode(stored *storedFile) io.ReaderAt {
 	content, _, openErr := o.decrypt(stored)
+	if openErr != nil {
+		openErr = stored.blame(openErr)
+		return readerAtFunc(func([]byte, int64) (int, error) { return 0, openErr })
+	}
 	if o.frames != nil {
 		content = o.frames.Open(content)
 	}
-	return readerAtFunc(func(p []byte, position int64) (n int, _ error) {
-		err := openErr
-		if err == nil {
-			n, err = content.ReadAt(p, position)
-		}
+	return readerAtFunc(func(p []byte, position int64) (int, error) {
+		n, err := content.ReadAt(p, position)
 		if n < len(p) {
 			return n, stored.blame(err)
 		}

@@ -60,17 +60,21 @@ func Verify(ctx context.Context, partition *manifest.Partition, e manifest.Entry
 func VerifyChecksums(ctx context.Context, partition *manifest.Partition, e manifest.Entry) (problems []error) {
 	objects := e.Objects()
 	for _, name := range slices.Sorted(maps.Keys(objects)) {
-		object := newObject(partition, name, objects[name])
-		file := storedFile{download: object.download(ctx, object.Size)}
-		crc, err := file.checksum()
-		if err == nil && crc != object.CRC32C {
-			err = object.Damaged(errChecksum)
-		}
-		if err != nil {
+		if err := newObject(partition, name, objects[name]).VerifyChecksum(ctx); err != nil {
 			problems = append(problems, err)
 		}
 	}
 	return problems
+}
+
+// VerifyChecksum downloads the object, and holds it against its recorded checksum.
+func (o Object) VerifyChecksum(ctx context.Context) error {
+	file := storedFile{download: o.download(ctx, o.Size)}
+	crc, err := file.checksum()
+	if err == nil && crc != o.CRC32C {
+		return o.Damaged(errChecksum)
+	}
+	return err
 }
 
 func (l Log) rescan(ctx context.Context) (Written, Indexes, error) {
