@@ -175,6 +175,7 @@ func (j *syncJob) openPartition(ctx context.Context) (*ingest.Partition, error) 
 	if j.state != leading {
 		fence = ingest.NoFence(j.position.LeaderEpoch) // its bound was committed when it led
 	}
+	j.rule.Encoding = j.agent.rule(j.replica.ID.Topic).Encoding // the job may have waited since before a reload
 	return j.conn.engine.Open(ctx, ingest.Job{
 		ID: j.replica.ID, Source: j.replica.Source(segments, j.topic),
 		Fence: fence, Supervisor: j, Log: j.log, Encoding: j.rule.Encoding,

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // ErrEncrypted means that a writer with no recipients has met a topic that is encrypted.
@@ -26,9 +27,13 @@ func CheckEncoding(t manifest.Topic, encoding entry.Encoding) error {
 // other writer may have begun to encrypt, and notes this one's recipients there.
 func (p *Partition) allowEncoding(ctx context.Context) error {
 	archive, id, encoding := p.engine.Archive, p.job.ID, p.job.Encoding
-	if err := archive.RequireFormat(ctx, encoding.Format()); err != nil || archive.Format() < manifest.Format2 {
+	if err := archive.RequireFormat(ctx, encoding.Format()); err != nil {
 		return err
 	}
+	if archive.Format() < manifest.Format2 {
+		return p.allowClear(ctx)
+	}
+	p.archived = archive.Partition(id) // the job may have begun before an upgrade
 	names := encoding.EncryptTo.Names()
 	_, err := archive.UpdateTopic(ctx, id.Topic, id.TopicID, func(t *manifest.Topic) error {
 		if t.Partitions == 0 {
@@ -39,4 +44,14 @@ func (p *Partition) allowEncoding(ctx context.Context) error {
 		return CheckEncoding(*t, encoding)
 	})
 	return err
+}
+
+// allowClear is for an archive that had format 1 when its record was last read. It may have
+// been upgraded since. In format 1 a topic's record that is lost does not stop uploads.
+func (p *Partition) allowClear(ctx context.Context) error {
+	t, err := p.engine.Archive.Topic(ctx, p.job.ID.Topic, p.job.ID.TopicID)
+	if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, manifest.ErrDamaged) {
+		return err
+	}
+	return CheckEncoding(t, p.job.Encoding)
 }
