@@ -68,12 +68,16 @@ type blockPlan struct {
 	opened *entry.OpenLog
 }
 
+// stretched returns the most that a block of a size may have, since a small rest would cost a request of its own.
+func stretched(size int64) int64 { return size + size/2 }
+
+func (l *logObject) isOneBlock(size int64) bool { return l.object.Size <= stretched(size) }
+
 // planBlock returns a block of about size bytes. It starts at a position, or later if
 // offset lies further on, and may end before offset all the same.
 func (l *logObject) planBlock(ctx context.Context, position, offset, size int64) (blockPlan, error) {
 	plan := blockPlan{logObject: l, key: cache.Key{Name: l.name, To: l.object.Size}}
-	most := size + size/2 // a small rest would cost a request of its own
-	if position == 0 && offset <= l.entry.First && l.object.Size <= most {
+	if position == 0 && offset <= l.entry.First && l.isOneBlock(size) {
 		return plan, nil
 	}
 	l.prefetchOpened()
@@ -85,7 +89,7 @@ func (l *logObject) planBlock(ctx context.Context, position, offset, size int64)
 		return plan, err
 	}
 	plan.part, plan.key.From, plan.key.To = &part, max(position, part.find(offset)), part.to
-	if plan.key.To-plan.key.From > most {
+	if plan.key.To-plan.key.From > stretched(size) {
 		plan.key.To = part.boundary(plan.opened.EndNear(plan.key.From, plan.key.From+size))
 	}
 	if plan.key.From >= plan.key.To {
@@ -138,7 +142,12 @@ func (p blockPlan) read(ctx context.Context, from, to int64) (_ []byte, err erro
 	if !p.object.Encoded() {
 		to = min(to+segment.Overlap, p.object.Size)
 	}
-	return p.opened.Read(ctx, from, to-from)
+	data, err := p.opened.Read(ctx, from, to-from)
+	if errors.Is(err, ErrDamaged) { // it may lie in the bytes that the open log keeps
+		key, _ := p.openedItem()
+		p.reader.cache.Evict(key)
+	}
+	return data, err
 }
 
 // checkWhole uses the checksum of an object that is one block. It refuses the

@@ -51,7 +51,7 @@ func (s *Session) pinAhead(ctx context.Context, v view, q request) bool {
 	}
 	from := after
 	if from.position >= from.log.object.Size {
-		from = logPosition{log: v.nextLog(ctx, after.log.entry.End, room, q.committed)}
+		from = logPosition{log: v.nextLog(ctx, after.log.entry.End, size, room, q.committed)}
 	}
 	if from.log == nil {
 		return false
@@ -72,7 +72,7 @@ func (s *Session) pinAhead(ctx context.Context, v view, q request) bool {
 
 // nextLog returns the first log from offset on that a client can read, or nil. It starts on the indexes
 // and transactions of the logs within so many bytes, so that small entries are not read one after another.
-func (v view) nextLog(ctx context.Context, offset, within int64, committed bool) (first *logObject) {
+func (v view) nextLog(ctx context.Context, offset, blockSize, within int64, committed bool) (first *logObject) {
 	if offset >= v.Limit(committed) {
 		return nil
 	}
@@ -86,6 +86,9 @@ func (v view) nextLog(ctx context.Context, offset, within int64, committed bool)
 		}
 		log := v.openLog(e)
 		log.prefetchIndex()
+		if !log.isOneBlock(blockSize) {
+			log.prefetchOpened()
+		}
 		if committed && e.Txn.Size > 0 {
 			key, load := v.transactionsItem(e)
 			cache.Prefetch(v.reader.cache, key, load)
