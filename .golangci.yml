@@ -35,6 +35,9 @@ linters:
       - linters: [depguard]
         path: (_test\.go$|[a-z]test/)
         text: "import 'github.com/sediment-kafka/sediment/(internal/dev/testenv|internal/storeurl|store|store/[a-z0-9]+|[a-z/]+test)'"
+      # X25519 keys are the ones that the age of today's distributions makes and opens.
+      - linters: [staticcheck]
+        text: "SA1019: age\\.\\w*X25519"
       # serve's tests need a client's settings.
       - linters: [depguard]
         path: (^|/)internal/serve/.*_test\.go$
@@ -423,6 +426,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/consumer
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
@@ -449,6 +453,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/internal/serve
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
@@ -484,6 +489,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/internal/config
             - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/internal/clientconfig$
