@@ -13,7 +13,7 @@ import (
 
 // Encrypter encrypts objects. The zero value is ready, and is safe for concurrent use.
 type Encrypter struct {
-	kms memo[kmsRecipient]
+	kms kmsWriter
 }
 
 // Encrypt returns plain as an age file, and that file's header. It reads nothing of plain yet.
@@ -38,22 +38,25 @@ func (e *Encrypter) Encrypt(ctx context.Context, plain io.Reader, to Recipients,
 	if err != nil {
 		return nil, nil, fmt.Errorf("encrypt: %w", err)
 	}
+	if _, err := ParseHeader(header.Bytes()); err != nil {
+		return nil, nil, fmt.Errorf("encrypt: readers would refuse this header of %d bytes: %w", size, err)
+	}
 	return io.MultiReader(bytes.NewReader(header.Bytes()), encrypted), header.Bytes()[:size], nil
 }
 
-// Check returns an error unless objects can be encrypted to the recipients now. It asks KMS about each of its keys.
+// Check returns an error unless objects can be encrypted to the recipients now. It asks KMS as an upload would.
 func (e *Encrypter) Check(ctx context.Context, to Recipients) error {
 	_, _, err := e.Encrypt(ctx, strings.NewReader(""), to, Label{Entry: "check"})
 	return err
 }
 
 func (e *Encrypter) add(ctx context.Context, all *recipientList, text string) error {
-	if !strings.HasPrefix(text, kmsScheme) {
+	if isPublicKey(text) {
 		recipient, err := parsePublicKey(text)
 		all.recipients = append(all.recipients, recipient)
 		return err
 	}
-	wrapped, err := e.kms.get(ctx, text, func() (kmsRecipient, error) { return newKMSRecipient(ctx, text) })
+	wrapped, err := e.kms.recipient(ctx, text)
 	all.recipients, all.extra = append(all.recipients, wrapped.public), append(all.extra, wrapped.stanza)
 	return err
 }

@@ -3,7 +3,6 @@ package keys
 import (
 	"bytes"
 	"errors"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -11,7 +10,7 @@ import (
 )
 
 const (
-	// MaxHeaderSize is more than any header that an [Encrypter] writes.
+	// MaxHeaderSize bounds the headers that are written and read.
 	MaxHeaderSize = 64 << 10
 	// nonceSize bytes follow age's header. Here they count as its end.
 	nonceSize = 16
@@ -45,42 +44,66 @@ type Header struct {
 	Label
 	Bytes []byte
 
-	stanzas []*age.Stanza
+	wrapped []wrappedIdentity
 }
 
-// ParseHeader reads the header with which data starts.
+// ParseHeader reads the header with which data starts. Anyone who can write to
+// the store can write one, so its text is checked here, and no error quotes it.
 func ParseHeader(data []byte) (Header, error) {
+	data = data[:min(len(data), MaxHeaderSize)]
 	text, err := age.ExtractHeader(bytes.NewReader(data))
 	size := len(text) + nonceSize
-	if err != nil || size > len(data) { // age's error would quote the bytes
+	if err != nil || size > len(data) {
 		return Header{}, errors.New("it does not start with an age header")
 	}
-	h := Header{Bytes: data[:size]}
-	// Age shows the stanzas only to an identity. This one opens nothing, so the call always fails.
-	_, _ = age.DecryptHeader(text, identityFunc(func(stanzas []*age.Stanza) ([]byte, error) {
-		h.stanzas = stanzas
-		return nil, age.ErrIncorrectIdentity
-	}))
-	for _, s := range h.stanzas {
-		if s.Type == labelStanza && len(s.Args) >= 3 {
+	h := Header{Bytes: data[:size:size]}
+	labels := 0
+	for _, s := range stanzasOf(text) {
+		switch s.Type {
+		case labelStanza:
+			labels++
 			h.Label, err = parseLabel(s)
-			return h, err
+		case kmsStanza:
+			var wrapped wrappedIdentity
+			wrapped, err = parseKMSStanza(s)
+			h.wrapped = append(h.wrapped, wrapped)
+		}
+		if err != nil {
+			return Header{}, err
 		}
 	}
-	return Header{}, errNoLabel
+	if labels != 1 {
+		return Header{}, errNoLabel
+	}
+	if len(h.wrapped) > MaxRecipients { // each could cost a request
+		return Header{}, errors.New("its header names too many KMS keys")
+	}
+	return h, nil
 }
 
+// stanzasOf poses as an identity, since age shows the stanzas to nothing else. It opens nothing, so the call fails.
+func stanzasOf(header []byte) (all []*age.Stanza) {
+	_, _ = age.DecryptHeader(header, identityFunc(func(stanzas []*age.Stanza) ([]byte, error) {
+		all = stanzas
+		return nil, age.ErrIncorrectIdentity
+	}))
+	return all
+}
+
+// parseLabel passes over further arguments. Age has checked that those are printable, but not the body.
 func parseLabel(s *age.Stanza) (Label, error) {
+	if len(s.Args) < 3 || bytes.ContainsFunc(s.Body, isUnprintable) {
+		return Label{}, errNoLabel
+	}
 	end, endErr := strconv.ParseInt(s.Args[1], 10, 64)
 	epoch, epochErr := strconv.ParseInt(s.Args[2], 10, 32)
-	if err := errors.Join(endErr, epochErr); err != nil {
-		return Label{}, fmt.Errorf("%w: %w", errNoLabel, err)
-	}
-	if bytes.ContainsFunc(s.Body, func(r rune) bool { return r < ' ' || r > '~' }) { // they go to terminals
+	if endErr != nil || epochErr != nil || end < 0 {
 		return Label{}, errNoLabel
 	}
 	return Label{s.Args[0], end, int32(epoch), strings.Fields(string(s.Body))}, nil
 }
+
+func isUnprintable(r rune) bool { return r < ' ' || r > '~' }
 
 type identityFunc func([]*age.Stanza) ([]byte, error)
 

@@ -4,17 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"os"
+	"slices"
 	"strings"
 	"sync/atomic"
 
 	"filippo.io/age"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
-
-const maxIdentityFile = 1 << 20
 
 var (
 	// ErrNoKey means that nothing which the reader has can decrypt an object.
@@ -28,14 +23,14 @@ var (
 // use. A nil Keyring opens nothing, and asks nobody.
 type Keyring struct {
 	identities atomic.Pointer[[]age.Identity]
-	kms        memo[age.Identity]
+	kms        kmsReader
 }
 
 // NewKeyring returns a keyring with the identities in some files, of which there may be none.
 func NewKeyring(identityFiles ...string) (*Keyring, error) {
 	var all []age.Identity
 	for _, path := range identityFiles {
-		if strings.Contains(strings.ToUpper(path), secretPrefix+"1") {
+		if secretKey.MatchString(path) {
 			return nil, errors.New("that is a secret key; give the path of a file that has it")
 		}
 		identities, err := readIdentities(path)
@@ -51,36 +46,6 @@ func NewKeyring(identityFiles ...string) (*Keyring, error) {
 
 // Replace gives k the identities of another keyring in place of its own.
 func (k *Keyring) Replace(other *Keyring) { k.identities.Store(new(other.loaded())) }
-
-func readIdentities(path string) (identities []age.Identity, _ error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, errors.Unwrap(err) // the caller names the path
-	}
-	defer file.Close()
-	text, err := io.ReadAll(io.LimitReader(transform.NewReader(file, unicode.BOMOverride(transform.Nop)), maxIdentityFile+1))
-	if err != nil {
-		return nil, err
-	}
-	if len(text) > maxIdentityFile {
-		return nil, errors.New("it is larger than 1 MiB")
-	}
-	for i, line := range strings.Split(string(text), "\n") {
-		line = strings.TrimSpace(line)
-		if line == "" || line[0] == '#' {
-			continue
-		}
-		parsed, err := age.ParseIdentities(strings.NewReader(strings.ToUpper(line)))
-		if err != nil { // its error can quote a part of the key
-			return nil, fmt.Errorf("line %d is not an age secret key (%s...), as age-keygen writes it", i+1, secretPrefix)
-		}
-		identities = append(identities, parsed...)
-	}
-	if len(identities) == 0 {
-		return nil, errors.New("it has no key")
-	}
-	return identities, nil
-}
 
 func (k *Keyring) loaded() []age.Identity {
 	if k == nil || k.identities.Load() == nil {
@@ -115,32 +80,28 @@ func (k *Keyring) Unlock(ctx context.Context, h Header) (age.Identity, error) {
 	if opened, err := unlockWith(h, k.loaded()...); opened != nil || err != nil {
 		return opened, err
 	}
-	advice := "give the identity of one with --identity-file"
+	advice := []string{"give the identity of one with --identity-file"}
 	if k.HasIdentities() {
-		advice = "no identity file has the key of one"
+		advice = []string{"no identity file has the key of one"}
 	}
-	var failure error
-	for _, s := range h.stanzas {
-		if k == nil || s.Type != kmsStanza || len(s.Args) == 0 {
-			continue
-		}
-		identity, err := k.kms.get(ctx, s.Args[0]+" "+string(s.Body), func() (age.Identity, error) { return unwrapIdentity(ctx, s) })
+	if k != nil && len(h.wrapped) > 0 {
+		identity, err := k.kms.unwrapAny(ctx, h.wrapped)
 		if err == nil {
-			if opened, err := unlockWith(h, identity); opened != nil || err != nil {
-				return opened, err
+			if opened, _ := unlockWith(h, identity); opened != nil {
+				return opened, nil
 			}
 			return nil, ErrBadHeader
 		}
-		if _, refused := errors.AsType[kmsRefusal](err); refused {
-			advice = fmt.Sprintf("KMS key %s cannot be used: %v", s.Args[0], err)
-		} else {
-			failure = fmt.Errorf("KMS key %s: %w", s.Args[0], err)
+		if !isRefusal(err) {
+			return nil, err
 		}
+		if !slices.ContainsFunc(h.Recipients, isPublicKey) {
+			advice = nil
+		}
+		advice = append(advice, err.Error())
 	}
-	if failure != nil {
-		return nil, failure
-	}
-	return nil, fmt.Errorf("%w: it is encrypted to %s; %s", ErrNoKey, strings.Join(h.Recipients, ", "), advice)
+	return nil, fmt.Errorf("%w: it is encrypted to %s; %s",
+		ErrNoKey, strings.Join(h.Recipients, ", "), strings.Join(advice, "; "))
 }
 
 // unlockWith returns nil if none of the identities fits.

@@ -1,23 +1,16 @@
 package keys
 
 import (
-	"cmp"
 	"context"
+	"crypto/sha256"
 	"errors"
 	"fmt"
-	"net/url"
-	"regexp"
 	"strings"
 	"time"
 
 	"filippo.io/age"
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/aws/arn"
-	"github.com/aws/aws-sdk-go-v2/aws/retry"
-	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/kms"
-	"github.com/aws/smithy-go"
-	"github.com/aws/smithy-go/logging"
 )
 
 // KMS wraps an age identity, and not a file key. The stock age can open an object
@@ -25,68 +18,49 @@ import (
 // forgets the identity once KMS has wrapped it.
 
 const (
-	kmsScheme  = "awskms://"
-	kmsStanza  = "sediment-awskms"
-	kmsTimeout = 30 * time.Second
+	kmsStanza = "sediment-awskms"
+	// keyLife is how long an answer of KMS is used, and so how soon a disabled key or a withdrawn permission shows.
+	keyLife = time.Hour
 )
 
-var (
-	kmsKeyID  = regexp.MustCompile(`^[A-Za-z0-9:/_-]{1,512}$`)
-	awsRegion = regexp.MustCompile(`^[a-z0-9-]{1,63}$`)
-)
-
-type kmsKey struct{ id, region string }
-
-// parseKMSKey reads awskms://KEY[?region=REGION], where KEY is an id, an alias or an ARN.
-func parseKMSKey(text string) (kmsKey, error) {
-	id, query, _ := strings.Cut(strings.TrimPrefix(text, kmsScheme), "?")
-	key := kmsKey{id: strings.TrimPrefix(id, "/")}
-	if !kmsKeyID.MatchString(key.id) {
-		return key, errors.New("a KMS key is awskms://KEY-ID, awskms://alias/NAME or awskms://ARN")
-	}
-	options, err := url.ParseQuery(query)
-	key.region = options.Get("region")
-	if err != nil || query != "" && query != "region="+key.region {
-		return key, fmt.Errorf("%s takes only ?region=; AWS_ENDPOINT_URL_KMS sets another endpoint", nameOf(text))
-	}
-	if named, err := arn.Parse(key.id); err == nil {
-		key.region = cmp.Or(key.region, named.Region)
-	}
-	if key.region != "" && !awsRegion.MatchString(key.region) {
-		return key, fmt.Errorf("%s: %q is not a region", nameOf(text), key.region)
-	}
-	return key, nil
+// wrappedIdentity is an age identity that only one key in KMS can unwrap.
+type wrappedIdentity struct {
+	key  kmsKey
+	blob []byte
 }
 
-// client is made for each request. Those are rare, and credentials that were rotated are then read again.
-func (k kmsKey) client(ctx context.Context) (*kms.Client, error) {
-	settings, err := config.LoadDefaultConfig(ctx, config.WithRegion(k.region), config.WithLogger(logging.Nop{}))
-	if err != nil {
-		return nil, fmt.Errorf("load the AWS settings: %w", err)
+func parseKMSStanza(s *age.Stanza) (wrappedIdentity, error) {
+	if len(s.Args) > 0 && len(s.Body) > 0 {
+		if key, ok := parseKeyARN(s.Args[0]); ok {
+			return wrappedIdentity{key, s.Body}, nil
+		}
 	}
-	if settings.Region == "" {
-		return nil, errors.New("no region is known: add ?region= to the key, give its ARN, or set AWS_REGION")
-	}
-	if _, err := settings.Credentials.Retrieve(ctx); err != nil {
-		return nil, fmt.Errorf("found no AWS credentials: %w", err)
-	}
-	return kms.NewFromConfig(settings), nil
+	return wrappedIdentity{}, errors.New("its header has a KMS stanza without a key's ARN and a wrapped identity")
 }
 
-// kmsRecipient is a public key, and a stanza with its identity, which only KMS can unwrap.
+// memoKey is short however long the blob is.
+func (w wrappedIdentity) memoKey() string {
+	return fmt.Sprintf("%s %x", w.key.id, sha256.Sum256(w.blob))
+}
+
+// kmsRecipient is a public key, and a stanza with its wrapped identity.
 type kmsRecipient struct {
 	public age.Recipient
 	stanza *age.Stanza
 }
 
-func newKMSRecipient(ctx context.Context, text string) (none kmsRecipient, _ error) {
-	ctx, cancel := context.WithTimeout(ctx, kmsTimeout)
-	defer cancel()
-	key, err := parseKMSKey(text)
-	if err != nil {
-		return none, err
-	}
-	client, err := key.client(ctx)
+// kmsWriter makes a recipient for each KMS key. The zero value is ready.
+type kmsWriter struct {
+	clients    kmsClients
+	recipients memo[kmsRecipient]
+}
+
+func (w *kmsWriter) recipient(ctx context.Context, url string) (kmsRecipient, error) {
+	return w.recipients.get(ctx, url, keyLife, func() (kmsRecipient, error) { return w.newRecipient(ctx, url) })
+}
+
+func (w *kmsWriter) newRecipient(ctx context.Context, url string) (none kmsRecipient, _ error) {
+	key, err := parseKMSKey(url)
 	if err != nil {
 		return none, err
 	}
@@ -94,40 +68,73 @@ func newKMSRecipient(ctx context.Context, text string) (none kmsRecipient, _ err
 	if err != nil {
 		return none, err
 	}
-	wrapped, err := client.Encrypt(ctx, &kms.EncryptInput{KeyId: &key.id, Plaintext: []byte(identity.String())})
+	client, err := w.clients.get(ctx, key.region)
 	if err != nil {
 		return none, err
 	}
+	request, cancel := context.WithTimeout(ctx, kmsTimeout)
+	defer cancel()
+	answer, err := client.Encrypt(request, &kms.EncryptInput{KeyId: &key.id, Plaintext: []byte(identity.String())})
+	if err != nil {
+		return none, classifyRequestError(err)
+	}
 	// The answer has the key's ARN, which stays true when an alias moves.
-	stanza := &age.Stanza{Type: kmsStanza, Args: []string{aws.ToString(wrapped.KeyId)}, Body: wrapped.CiphertextBlob}
+	stanza := &age.Stanza{Type: kmsStanza, Args: []string{aws.ToString(answer.KeyId)}, Body: answer.CiphertextBlob}
+	if _, err := parseKMSStanza(stanza); err != nil {
+		return none, errors.New("the answer of KMS lacks the key's ARN or the ciphertext, so no reader could use it")
+	}
 	return kmsRecipient{identity.Recipient(), stanza}, nil
 }
 
-// kmsRefusal is a failure that asking again does not mend.
-type kmsRefusal struct{ error }
+// kmsReader unwraps identities. The zero value is ready.
+type kmsReader struct {
+	clients    kmsClients
+	identities memo[age.Identity]
+}
 
-// unwrapIdentity asks KMS for the identity in a stanza.
-func unwrapIdentity(ctx context.Context, s *age.Stanza) (age.Identity, error) {
-	ctx, cancel := context.WithTimeout(ctx, kmsTimeout)
-	defer cancel()
-	key, err := parseKMSKey(s.Args[0])
-	if err != nil {
-		return nil, kmsRefusal{err}
+// unwrapAny returns one of the identities. Its error is a [refusal] only if every key has refused.
+func (r *kmsReader) unwrapAny(ctx context.Context, all []wrappedIdentity) (age.Identity, error) {
+	for _, w := range all { // so that a region which is down delays only the first read
+		if identity, ok := r.identities.peek(w.memoKey()); ok {
+			return identity, nil
+		}
 	}
-	client, err := key.client(ctx)
-	if err != nil {
-		return nil, kmsRefusal{err}
+	var refusals []string
+	var failure error
+	for _, w := range all {
+		identity, err := r.identities.get(ctx, w.memoKey(), keyLife, func() (age.Identity, error) { return r.unwrap(ctx, w) })
+		switch {
+		case err == nil:
+			return identity, nil
+		case isRefusal(err):
+			refusals = append(refusals, fmt.Sprintf("KMS key %s cannot be used: %v", w.key.id, err))
+		default:
+			failure = fmt.Errorf("KMS key %s: %w", w.key.id, err)
+		}
 	}
-	unwrapped, err := client.Decrypt(ctx, &kms.DecryptInput{KeyId: &key.id, CiphertextBlob: s.Body})
-	if _, answered := errors.AsType[smithy.APIError](err); answered && !retry.NewStandard().IsErrorRetryable(err) {
-		return nil, kmsRefusal{err}
+	if failure != nil {
+		return nil, failure
 	}
+	return nil, refusal(strings.Join(refusals, "; "))
+}
+
+func (r *kmsReader) unwrap(ctx context.Context, w wrappedIdentity) (age.Identity, error) {
+	client, err := r.clients.get(ctx, w.key.region)
 	if err != nil {
 		return nil, err
 	}
-	identity, err := age.ParseX25519Identity(string(unwrapped.Plaintext))
+	request, cancel := context.WithTimeout(ctx, kmsTimeout)
+	defer cancel()
+	answer, err := client.Decrypt(request, &kms.DecryptInput{KeyId: &w.key.id, CiphertextBlob: w.blob})
 	if err != nil {
-		return nil, kmsRefusal{errors.New("what KMS returned is no age identity")}
+		return nil, classifyRequestError(err)
+	}
+	if len(answer.Plaintext) == 0 { // as when something else answers in its place
+		return nil, errors.New("the answer of KMS is empty")
+	}
+	identity, err := age.ParseX25519Identity(string(answer.Plaintext))
+	if err != nil {
+		return nil, refusal("what KMS returned is no age identity")
 	}
 	return identity, nil
 }

@@ -3,51 +3,76 @@ package keys
 import (
 	"context"
 	"sync"
+	"sync/atomic"
 	"time"
 )
 
 const (
-	// keyLife is how long an answer of KMS is used, and so how soon a disabled key or a withdrawn permission shows.
-	keyLife = time.Hour
-	// failureLife keeps a thousand partitions from each asking for the same refusal.
+	// failureLife keeps a thousand partitions from each waiting for the same failure.
 	failureLife = 5 * time.Second
+	// refusalLife is longer, since a check with no key meets one at each entry, and finding no credentials takes seconds.
+	refusalLife = time.Minute
 	// maxMemos is about 8 MiB, and a few hours of the largest cluster's keys.
 	maxMemos = 8192
 )
 
-// memo keeps the answers of KMS. Callers that want the same one make one request. The zero value is ready.
+// memo keeps the answers of AWS. Callers that want the same one make one request. The zero value is ready.
 type memo[T any] struct {
 	mu    sync.Mutex
 	items map[string]*memoItem[T]
 }
 
 type memoItem[T any] struct {
-	// busy has a value while a caller uses the other fields.
-	busy    chan struct{}
+	// loading has a value while a caller loads. Unlike a mutex, it lets the others give up.
+	loading chan struct{}
+	answer  atomic.Pointer[memoAnswer[T]]
+}
+
+type memoAnswer[T any] struct {
 	value   T
 	err     error
 	expires time.Time
 }
 
-func (m *memo[T]) get(ctx context.Context, key string, load func() (T, error)) (none T, _ error) {
+// current returns nil if there is no answer, or it has expired.
+func (i *memoItem[T]) current() *memoAnswer[T] {
+	if answer := i.answer.Load(); answer != nil && time.Now().Before(answer.expires) {
+		return answer
+	}
+	return nil
+}
+
+// get returns what load does, and keeps a value for life.
+func (m *memo[T]) get(ctx context.Context, key string, life time.Duration, load func() (T, error)) (none T, _ error) {
 	item := m.item(key)
 	select {
-	case item.busy <- struct{}{}:
-		defer func() { <-item.busy }()
+	case item.loading <- struct{}{}:
+		defer func() { <-item.loading }()
 	case <-ctx.Done():
 		return none, ctx.Err()
 	}
-	if time.Now().Before(item.expires) {
-		return item.value, item.err
+	if answer := item.current(); answer != nil {
+		return answer.value, answer.err
 	}
 	value, err := load()
 	switch {
-	case err == nil:
-		item.value, item.err, item.expires = value, nil, time.Now().Add(keyLife)
-	case ctx.Err() == nil:
-		item.value, item.err, item.expires = none, err, time.Now().Add(failureLife)
+	case err != nil && ctx.Err() != nil: // this caller's own failure, which the others must not get
+		return none, ctx.Err()
+	case isRefusal(err):
+		life = refusalLife
+	case err != nil:
+		life = failureLife
 	}
+	item.answer.Store(&memoAnswer[T]{value, err, time.Now().Add(life)})
 	return value, err
+}
+
+// peek returns a value if it is there without loading or waiting.
+func (m *memo[T]) peek(key string) (none T, ok bool) {
+	if answer := m.item(key).current(); answer != nil && answer.err == nil {
+		return answer.value, true
+	}
+	return none, false
 }
 
 func (m *memo[T]) item(key string) *memoItem[T] {
@@ -65,6 +90,6 @@ func (m *memo[T]) item(key string) *memoItem[T] {
 		}
 		delete(m.items, other)
 	}
-	m.items[key] = &memoItem[T]{busy: make(chan struct{}, 1)}
+	m.items[key] = &memoItem[T]{loading: make(chan struct{}, 1)}
 	return m.items[key]
 }

@@ -18,7 +18,8 @@ const (
 	postQuantumPrefix = "age1pq1"
 	secretPrefix      = "AGE-SECRET-KEY-"
 	// nameLength is that of an X25519 recipient. A post-quantum one is 30 times as long, and is named by its start.
-	nameLength = 62
+	nameLength  = 62
+	fileKeySize = 16
 )
 
 // Recipients is a set of age public keys and AWS KMS keys. It can be compared with ==, and the zero value is empty.
@@ -44,7 +45,7 @@ func ParseRecipients(texts ...string) (Recipients, error) {
 		}
 	}
 	if postQuantum > 0 && postQuantum < len(list) {
-		return Recipients{}, errors.New("age does not mix post-quantum recipients (age1pq1...) with others")
+		return Recipients{}, errors.New("age does not mix post-quantum recipients (age1pq1...) with other public keys or KMS keys")
 	}
 	slices.Sort(list)
 	return Recipients{strings.Join(list, " ")}, nil
@@ -56,17 +57,22 @@ func checkRecipient(text string) (string, error) {
 	case strings.Contains(lower, strings.ToLower(secretPrefix)):
 		return "", errors.New("that is a secret key; give its public key, which 'age-keygen -y FILE' prints")
 	case strings.HasPrefix(lower, kmsScheme):
-		text = kmsScheme + text[len(kmsScheme):]
-		_, err := parseKMSKey(text)
-		return text, err
+		key, err := parseKMSKey(text)
+		return key.String(), err
 	case strings.HasPrefix(lower, "age1"):
-		if _, err := parsePublicKey(lower); err != nil {
+		recipient, err := parsePublicKey(lower)
+		if err == nil {
+			_, err = recipient.Wrap(make([]byte, fileKeySize)) // only this refuses a key of low order
+		}
+		if err != nil {
 			return "", fmt.Errorf("%q is not an X25519 or post-quantum age public key, or has a typing error", nameOf(text))
 		}
 		return lower, nil
 	}
 	return "", errors.New("a recipient is an age public key (age1...) or a key in AWS KMS (awskms://...)")
 }
+
+func isPublicKey(recipient string) bool { return !strings.HasPrefix(recipient, kmsScheme) }
 
 func parsePublicKey(text string) (age.Recipient, error) {
 	if strings.HasPrefix(text, postQuantumPrefix) {
@@ -90,7 +96,7 @@ func (r Recipients) Names() (names []string) {
 }
 
 func nameOf(recipient string) string {
-	if strings.HasPrefix(recipient, kmsScheme) {
+	if !isPublicKey(recipient) {
 		name, _, _ := strings.Cut(recipient, "?")
 		return name
 	}
