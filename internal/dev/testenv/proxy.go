@@ -57,8 +57,15 @@ func NewProxy(tb testing.TB, b Bucket) *Proxy {
 	require.NoError(tb, err)
 	require.NotEmpty(tb, endpoint.Host, "%s has no server", b.URL)
 
+	p, host := startProxy(tb, endpoint.Host)
+	p.Bucket = Bucket{URL: strings.Replace(b.URL, endpoint.Host, host, 1), Env: b.Env}
+	return p
+}
+
+// startProxy takes and returns a host:port.
+func startProxy(tb testing.TB, upstream string) (*Proxy, string) {
 	p := &Proxy{
-		upstream: endpoint.Host, closing: make(chan struct{}),
+		upstream: upstream, closing: make(chan struct{}),
 		transport: &http.Transport{DisableCompression: true, DisableKeepAlives: true},
 	}
 	server := httptest.NewServer(http.HandlerFunc(p.serve))
@@ -67,8 +74,7 @@ func NewProxy(tb testing.TB, b Bucket) *Proxy {
 		server.CloseClientConnections()
 		server.Close()
 	})
-	p.Bucket = Bucket{URL: strings.Replace(b.URL, endpoint.Host, server.Listener.Addr().String(), 1), Env: b.Env}
-	return p
+	return p, server.Listener.Addr().String()
 }
 
 // Inject adds a rule. The result tells how many requests it has hit so far.
