@@ -31,6 +31,7 @@ func TestFailover(t *testing.T) {
 	run("the former leader releases archived segments", testFormerLeaderReleasesArchivedSegments)
 	run("a log directory hangs", testHungLogDirectory)
 	run("an unclean election", testUncleanElection)
+	run("agents without a key encrypt to every store", testEncryptedOnEveryStore)
 	run("the cluster is put back from a snapshot", testRewoundCluster)
 	run("a log directory fails", testFailedLogDirectory)
 }

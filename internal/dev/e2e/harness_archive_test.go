@@ -107,7 +107,7 @@ func (r *rig) object(key string) []byte {
 }
 
 // sibling returns the key of another object of an entry.
-func (l line) sibling(suffix string) string { return strings.TrimSuffix(l.Key, ".log") + suffix }
+func (l line) sibling(suffix string) string { return strings.TrimSuffix(l.Key, l.suffix()) + suffix }
 
 // keys lists everything in a store but the heartbeats, which a running agent writes at any time.
 func keys(t *testing.T, bucket testenv.Bucket) (keys []string) {

@@ -48,6 +48,13 @@ func newRigOn(t *testing.T, kafka *testenv.Cluster, bucket testenv.Bucket) *rig 
 	}
 }
 
+// withStore returns a rig that archives the same topics to another store.
+func (r *rig) withStore(t *testing.T, bucket testenv.Bucket) *rig {
+	other := newRigOn(t, r.kafka, bucket)
+	other.prefix = r.prefix
+	return other
+}
+
 // proxy puts a fault proxy between the store and the commands that start from
 // now on. The test's own reads go around it.
 func (r *rig) proxy() *testenv.Proxy {

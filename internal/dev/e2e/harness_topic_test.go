@@ -44,6 +44,8 @@ type partition struct {
 	end int64
 	// age is how far in the past the records produced from now on are dated.
 	age time.Duration
+	// fill, if set, changes each record before it is produced.
+	fill func(*kgo.Record)
 }
 
 // newTopic creates a topic. Unless overrides say otherwise, it keeps everything,
@@ -67,6 +69,13 @@ func (r *rig) newPartition(topic string, overrides configs) *partition {
 
 func (r *rig) partition(topic string, index int32) *partition {
 	return &partition{t: r.t, rig: r, topic: topic, index: index, links: r.t.TempDir(), acknowledged: map[int64][]byte{}}
+}
+
+// in returns the partition as it is now, for a look at another rig's archive.
+func (p *partition) in(r *rig) *partition {
+	there := *p
+	there.t, there.rig = r.t, r
+	return &there
 }
 
 func (p *partition) String() string { return fmt.Sprint(p.topic, "-", p.index) }
@@ -97,6 +106,9 @@ func (p *partition) produceWith(client *kgo.Client, count int) {
 			_, _ = rand.Read(records[i].Value) // never fails
 			if p.keys > 0 {
 				records[i].Key = fmt.Append(nil, (p.end+int64(i))%p.keys)
+			}
+			if p.fill != nil {
+				p.fill(records[i])
 			}
 		}
 		require.NoError(p.t, client.ProduceSync(ctx, records...).FirstErr())

@@ -97,7 +97,8 @@ func TestRelayAnswersAsTheWholeLogDid(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, testenv.Directory(t))
 	w := r.newWorkload(2)
-	w.run(200)
+	w.advance(200)
+	w.finish()
 	p, times := w.plain, []int64{-2, -1, 0, 1 << 62}
 	for range 20 {
 		times = append(times, max(0, pick(w.random, w.times...)+pick[int64](w.random, -1, 0, 1)))

@@ -13,6 +13,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
+	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 )
 
 // Set WORKLOAD_SEED to try another workload.
@@ -21,13 +22,9 @@ func TestArchiveBrokerAnswersAsTheBrokerDoes(t *testing.T) {
 	seed, err := strconv.ParseUint(cmp.Or(os.Getenv("WORKLOAD_SEED"), "1"), 10, 64)
 	require.NoError(t, err)
 	r := newRig(t, testenv.Directory(t))
-	w := r.newWorkload(seed)
-	w.run(400)
-	for _, p := range w.partitions() {
-		p.waitCheckpointed()
-	}
-	r.startBackfill().wait().ok(t)
-	s := startServe(t, r.bucket.URL, t.TempDir())
+	w, key := r.newWorkload(seed), keystest.New(t)
+	w.runWithMixedEncodings(key)
+	s := startServe(t, r.bucket.URL, t.TempDir(), identityFlags(key)...)
 
 	for _, p := range w.partitions() {
 		require.Greater(t, len(p.entries()), 1, "transactions should span entries")
@@ -41,6 +38,31 @@ func TestArchiveBrokerAnswersAsTheBrokerDoes(t *testing.T) {
 		}
 	}
 	require.Less(t, w.compacted.archived().Records, w.compacted.end*3/4, "the cleaner should have removed records")
+}
+
+// runWithMixedEncodings archives the workload in four parts, between which the settings change and transactions stay open.
+func (w *workload) runWithMixedEncodings(key keystest.Key) {
+	plain := []string{".log", ".log.zst", ".log.age", ".log.zst.age"}
+	stamped := []string{".log.zst", ".log", ".log.zst", ".log"}
+	for part := range plain {
+		w.advance(100)
+		// The compacted topic waits for the cleaner, or the archive would have more than the broker.
+		flags := []string{"--include-uncommitted", "--topic", w.plain.topic, "--topic", w.stamped.topic}
+		if part == len(plain)-1 {
+			w.finish()
+			flags = nil
+			for _, p := range w.partitions() {
+				p.waitCheckpointed()
+			}
+		}
+		w.firstRule = fmt.Sprintf("match: %q, %s}\n  - {match: %q, %s",
+			w.plain.topic, encodingRule(plain[part], key), w.stamped.topic, encodingRule(stamped[part], key))
+		w.rules = []string{encodingRule(".log.zst.age", key)}
+		w.startBackfill(flags...).wait().ok(w.t)
+	}
+	require.ElementsMatch(w.t, plain, w.plain.suffixes())
+	require.Equal(w.t, []string{".log", ".log.zst"}, w.stamped.suffixes())
+	require.Contains(w.t, w.compacted.suffixes(), ".log.zst.age")
 }
 
 // compare returns the number of records.

@@ -7,6 +7,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"slices"
 	"time"
 
 	"github.com/stretchr/testify/require"
@@ -45,9 +46,11 @@ func (r *rig) newWorkload(seed uint64) *workload {
 		rig: r, random: rand.New(rand.NewPCG(seed, 0)), producers: r.producerForEachCodec(), open: map[*kgo.Client]bool{},
 		plain: topic("plain", "CreateTime"), stamped: topic("stamped", "LogAppendTime"), compacted: topic("compacted", "CreateTime"),
 	}
-	for i := range 3 {
+	// Most bytes come uncompressed, or the archive would compress no entry.
+	w.producers = append(w.producers, slices.Repeat(w.producers[:1], 4)...)
+	for i, codec := range []kgo.CompressionCodec{kgo.Lz4Compression(), kgo.NoCompression(), kgo.NoCompression()} {
 		w.transactors = append(w.transactors, r.kafka.NewClient(r.t,
-			kgo.TransactionalID(fmt.Sprint(r.prefix, i)), kgo.TransactionTimeout(10*time.Minute), kgo.ProducerBatchCompression(kgo.Lz4Compression())))
+			kgo.TransactionalID(fmt.Sprint(r.prefix, i)), kgo.TransactionTimeout(10*time.Minute), kgo.ProducerBatchCompression(codec)))
 	}
 	return w
 }
@@ -56,8 +59,8 @@ func (w *workload) partitions() []*partition { return []*partition{w.plain, w.st
 
 func pick[T any](random *rand.Rand, choices ...T) T { return choices[random.IntN(len(choices))] }
 
-// run leaves the log at rest, with a transaction open in the plain topic.
-func (w *workload) run(steps int) {
+// advance may leave transactions open.
+func (w *workload) advance(steps int) {
 	for range steps {
 		switch transactor := pick(w.random, w.transactors...); w.random.IntN(8) {
 		case 0:
@@ -69,6 +72,10 @@ func (w *workload) run(steps int) {
 			w.send(pick(w.random, w.producers...), pick(w.random, w.partitions()...))
 		}
 	}
+}
+
+// finish leaves the log at rest, with a transaction open in the plain topic.
+func (w *workload) finish() {
 	for _, transactor := range w.transactors {
 		w.end(transactor)
 	}
