@@ -22,6 +22,7 @@ const worstPartitions = 20
 // metrics are those that events change. See registerGauges for the others.
 type metrics struct {
 	entries, bytes, records      prometheus.Counter
+	storedBytes                  prometheus.Counter
 	gaps, gapOffsets             prometheus.Counter
 	damaged, failures, evictions prometheus.Counter
 	missingDeletions             prometheus.Counter
@@ -39,8 +40,10 @@ func newMetrics(a *Agent) *metrics {
 		return factory.NewCounterVec(prometheus.CounterOpts{Namespace: "sediment", Name: name, Help: help}, []string{label})
 	}
 	m := &metrics{
-		entries:    counter("archived_entries_total", "Entries committed to the archive."),
-		bytes:      counter("archived_bytes_total", "Bytes of log committed to the archive."),
+		entries: counter("archived_entries_total", "Entries committed to the archive."),
+		bytes:   counter("archived_bytes_total", "Bytes of log committed to the archive, as Kafka had them."),
+		storedBytes: counter("archived_stored_bytes_total",
+			"Bytes of log committed to the archive, after compression and encryption."),
 		records:    counter("archived_records_total", "Records committed to the archive."),
 		gaps:       counter("gaps_total", "Gaps recorded: ranges of offsets that were lost before they were copied."),
 		gapOffsets: counter("gap_offsets_total", "Offsets in the gaps recorded."),
@@ -78,6 +81,7 @@ func (m *metrics) countDeletion(d retention.Deletion) {
 func (m *metrics) countCommit(c ingest.Commit) {
 	m.entries.Add(float64(c.Entries))
 	m.bytes.Add(float64(c.Bytes))
+	m.storedBytes.Add(float64(c.StoredBytes))
 	m.records.Add(float64(c.Records))
 	m.missingDeletions.Add(float64(c.MissingDeletions))
 	for _, gap := range c.Gaps {

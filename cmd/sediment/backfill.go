@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -60,6 +61,7 @@ func (b *backfillCommand) run(ctx context.Context, stdout, stderr io.Writer) err
 	progress := newProgress(stderr, log)
 	b.options.Options, b.options.Progress = uploaderOptions(settings, target, log), progress.update
 	b.options.Encoding = func(topic string) uploader.Encoding { return settings.Topic(topic).Encoding }
+	b.options.Format = b.format(settings)
 
 	began := time.Now()
 	results, err := uploader.Backfill(ctx, b.options)
@@ -70,7 +72,7 @@ func (b *backfillCommand) run(ctx context.Context, stdout, stderr io.Writer) err
 	case len(results) == 0 && b.topics.given():
 		return fmt.Errorf("the log directories have no topic that matches %s", &b.topics)
 	}
-	failed := printBackfill(stdout, stderr, results, b.options.DryRun, time.Since(began))
+	failed := printBackfill(stdout, stderr, results, b.options, time.Since(began))
 	switch {
 	case err != nil:
 		return errors.New("interrupted; what was copied is committed, and running it again goes on from there")
@@ -89,6 +91,18 @@ func (b *backfillCommand) matcher(settings *config.Settings) (func(name, id stri
 	}, err
 }
 
+// format counts a topic that --topic names, whose rule may be one that the agent does not upload.
+func (b *backfillCommand) format(settings *config.Settings) int {
+	format := settings.Format()
+	named, _ := config.ParseGlobs(b.topics.patterns) // matcher has checked them
+	for _, name := range named {
+		if !strings.ContainsAny(string(name), "*?[") {
+			format = max(format, settings.Topic(string(name)).Encoding.Format())
+		}
+	}
+	return format
+}
+
 // openStore returns nil for a store that only the real run would create.
 func (b *backfillCommand) openStore(ctx context.Context, settings *config.Settings) (store.Store, error) {
 	if !b.options.DryRun {
@@ -102,18 +116,22 @@ func (b *backfillCommand) openStore(ctx context.Context, settings *config.Settin
 }
 
 // printBackfill prints the summary, and returns how many partitions failed.
-func printBackfill(stdout, stderr io.Writer, results []uploader.Backfilled, dryRun bool, took time.Duration) (failed int64) {
+func printBackfill(
+	stdout, stderr io.Writer, results []uploader.Backfilled, o uploader.BackfillOptions, took time.Duration,
+) (failed int64) {
 	var sum uploader.Backfilled
 	var touched int64
-	rows := newTable(stdout, "PARTITION", "ENTRIES", "SIZE")
+	rows := newEncodingTable(stdout, "PARTITION", "ENTRIES", "SIZE", storedColumn)
 	for _, r := range results {
 		if r.Entries > 0 {
-			rows.add(r.String(), number(r.Entries), size(r.Bytes))
+			rows.add(r.Saved != 0, r.String(), number(r.Entries), size(r.Bytes), size(r.Bytes-r.Saved))
 			touched++
 		}
 		sum.Entries, sum.Bytes, sum.Records = sum.Entries+r.Entries, sum.Bytes+r.Bytes, sum.Records+r.Records
+		sum.Saved += r.Saved
 	}
 	rows.flush()
+	printEncodings(stdout, results, o.Encoding)
 	for _, r := range results {
 		for _, note := range notesOf(r) {
 			fmt.Fprintf(stdout, "%s: %s\n", r.Partition, note)
@@ -127,13 +145,39 @@ func printBackfill(stdout, stderr io.Writer, results []uploader.Backfilled, dryR
 			fmt.Fprintf(stderr, "%s: %v\n", subject, r.Err)
 		}
 	}
-	where := fmt.Sprintf("%s, %s, from %d of %s", count(sum.Entries, "entry"), size(sum.Bytes), touched, count(int64(len(results)), "partition"))
-	if dryRun {
+	bytes := size(sum.Bytes)
+	if sum.Saved != 0 {
+		bytes += " (stored as " + size(sum.Bytes-sum.Saved) + ")"
+	}
+	where := fmt.Sprintf("%s, %s, from %d of %s", count(sum.Entries, "entry"), bytes, touched, count(int64(len(results)), "partition"))
+	if o.DryRun {
 		fmt.Fprintf(stdout, "Would copy %s.\n", where)
 	} else {
 		fmt.Fprintf(stdout, "Copied %s in %s, in %s.\n", count(sum.Records, "record"), where, took.Round(10*time.Millisecond))
 	}
 	return failed
+}
+
+// printEncodings has a line for each topic that is compressed or encrypted, and of which something is copied.
+func printEncodings(stdout io.Writer, results []uploader.Backfilled, encodingOf func(string) uploader.Encoding) {
+	printed := map[string]bool{}
+	for _, r := range results {
+		if r.Entries == 0 || printed[r.Topic] {
+			continue
+		}
+		printed[r.Topic] = true
+		encoding := encodingOf(r.Topic)
+		var parts []string
+		if encoding.Compress {
+			parts = append(parts, "compressed with zstd where that saves space")
+		}
+		if !encoding.EncryptTo.IsZero() {
+			parts = append(parts, "encrypted to "+formatRecipients(encoding.EncryptTo.Names()))
+		}
+		if len(parts) > 0 {
+			fmt.Fprintf(stdout, "%s: %s\n", r.Topic, strings.Join(parts, ", and "))
+		}
+	}
 }
 
 func notesOf(r uploader.Backfilled) (notes []string) {

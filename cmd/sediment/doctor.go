@@ -13,6 +13,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/inspect/doctor"
 	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/internal/storeurl"
@@ -26,8 +27,8 @@ func newDoctor() *cobra.Command {
 		Use:   "doctor",
 		Short: "Check that an agent could run here",
 		Long: `Try what an agent needs: the log directories, the brokers and their ACLs, this
-machine's limits and clock, and the store. Each failure says how to fix it, and
-makes the exit status 1; a warning does not.
+machine's limits and clock, the store, and the recipients in encrypt_to. Each
+failure says how to fix it, and makes the exit status 1; a warning does not.
 
 Give it the agent's settings, user and environment. It is safe beside a running
 agent, and writes only probes in the store, which it deletes.`,
@@ -79,11 +80,13 @@ func doctorOptions(s *config.Settings, brokers *cluster.Client) doctor.Options {
 		Offload:           func(topic string) offload.Retention { return offload.Retention(s.Topic(topic).Local) },
 		MaxUploadInterval: func(topic string) time.Duration { return s.Topic(topic).MaxUploadInterval },
 		Read:              func(topic string) *bool { return s.Topic(topic).Read },
+		Encoding:          func(topic string) entry.Encoding { return s.Topic(topic).Encoding },
+		Encodings:         s.Encodings(),
 		OpenStore: func(ctx context.Context) (store.Store, error) {
 			return storeurl.Open(ctx, s.Store, storeurl.Options{MaxMemory: s.MaxMemory})
 		},
 		StoreName: storeurl.Redact(s.Store), StoreDir: storeurl.DirectoryPath(s.Store), CreateBucket: s.CreateBucket,
-		Claim: manifest.Claim{Cluster: s.Cluster}, Now: time.Now, Sysctl: os.DirFS("/proc/sys"),
+		Claim: manifest.Claim{Cluster: s.Cluster, Format: s.Format()}, Now: time.Now, Sysctl: os.DirFS("/proc/sys"),
 	}
 	if s.IsSet(config.KeyEntropyBits) {
 		o.Claim.EntropyBits = &s.EntropyBits

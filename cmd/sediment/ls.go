@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -29,7 +30,10 @@ func newLs() *cobra.Command {
 		Short: "Show what is archived",
 		Long: `Show each topic's policy, state and pending deletions, and then each archived
 partition. END is the offset after the last one. A topic that was deleted and
-created again appears once for each id, oldest first.`,
+created again appears once for each id, oldest first.
+SIZE is that of the records in Kafka. Where some are compressed or encrypted,
+STORED is what they take in the store. ENCRYPTED TO has every recipient that a
+topic has had; entries from before its first stay in the clear. ls needs no key.`,
 		Example: `  sediment ls --store s3://archive/kafka
   sediment ls --store s3://archive/kafka --topic orders --entries --json`,
 		Args: cobra.NoArgs,
@@ -56,7 +60,7 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 	if len(s.topics)+len(s.unread) == 0 {
 		fmt.Fprintf(stderr, "Archive %s has no such topics yet.\n", s.archive.Cluster())
 	}
-	out := lsOutput{cluster: s.archive.Cluster(), table: newTable(stdout, partitionColumns...)}
+	out := lsOutput{cluster: s.archive.Cluster(), table: newEncodingTable(stdout, partitionColumns...)}
 	out.deletion, err = readDeletionState(ctx, s)
 	if err != nil {
 		return err
@@ -68,7 +72,8 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 	case ls.asJSON:
 		out.json = json.NewEncoder(stdout)
 	case ls.entries:
-		out.table = newTable(stdout, entryColumns...)
+		out.table = newEncodingTable(stdout, entryColumns...)
+		printRecipients(stdout, s.topics)
 	default:
 		out.deletion.printTopics(stdout, s.topics)
 	}
@@ -96,7 +101,7 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 type lsOutput struct {
 	cluster  string
 	deletion deletionState
-	table    *table
+	table    *encodingTable
 	json     *json.Encoder // nil for the table
 }
 
@@ -105,7 +110,8 @@ func (o lsOutput) identify(p layout.Partition) partitionJSON {
 }
 
 var partitionColumns = []string{
-	"TOPIC", "TOPIC ID", "PARTITION", "START", "END", "RECORDS", "SIZE", "ENTRIES", "NEWEST", "GAPS",
+	"TOPIC", "TOPIC ID", "PARTITION", "START", "END", "RECORDS", "SIZE", storedColumn, "ENTRIES",
+	"NEWEST", newestEncodingColumn, "GAPS",
 }
 
 type lsPartitionJSON struct {
@@ -119,6 +125,9 @@ type lsPartitionJSON struct {
 	Diverged [][2]int64 `json:"diverged,omitempty"`
 	caveatsJSON
 	topicJSON
+	// These are left out where no entry is encoded.
+	StoredBytes    int64  `json:"stored_bytes,omitzero"`
+	NewestEncoding string `json:"newest_encoding,omitzero"`
 }
 
 func (o lsOutput) partition(l archive.Listing) error {
@@ -131,24 +140,43 @@ func (o lsOutput) partition(l archive.Listing) error {
 	if l.Open != nil {
 		stable = &l.Open.First
 	}
+	newest := newestData(m)
+	encoded := totals.Saved != 0 || newest.Encoding != ""
 	if o.json != nil {
-		return o.json.Encode(lsPartitionJSON{
-			o.identify(p), m.Start(), m.End, totals.Bytes, totals.Entries, pairs(l.Gaps), totals.Records, pairs(diverged),
-			caveatsJSON{stable, pairs(l.MissingDeletions)},
-			o.deletion.json(*l.Topic),
-		})
+		line := lsPartitionJSON{
+			partitionJSON: o.identify(p), Start: m.Start(), End: m.End, Bytes: totals.Bytes, Entries: totals.Entries,
+			Gaps: pairs(l.Gaps), Records: totals.Records, Diverged: pairs(diverged),
+			caveatsJSON: caveatsJSON{stable, pairs(l.MissingDeletions)}, topicJSON: o.deletion.json(*l.Topic),
+		}
+		if encoded {
+			line.StoredBytes, line.NewestEncoding = totals.StoredBytes(), newest.Encoding
+		}
+		return o.json.Encode(line)
 	}
 	gaps := spans(l.Gaps)
 	if len(diverged) > 0 {
 		gaps += "  diverged: " + spans(diverged)
 	}
 	gaps += caveats(stable, l.MissingDeletions)
-	o.table.add(p.Topic, p.TopicID, number(int64(p.Index)), number(m.Start()), number(m.End),
-		number(totals.Records), size(totals.Bytes), number(totals.Entries), recordTime(totals.MaxTimestamp), gaps)
+	o.table.add(encoded, p.Topic, p.TopicID, number(int64(p.Index)), number(m.Start()), number(m.End),
+		number(totals.Records), size(totals.Bytes), size(totals.StoredBytes()), number(totals.Entries),
+		recordTime(totals.MaxTimestamp), formatEncoding(newest), gaps)
 	return nil
 }
 
-var entryColumns = []string{"TOPIC", "PARTITION", "START", "END", "KIND", "RECORDS", "SIZE", "NEWEST", "OBJECT"}
+// newestData returns the last entry with records, if the manifest itself lists one. The others would cost a request a page.
+func newestData(m *manifest.Manifest) manifest.Entry {
+	for _, e := range slices.Backward(m.Entries) {
+		if e.Kind == manifest.Data {
+			return e
+		}
+	}
+	return manifest.Entry{}
+}
+
+var entryColumns = []string{
+	"TOPIC", "PARTITION", "START", "END", "KIND", "RECORDS", "SIZE", storedColumn, encodingColumn, "NEWEST", "OBJECT",
+}
 
 type lsEntryJSON struct {
 	partitionJSON
@@ -160,11 +188,22 @@ type lsEntryJSON struct {
 	Records      int64         `json:"records"`
 	MaxTimestamp int64         `json:"max_timestamp"`
 	Key          string        `json:"key,omitzero"`
+	// These two are left out for a plain entry.
+	StoredBytes int64  `json:"stored_bytes,omitzero"`
+	Encoding    string `json:"encoding,omitzero"`
+	// TopicEncryptedTo has more than this entry's recipients, if the topic's have changed.
+	TopicEncryptedTo []string `json:"topic_encrypted_to,omitempty"`
 }
 
 func (o lsOutput) entries(l archive.Listing, entries []manifest.Entry, diverged bool) error {
 	for _, e := range entries {
-		line := lsEntryJSON{o.identify(l.Partition.Partition), e.First, e.End, e.Kind, diverged, e.Log.Size, e.Records, -1, ""}
+		line := lsEntryJSON{
+			partitionJSON: o.identify(l.Partition.Partition), Start: e.First, End: e.End, Kind: e.Kind, Diverged: diverged,
+			Bytes: e.Log.Size, Records: e.Records, MaxTimestamp: -1, StoredBytes: e.Stored.Size, Encoding: e.Encoding,
+		}
+		if e.Encrypted() {
+			line.TopicEncryptedTo = l.Topic.Recipients
+		}
 		if e.Kind == manifest.Data {
 			line.MaxTimestamp, line.Key = e.MaxTimestamp, entry.StoredLog(l.Partition, e).Key
 		}
@@ -178,8 +217,9 @@ func (o lsOutput) entries(l archive.Listing, entries []manifest.Entry, diverged 
 		if diverged {
 			kind = "diverged " + kind
 		}
-		o.table.add(line.Topic, number(int64(line.Partition)), number(e.First), number(e.End), kind,
-			number(e.Records), size(e.Log.Size), recordTime(line.MaxTimestamp), line.Key)
+		o.table.add(e.Encoding != "", line.Topic, number(int64(line.Partition)), number(e.First), number(e.End), kind,
+			number(e.Records), size(e.Log.Size), size(e.StoredLog().Size), formatEncoding(e),
+			recordTime(line.MaxTimestamp), line.Key)
 	}
 	return nil
 }

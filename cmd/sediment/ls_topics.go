@@ -42,6 +42,7 @@ type topicJSON struct {
 	Hold           bool           `json:"hold,omitzero"`
 	Offloaded      bool           `json:"offloaded,omitzero"`
 	Pending        []pendingJSON  `json:"pending,omitempty"`
+	EncryptedTo    []string       `json:"encrypted_to,omitempty"`
 }
 
 type pendingJSON struct {
@@ -55,7 +56,7 @@ func (s deletionState) json(topic manifest.Topic) topicJSON {
 	byAge.MaxBytes = 0
 	out := topicJSON{
 		State: topic.State, Retention: retention.DescribeRetention(byAge), RetentionBytes: topic.Policy.MaxBytes,
-		OnTopicDelete: "keep", Hold: s.held || topic.Hold, Offloaded: topic.Offloaded,
+		OnTopicDelete: "keep", Hold: s.held || topic.Hold, Offloaded: topic.Offloaded, EncryptedTo: topic.Recipients,
 	}
 	if topic.Policy.Purge {
 		out.OnTopicDelete = "delete"
@@ -66,9 +67,22 @@ func (s deletionState) json(topic manifest.Topic) topicJSON {
 	return out
 }
 
+// printRecipients prints the topics that are encrypted, ahead of the entries.
+func printRecipients(stdout io.Writer, topics []manifest.Topic) {
+	encrypted := slices.DeleteFunc(slices.Clone(topics), func(t manifest.Topic) bool { return len(t.Recipients) == 0 })
+	rows := newTable(stdout, "TOPIC", "TOPIC ID", recipientsColumn)
+	for _, topic := range encrypted {
+		rows.add(topic.Name, topic.ID, formatRecipients(topic.Recipients))
+	}
+	rows.flush()
+	if len(encrypted) > 0 {
+		fmt.Fprintln(stdout)
+	}
+}
+
 // printTopics prints each topic's policy and state, ahead of the partitions.
 func (s deletionState) printTopics(stdout io.Writer, topics []manifest.Topic) {
-	rows := newTable(stdout, "TOPIC", "TOPIC ID", "STATE", "RETENTION", "ON DELETE", "PENDING")
+	rows := newEncodingTable(stdout, "TOPIC", "TOPIC ID", "STATE", "RETENTION", "ON DELETE", "PENDING", recipientsColumn)
 	for _, topic := range topics {
 		state, kept, onDelete := string(topic.State), retention.DescribeRetention(topic.Policy), "keep"
 		if s.held || topic.Hold {
@@ -87,7 +101,8 @@ func (s deletionState) printTopics(stdout io.Writer, topics []manifest.Topic) {
 		for _, p := range retention.PendingFor(topic, s.braked, s.now) {
 			pending = append(pending, describePending(topic, p))
 		}
-		rows.add(topic.Name, topic.ID, state, kept, onDelete, cmp.Or(strings.Join(pending, "; "), "-"))
+		rows.add(len(topic.Recipients) > 0, topic.Name, topic.ID, state, kept, onDelete,
+			cmp.Or(strings.Join(pending, "; "), "-"), formatRecipients(topic.Recipients))
 	}
 	rows.flush()
 	if len(topics) > 0 {

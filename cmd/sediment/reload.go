@@ -3,6 +3,7 @@ package main
 import (
 	"bytes"
 	"context"
+	"crypto/sha256"
 	"fmt"
 	"io"
 	"os"
@@ -31,7 +32,8 @@ const (
 type reloader struct {
 	binding *config.Binding
 	started *config.Settings
-	content []byte // of the file, as it was started
+	content []byte           // of the files, as it was started
+	latest  *config.Settings // that were taken up
 	hangups chan os.Signal
 
 	apply   func(*config.Settings) error
@@ -53,9 +55,9 @@ func (r *reloader) start() error {
 	if err != nil {
 		return err
 	}
-	// Only loading tells which file it is. Loading again after reading it means
+	// Only loading tells which files they are. Loading again after reading them means
 	// that no edit can fall between the two unnoticed.
-	r.content = contentOf(first.File)
+	r.content = contentOfFiles(first)
 	r.started, err = load(r.binding)
 	return err
 }
@@ -69,25 +71,37 @@ func (r *reloader) follow(log zerolog.Logger, apply func(*config.Settings) error
 	return func() { cancel(); running.Wait() }
 }
 
-// run reloads on a hang-up, and when the file has changed and then stayed as it
+// run reloads on a hang-up, and when a file has changed and then stayed as it
 // is for a moment, so that it does not take up a half-written one.
 func (r *reloader) run(ctx context.Context) {
 	loaded, seen := r.content, r.content
+	r.latest = r.started
 	for ticks := time.Tick(reloadPoll); ; {
 		select {
 		case <-ctx.Done():
 			return
 		case <-r.hangups:
-			loaded = contentOf(r.started.File)
+			loaded = contentOfFiles(r.latest)
 			r.reload()
 		case <-ticks:
 			before := seen
-			if seen = contentOf(r.started.File); bytes.Equal(seen, before) && !bytes.Equal(seen, loaded) {
+			seen = contentOfFiles(r.latest)
+			if bytes.Equal(seen, before) && !bytes.Equal(seen, loaded) {
 				loaded = seen
 				r.reload()
 			}
 		}
 	}
+}
+
+// contentOfFiles returns a digest of the settings file and the identity files. Nobody
+// can signal a pod when the Secret that it has mounted gains a key.
+func contentOfFiles(s *config.Settings) []byte {
+	digest := sha256.New()
+	for _, path := range append([]string{s.File}, s.IdentityFiles...) {
+		digest.Write(contentOf(path))
+	}
+	return digest.Sum(nil)
 }
 
 // contentOf returns nil for a file that cannot be read. Loading it says why.
@@ -111,6 +125,7 @@ func (r *reloader) reload() {
 		r.log.Error().Err(err).Msg("the new settings were refused, and the old ones stay")
 		return
 	}
+	r.latest = settings
 	r.problem.Store(nil)
 	r.log.Info().Msg("reloaded the rules and rates")
 	if keys := needRestart(r.started, settings); len(keys) > 0 {

@@ -128,7 +128,8 @@ func runAgent(ctx context.Context, reloads *reloader, pages *agentPages, log zer
 		agent.SetRulesDigest(s.RulesDigest())
 		agent.SetUploadRate(s.UploadRate)
 		latest.Store(s)
-		otherArchive := s.Cluster != settings.Cluster || s.EntropyBits != settings.EntropyBits || s.Format() != settings.Format()
+		otherArchive := s.Cluster != settings.Cluster || s.EntropyBits != settings.EntropyBits ||
+			s.Format() != settings.Format()
 		if otherArchive && settings.RetryStart && agent.Status().Cluster == "" {
 			restart(errSettingsChanged)
 		}

@@ -31,7 +31,8 @@ func newTrim() *cobra.Command {
 		Long: `Remove the start of a topic's archive, whatever its retention, and diverged
 entries that lie before the same point. Nothing uploads those offsets again.
 An entry is deleted once all of it is trimmed; until then its start is only hidden.
-With --before-time, trim names the older records that it cannot remove.
+With --before-time, trim names the older records that it cannot remove. Finding
+a time inside an encrypted entry takes --identity-file; without it, that entry stays.
 Without --yes, trim shows what would go.`,
 		Example: `  sediment trim --store s3://archive/kafka --topic orders --before-time 2026-01-01
   sediment trim --store s3://archive/kafka --topic orders --partition 3 --all --diverged --yes`,
@@ -97,6 +98,7 @@ func (t *trimCommand) run(cmd *cobra.Command) error {
 	job.Collector = &retention.Collector{Archive: a, DryRun: !t.yes, Log: log, Report: deleted.add}
 	job.Reader = archive.NewReader(a, settings.ReaderOptions())
 	defer job.Reader.Close()
+	job.Keyless = !settings.Keyring.HasIdentities()
 	if err := job.Choose(ctx, t.topic, t.topicID, t.partition); err != nil {
 		return err
 	}
@@ -121,6 +123,10 @@ func printRemaining(w io.Writer, r trim.Remaining, before time.Time) {
 	if r.Older.Count > 0 {
 		fmt.Fprintf(w, "%s: %s before %s cannot go without newer ones: %s%s. To remove both, use --partition %d %s.\n",
 			p, count(r.Older.Count, "record"), date(before), kind, formatOffsets(r.Older), p.Index, flags)
+	}
+	if r.Locked.Count > 0 {
+		fmt.Fprintf(w, "%s: %s%s are encrypted, so they stay, and may have records before %s (%v).\n",
+			p, kind, formatOffsets(r.Locked), date(before), r.NoKey)
 	}
 	if r.Unsearched.Count > 0 {
 		fmt.Fprintf(w, "%s: %s%s, %s, were not searched for older records that are out of order; --search-all reads them.\n",

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"time"
@@ -29,7 +30,10 @@ func newVerify() *cobra.Command {
 		Short: "Check that the archive is whole",
 		Long: `Check that every object that a manifest names exists at its size, and that no
 records lie where no reader finds them. The exit status is 1 if anything is
-missing or damaged. Recorded gaps are shown, and are no damage.`,
+missing or damaged. Recorded gaps are shown, and are no damage.
+
+With --deep and no key, an encrypted entry is only held against its stored checksums.
+With --identity-file, an entry that no key opens also makes the exit status 1.`,
 		Example: `  sediment verify --store s3://archive/kafka
   sediment verify --store s3://archive/kafka --topic orders --deep
   sediment verify --store s3://archive/kafka --deep --sample 5% --sample-period 1d --shard 0/4`,
@@ -57,6 +61,8 @@ type verifyResultJSON struct {
 
 	ReadEntries int64 `json:"read_entries"`
 	ReadBytes   int64 `json:"read_bytes"`
+	// LockedEntries are those of the read ones that no key opens, of which only the stored checksums were checked.
+	LockedEntries int64 `json:"locked_entries"`
 
 	Kept []keptJSON `json:"kept"`
 }
@@ -109,7 +115,11 @@ func (v *verifyCommand) run(ctx context.Context, stdout, stderr io.Writer) error
 }
 
 // verifyTotal is the sum of the partitions' results.
-type verifyTotal struct{ partitions, entries, bytes, readEntries, readBytes, problems int64 }
+type verifyTotal struct {
+	partitions, entries, bytes, readEntries, readBytes, lockedEntries int64
+	// keyProblems are those of the problems that a key would mend, and a repair would not.
+	problems, keyProblems int64
+}
 
 func (t *verifyTotal) add(result archive.Verdict) {
 	t.partitions++
@@ -117,7 +127,29 @@ func (t *verifyTotal) add(result archive.Verdict) {
 	t.bytes += result.Bytes
 	t.readEntries += result.ReadEntries
 	t.readBytes += result.ReadBytes
+	t.lockedEntries += result.LockedEntries
 	t.problems += int64(len(result.Problems))
+	for _, problem := range result.Problems {
+		if errors.Is(problem, archive.ErrNoKey) {
+			t.keyProblems++
+		}
+	}
+}
+
+// lockedNote says what was left unchecked for want of a key.
+func (t *verifyTotal) lockedNote() string {
+	return fmt.Sprintf("No key opens %s, so only the stored checksums were checked there, and not the batches. "+
+		"Give a recipient's key with --identity-file, or access to its KMS key", count(t.lockedEntries, "encrypted entry"))
+}
+
+func (t *verifyTotal) advice() (text string) {
+	if t.problems > t.keyProblems {
+		text = ". For what is missing or damaged, see what 'sediment repair' would do"
+	}
+	if t.lockedEntries > 0 {
+		text += ". " + t.lockedNote()
+	}
+	return text
 }
 
 func (v *verifyCommand) summarize(stdout io.Writer, t verifyTotal) error {
@@ -126,13 +158,18 @@ func (v *verifyCommand) summarize(stdout io.Writer, t verifyTotal) error {
 		checked += " of shard " + v.shard.String()
 	}
 	sampled := fmt.Sprintf("%d of them, %s", t.readEntries, size(t.readBytes))
-	const advice = ". For what is missing or damaged, see what 'sediment repair' would do"
+	advice := t.advice()
 	switch {
 	case t.problems > 0 && v.sample.given():
 		return fmt.Errorf("%s in %s; the sample was %s%s", count(t.problems, "problem"), checked, sampled, advice)
 	case t.problems > 0:
 		return fmt.Errorf("%s in %s%s", count(t.problems, "problem"), checked, advice)
 	case v.asJSON:
+	case t.lockedEntries > 0 && v.sample.given():
+		fmt.Fprintf(stdout, "ok: every object is there, at its size, for %s; read every stored byte of %s.\n%s.\n",
+			checked, sampled, t.lockedNote())
+	case t.lockedEntries > 0:
+		fmt.Fprintf(stdout, "ok: read every stored byte of %s.\n%s.\n", checked, t.lockedNote())
 	case v.sample.given():
 		fmt.Fprintf(stdout, "ok: every object is there, at its size, for %s; read and checked every byte of %s.\n",
 			checked, sampled)
@@ -149,7 +186,7 @@ func (v *verifyCommand) print(stdout io.Writer, cluster string, result archive.V
 		partitionJSON{cluster, result.Topic, result.TopicID, result.Index},
 		len(result.Problems) == 0, result.Entries, result.Bytes, pairs(result.Gaps),
 		[]string{},
-		result.ReadEntries, result.ReadBytes,
+		result.ReadEntries, result.ReadBytes, result.LockedEntries,
 		[]keptJSON{},
 	}
 	for _, kept := range result.Kept {

@@ -133,7 +133,7 @@ func (j *job) skipUnfinishedRestores(ctx context.Context, t *Topic, incarnations
 	return incarnations, nil
 }
 
-// prepare puts a hold on the sources, and works out the plans that are missing.
+// prepare puts a hold on the sources, works out the plans that are missing, and tries the keys.
 func (j *job) prepare(ctx context.Context, how method) error {
 	for _, t := range j.topics {
 		if err := j.hold(ctx, t); err != nil {
@@ -145,6 +145,9 @@ func (j *job) prepare(ctx context.Context, how method) error {
 			if err := j.makePlan(ctx, t, how); err != nil {
 				return err
 			}
+		}
+		if err := j.checkKeys(ctx, t, t.unwritten(how)); err != nil {
+			return err
 		}
 		if err := j.noteCaveats(ctx, t); err != nil {
 			return err

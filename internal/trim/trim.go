@@ -3,6 +3,7 @@
 package trim
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -29,6 +30,9 @@ type Job struct {
 	Trim      retention.Trim
 	// SearchAll lifts the limit of [SearchBytes].
 	SearchAll bool
+	// Keyless means that the user gave no key. An entry that none opens then stays
+	// whole, as it does under retention. Otherwise such an entry is an error.
+	Keyless bool
 	// Topic is set by Choose.
 	Topic      manifest.Topic
 	partitions []int32
@@ -52,7 +56,7 @@ func (j *Job) Choose(ctx context.Context, name, id string, partition int32) erro
 	if partition >= topic.Partitions {
 		return fmt.Errorf("topic %s has no partition %d; it has %d", name, partition, topic.Partitions)
 	}
-	j.Topic, j.Trim.Records = topic, j.Reader
+	j.Topic, j.Trim.Records = topic, j
 	for index := range topic.Partitions {
 		if partition < 0 || index == partition {
 			j.partitions = append(j.partitions, index)
@@ -60,6 +64,19 @@ func (j *Job) Choose(ctx context.Context, name, id string, partition int32) erro
 	}
 	return nil
 }
+
+// OlderPrefix implements [retention.RecordReader].
+func (j *Job) OlderPrefix(
+	ctx context.Context, p *manifest.Partition, e manifest.Entry, from, timestamp int64,
+) (end int64, newerFollows bool, err error) {
+	end, newerFollows, err = j.Reader.OlderPrefix(ctx, p, e, from, timestamp)
+	if j.passesOver(err) {
+		return 0, true, nil // [Job.FindRemaining] reports it
+	}
+	return end, newerFollows, err
+}
+
+func (j *Job) passesOver(err error) bool { return j.Keyless && errors.Is(err, archive.ErrNoKey) }
 
 // Run stops at the first partition that fails.
 func (j *Job) Run(ctx context.Context) error {
@@ -77,6 +94,9 @@ type Remaining struct {
 	Divergence        *manifest.Divergence
 	Older, Unsearched Offsets
 	UnsearchedBytes   int64
+	// Locked could not be searched, and NoKey says which key the first of those needs.
+	Locked Offsets
+	NoKey  error
 }
 
 // Offsets were added in rising order. Ranges has the first of them, and End is where the last ends.
@@ -167,10 +187,15 @@ func (j *Job) searchEntry(ctx context.Context, e manifest.Entry, from int64, bud
 		*budget -= e.Log.Size
 	}
 	for offset, err := range j.Reader.OlderOffsets(ctx, found.Partition, e, from, j.Trim.Timestamp()) {
-		if err != nil {
+		switch {
+		case j.passesOver(err):
+			found.Locked.add(max(e.First, from), e.End)
+			found.NoKey = cmp.Or(found.NoKey, err)
+		case err != nil:
 			return err
+		default:
+			found.Older.add(offset, offset+1)
 		}
-		found.Older.add(offset, offset+1)
 	}
 	return nil
 }

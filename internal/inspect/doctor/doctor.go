@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -29,6 +30,9 @@ type Options struct {
 	MaxUploadInterval func(topic string) time.Duration
 	// Read returns whether the relay serves a topic's archive. That is nil unless the rule says.
 	Read func(topic string) *bool
+	// Encoding returns a topic's, and Encodings has all that it can return for one that is uploaded.
+	Encoding  func(topic string) entry.Encoding
+	Encodings []entry.Encoding
 
 	// OpenStore must create nothing. StoreName is for showing, and StoreDir is set if the store is a directory.
 	OpenStore           func(context.Context) (store.Store, error)
@@ -74,6 +78,9 @@ type checker struct {
 	// metadata is nil unless the brokers answered, and store unless it opened.
 	metadata *cluster.Metadata
 	store    store.Store
+	// archive is nil unless it was found, and newArchive means that there is none yet.
+	archive    *manifest.Archive
+	newArchive bool
 	// dirs are those of this cluster, and partitions what is in them.
 	dirs       []watcher.Dir
 	partitions []replica
@@ -113,6 +120,8 @@ func Run(ctx context.Context, o Options, report func(Finding)) error {
 		{"conditional writes", c.checkConditions},
 		{"bucket lifecycle", c.checkLifecycle},
 		{"archive", c.checkArchive},
+		{"recipients", c.checkRecipients},
+		{"encrypted topics", c.checkEncryptedTopics},
 		{"clock", c.checkClock},
 	} {
 		finding := check.run(ctx)

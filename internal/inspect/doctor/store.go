@@ -65,11 +65,15 @@ func (c *checker) checkArchive(ctx context.Context) Finding {
 	var record manifest.ArchiveRecord
 	a, err := claim.Find(ctx, c.store)
 	if err == nil {
+		c.archive = a
 		record, err = a.Record(ctx)
 	}
 	switch {
 	case errors.Is(err, manifest.ErrNoArchive):
+		c.newArchive = true
 		return ok("none yet; the agent will create it")
+	case errors.Is(err, manifest.ErrNeedsUpgrade):
+		return failed(err.Error(), "sediment upgrade, which shows what it would do; or turn compression and encrypt_to off")
 	case errors.Is(err, store.ErrDenied):
 		return failed(err.Error(), "grant "+c.permissionName(reading))
 	case errors.Is(err, manifest.ErrNeedsRepair):
