@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/entry/entrytest"
+	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 )
@@ -87,22 +89,25 @@ func TestDamagedObjectIsNamed(t *testing.T) {
 		"truncated": func(f *fixture, key string) { f.store.Write(key, f.store.Read(key)[:5]) },
 		"flipped":   func(f *fixture, key string) { f.store.Write(key, flipped(f.store.Read(key), 3, 1)) },
 	}
+	secret := keystest.New(t)
 	for name, harm := range harms {
 		for _, suffix := range []string{layout.LogSuffix, layout.IndexSuffix, layout.TimeIndexSuffix, layout.TxnSuffix} {
-			t.Run(name+suffix, func(t *testing.T) {
-				f := newFixture(t)
-				key := f.key(f.add(0, st.Txn(1, 0, 1), st.Marker(1, 1, st.Abort), bulky(2, 4, 5000)), suffix)
-				harm(f, key)
-				r := f.reader(ReaderOptions{})
-				offsets, err := f.read(r, 0, 0, true)
-				if suffix == layout.TimeIndexSuffix {
-					_, err = r.OffsetAt(t.Context(), f.id, 0, true)
-				} else {
-					require.Empty(t, offsets)
-				}
-				require.ErrorIs(t, err, ErrDamaged)
-				require.ErrorContains(t, err, key)
-			})
+			for _, encoding := range append([]string{""}, entrytest.Encodings...) {
+				t.Run(name+suffix+encoding, func(t *testing.T) {
+					f := encodedFixture(t, encoding, secret)
+					key := f.key(f.add(0, st.Txn(1, 0, 1), st.Marker(1, 1, st.Abort), bulky(2, 4, 5000)), suffix)
+					harm(f, key)
+					r := f.reader(ReaderOptions{})
+					offsets, err := f.read(r, 0, 0, true)
+					if suffix == layout.TimeIndexSuffix {
+						_, err = r.OffsetAt(t.Context(), f.id, 0, true)
+					} else {
+						require.Empty(t, offsets)
+					}
+					require.ErrorIs(t, err, ErrDamaged)
+					require.ErrorContains(t, err, key)
+				})
+			}
 		}
 	}
 }

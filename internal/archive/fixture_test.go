@@ -2,6 +2,7 @@ package archive
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"io"
 	"math"
@@ -13,6 +14,9 @@ import (
 	"github.com/twmb/franz-go/pkg/kmsg"
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/entry/entrytest"
+	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
@@ -37,13 +41,28 @@ type fixture struct {
 	entries []manifest.Entry
 	// cuts counts the cuts, each of which raises the generation.
 	cuts int64
+	// encoding is that of the next entries. Readers get secret, unless they bring their own.
+	encoding string
+	secret   keystest.Key
 }
 
-func newFixture(t testingT) *fixture {
+func newFixture(t testingT) *fixture { return fixtureOfFormat(t, manifest.Format1) }
+
+func fixtureOfFormat(t testingT, format int) *fixture {
 	s := memstoretest.New()
-	a, err := manifest.Claim{Cluster: "prod"}.Open(t.Context(), s)
+	a, err := manifest.Claim{Cluster: "prod", Format: format}.Open(t.Context(), s)
 	require.NoError(t, err)
 	return (&fixture{t: t, store: s, archive: a}).addPartition(0)
+}
+
+func encodedFixture(t testingT, encoding string, secret keystest.Key) *fixture {
+	f := fixtureOfFormat(t, manifest.Format2)
+	f.encoding, f.secret = encoding, secret
+	return f
+}
+
+func (f *fixture) writer() entry.Writer {
+	return entry.Writer{Partition: f.partition, Generation: 1 + f.cuts, Encoding: entrytest.Encoding(f.encoding, f.secret.Recipients)}
 }
 
 // addPartition adds a partition of the same topic.
@@ -65,6 +84,7 @@ func (f *fixture) topic(name, id string, change func(*manifest.Topic)) {
 }
 
 func (f *fixture) reader(options ReaderOptions) *Reader {
+	options.Keyring = cmp.Or(options.Keyring, f.secret.Keyring)
 	r := NewReader(f.archive, options)
 	f.t.Cleanup(r.Close)
 	f.store.ResetCounts()
@@ -104,6 +124,13 @@ func (f *fixture) expire(floor int64) {
 }
 
 func (f *fixture) upload(first int64, pieces ...segmenttest.Piece) (manifest.Entry, manifest.Transactions) {
+	if f.encoding != "" {
+		written, err := entrytest.Write(f.t.Context(), f.writer(), first, pieces...)
+		require.NoError(f.t, err)
+		written.Uploaded = time.Unix(1, 0)
+		f.entries = append(f.entries, written.Entry)
+		return written.Entry, written.Transactions
+	}
 	data := segmenttest.Join(pieces...)
 	e, t := f.describe(first, bytes.NewReader(data), int64(len(data)))
 	f.store.Write(f.key(e, layout.LogSuffix), data)
@@ -137,6 +164,9 @@ func (f *fixture) describe(first int64, log io.ReaderAt, size int64) (manifest.E
 }
 
 func (f *fixture) key(e manifest.Entry, suffix string) string {
+	if suffix == layout.LogSuffix {
+		return f.partition.Key(e.LogName())
+	}
 	return f.partition.Key(e.Stem + suffix)
 }
 

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
+	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -135,14 +136,16 @@ func drawEntry(t *rapid.T, f *fixture, m *model) {
 		batches = append(batches, drawBatch(t, m.end))
 		m.append(batches[len(batches)-1])
 	}
+	f.encoding = rapid.SampledFrom([]string{"", "", manifest.Zstd, manifest.Age, manifest.ZstdAge}).Draw(t, "encoding")
 	e, txns := f.upload(first, batches)
 	e.Abandoned = abandoned
 	f.commit(e, txns)
 }
 
 func TestReaderAgreesWithAFlatListOfRecords(t *testing.T) {
+	secret := keystest.New(t)
 	rapid.Check(t, func(t *rapid.T) {
-		f, m := newFixture(t), &model{open: map[int64][]*modelRecord{}, began: map[int64][]st.Batch{}}
+		f, m := encodedFixture(t, "", secret), &model{open: map[int64][]*modelRecord{}, began: map[int64][]st.Batch{}}
 		// The largest count moves entries into pages.
 		for range rapid.SampledFrom([]int{1, 3, 6, 12, 12, 90}).Draw(t, "entries") {
 			drawEntry(t, f, m)
