@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"path"
 	"strings"
 	"sync"
 	"testing"
@@ -12,7 +13,10 @@ import (
 	"github.com/rs/zerolog"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/iotimeout"
 	"github.com/sediment-kafka/sediment/internal/logdir"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
@@ -30,6 +34,8 @@ type fixture struct {
 	id        layout.Partition
 	lines     *lines
 	fakeClock bool
+	// keyring is for the test's own checks. No writer or deleter gets it.
+	keyring *keys.Keyring
 }
 
 func newFixture(t *testing.T) *fixture {
@@ -164,24 +170,28 @@ func (f *fixture) requireBytes(want ...st.Piece) {
 		for name, object := range e.Objects() {
 			require.Equal(f, object, manifest.Describe(f.store.Read(archived.Key(name))), name)
 		}
-		got = append(got, f.store.Read(archived.Key(e.Stem+layout.LogSuffix))...)
+		log, err := entry.NewLog(archived, e, f.keyring).ReadAll(f.Context())
+		require.NoError(f, err)
+		got = append(got, log...)
 	}
 	require.True(f, bytes.Equal(st.Join(want...), got), "the archive has other bytes: %s", f.shape())
 }
 
 func (f *fixture) logObjects() (n int) {
 	for _, key := range f.store.Keys("") {
-		if strings.HasSuffix(key, layout.LogSuffix) {
+		if isLog(key) {
 			n++
 		}
 	}
 	return n
 }
 
+func isLog(key string) bool { return audit.Object{Name: path.Base(key)}.IsLog() }
+
 // onUpload runs do before each upload of the .log object that starts at an offset.
 func (f *fixture) onUpload(first int64, do func(context.Context) error) {
 	f.store.Before(func(ctx context.Context, op memstoretest.Op, key string) error {
-		if op == memstoretest.Put && strings.Contains(key, fmt.Sprintf("/%020d.", first)) && strings.HasSuffix(key, layout.LogSuffix) {
+		if op == memstoretest.Put && strings.Contains(key, fmt.Sprintf("/%020d.", first)) && isLog(key) {
 			return do(ctx)
 		}
 		return nil

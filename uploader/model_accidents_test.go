@@ -5,13 +5,11 @@ import (
 	"context"
 	"math"
 	"path"
-	"strings"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/repair"
-	"github.com/sediment-kafka/sediment/internal/segment"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -41,7 +39,7 @@ func (w *world) accident() {
 		w.store.Remove(layout.ArchiveKey(st.ClusterID))
 	case "only logs left":
 		for _, key := range w.store.Keys("") {
-			if !strings.HasSuffix(key, layout.LogSuffix) {
+			if !isLog(key) {
 				w.store.Remove(key)
 			}
 		}
@@ -99,8 +97,8 @@ func (w *world) requireLastCopies() {
 	for i, topic := range w.replicas {
 		var stored [modelEnd]bool
 		for _, key := range w.store.Keys(w.archive.Partition(topic[0].id).Key("")) {
-			if strings.HasSuffix(key, layout.LogSuffix) {
-				offsets := w.offsetsOf(key)
+			if isLog(key) {
+				offsets := w.offsetsOf(w.archive.Partition(topic[0].id), key)
 				for offset := offsets.First; offset < offsets.End; offset++ {
 					stored[offset] = true
 				}
@@ -116,12 +114,16 @@ func (w *world) requireLastCopies() {
 	}
 }
 
-func (w *world) offsetsOf(key string) manifest.Range {
+func (w *world) offsetsOf(archived *manifest.Partition, key string) manifest.Range {
 	if _, known := w.offsets[key]; !known {
-		data, first := w.store.Read(key), audit.Object{Name: path.Base(key)}.First()
-		last, err := segment.File{Data: bytes.NewReader(data), Size: int64(len(data)), Base: first}.Find(math.MaxInt64)
+		object := audit.Object{Name: path.Base(key), Size: int64(len(w.store.Read(key)))}
+		stream, err := audit.Listing{}.EntryOf(object).Log(archived, w.key.Keyring).Stream(w.t.Context())
 		require.NoError(w.t, err)
-		w.offsets[key] = manifest.Range{First: first, End: last.End}
+		defer stream.Close()
+		last, err := stream.Find(math.MaxInt64)
+		require.NoError(w.t, err)
+		w.offsets[key] = manifest.Range{First: object.First(), End: last.End}
+		w.seen["encoding "+object.Encoding()]++
 	}
 	return w.offsets[key]
 }

@@ -15,6 +15,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/entry/entrytest"
+	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/internal/quota"
@@ -50,6 +52,9 @@ type world struct {
 	// trimmed is how far anything has asked to remove the first topic.
 	trimmed int64
 	seen    map[string]int
+	key     keystest.Key
+	// encryptFrom is the first actor that may encrypt.
+	encryptFrom int
 
 	// In a world with accidents, a manifest can name what is gone until a repair.
 	hasAccidents bool
@@ -81,6 +86,7 @@ func TestNoInterleavingOrAccidentLosesARecordOrLeaksAnObject(t *testing.T) {
 	for _, event := range []string{
 		"retention", "trim", "orphan", "topic_deleted", "pages", "diverged", "recovered",
 		"manifest lost", "manifest put back", "pages lost", "topic lost", "archive lost", "only logs left",
+		"encoding ", "encoding zst", "encoding age", "encoding zst.age", "shared object",
 	} {
 		require.Positive(t, seen[event], "no run had any %s", event)
 	}
@@ -90,8 +96,9 @@ func newWorld(t *testing.T, seed uint64, replicas [2][2]*fixture, seen map[strin
 	w := &world{interleaver: newInterleaver(memstoretest.New(), seed), t: t, replicas: replicas, broker: newFakeBroker(), seen: seen}
 	w.hasAccidents, w.accidents = seed >= modelSeeds/2, 2*int(seed)
 	w.versions, w.offsets = map[string][][]byte{}, map[string]manifest.Range{}
+	w.key, w.encryptFrom = keystest.New(t), int(seed%3)*modelActors/6
 	var err error
-	w.archive, err = manifest.Claim{ClusterID: st.ClusterID}.Open(t.Context(), w.store)
+	w.archive, err = manifest.Claim{ClusterID: st.ClusterID, Format: w.encoding(manifest.Age).Format()}.Open(t.Context(), w.store)
 	require.NoError(t, err)
 	for _, topic := range replicas {
 		id := topic[0].id
@@ -133,7 +140,7 @@ func (w *world) play() {
 		w.release()
 	}
 	w.broker.deleted = st.OtherTopicID
-	_, err := Backfill(ctx, w.backfillOptions(w.replicas[0][0]))
+	_, err := Backfill(ctx, w.backfillOptions(w.replicas[0][0], w.encoding(manifest.ZstdAge)))
 	require.NoError(w.t, err)
 	_, err = w.collector().Collect(ctx, retention.Pass{})
 	require.NoError(w.t, err)
@@ -146,7 +153,7 @@ func (w *world) play() {
 		require.Failf(w.t, "an unfinished upload is left", upload.Key)
 	}
 	kept := *w.replicas[0][0]
-	kept.T, kept.store = w.t, w.store
+	kept.T, kept.store, kept.keyring = w.t, w.store, w.key.Keyring
 	first := kept.manifest().Start()
 	require.LessOrEqual(w.t, first, w.trimmed)
 	for e := range w.archive.Partition(kept.id).Entries(ctx, kept.manifest(), 0) {
@@ -184,6 +191,9 @@ func (w *world) named() map[string]bool {
 			keys[archived.Key(page.Name)], entries = true, append(entries, more...)
 		}
 		for _, e := range entries {
+			if e.Stored.Stem != "" {
+				w.seen["shared object"]++
+			}
 			for name := range e.Objects() {
 				keys[archived.Key(name)] = true
 			}
@@ -206,10 +216,27 @@ func (w *world) collector() *retention.Collector {
 	}}
 }
 
-func (w *world) backfillOptions(f *fixture) BackfillOptions {
+func (w *world) encoding(name string) Encoding {
+	if w.hasAccidents {
+		return Encoding{}
+	}
+	return entrytest.Encoding(name, w.key.Recipients)
+}
+
+// drawEncoding leaves a few writers without recipients once encryption has begun. They are refused.
+func (w *world) drawEncoding() Encoding {
+	names := []string{"", manifest.Zstd}
+	if w.started >= w.encryptFrom && w.random.IntN(10) > 0 {
+		names = []string{manifest.Age, manifest.ZstdAge}
+	}
+	return w.encoding(names[w.random.IntN(2)])
+}
+
+func (w *world) backfillOptions(f *fixture, encoding Encoding) BackfillOptions {
 	return BackfillOptions{
-		Options: Options{LogDirs: []string{f.dir.Path}, Store: w.store, Log: zerolog.Nop()},
-		Match:   func(topic, _ string) bool { return topic == f.id.Topic },
+		Options:  Options{LogDirs: []string{f.dir.Path}, Store: w.store, Log: zerolog.Nop()},
+		Match:    func(topic, _ string) bool { return topic == f.id.Topic },
+		Encoding: func(string) Encoding { return encoding },
 	}
 }
 
@@ -226,14 +253,15 @@ func (w *world) cast() func(context.Context) {
 			return func(ctx context.Context) { _, _ = w.repair(ctx) }
 		}
 	}
+	encoding := w.drawEncoding()
 	switch dice := w.random.IntN(20); {
-	case dice < 7:
+	case dice < 6:
 		bound := offset + 10*w.random.Int64N(70)
-		return func(ctx context.Context) { _ = w.lead(ctx, f, bound, math.MaxInt64) }
+		return func(ctx context.Context) { _ = w.lead(ctx, f, encoding, bound, math.MaxInt64) }
 	case dice < 8:
-		return func(ctx context.Context) { _ = w.lead(ctx, f, 0, max(offset, w.trimmed+10)/10*10) }
+		return func(ctx context.Context) { _ = w.lead(ctx, f, encoding, 0, max(offset, w.trimmed+10)/10*10) }
 	case dice < 9:
-		return func(ctx context.Context) { _, _ = Backfill(ctx, w.backfillOptions(f)) }
+		return func(ctx context.Context) { _, _ = Backfill(ctx, w.backfillOptions(f, encoding)) }
 	case dice < 11:
 		trim := retention.Trim{BeforeOffset: offset / 4}
 		w.trimmed = max(w.trimmed, trim.BeforeOffset)
@@ -255,7 +283,7 @@ func (w *world) cast() func(context.Context) {
 }
 
 // lead does what a leader's sync does: it truncates at one offset, and uploads up to another.
-func (w *world) lead(ctx context.Context, f *fixture, bound, truncateAt int64) error {
+func (w *world) lead(ctx context.Context, f *fixture, encoding Encoding, bound, truncateAt int64) error {
 	log, replica := watcher.NewHolder(0).Log(f.id.TopicID), f.identify()
 	defer log.Close()
 	engine, err := ingest.NewEngine(ctx, w.archive, quota.New(0))
@@ -268,7 +296,7 @@ func (w *world) lead(ctx context.Context, f *fixture, bound, truncateAt int64) e
 	}
 	p, err := engine.Open(ctx, ingest.Job{
 		ID: f.id, Source: replica.Source(segments, backfillTopic{}), Fence: alwaysLeader{}, Log: zerolog.Nop(),
-		Supervisor: &replicaBackfill{backfill: &backfill{}},
+		Supervisor: &replicaBackfill{backfill: &backfill{}}, Encoding: encoding,
 	})
 	if err != nil {
 		return err

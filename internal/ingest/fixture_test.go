@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
@@ -29,6 +30,7 @@ type fixture struct {
 	compacted       bool
 	deleteRetention time.Duration
 	confirm         func() error
+	encoding        entry.Encoding
 }
 
 var testPartition = layout.Partition{Topic: "t", TopicID: st.TopicID}
@@ -55,6 +57,7 @@ func (f *fixture) open(fence Fence) *Partition {
 	f.Cleanup(release)
 	p, err := engine.Open(f.Context(), Job{
 		ID: testPartition, Source: listedSource{f, segments}, Fence: fence, Supervisor: f, Start: segments.Start(),
+		Encoding: f.encoding,
 	})
 	require.NoError(f, err)
 	return p

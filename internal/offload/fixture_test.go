@@ -41,6 +41,7 @@ type fixture struct {
 	registry *prometheus.Registry
 
 	retention offload.Retention
+	encoding  uploader.Encoding
 	// seen is the partitions as the agent last saw them. The first is that of log.
 	seen []offload.Partition
 
@@ -104,7 +105,8 @@ func (f *fixture) archiveFourSegments() {
 func (f *fixture) backfill(dir *st.Dir, log *st.Partition, highWatermark int64) {
 	log.SetHighWatermark(highWatermark)
 	_, err := uploader.Backfill(f.Context(), uploader.BackfillOptions{
-		Options: uploader.Options{LogDirs: []string{dir.Path}, Store: f.store, Log: zerolog.Nop()},
+		Options:  uploader.Options{LogDirs: []string{dir.Path}, Store: f.store, Log: zerolog.Nop(), Format: f.encoding.Format()},
+		Encoding: func(string) uploader.Encoding { return f.encoding },
 	})
 	require.NoError(f, err)
 	f.archive, err = manifest.Open(f.Context(), f.store, st.ClusterID)
