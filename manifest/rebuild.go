@@ -49,7 +49,7 @@ func (c Claim) Rebuild(ctx context.Context, s store.Store, dryRun bool) (*Archiv
 func (a *Archive) RebuildTopic(ctx context.Context, t Topic) error {
 	_, version, err := a.loadTopic(ctx, t.Name, t.ID)
 	if isLostOrDamaged(err) {
-		t.Format, t.Hold = a.Format(), true
+		t.Format, t.Hold = max(t.Format, a.Format()), true
 		_, err = topicCodec.Save(ctx, a.store, layout.TopicKey(a.cluster, t.Name, t.ID), &t, version)
 	}
 	return err
@@ -128,7 +128,7 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 		}
 		next.Revision = max(next.Revision+1, b.Generation)
 	}
-	next.Format = max(next.Format, r.partition.format)
+	next.Format = max(next.Format, r.partition.format, formatOf(b.History))
 	next.Generation, next.Diverged = b.Generation, slices.Clone(b.Diverged)
 	history := slices.Clone(b.History)
 	next.replayHistory(history, b.Transactions)
@@ -143,6 +143,7 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 	}
 	next.Entries = history[paged:]
 	for _, branch := range b.SetAside {
+		next.Format = max(next.Format, formatOf(branch.Entries))
 		pages, err := r.writePages(ctx, branch.Entries, b.Generation)
 		if err != nil {
 			return nil, err

@@ -11,6 +11,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/repair"
 	"github.com/sediment-kafka/sediment/internal/storeurl"
 )
@@ -34,6 +35,7 @@ func newRepair() *cobra.Command {
 transaction records and catalog records that are lost, damaged or out of date.
 It deletes nothing, and puts what it rebuilds on hold. Agents can keep running.
 With --brokers, it also recovers the topics' configs, and checks each log's end.
+To rebuild anything from an encrypted object, it needs --identity-file or KMS.
 Without --yes, repair shows what it would do.`,
 		Example: `  sediment repair --store s3://archive/kafka --topic orders
   sediment repair --store s3://archive/kafka --brokers localhost:9092 --quick --yes`,
@@ -42,7 +44,8 @@ Without --yes, repair shows what it would do.`,
 			return r.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
-	r.binding = bind(cmd, config.KeyBrokers, config.KeyBrokerConfig, config.KeyClientConfig, config.KeyIdentityFile)
+	r.binding = bind(cmd, config.KeyBrokers, config.KeyBrokerConfig, config.KeyClientConfig,
+		config.KeyIdentityFile, config.KeyEncryptTo)
 	r.topics.bind(cmd)
 	cmd.Flags().BoolVar(&r.options.Quick, "quick", false, "read no .log object that a manifest names and that has its size")
 	cmd.Flags().BoolVar(&r.options.HolesAsGaps, "holes-as-gaps", false,
@@ -58,6 +61,8 @@ func (r *repairCommand) run(ctx context.Context, stdout, stderr io.Writer) error
 	}
 	o := r.options
 	o.Cluster, o.TopicID, o.DryRun = settings.Cluster, r.topics.id, !r.yes
+	o.Keyring = settings.Keyring
+	o.EncryptTo = func(topic string) keys.Recipients { return settings.Topic(topic).Encoding.EncryptTo }
 	o.MatchName, err = r.topics.nameMatcher()
 	if err != nil {
 		return err
@@ -112,6 +117,10 @@ func printRepaired(stdout, stderr io.Writer, result repair.Result) {
 
 func printRepairSummary(stdout io.Writer, s repair.Summary, dryRun bool) {
 	checked := fmt.Sprintf("%s of %s", count(int64(s.Partitions), "partition"), count(int64(s.Topics), "topic"))
+	if s.Locked > 0 {
+		fmt.Fprintf(stdout, "No key opens %s; only the stored checksums were checked there.\n",
+			count(int64(s.Locked), "encrypted object"))
+	}
 	switch {
 	case s.Changed == 0 && s.Failed == 0:
 		fmt.Fprintf(stdout, "Nothing to repair in %s.\n", checked)

@@ -54,6 +54,19 @@ type folder struct {
 	inventory.Folder
 	// logs counts its .log objects, and bytes is their size.
 	logs, bytes int64
+	// encoded means that an object is compressed or encrypted, or is the table of one.
+	encoded, encrypted bool
+}
+
+func (f *folder) count(object audit.Object) {
+	switch {
+	case generationOf(object.Name) == 0:
+	case object.IsLog():
+		f.logs, f.bytes = f.logs+1, f.bytes+object.Size
+		f.encoded, f.encrypted = f.encoded || object.Encoding() != "", f.encrypted || isEncrypted(object)
+	case strings.HasSuffix(object.Name, layout.BatchesSuffix):
+		f.encoded, f.encrypted = true, true
+	}
 }
 
 // sizeFolders leaves out the folders that have no object at all. Each partition's
@@ -70,10 +83,7 @@ func sizeFolders(ctx context.Context, s store.Store, found []inventory.Folder) (
 					return fmt.Errorf("list %s: %w", f.Prefix(), err)
 				}
 				folders[i].Folder = f
-				if name := path.Base(object.Key); (audit.Object{Name: name}).IsLog() && generationOf(name) > 0 {
-					folders[i].logs++
-					folders[i].bytes += object.Size
-				}
+				folders[i].count(audit.Object{Name: path.Base(object.Key), Size: object.Size})
 			}
 			return nil
 		})
@@ -115,16 +125,21 @@ func (r *run) openArchive(ctx context.Context, name string, c catalog, result *R
 		err = store.Probe(ctx, r.Store, layout.ProbePrefix)
 	}
 	if err == nil && lost {
-		err = r.rebuildArchive(ctx, name, folders, result)
+		err = r.rebuildArchive(ctx, name, c[name].Topics, folders, result)
 	}
 	return slices.DeleteFunc(folders, func(f folder) bool { return !r.chosen(f.Partition) }), err
 }
 
-func (r *run) rebuildArchive(ctx context.Context, name string, folders []folder, result *Result) (err error) {
+func (r *run) rebuildArchive(
+	ctx context.Context, name string, topics []layout.Partition, folders []folder, result *Result,
+) (err error) {
 	claim := manifest.Claim{Cluster: name, EntropyBits: new(mostCommonEntropy(folders))}
 	live := func(f folder) bool { return r.liveCluster.topics[f.TopicID].Name == f.Topic }
 	if name == r.liveCluster.clusterID || slices.ContainsFunc(folders, live) {
 		claim.ClusterID = r.liveCluster.clusterID
+	}
+	if claim.Format, err = r.formatInUse(ctx, claim, topics, folders); err != nil {
+		return err
 	}
 	result.Changed, r.summary.ArchiveHeld = true, true
 	result.note(Rebuilt, "its record is missing or damaged, and has %d entropy bits by its keys; "+
@@ -134,6 +149,47 @@ func (r *run) rebuildArchive(ctx context.Context, name string, folders []folder,
 	}
 	r.archive, err = claim.Rebuild(ctx, r.Store, r.DryRun)
 	return err
+}
+
+// formatInUse returns the newest format that an object or a record of the archive has.
+func (r *run) formatInUse(ctx context.Context, claim manifest.Claim, topics []layout.Partition, folders []folder) (int, error) {
+	if slices.ContainsFunc(folders, func(f folder) bool { return f.encoded }) {
+		return manifest.Format2, nil
+	}
+	archive, err := claim.Rebuild(ctx, r.Store, true)
+	if err != nil {
+		return 0, err
+	}
+	formats := make([]int, len(topics)+len(folders))
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(listers)
+	// A record that is lost tells nothing, and one of a newer release fails its own part of the repair.
+	unlessUnreadable := func(err error) error {
+		if isLost(err) || errors.Is(err, manifest.ErrNewerFormat) {
+			return nil
+		}
+		return err
+	}
+	for i, t := range topics {
+		group.Go(func() error {
+			record, err := archive.Topic(ctx, t.Topic, t.TopicID)
+			if err == nil {
+				formats[i] = record.Format
+			}
+			return unlessUnreadable(err)
+		})
+	}
+	for i, f := range folders {
+		group.Go(func() error {
+			m, err := archive.Partition(f.Partition).Rebuilder().Load(ctx)
+			if err == nil {
+				formats[len(topics)+i] = m.Format
+			}
+			return unlessUnreadable(err)
+		})
+	}
+	err = group.Wait()
+	return slices.Max(append(formats, manifest.Format1)), err
 }
 
 // noteForeign names the objects that lie among the archive's and are of none.

@@ -3,7 +3,6 @@ package repair
 import (
 	"cmp"
 	"context"
-	"fmt"
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/entry"
@@ -68,41 +67,6 @@ func (p *partitionRepair) chooseGeneration(s *partitionScan, now stored) {
 		p.generation = max(highest+1, time.Now().UnixMilli())
 		clear(p.copies) // a sweep may have deleted them
 	}
-}
-
-// store returns a range's entry. It first copies a part of an object to one of its own.
-func (p *partitionRepair) store(ctx context.Context, part logRange) (manifest.Entry, error) {
-	if part.Kind != manifest.Data {
-		return part.Entry, nil
-	}
-	if part.inPlace {
-		part.Uploaded = cmp.Or(part.Uploaded, p.started)
-		return part.Entry, nil
-	}
-	key := partKey{part.object.Name, part.Range}
-	if done, ok := p.copies[key]; ok {
-		return done, nil
-	}
-	copied, err := p.copyRange(ctx, part)
-	if err != nil {
-		return manifest.Entry{}, fmt.Errorf("copy offsets %s of %s: %w",
-			formatRange(part.Range), p.partition.Key(part.object.Name), err)
-	}
-	p.copies[key] = copied
-	return copied, nil
-}
-
-func (p *partitionRepair) copyRange(ctx context.Context, part logRange) (manifest.Entry, error) {
-	file := openLog(ctx, p.partition, part.object, func(int64) {})
-	defer file.close()
-	batches, err := file.batches(part, part.Range)
-	if err != nil {
-		return manifest.Entry{}, err
-	}
-	written, err := entry.Writer{Partition: p.partition, Generation: p.generation}.Write(ctx, batches)
-	copied, _ := withDeletions(written)
-	copied.Uploaded = p.started
-	return copied, err
 }
 
 func (p *partitionRepair) storeBranch(ctx context.Context, s *partitionScan, planned branch) (manifest.Branch, error) {

@@ -2,13 +2,14 @@ package repair
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"fmt"
-	"io"
 	"math"
-	"math/rand/v2"
+	"path"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -18,6 +19,8 @@ import (
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
+	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
@@ -30,23 +33,77 @@ type fixture struct {
 	store     *memstoretest.Store
 	archive   *manifest.Archive
 	partition *manifest.Partition
+	// encodings are used in turn, by one upload each.
+	encodings []entry.Encoding
+	uploads   int
+	// key is the first of two recipients, and the only one that a repair is given.
+	key, escrow keystest.Key
 }
 
-// withFixture runs a test on a clock that never waits.
+// mixed has each encoding in turn.
+const mixed = "mixed"
+
+var allEncodings = []string{"plain", manifest.Zstd, manifest.Age, manifest.ZstdAge, mixed}
+
+// warmCodecs uses zstd's shared coders once. Their channels must not belong to one test's clock.
+var warmCodecs sync.Once
+
+// withFixture runs a test with each encoding.
 func withFixture(t *testing.T, test func(*testing.T, *fixture)) {
 	t.Helper()
-	synctest.Test(t, func(t *testing.T) {
-		f := &fixture{T: t, store: memstoretest.New()}
-		var err error
-		f.archive, err = manifest.Claim{Cluster: "c", ClusterID: "id", EntropyBits: new(3)}.Open(t.Context(), f.store)
-		require.NoError(t, err)
-		f.changeTopic(func(t *manifest.Topic) { t.Partitions, t.CleanupPolicy = 1, "delete" })
-		f.partition = f.archive.Partition(layout.Partition{Topic: "t", TopicID: st.TopicID})
-		_, err = f.partition.Create(t.Context(), 0)
-		require.NoError(t, err)
-		test(t, f)
-	})
+	withEncodings(t, allEncodings, test)
 }
+
+func withEncodings(t *testing.T, encodings []string, test func(*testing.T, *fixture)) {
+	t.Helper()
+	for _, encoding := range encodings {
+		t.Run(encoding, func(t *testing.T) { withEncoding(t, encoding, test) })
+	}
+}
+
+// withEncoding runs a test on a clock that never waits.
+func withEncoding(t *testing.T, encoding string, test func(*testing.T, *fixture)) {
+	t.Helper()
+	warmCodecs.Do(func() {
+		f := newFixture(t, manifest.Zstd)
+		f.addRuns(0, 0, 100)
+		f.bytes()
+	})
+	synctest.Test(t, func(t *testing.T) { test(t, newFixture(t, encoding)) })
+}
+
+func newFixture(t *testing.T, encoding string) *fixture {
+	f := &fixture{T: t, store: memstoretest.New(), key: keystest.New(t), escrow: keystest.New(t)}
+	both, err := keys.ParseRecipients(f.key.Public, f.escrow.Public)
+	require.NoError(t, err)
+	f.encodings = []entry.Encoding{{}, {Compress: true}, {EncryptTo: both}, {Compress: true, EncryptTo: both}}
+	if encoding != mixed {
+		f.encodings = f.encodings[slices.Index(allEncodings, encoding):][:1]
+	}
+	claim := manifest.Claim{Cluster: "c", ClusterID: "id", EntropyBits: new(3), Format: f.lastEncoding().Format()}
+	f.archive, err = claim.Open(t.Context(), f.store)
+	require.NoError(t, err)
+	f.changeTopic(func(t *manifest.Topic) {
+		t.Partitions, t.CleanupPolicy = 1, "delete"
+		t.AddRecipients(f.lastEncoding().EncryptTo.Names()...)
+	})
+	f.partition = f.archive.Partition(layout.Partition{Topic: "t", TopicID: st.TopicID})
+	_, err = f.partition.Create(t.Context(), 0)
+	require.NoError(t, err)
+	return f
+}
+
+func (f *fixture) lastEncoding() entry.Encoding { return f.encodings[len(f.encodings)-1] }
+
+func (f *fixture) writer() entry.Writer {
+	f.uploads++
+	return entry.Writer{
+		Partition: f.partition, Generation: f.manifest().Generation,
+		Encoding: f.encodings[(f.uploads-1)%len(f.encodings)], Encrypter: &keys.Encrypter{},
+	}
+}
+
+func isLog(key string) bool { return audit.Object{Name: path.Base(key)}.IsLog() }
 
 func (f *fixture) changeTopic(change func(*manifest.Topic)) manifest.Topic {
 	topic, err := f.archive.UpdateTopic(f.Context(), "t", st.TopicID, func(t *manifest.Topic) error { change(t); return nil })
@@ -76,18 +133,13 @@ func (f *fixture) edit(change func(*manifest.Edit) error) {
 // upload stores an entry's objects, and commits nothing.
 func (f *fixture) upload(first int64, batches ...st.Piece) (manifest.Entry, manifest.Transactions) {
 	data := st.Join(batches...)
-	var seen manifest.TransactionRecorder
-	scanner, err := segment.File{Data: bytes.NewReader(data), Size: int64(len(data)), Base: first}.Scan(first, math.MaxInt64, &seen)
+	file := segment.File{Data: bytes.NewReader(data), Size: int64(len(data)), Base: first}
+	scanned, err := entry.Scan(file, manifest.Range{First: first, End: math.MaxInt64})
 	require.NoError(f, err)
-	_, err = io.Copy(io.Discard, scanner)
+	written, err := f.writer().Write(f.Context(), scanned)
 	require.NoError(f, err)
-	summary, _ := scanner.Result()
-	e, indexes, err := entry.Describe(layout.Stem(first, f.manifest().Generation, rand.Uint64()), summary, seen.Transactions())
-	require.NoError(f, err)
-	e.Uploaded = time.Now().UTC()
-	f.store.Write(f.logKey(e), data)
-	require.NoError(f, indexes.Put(f.Context(), f.partition))
-	return e, seen.Transactions()
+	written.Uploaded = time.Now().UTC()
+	return written.Entry, written.Transactions
 }
 
 func (f *fixture) add(first int64, batches ...st.Piece) manifest.Entry {
@@ -109,7 +161,29 @@ func (f *fixture) divergesFrom(offset int64) {
 	f.edit(func(edit *manifest.Edit) error { return edit.Truncate(f.Context(), offset, time.Now().UTC()) })
 }
 
-func (f *fixture) logKey(e manifest.Entry) string { return f.partition.Key(logName(e)) }
+// truncate keeps the head of the entry that offset falls inside, as an agent does.
+func (f *fixture) truncate(offset int64) (head manifest.Entry) {
+	f.Helper()
+	history := f.audit().History
+	e := history[slices.IndexFunc(history, func(e manifest.Entry) bool { return e.End > offset })]
+	if e.First == offset || !e.Encrypted() {
+		f.divergesFrom(offset)
+		return head
+	}
+	written, err := f.writer().ShareHead(f.Context(), e, offset)
+	require.NoError(f, err)
+	written.Uploaded = e.Uploaded
+	f.edit(func(edit *manifest.Edit) error {
+		if err := edit.Truncate(f.Context(), offset, time.Now().UTC()); err != nil {
+			return err
+		}
+		_, err := edit.Add(f.Context(), written.Entry, written.Transactions)
+		return err
+	})
+	return written.Entry
+}
+
+func (f *fixture) logKey(e manifest.Entry) string { return f.partition.Key(e.LogName()) }
 
 func (f *fixture) manifestKey() string { return f.partition.Key(layout.ManifestName) }
 
@@ -120,7 +194,7 @@ func (f *fixture) backUp() (putBack func()) {
 }
 
 func (f *fixture) keepOnlyLogs() {
-	f.store.Remove(slices.DeleteFunc(f.store.Keys(""), func(key string) bool { return strings.HasSuffix(key, layout.LogSuffix) })...)
+	f.store.Remove(slices.DeleteFunc(f.store.Keys(""), isLog)...)
 }
 
 func (f *fixture) contents() map[string]string {
@@ -135,6 +209,10 @@ func (f *fixture) contents() map[string]string {
 func (f *fixture) run(ctx context.Context, o Options) (Summary, string) {
 	f.Helper()
 	var notes strings.Builder
+	o.Keyring = cmp.Or(o.Keyring, f.key.Keyring)
+	if o.EncryptTo == nil && len(f.encodings) > 1 { // the plain entries of an encrypted topic need it
+		o.EncryptTo = func(string) keys.Recipients { return f.lastEncoding().EncryptTo }
+	}
 	o.Store, o.Report = f.store, func(r Result) {
 		for _, note := range r.Notes {
 			fmt.Fprintf(&notes, "%s: %s: %s\n", r.Subject, note.Kind, note.Text)
@@ -166,9 +244,14 @@ func (f *fixture) repair(change ...func(*Options)) (notes string) {
 	require.Zero(f, summary.Failed, notes)
 	require.Equal(f, foretold, notes)
 	after := f.contents()
+	for key := range after {
+		if _, existed := before[key]; !existed && isLog(key) && !f.lastEncoding().EncryptTo.IsZero() {
+			require.True(f, strings.HasSuffix(key, ".age"), "%s is in the clear", key)
+		}
+	}
 	for key, data := range before {
 		require.Contains(f, after, key)
-		require.True(f, !strings.HasSuffix(key, layout.LogSuffix) || after[key] == data, key)
+		require.True(f, !isLog(key) || after[key] == data, key)
 	}
 	f.requireWhole()
 	summary, again := f.run(f.Context(), o)
@@ -200,6 +283,12 @@ func (f *fixture) requireWhole() {
 		for name, object := range e.Objects() {
 			require.Equal(f, object, manifest.Describe(f.store.Read(f.partition.Key(name))), name)
 		}
+		if e.Kind == manifest.Data {
+			require.Empty(f, entry.Verify(f.Context(), f.partition, e, f.escrow.Keyring))
+		}
+		if e.Encrypted() {
+			require.Subset(f, f.topic().Recipients, []string{f.key.Public, f.escrow.Public})
+		}
 	}
 }
 
@@ -227,7 +316,11 @@ func (f *fixture) shape() string {
 
 func (f *fixture) bytes() (all []byte) {
 	for _, e := range f.audit().History {
-		all = append(all, f.store.Read(f.logKey(e))...)
+		if e.Kind == manifest.Data {
+			data, err := entry.NewLog(f.partition, e, f.key.Keyring).ReadAll(f.Context())
+			require.NoError(f, err)
+			all = append(all, data...)
+		}
 	}
 	return all
 }

@@ -1,15 +1,18 @@
 package repair
 
 import (
+	"cmp"
 	"context"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"io"
 	"math"
+	"slices"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -25,7 +28,8 @@ const (
 
 // logRange is sound batches that follow each other in one .log object.
 type logRange struct {
-	// Entry describes them. It has the object's stem, even if they are only a part of it.
+	// Entry describes them. It has the object's stem even if they are only a part of it,
+	// unless it is a head that a manifest names.
 	manifest.Entry
 	// transactions leaves out those that were aborted, since only the .txn object needs them.
 	transactions manifest.Transactions
@@ -35,35 +39,68 @@ type logRange struct {
 	object audit.Object
 	// from and to are the positions between which it was read, and base the lowest offset there.
 	from, to, base int64
-	// inPlace means that it is all of the object, which a manifest can name as it is.
+	// inPlace means that a manifest can name it as it is: it is all of the object, or a head that has its indexes.
 	inPlace bool
+	// salvaged means that the object is damaged.
+	salvaged bool
+}
+
+// canShare reports whether an entry for it can name the start of its object, as an agent's does at a truncation.
+func (r logRange) canShare() bool { return r.Encrypted() && !r.salvaged && r.First == r.object.First() }
+
+// before returns the part that lies before an offset, for a candidate. It may have no offsets.
+func (r logRange) before(end int64) logRange {
+	r.End, r.inPlace = min(r.End, end), false
+	r.Epochs = slices.DeleteFunc(slices.Clone(r.Epochs), func(e manifest.Epoch) bool { return e.First >= r.End })
+	return r
 }
 
 // scannedLog is what a .log object contains.
 type scannedLog struct {
 	object audit.Object
+	// stored describes an encoded object as it is.
+	stored manifest.Stored
 	ranges []logRange
+	// heads has, by stem, the named entries that share the start of the object, if it is intact.
+	heads map[string]logRange
 	// damage is the first that was met.
 	damage error
+	// undecodable means that the damage is to the object's encoding.
+	undecodable bool
+}
+
+// withDamage returns the scan of an object that no readable entry may name.
+func (s scannedLog) withDamage(damage error) scannedLog {
+	s.damage, s.heads = damage, nil
+	for i := range s.ranges {
+		s.ranges[i].inPlace, s.ranges[i].salvaged = false, true
+	}
+	return s
 }
 
 // logFile reads one .log object.
 type logFile struct {
 	partition *manifest.Partition
 	object    audit.Object
-	data      io.ReaderAt
-	close     func()
+	content   *entry.Salvaged
 	onRead    func(bytes int64)
 }
 
-func openLog(ctx context.Context, partition *manifest.Partition, object audit.Object, onRead func(int64)) *logFile {
-	// A log with no encoding opens without a request, and so without an error.
-	stream, _ := entry.Unnamed{Stem: object.Stem(), LogSize: object.Size}.Log(partition, nil).Stream(ctx)
-	return &logFile{partition, object, stream.Data, stream.Close, onRead}
+// logOf returns an object as a log that only describes itself, since it may not be what any entry says.
+func (p *partitionRepair) logOf(object audit.Object, keyring *keys.Keyring) entry.Log {
+	return audit.Listing{}.EntryOf(object).Log(p.partition, keyring)
 }
 
+// openLog opens an object, of which recorded is what a manifest or a scan has said, or zero.
+func (p *partitionRepair) openLog(ctx context.Context, object audit.Object, recorded manifest.Stored) (*logFile, error) {
+	content, err := p.logOf(object, p.Keyring).Salvage(ctx, recorded)
+	return &logFile{p.partition, object, content, func(int64) {}}, err
+}
+
+func (f *logFile) close() { f.content.Close() }
+
 func (f *logFile) section(from, to, base int64) segment.File {
-	return segment.File{Data: io.NewSectionReader(f.data, from, to-from), Size: to - from, Base: base}
+	return segment.File{Data: io.NewSectionReader(f.content.Data, from, to-from), Size: to - from, Base: base}
 }
 
 // batches returns those with the offsets r, of the section that p was read from.
@@ -71,23 +108,33 @@ func (f *logFile) batches(p logRange, r manifest.Range) (*entry.Batches, error) 
 	return entry.Scan(f.section(p.from, p.to, p.base), r)
 }
 
-// describeRange reads the offsets r of the section that p was read from, and describes them.
-func (f *logFile) describeRange(p logRange, r manifest.Range) (logRange, entry.Indexes, segment.Stop, error) {
+// describeRange reads the offsets r of the section that p was read from, and describes them as an entry with a stem.
+func (f *logFile) describeRange(p logRange, r manifest.Range, stem string) (logRange, entry.Indexes, segment.Stop, error) {
 	batches, err := f.batches(p, r)
+	if err == nil && isEncrypted(f.object) {
+		batches.KeepTable()
+	}
 	if err == nil {
 		err = batches.Discard(f.onRead)
 	}
 	if err != nil {
 		return p, nil, 0, err
 	}
-	described, indexes, err := batches.Describe(f.object.Stem())
+	described, indexes, err := batches.Describe(stem)
+	described.SetStored(f.object.Encoding(), p.Stored)
+	described.Stored.Stem = ""
+	if stem != f.object.Stem() {
+		described.Stored.Stem = f.object.Stem()
+	}
 	p.Entry, p.sparse = withDeletions(described)
 	p.transactions = described.Transactions
 	p.transactions.Aborted = nil
-	p.inPlace = p.Log.Size == f.object.Size && p.First == f.object.First()
+	p.inPlace = p.Log.Size == f.content.Size && p.First == f.object.First()
 	_, stop := batches.Result()
 	return p, indexes, stop, err
 }
+
+func isEncrypted(log audit.Object) bool { return manifest.Entry{Encoding: log.Encoding()}.Encrypted() }
 
 // withDeletions notes that an entry lacks no tombstone, if markers explain all its offsets without a record.
 func withDeletions(w entry.Written) (_ manifest.Entry, sparse bool) {
@@ -99,10 +146,10 @@ func withDeletions(w entry.Written) (_ manifest.Entry, sparse bool) {
 }
 
 // scan finds every stretch of sound batches. It returns the indexes of an object that is sound as a whole.
-func (f *logFile) scan(ctx context.Context) (s scannedLog, indexes entry.Indexes, _ error) {
+func (f *logFile) scan(ctx context.Context) (s scannedLog, indexes entry.Indexes, err error) {
 	s.object = f.object
-	next := logRange{object: f.object, to: f.object.Size, base: f.object.First()}
-	for next.from < f.object.Size {
+	next := logRange{object: f.object, to: f.content.Size, base: f.object.First()}
+	for next.from < f.content.Size {
 		p, built, damage, err := f.readUntilDamage(next)
 		if err != nil {
 			return s, nil, err
@@ -123,13 +170,23 @@ func (f *logFile) scan(ctx context.Context) (s scannedLog, indexes entry.Indexes
 			return s, nil, err
 		}
 	}
+	if s.stored, err = f.content.Stored(); err != nil {
+		return s, nil, err
+	}
+	for i := range s.ranges {
+		s.ranges[i].Stored = s.stored
+	}
+	s.undecodable = f.content.Damage() != nil
+	if damage := cmp.Or(f.content.Damage(), s.damage); damage != nil {
+		return s.withDamage(damage), nil, nil
+	}
 	return s, indexes, nil
 }
 
 // readUntilDamage returns the batches of a section that come before any damage.
 func (f *logFile) readUntilDamage(section logRange) (_ logRange, _ entry.Indexes, damage *segment.DamageError, _ error) {
 	for section.to > section.from {
-		p, indexes, stop, err := f.describeRange(section, manifest.Range{First: section.base, End: math.MaxInt64})
+		p, indexes, stop, err := f.describeRange(section, manifest.Range{First: section.base, End: math.MaxInt64}, f.object.Stem())
 		if err == nil && stop == segment.AtCapacity {
 			err = &segment.DamageError{Position: p.Log.Size, Offset: p.End, Reason: "the object is larger than an entry can be"}
 		}
@@ -143,11 +200,11 @@ func (f *logFile) readUntilDamage(section logRange) (_ logRange, _ entry.Indexes
 }
 
 // resume returns the section from the first sound batch after a damaged one. It
-// goes by that one's length, and then by the stored index.
+// goes by that one's length, then by the stored index, and then by the frames of a compressed object.
 func (f *logFile) resume(ctx context.Context, section logRange, damaged int64) (logRange, error) {
 	var positions []int64
 	var prefix [batchPrefix]byte
-	if _, err := f.data.ReadAt(prefix[:], damaged); err == nil {
+	if _, err := f.content.Data.ReadAt(prefix[:], damaged); err == nil {
 		positions = append(positions, damaged+batchPrefix+int64(binary.BigEndian.Uint32(prefix[8:])))
 	} else if !errors.Is(err, io.EOF) {
 		return section, err
@@ -159,11 +216,18 @@ func (f *logFile) resume(ctx context.Context, section logRange, damaged int64) (
 	for index, i := (segment.Index{Data: data}), 0; i < index.Len() && len(data) <= largestIndex; i++ {
 		positions = append(positions, index.Position(i))
 	}
-	for _, position := range positions {
-		if position <= damaged || position >= f.object.Size {
+	// Trying one position can show a further frame to be damaged, and so add another.
+	for i := 0; i < len(positions)+len(f.content.Resumable()); i++ {
+		var position int64
+		if i < len(positions) {
+			position = positions[i]
+		} else {
+			position = f.content.Resumable()[i-len(positions)]
+		}
+		if position <= damaged || position >= f.content.Size {
 			continue
 		}
-		batch, err := firstBatch(f.section(position, f.object.Size, section.base))
+		batch, err := firstBatch(f.section(position, f.content.Size, section.base))
 		if _, isDamage := errors.AsType[*segment.DamageError](err); isDamage {
 			continue
 		}
@@ -173,7 +237,7 @@ func (f *logFile) resume(ctx context.Context, section logRange, damaged int64) (
 			return section, err
 		}
 	}
-	section.from = f.object.Size
+	section.from = f.content.Size
 	return section, nil
 }
 

@@ -6,10 +6,12 @@ import (
 	"maps"
 	"math"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/segment"
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -23,6 +25,14 @@ type orphan struct {
 	from *manifest.Divergence
 	// divergesAt is the offset from which its leader epochs are not the history's.
 	divergesAt *int64
+}
+
+// orphanKey is the name of an entry's .log. An intact head goes by the name that it would have with an object of its own.
+func orphanKey(e manifest.Entry, intact bool) string {
+	if intact {
+		return layout.LogName(e.Stem, e.Encoding)
+	}
+	return e.LogName()
 }
 
 // branch is a new divergence.
@@ -39,19 +49,13 @@ type branch struct {
 func (pl *planner) divergeOrphans(ctx context.Context) error {
 	for _, s := range pl.history {
 		if s.inPlace {
-			delete(pl.orphans, s.object.Name)
+			delete(pl.orphans, orphanKey(s.Entry, true))
 		}
 	}
 	if len(pl.orphans) == 0 {
 		return nil
 	}
-	prover := audit.Prover{Partition: pl.repair.partition, Listing: pl.scan.Listing, Floor: pl.stored.removedBelow()}
-	for _, s := range pl.history {
-		e := s.Entry
-		e.Log.Size = s.object.Size // a part that is yet to be copied is read where it is
-		prover.History = append(prover.History, e)
-	}
-	prover.Diverged = stored{diverged: pl.kept}.readableDiverged()
+	prover := pl.prover()
 	for _, name := range slices.Sorted(maps.Keys(pl.orphans)) {
 		s := *pl.orphans[name]
 		if s.object.Size < segment.MinBatchSize {
@@ -77,9 +81,44 @@ func (pl *planner) divergeOrphans(ctx context.Context) error {
 			continue
 		}
 		divergesFrom := pl.divergeIntact(s, why)
-		prover.Diverged = append(prover.Diverged, audit.From(divergesFrom, []manifest.Entry{s.ranges[0].Entry})...)
+		prover.Diverged = append(prover.Diverged, audit.From(divergesFrom, []manifest.Entry{pl.withStoredTable(s.ranges[0].Entry)})...)
 	}
 	return nil
+}
+
+// prover returns one that goes by the plan.
+func (pl *planner) prover() audit.Prover {
+	prover := audit.Prover{
+		Partition: pl.repair.partition, Listing: pl.scan.Listing, Floor: pl.stored.removedBelow(),
+		Diverged: stored{diverged: pl.kept}.readableDiverged(), Keyring: pl.repair.Keyring,
+	}
+	prover.Listing.Objects = maps.Clone(prover.Listing.Objects)
+	maps.DeleteFunc(prover.Listing.Objects, func(name string, _ audit.Object) bool {
+		return pl.scan.rebuilt[name] != "" && strings.HasSuffix(name, layout.BatchesSuffix)
+	})
+	for _, s := range pl.history {
+		e := s.Entry
+		switch {
+		case e.Kind != manifest.Data || s.inPlace:
+		case e.Encoding == "": // a part that is yet to be copied is read where it is
+			e.Log.Size = s.object.Size
+		default:
+			e.Log.Size, e.Stored.Stem, e.Batches = s.to, e.Stem, manifest.Object{}
+		}
+		prover.History = append(prover.History, pl.withStoredTable(e))
+	}
+	for i, e := range prover.Diverged {
+		prover.Diverged[i] = pl.withStoredTable(e)
+	}
+	return prover
+}
+
+// withStoredTable leaves out a table of batches that the scan has rebuilt, since a dry run has not stored it.
+func (pl *planner) withStoredTable(e manifest.Entry) manifest.Entry {
+	if pl.scan.rebuilt[e.Stem+layout.BatchesSuffix] != "" {
+		e.Batches = manifest.Object{}
+	}
+	return e
 }
 
 // divergeIntact returns the offset from which the object counts as diverged.
@@ -118,7 +157,14 @@ func (pl *planner) divergeDamaged(s orphan) {
 		Range: s.offsets, Kind: manifest.Data, Stem: s.object.Stem(), Log: manifest.Object{Size: s.object.Size},
 		FirstTimestamp: segment.None, MaxTimestamp: segment.None,
 	}
-	if s.recorded.Size == s.object.Size {
+	if e.Encoding = s.object.Encoding(); e.Encoding != "" {
+		// The checksum shows, with no key, when the object has changed. The rest shows whether it is then the right one.
+		e.Stored = pl.stored.recorded(s.object.Name)
+		e.Stored.Object = s.stored.Object
+		if e.Stored.Header.Size > e.Stored.Size {
+			e.Stored.Header = manifest.Object{}
+		}
+	} else if s.recorded.Size == s.object.Size {
 		e.Log = s.recorded // only that checksum shows some damage, and shows when the object has been put right
 	}
 	pl.setAside = append(pl.setAside, branch{offset: e.First, ranges: []logRange{{Entry: e, object: s.object}}, damaged: true})

@@ -9,6 +9,7 @@ import (
 	"github.com/cenkalti/backoff/v5"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -33,7 +34,7 @@ type partitionRepair struct {
 	rebuilder *manifest.Rebuilder
 	compacted bool
 
-	// dropped has the .log objects that a commit has dropped on purpose since the scan began.
+	// dropped has the .log objects, and the stems, that a commit has dropped on purpose since the scan began.
 	dropped map[string]bool
 	// These spare a later attempt the work of an earlier one.
 	last     stored
@@ -41,6 +42,8 @@ type partitionRepair struct {
 	parts    map[partKey]rangeResult
 	verdicts map[string]audit.Verdict
 	copies   map[partKey]manifest.Entry
+	// encodings has that of the copies of each object.
+	encodings map[string]entry.Encoding
 	// generation is that of the objects that the repair writes.
 	generation int64
 }
@@ -72,7 +75,7 @@ func (r *run) repairPartition(ctx context.Context, t *topicRepair, id layout.Par
 		p := &partitionRepair{
 			run: r, topic: t, partition: partition, rebuilder: partition.Rebuilder(), compacted: t.compacted(),
 			dropped: map[string]bool{}, pages: map[string][]manifest.Entry{}, parts: map[partKey]rangeResult{},
-			verdicts: map[string]audit.Verdict{}, copies: map[partKey]manifest.Entry{},
+			verdicts: map[string]audit.Verdict{}, copies: map[partKey]manifest.Entry{}, encodings: map[string]entry.Encoding{},
 		}
 		o, err = p.repair(ctx)
 		if !errors.Is(err, errRescan) {
@@ -127,9 +130,8 @@ func (p *partitionRepair) repair(ctx context.Context) (o partitionResult, _ erro
 
 // awaitUploads lets a running writer commit what it has just uploaded, so that a sound partition is seldom rebuilt.
 func awaitUploads(ctx context.Context, s *partitionScan) error {
-	for name, found := range s.logs {
-		m := s.before.manifest
-		if m != nil && s.before.named[name] == nil && found.object.Generation == m.Generation {
+	for name := range s.logs {
+		if s.mayBeUnderWay(name) {
 			select {
 			case <-ctx.Done():
 				return ctx.Err()
@@ -169,12 +171,13 @@ func (p *partitionRepair) planAndCommitOnce(ctx context.Context, s *partitionSca
 	if !now.follows(earlier) || now.manifest != nil && now.manifest.Tombstone {
 		return nil, errRescan
 	}
-	for name := range earlier.named {
-		if now.named[name] == nil && len(now.allLostPages()) == 0 {
-			p.dropped[name] = true
-		}
+	if len(now.allLostPages()) == 0 {
+		p.noteDropped(earlier, now)
 	}
 	pl, err := p.plan(ctx, s, now)
+	if err == nil {
+		err = p.chooseEncodings(ctx, pl)
+	}
 	if err == nil && pl.Changed && !p.DryRun {
 		err = p.commit(ctx, s, pl)
 	}
@@ -182,6 +185,19 @@ func (p *partitionRepair) planAndCommitOnce(ctx context.Context, s *partitionSca
 		return nil, errRescan
 	}
 	return pl, err
+}
+
+func (p *partitionRepair) noteDropped(earlier, now stored) {
+	for name, entries := range earlier.named {
+		if now.named[name] == nil {
+			p.dropped[name] = true
+		}
+		for _, e := range entries {
+			if !now.lists(*e) {
+				p.dropped[e.Stem] = true
+			}
+		}
+	}
 }
 
 // readRange implements [rangeReader].
@@ -192,9 +208,12 @@ func (p *partitionRepair) readRange(
 	if done, ok := p.parts[key]; ok {
 		return done.part, done.restIsEmpty, nil
 	}
-	file := openLog(ctx, p.partition, from.object, func(int64) {})
+	file, err := p.openLog(ctx, from.object, from.Stored)
+	if err != nil {
+		return part, false, err
+	}
 	defer file.close()
-	part, _, stop, err := file.describeRange(from, r)
+	part, _, stop, err := file.describeRange(from, r, from.object.Stem())
 	if err != nil {
 		return part, false, fmt.Errorf("%s: %w", p.partition.Key(from.object.Name), err)
 	}

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
@@ -33,7 +34,7 @@ type planner struct {
 	candidates []*candidate
 	// gaps are the offsets that are known to have had records, or to be a gap.
 	gaps []manifest.Range
-	// orphans are the objects that no entry of the plan names yet, by name.
+	// orphans are the objects and heads that no entry of the plan names yet, by [orphanKey].
 	orphans map[string]*orphan
 	// lacksMetadata means that the manifest or a page is lost, or that the manifest was put back.
 	lacksMetadata bool
@@ -96,23 +97,31 @@ func (pl *planner) checkMetadata() {
 	}
 }
 
-// scanOf returns what a named entry's .log contains, and whether it is as the entry says.
+// scanOf returns what a named entry's .log has of it, and whether that is as the entry says.
 func (pl *planner) scanOf(ctx context.Context, e manifest.Entry) (_ scannedLog, intact bool, _ error) {
-	name := logName(e)
+	name := e.LogName()
 	found, isScanned := pl.scan.logs[name]
-	if !isScanned && pl.scan.before.named[name] == nil {
+	_, described := found.rangeOf(e)
+	isNew := !isScanned && pl.scan.before.named[name] == nil ||
+		isScanned && found.damage == nil && e.Encrypted() && !pl.scan.before.lists(e) && (isHead(e) || found.ranges == nil)
+	if isNew && !described {
 		// An agent has committed it since the scan.
 		recorded, err := pl.repair.rangeFromEntry(ctx, e)
-		found = scannedLog{object: recorded.object, ranges: []logRange{recorded}}
-		pl.scan.logs[name] = found
-		return found, true, err
+		if err != nil {
+			return found, false, err
+		}
+		found.add(recorded)
+		pl.scan.logs[name], isScanned = found, true
 	}
+	r, intact := found.rangeOf(e)
 	switch {
 	case !isScanned:
 		pl.change(Damaged, "%s, which had offsets %s, is missing or holds no record", pl.key(name), formatRange(e.Range))
-	case !found.is(e):
+	case !intact:
 		pl.change(Damaged, "%s, which had offsets %s, is damaged: %v", pl.key(name), formatRange(e.Range), found.damage)
 	default:
+		r.Entry = e // it has the times, and what only its writer knew
+		found.ranges = []logRange{r}
 		return found, true, nil
 	}
 	return found, false, nil
@@ -130,16 +139,19 @@ func (pl *planner) addHistory(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		if intact {
-			found.ranges[0].Entry = e // it has the times, and what only its writer knew
-		} else {
+		if !intact {
 			pl.gaps = append(pl.gaps, e.Range)
 		}
-		for i := range found.ranges {
-			pl.candidates = append(pl.candidates, &candidate{logRange: &found.ranges[i], named: intact, preferred: true})
+		for _, r := range found.ranges {
+			if !intact && e.Encoding != "" {
+				r = r.before(e.End) // what follows a head has diverged
+			}
+			if r.Len() > 0 {
+				pl.candidates = append(pl.candidates, &candidate{logRange: &r, named: intact, preferred: true})
+			}
 		}
 		if found.object.Name != "" {
-			pl.orphans[found.object.Name] = &orphan{scannedLog: found, offsets: e.Range, recorded: e.Log}
+			pl.orphans[orphanKey(e, intact)] = &orphan{scannedLog: found, offsets: e.Range, recorded: e.Log}
 		}
 	}
 	return nil
@@ -166,12 +178,11 @@ func (pl *planner) addDiverged(ctx context.Context) error {
 				return err
 			}
 			if intact {
-				found.ranges[0].Entry = e
 				pl.addHead(found.ranges[0], pl.stored.diverged[i:])
 			}
 			whole = whole && intact
 			if found.object.Name != "" {
-				orphans[found.object.Name] = &orphan{scannedLog: found, offsets: e.Range, recorded: e.Log, from: &d.Divergence}
+				orphans[orphanKey(e, intact)] = &orphan{scannedLog: found, offsets: e.Range, recorded: e.Log, from: &d.Divergence}
 			}
 		}
 		if whole {
@@ -187,23 +198,21 @@ func (pl *planner) addDiverged(ctx context.Context) error {
 func (pl *planner) addHead(head logRange, divergences []storedDivergence) {
 	for _, d := range divergences {
 		if !d.Damaged {
-			head.End = min(head.End, d.Offset)
+			head = head.before(d.Offset)
 		}
 	}
-	if head.Len() == 0 {
-		return
+	if head.Len() > 0 {
+		pl.candidates = append(pl.candidates, &candidate{logRange: &head, fillOnly: true})
 	}
-	head.inPlace = false
-	head.Epochs = slices.DeleteFunc(slices.Clone(head.Epochs), func(e manifest.Epoch) bool { return e.First >= head.End })
-	pl.candidates = append(pl.candidates, &candidate{logRange: &head, fillOnly: true})
 }
 
 // addDamaged looks again at an object that an earlier repair found damaged. It may have been put right since.
 func (pl *planner) addDamaged(d storedDivergence) {
-	for name, e := range byLogName(d.entries) {
+	for _, e := range d.entries {
+		name := e.LogName()
 		found, isScanned := pl.scan.logs[name]
 		switch {
-		case pl.scan.before.named[name] == nil, isScanned && found.damage != nil && pl.scan.HasAll(*e):
+		case pl.scan.before.named[name] == nil, isScanned && found.damage != nil && pl.scan.HasAll(e):
 			pl.kept = append(pl.kept, d)
 		case !isScanned:
 			pl.change(Damaged, "%s, which was damaged, is gone", pl.key(name))
@@ -216,8 +225,9 @@ func (pl *planner) addDamaged(d storedDivergence) {
 
 func (pl *planner) addUnnamed() {
 	for _, name := range slices.Sorted(maps.Keys(pl.scan.logs)) {
-		if pl.stored.named[name] == nil && !pl.repair.dropped[name] {
-			pl.addObject(pl.scan.logs[name])
+		found := pl.scan.logs[name]
+		if pl.stored.isUnclaimed(found.object) && !pl.repair.dropped[name] {
+			pl.addObject(found)
 		}
 	}
 }
@@ -225,28 +235,61 @@ func (pl *planner) addUnnamed() {
 // findMissingLogs finds the .log objects of which only indexes are left. Where no
 // sound metadata says what became of them, their offsets are lost.
 func (pl *planner) findMissingLogs(ctx context.Context) error {
+	if !pl.lacksMetadata {
+		return nil
+	}
+	explained, shareable := maps.Clone(pl.repair.dropped), map[int64][]audit.Object{}
+	for _, object := range pl.scan.Objects {
+		if object.IsLog() {
+			explained[object.Stem()] = true
+		}
+		if object.IsLog() && isEncrypted(object) {
+			shareable[object.First()] = append(shareable[object.First()], object)
+		}
+	}
+	for _, entries := range pl.stored.named {
+		for _, e := range entries {
+			explained[e.Stem] = true
+		}
+	}
 	for _, name := range slices.Sorted(maps.Keys(pl.scan.Objects)) {
 		index := pl.scan.Objects[name]
-		log := index.Stem() + layout.LogSuffix
-		_, hasLog := pl.scan.Objects[log]
-		if index.IsPage() || hasLog || pl.stored.named[log] != nil || pl.repair.dropped[log] || !pl.lacksMetadata {
+		if index.IsPage() || explained[index.Stem()] {
 			continue
 		}
 		offsets := manifest.Range{First: index.First(), End: index.First() + 1}
-		pl.gaps = append(pl.gaps, offsets)
-		if !strings.HasSuffix(name, layout.TimeIndexSuffix) {
+		isTimeIndex := strings.HasSuffix(name, layout.TimeIndexSuffix)
+		if isTimeIndex {
+			lost := manifest.Entry{Stem: index.Stem(), TimeIndex: manifest.Object{Size: index.Size}}
+			data, err := entry.TimeIndex(pl.repair.partition, lost).ReadAll(ctx)
+			if err != nil {
+				return err
+			}
+			// Its last element is at the end of a batch, and usually of the last.
+			offsets.End = segment.SeekTime(data, offsets.First, math.MaxInt64)
+		}
+		if slices.ContainsFunc(shareable[offsets.First], func(log audit.Object) bool { return pl.mayHaveHead(log, offsets) }) {
 			continue
 		}
-		lost := manifest.Entry{Stem: index.Stem(), TimeIndex: manifest.Object{Size: index.Size}}
-		data, err := entry.TimeIndex(pl.repair.partition, lost).ReadAll(ctx)
-		if err != nil {
-			return err
+		pl.gaps = append(pl.gaps, manifest.Range{First: offsets.First, End: offsets.First + 1})
+		if isTimeIndex {
+			log := index.Stem() + layout.LogSuffix
+			if pl.repair.archive.Format() >= manifest.Format2 {
+				log += "*" // nothing that is left tells its encoding
+			}
+			pl.missingLogs = append(pl.missingLogs, missingLog{log, offsets})
 		}
-		// Its last element is at the end of a batch, and usually of the last.
-		offsets.End = segment.SeekTime(data, offsets.First, math.MaxInt64)
-		pl.missingLogs = append(pl.missingLogs, missingLog{log, offsets})
 	}
 	return nil
+}
+
+// mayHaveHead reports whether indexes of some offsets may be those of a head of log, which never had a .log of its own.
+func (pl *planner) mayHaveHead(log audit.Object, offsets manifest.Range) bool {
+	found := pl.scan.logs[log.Name]
+	if n := len(found.ranges); n > 0 {
+		return offsets.End <= found.ranges[n-1].End
+	}
+	return found.damage == nil // other entries have all its records
 }
 
 func (pl *planner) addObject(found scannedLog) {

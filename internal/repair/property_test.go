@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -56,7 +55,7 @@ func (c *writer) loseARace() {
 
 func (c *writer) electUncleanly() {
 	kept := len(c.log) - 1 - c.random.IntN(min(len(c.log), 8))
-	c.divergesFrom(c.offsetOf(kept))
+	c.truncate(c.offsetOf(kept))
 	c.log, c.epoch = c.log[:kept], c.epoch+1
 	c.archived = 0
 	for c.archived < kept && c.offsetOf(c.archived) < c.manifest().End {
@@ -95,7 +94,7 @@ func (c *writer) loseMetadata(seed uint64) {
 		c.store.Remove(c.store.Keys(c.partition.Key("page-"))...)
 	case 3:
 		for _, key := range c.store.Keys("") {
-			if !strings.HasSuffix(key, layout.LogSuffix) && c.random.IntN(3) == 0 {
+			if !isLog(key) && c.random.IntN(3) == 0 {
 				c.store.Remove(key)
 			}
 		}
@@ -105,7 +104,7 @@ func (c *writer) loseMetadata(seed uint64) {
 // seeds returns how many random cases to run.
 func seeds(all uint64) uint64 {
 	if testing.Short() {
-		return 8
+		return 10
 	}
 	return all
 }
@@ -113,12 +112,12 @@ func seeds(all uint64) uint64 {
 func TestDamageCostsOnlyTheOffsetsThatItTouches(t *testing.T) {
 	for seed := range seeds(40) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			withFixture(t, func(t *testing.T, f *fixture) {
+			withEncoding(t, allEncodings[seed%5], func(t *testing.T, f *fixture) {
 				c := written(f, seed, 30)
 				untouched := f.audit().History
 				for _, key := range f.store.Keys(f.partition.Key("")) {
 					data := f.store.Read(key)
-					if !strings.HasSuffix(key, layout.LogSuffix) || c.random.IntN(5) > 0 {
+					if !isLog(key) || c.random.IntN(5) > 0 {
 						continue
 					}
 					untouched = slices.DeleteFunc(untouched, func(e manifest.Entry) bool { return f.logKey(e) == key })
@@ -144,9 +143,9 @@ func TestDamageCostsOnlyTheOffsetsThatItTouches(t *testing.T) {
 }
 
 func TestAnyLossOfMetadataIsRepairedToTheSameHistory(t *testing.T) {
-	for seed := range seeds(24) {
+	for seed := range seeds(20) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			withFixture(t, func(t *testing.T, f *fixture) {
+			withEncoding(t, allEncodings[seed%5], func(t *testing.T, f *fixture) {
 				c := written(f, seed, 100)
 				before := f.manifest()
 				c.loseMetadata(seed)
@@ -165,10 +164,10 @@ func FuzzAnyLogObjectIsRepairedAround(f *testing.F) {
 	f.Add(st.Join(st.Records(100, 110), st.Flip(st.Records(110, 120)), st.Txn(1, 120, 230)), false)
 	f.Add(st.Join(st.Legacy{Magic: 1, First: 100, End: 120, Gzip: true}, st.Raw("tail")), true)
 	f.Fuzz(func(t *testing.T, data []byte, withManifest bool) {
-		withFixture(t, func(t *testing.T, f *fixture) {
+		withEncodings(t, allEncodings[:2], func(t *testing.T, f *fixture) {
 			first := f.addRuns(0, 0, 100)[0]
 			f.addRuns(0, 200, 300)
-			f.store.Write(f.partition.Key(layout.Stem(100, 1, 1)+layout.LogSuffix), data)
+			f.store.Write(f.partition.Key(layout.LogName(layout.Stem(100, 1, 1), first.Encoding)), data)
 			if !withManifest {
 				f.store.Remove(f.manifestKey())
 			}

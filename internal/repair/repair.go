@@ -2,9 +2,9 @@
 // records and catalog from its .log objects. It deletes nothing, and commits as
 // any writer does, so agents may run beside it.
 //
-// For each partition it scans the objects (scan.go, logfile.go), chooses one
-// log among them (epochs.go), builds a history (plan.go, history.go), keeps the
-// rest as diverged (orphans.go), and commits that (commit.go).
+// For each partition it scans the objects (triage.go, scan.go, logfile.go), chooses
+// one log among them (epochs.go), builds a history (plan.go, history.go), keeps
+// the rest as diverged (orphans.go), and commits that (copy.go, commit.go).
 package repair
 
 import (
@@ -20,6 +20,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/inventory"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -43,6 +44,11 @@ type Options struct {
 	TopicID   string
 	// Brokers, if set, are asked for what the objects cannot tell.
 	Brokers *cluster.Client
+	// Keyring opens encrypted objects. A partition in which one must be read, and cannot be, is left as it is.
+	Keyring *keys.Keyring
+	// EncryptTo, if set, returns a topic's recipients. A copy of an encrypted object keeps that one's recipients, and
+	// takes from these only what its header lacks. A copy of any other object of an encrypted topic gets these.
+	EncryptTo func(topic string) keys.Recipients
 	// Quick reads no .log object whose entry is in a manifest with all its objects at their sizes.
 	Quick bool
 	// HolesAsGaps takes no offsets to be compacted away only because no object has them.
@@ -62,6 +68,8 @@ type Summary struct {
 	Topics, Partitions int
 	// Changed and Failed count results.
 	Changed, Failed int
+	// Locked counts the encrypted objects that could not be opened, and that match their checksums.
+	Locked int
 	// ArchiveHeld and Held are the holds that the repair has put on, or would.
 	ArchiveHeld bool
 	Held        []manifest.Topic
@@ -73,6 +81,7 @@ type run struct {
 	archive     *manifest.Archive
 	liveCluster liveCluster
 	readers     *semaphore.Weighted
+	encrypter   keys.Encrypter
 	// started is the later of this machine's time and the store's. Ages count from it.
 	started time.Time
 
@@ -87,6 +96,9 @@ func Run(ctx context.Context, o Options) (Summary, error) {
 	r := &run{Options: o, readers: semaphore.NewWeighted(objectsAtOnce)}
 	if r.MatchName == nil {
 		r.MatchName = func(string) bool { return true }
+	}
+	if r.EncryptTo == nil {
+		r.EncryptTo = func(string) keys.Recipients { return keys.Recipients{} }
 	}
 	topics, err := r.prepare(ctx)
 	if err != nil {

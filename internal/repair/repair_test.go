@@ -92,7 +92,7 @@ func TestDamagedRecordsAreReplacedAndNewerOnesLeftAlone(t *testing.T) {
 }
 
 func TestALostPageIsRebuiltAndTheFloorKept(t *testing.T) {
-	withFixture(t, func(t *testing.T, f *fixture) {
+	withEncodings(t, []string{"plain", mixed}, func(t *testing.T, f *fixture) {
 		for first := int64(0); first < 700; first += 10 {
 			f.addRuns(0, first, first+10)
 		}
@@ -197,7 +197,7 @@ func TestALostOrDamagedLogBecomesAGapAndWhatIsSoundOfItStays(t *testing.T) {
 		"zeros":               {func(data []byte) []byte { return make([]byte, len(data)) }, "gap:100-200 200-300 | damaged: 100-200"},
 	} {
 		t.Run(name, func(t *testing.T) {
-			withFixture(t, func(t *testing.T, f *fixture) {
+			withEncoding(t, "plain", func(t *testing.T, f *fixture) {
 				key := f.logKey(f.addRuns(0, 0, 100, 200, 300)[1])
 				intact := f.store.Read(key)
 				if data := c.spoil(f.store.Read(key)); data == nil {
@@ -217,8 +217,21 @@ func TestALostOrDamagedLogBecomesAGapAndWhatIsSoundOfItStays(t *testing.T) {
 	}
 }
 
+func TestAnObjectThatIsPutRightGetsTheIndexesThatItHadLost(t *testing.T) {
+	withFixture(t, func(_ *testing.T, f *fixture) {
+		key := f.logKey(f.addRuns(0, 0, 800, 900, 1000)[0])
+		intact := f.store.Read(key)
+		f.store.Write(key, intact[:len(intact)/2])
+		f.keepOnlyLogs()
+		f.repair()
+		f.store.Write(key, intact)
+		f.repair()
+		f.requireBytes(st.Run(0, 1000, 10))
+	})
+}
+
 func TestAnIndexLeadsPastAStretchOfDamage(t *testing.T) {
-	withFixture(t, func(t *testing.T, f *fixture) {
+	withEncoding(t, "plain", func(t *testing.T, f *fixture) {
 		key := f.logKey(f.addRuns(0, 0, 3000)[0])
 		data := f.store.Read(key)
 		clear(data[1000:9000])
@@ -250,7 +263,7 @@ func TestAQuickRepairReadsOnlyWhatNoManifestNames(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		named := f.addRuns(0, 0, 100)[0]
 		f.upload(100, st.Run(100, 200, 10))
-		f.store.Before(memstoretest.Fail(memstoretest.GetRange, logName(named), context.DeadlineExceeded))
+		f.store.Before(memstoretest.Fail(memstoretest.GetRange, named.LogName(), context.DeadlineExceeded))
 		f.run(t.Context(), Options{Quick: true})
 		require.Equal(t, "0-100 100-200", f.shape())
 	})
@@ -303,7 +316,7 @@ func TestForeignObjectsAreNamedAndLeft(t *testing.T) {
 func TestObjectsUnderOtherEntropyAreReported(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		e := f.addRuns(0, 0, 100)[0]
-		f.store.Write(layout.Dir("c", 5, f.partition.Partition)+logName(e), f.store.Read(f.logKey(e)))
+		f.store.Write(layout.Dir("c", 5, f.partition.Partition)+e.LogName(), f.store.Read(f.logKey(e)))
 		summary, notes := f.run(t.Context(), Options{})
 		require.Equal(t, 1, summary.Failed)
 		require.Contains(t, notes, "move its .log objects to "+f.partition.Key(""))
@@ -369,6 +382,9 @@ func TestARepairFitsBetweenAnAgentsCommitsAndExpiries(t *testing.T) {
 		summary, notes := f.run(t.Context(), Options{})
 		require.Zero(t, summary.Failed, notes)
 		require.Equal(t, "100-200 200-300 300-400 400-500 500-600 600-700", f.shape())
+		if stranded.Encrypted() {
+			reads-- // its header, to see that the key opens it
+		}
 		require.Equal(t, 1, reads, "a later attempt reads nothing again")
 		f.requireWhole()
 	})
@@ -396,7 +412,7 @@ func TestAStoreThatFailsIsNeverTakenForALoss(t *testing.T) {
 	for _, c := range []struct {
 		op     memstoretest.Op
 		suffix string
-	}{{memstoretest.GetRange, layout.LogSuffix}, {memstoretest.Get, layout.ManifestName}, {memstoretest.Get, layout.TimeIndexSuffix}} {
+	}{{memstoretest.GetRange, ""}, {memstoretest.Get, layout.ManifestName}, {memstoretest.Get, layout.TimeIndexSuffix}} {
 		withFixture(t, func(t *testing.T, f *fixture) {
 			f.addRuns(0, 0, 100)
 			before := f.contents()
@@ -427,7 +443,7 @@ func TestATransactionThatWasAbandonedStaysSo(t *testing.T) {
 }
 
 func TestASoundPartitionThatAnAgentIsWritingIsNotTakenForBroken(t *testing.T) {
-	withFixture(t, func(t *testing.T, f *fixture) {
+	withEncodings(t, []string{"plain", mixed}, func(t *testing.T, f *fixture) {
 		for first := int64(0); first < 700; first += 10 {
 			f.addRuns(0, first, first+10)
 		}
@@ -440,7 +456,7 @@ func TestASoundPartitionThatAnAgentIsWritingIsNotTakenForBroken(t *testing.T) {
 			f.edit(func(edit *manifest.Edit) error { _, err := edit.Expire(t.Context(), 10); return err })
 			return nil
 		}))
-		f.store.After(memstoretest.Once(memstoretest.GetRange, logName(underWay), func() error {
+		f.store.After(memstoretest.Once(memstoretest.GetRange, underWay.LogName(), func() error {
 			f.store.Write(index, data)
 			f.edit(func(edit *manifest.Edit) error {
 				_, err := edit.Add(t.Context(), underWay, manifest.Transactions{})
@@ -461,7 +477,7 @@ func TestTheHeadOfADivergedEntryStaysInTheHistory(t *testing.T) {
 		"its copy": func(f *fixture, head manifest.Entry) { f.store.Remove(f.logKey(head)) },
 	} {
 		t.Run(name, func(t *testing.T) {
-			withFixture(t, func(_ *testing.T, f *fixture) {
+			withEncodings(t, []string{"plain", manifest.ZstdAge}, func(_ *testing.T, f *fixture) {
 				f.addRuns(1, 0, 100, 200)
 				f.divergesFrom(150)
 				head := f.addRuns(1, 100, 150)[0]
@@ -511,7 +527,7 @@ func TestIndexesShowThatAFirstOrLastLogIsLost(t *testing.T) {
 	withFixture(t, func(t *testing.T, f *fixture) {
 		entries := f.addRuns(0, 0, 100, 200, 300)
 		f.store.Remove(f.manifestKey(), f.logKey(entries[0]), f.logKey(entries[2]))
-		require.Contains(t, f.repair(), "damaged: "+f.logKey(entries[2]))
+		require.Contains(t, f.repair(), "damaged: "+f.partition.Key(entries[2].Stem+layout.LogSuffix))
 		require.Equal(t, "gap:0-100 100-200 gap:200-300", f.shape())
 	})
 }
@@ -521,7 +537,7 @@ func TestAManifestPutBackDuringARepairLosesNothing(t *testing.T) {
 		first := f.addRuns(0, 0, 100)[0]
 		putBack := f.backUp()
 		f.addRuns(0, 100, 200)
-		f.store.After(memstoretest.Once(memstoretest.GetRange, logName(first), func() error { putBack(); return nil }))
+		f.store.After(memstoretest.Once(memstoretest.GetRange, first.LogName(), func() error { putBack(); return nil }))
 		f.run(t.Context(), Options{})
 		require.Equal(t, "0-100 100-200", f.shape())
 	})

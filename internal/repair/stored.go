@@ -3,12 +3,10 @@ package repair
 import (
 	"context"
 	"errors"
-	"maps"
 	"reflect"
 	"slices"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
-	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -22,8 +20,8 @@ type stored struct {
 	history   []manifest.Entry
 	lostPages []manifest.Page
 	diverged  []storedDivergence
-	// named has the data entries of both, by the name of their .log.
-	named map[string]*manifest.Entry
+	// named has the data entries of both, by the name of their .log. Several share one after a truncation.
+	named map[string][]*manifest.Entry
 }
 
 type storedDivergence struct {
@@ -74,14 +72,15 @@ func (p *partitionRepair) loadOnce(ctx context.Context) (s stored, err error) {
 		return s, err
 	}
 	s.history = append(s.history, s.manifest.Entries...)
-	s.named = byLogName(s.history)
+	s.named = map[string][]*manifest.Entry{}
+	s.addNames(s.history)
 	for _, d := range s.manifest.Diverged {
 		entries, lost, err := p.readPages(ctx, d.Pages)
 		if err != nil {
 			return s, err
 		}
 		s.diverged = append(s.diverged, storedDivergence{d, entries, lost})
-		maps.Copy(s.named, byLogName(entries))
+		s.addNames(entries)
 	}
 	return s, nil
 }
@@ -121,25 +120,60 @@ func (s stored) removedBelow() int64 {
 	return s.manifest.RemovedBelow()
 }
 
-// entry returns the entry that names a .log object.
-func (s stored) entry(name string) (manifest.Entry, bool) {
-	if e := s.named[name]; e != nil {
-		return *e, true
+func (s stored) addNames(entries []manifest.Entry) {
+	for i, e := range entries {
+		if e.Kind == manifest.Data {
+			s.named[e.LogName()] = append(s.named[e.LogName()], &entries[i])
+		}
+	}
+}
+
+// isHead reports whether an entry has only the start of another's .log.
+func isHead(e manifest.Entry) bool { return e.Stored.Stem != "" }
+
+// owner returns the entry that has the whole of a .log object.
+func (s stored) owner(name string) (manifest.Entry, bool) {
+	for _, e := range s.named[name] {
+		if !isHead(*e) {
+			return *e, true
+		}
 	}
 	return manifest.Entry{}, false
 }
 
-func byLogName(entries []manifest.Entry) map[string]*manifest.Entry {
-	named := map[string]*manifest.Entry{}
-	for i, e := range entries {
-		if e.Kind == manifest.Data {
-			named[logName(e)] = &entries[i]
-		}
+// recorded returns what the entries that name a .log object say of it, or zero.
+func (s stored) recorded(name string) (recorded manifest.Stored) {
+	if entries := s.named[name]; entries != nil {
+		recorded = entries[0].Stored
+		recorded.Stem = ""
 	}
-	return named
+	return recorded
 }
 
-func logName(e manifest.Entry) string { return e.Stem + layout.LogSuffix }
+// lists reports whether the manifest has an entry.
+func (s stored) lists(e manifest.Entry) bool {
+	return slices.ContainsFunc(s.named[e.LogName()], func(other *manifest.Entry) bool { return other.Stem == e.Stem })
+}
+
+// isUnclaimed reports whether no entry accounts for the whole of an object. One that only
+// heads name is accounted for, since the rest of it has expired, unless a lost page may have had that rest.
+func (s stored) isUnclaimed(object audit.Object) bool {
+	if _, owned := s.owner(object.Name); owned {
+		return false
+	}
+	return s.named[object.Name] == nil || slices.ContainsFunc(s.diverged, func(d storedDivergence) bool {
+		return slices.ContainsFunc(d.lostPages, func(page manifest.Page) bool {
+			return page.First <= object.First() && object.First() < page.End
+		})
+	})
+}
+
+// isDamaged reports whether an earlier repair has found a .log object damaged.
+func (s stored) isDamaged(name string) bool {
+	return slices.ContainsFunc(s.diverged, func(d storedDivergence) bool {
+		return d.Damaged && d.entries != nil && d.entries[0].LogName() == name
+	})
+}
 
 // readableDiverged returns the diverged entries that readers get.
 func (s stored) readableDiverged() (entries []manifest.Entry) {

@@ -3,6 +3,7 @@ package repair
 import (
 	"cmp"
 	"context"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -25,6 +26,29 @@ type topicRepair struct {
 	mu sync.Mutex
 	// held means that this repair has put the hold on it.
 	held bool
+	// recipients are those that the headers of its objects name.
+	recipients []string
+}
+
+func (t *topicRepair) addRecipients(names []string) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.recipients = append(t.recipients, names...)
+	slices.Sort(t.recipients)
+	t.recipients = slices.Compact(t.recipients)
+}
+
+func (t *topicRepair) hasEncryptedObjects() bool {
+	return slices.ContainsFunc(t.folders, func(f folder) bool { return f.encrypted })
+}
+
+// isEncrypted reads the record afresh, since a writer may have begun to encrypt. The objects tell if it is lost or old.
+func (t *topicRepair) isEncrypted(ctx context.Context) (bool, error) {
+	record, err := t.archive.Topic(ctx, t.record.Name, t.record.ID)
+	if isLost(err) {
+		err = nil
+	}
+	return len(record.Recipients) > 0 || t.hasEncryptedObjects(), err
 }
 
 func (t *topicRepair) compacted() bool { return strings.Contains(t.record.CleanupPolicy, "compact") }
@@ -86,12 +110,19 @@ func (t *topicRepair) finish(ctx context.Context, results []partitionResult) Res
 	case t.failure == nil && found.partitions > t.record.Partitions:
 		result.Err = t.addPartitions(ctx, found, &result)
 	}
+	if result.Err == nil && t.failure == nil && len(t.recipients) > 0 {
+		result.Err = t.restoreRecipients(ctx, &result)
+	}
+	if t.hasEncryptedObjects() && len(t.record.Recipients)+len(t.recipients) == 0 && result.Changed {
+		result.note(Doubtful, "it was encrypted, and no object tells to whom; nothing refuses a writer that has no encrypt_to")
+	}
 	return result
 }
 
 func (t *topicRepair) rebuild(ctx context.Context, found totals, result *Result) error {
 	record := t.record
 	record.State, record.Partitions = manifest.Live, max(found.partitions, 1)
+	record.AddRecipients(t.recipients...)
 	record.Seen = cmp.Or(found.newest, t.started).UTC()
 	if found.tombstones > 0 && found.rest == 0 {
 		record.State = manifest.Purged
@@ -131,6 +162,37 @@ func (t *topicRepair) addPartitions(ctx context.Context, found totals, result *R
 	}
 	_, err = t.archive.UpdateTopic(ctx, record.Name, record.ID, func(record *manifest.Topic) error {
 		record.Partitions = max(record.Partitions, found.partitions)
+		return nil
+	})
+	return err
+}
+
+// restoreRecipients is for a record that lacks some of its objects' recipients, as an older version of it does.
+func (t *topicRepair) restoreRecipients(ctx context.Context, result *Result) error {
+	// An agent may have added them since the record was read.
+	record, err := t.archive.Topic(ctx, t.record.Name, t.record.ID)
+	lacking := slices.DeleteFunc(slices.Clone(t.recipients), func(name string) bool { return slices.Contains(record.Recipients, name) })
+	if err != nil || len(lacking) == 0 {
+		return err
+	}
+	result.Changed = true
+	result.note(Rebuilt, "its record does not say that it is encrypted to %s, "+
+		"so it may be an older version, with an older hold and retention", strings.Join(lacking, ", "))
+	if err := t.hold(ctx); err != nil || t.DryRun {
+		return err
+	}
+	return t.mark(ctx, lacking)
+}
+
+// mark adds recipients to the record, if there is one.
+func (t *topicRepair) mark(ctx context.Context, names []string) error {
+	if t.failure != nil {
+		t.addRecipients(names)
+		return nil
+	}
+	_, err := t.archive.UpdateTopic(ctx, t.record.Name, t.record.ID, func(record *manifest.Topic) error {
+		record.Partitions = max(record.Partitions, t.record.Partitions)
+		record.AddRecipients(names...)
 		return nil
 	})
 	return err
