@@ -8,8 +8,8 @@ import (
 )
 
 const (
-	// failureLife keeps a thousand partitions from each waiting for the same failure.
-	failureLife = 5 * time.Second
+	// failureLife lets all who waited share a failure. It is short, so that a caller's next try does ask again.
+	failureLife = 100 * time.Millisecond
 	// refusalLife is longer, since a check with no key meets one at each entry, and finding no credentials takes seconds.
 	refusalLife = time.Minute
 	// maxMemos is about 8 MiB, and a few hours of the largest cluster's keys.
