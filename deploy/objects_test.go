@@ -86,7 +86,10 @@ type volume struct {
 	Secret    *reference
 }
 
-type reference struct{ Optional bool }
+type reference struct {
+	Name     string `yaml:"secretName"`
+	Optional bool
+}
 
 type source struct {
 	Secret reference `yaml:"secretRef"`

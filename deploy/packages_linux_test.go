@@ -43,6 +43,7 @@ func TestPackages(t *testing.T) {
 
 	t.Run("systemd accepts the unit", func(t *testing.T) { checkUnit(t, root) })
 	t.Run("the unit's command wants a store", func(t *testing.T) { checkCommand(t, root) })
+	t.Run("the manual's unit for a reader", func(t *testing.T) { checkReaderUnit(t, root) })
 	t.Run("the rpm has the same", func(t *testing.T) {
 		rpm := exec.Command(testenv.Installed(t, "rpm"), "--dbpath", t.TempDir(), "--query", "--list", "--package", binary+".rpm")
 		require.Subset(t, strings.Fields(output(t, rpm)), []string{"/usr/bin/sediment", "/etc/sediment/sediment.yaml", unitPath})
@@ -70,4 +71,26 @@ func checkCommand(t *testing.T, root string) {
 	require.Equal(t, 2, cmd.ProcessState.ExitCode(), "%s", printed)
 	require.Contains(t, string(printed), "--store URL is required")
 	require.Contains(t, string(printed), "--retention R is required")
+}
+
+// checkReaderUnit stands in for systemd, which copies each credential into a directory that it then names.
+func checkReaderUnit(t *testing.T, root string) {
+	found := regexp.MustCompile("(?s)```ini\n(.*?)```").FindStringSubmatch(read(t, root+"/usr/share/doc/sediment/hosts.md"))
+	require.NotNil(t, found)
+	text := strings.Replace(found[1], "=/usr/bin/sediment", "="+root+"/usr/bin/sediment", 1)
+	unit := write(t, t.TempDir()+"/sediment-serve.service", text)
+	printed, err := exec.Command(testenv.Installed(t, "systemd-analyze"), "verify", "--man=no", unit).CombinedOutput()
+	require.NoError(t, err, "%s", printed)
+	require.NotContains(t, string(printed), "sediment-serve.service")
+
+	field := func(pattern string) string { return regexp.MustCompile("(?m)^" + pattern).FindStringSubmatch(text)[1] }
+	credentials := t.TempDir()
+	key := write(t, filepath.Join(credentials, field(`LoadCredential=(.*):`)), "no key\n")
+	write(t, root+"/etc/sediment/serve.yaml", "store: "+t.TempDir())
+	expand := strings.NewReplacer(" /etc/", " "+root+"/etc/", "${CREDENTIALS_DIRECTORY}", credentials)
+	words := strings.Fields(expand.Replace(field(`ExecStart=(.*)`)))
+	cmd := exec.Command(words[0], words[1:]...)
+	cmd.Env = []string{}
+	printed, _ = cmd.CombinedOutput()
+	require.Contains(t, string(printed), "identity file "+key+": line 1", "it must read the credential as its keys")
 }

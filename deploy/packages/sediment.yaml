@@ -8,6 +8,10 @@
 # Have the brokers delete older segments, once those are archived. It needs Delete on the topics: see retention.md.
 #local_retention: 6h
 
+# Compress and encrypt new entries: see encryption.md. The agent needs only public keys, so keep secret ones off this host.
+#compression: zstd
+#encrypt_to: [age1..., awskms://alias/NAME]
+
 # The broker's own file, which gives the log directories and the address. Or set log_dir and brokers.
 broker_config: /etc/kafka/server.properties
 

@@ -7,6 +7,7 @@ config:
   log_dir: null # /var/lib/kafka
   # With no host, or the kubelet's probes cannot reach it.
   http: ":9308"
+  # compression and encrypt_to go here too. identity_file does not: see serve.config and verify.config.
 
 # No image is published: build deploy/Dockerfile and push it to your registry.
 image:
@@ -57,6 +58,7 @@ agent:
 serve:
   enabled: false
   # Settings on top of config. It needs tls_cert and a way to authenticate clients, or insecure: true.
+  # For encrypted topics, add identity_file: /secrets/<name>/<key>, and the Secret's name to fileSecrets.
   config:
     listen: ":9092"
   # With the brokers' node ids, serve is a relay to config.brokers. Without, it serves the archive alone.
@@ -104,7 +106,7 @@ verify:
   # How many pods share the partitions, up to 100.
   shards: 1
   args: []
-  # Settings on top of config, such as a store URL with another credentials_file.
+  # Settings on top of config, such as a store URL with another credentials_file, or identity_file as for serve.
   config: {}
   envSecrets: []
   fileSecrets: []

@@ -6,6 +6,12 @@
     {{- fail (printf "config.%s is required; docs/settings.md describes it" .) -}}
   {{- end -}}
 {{- end -}}
+{{- if .Values.config.identity_file -}}
+  {{- fail "config goes to the agents, which need no secret key; set identity_file under serve.config or verify.config" -}}
+{{- end -}}
+{{- if and (hasKey .Values.config "encrypt_to") (has (toJson .Values.config.encrypt_to) (list "null" "\"\"" "[]")) -}}
+  {{- fail "config.encrypt_to is empty, which would store records in the clear; give a public key, or write off" -}}
+{{- end -}}
 {{- $settings := dict "state_dir" "/var/lib/sediment" "log_dir" "/var/lib/kafka" -}}
 {{- range $key, $value := .Values.config -}}
   {{- if not (has (toJson $value) (list "null" "\"\"")) -}}

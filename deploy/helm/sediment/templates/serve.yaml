@@ -7,6 +7,7 @@
 {{- $settings := fromYaml $text -}}
 {{- $port := include "sediment.port" (list "serve.config.listen" $settings.listen) | int -}}
 {{- $serve := dict "root" . "pod" $values "owner" "serve" "component" "serve" "settings" $text "restartOn" (omit $settings "topics" "read_rate") -}}
+{{- include "sediment.checkIdentityFiles" $serve -}}
 {{ include "sediment.belongings" $serve }}
 ---
 apiVersion: v1

@@ -10,6 +10,7 @@
 {{- if gt $shards 1 }}{{ $args = append $args (printf "--shard=$(JOB_COMPLETION_INDEX)/%d" $shards) }}{{ end -}}
 {{- $text := include "sediment.verifySettings" . -}}
 {{- $verify := dict "root" . "pod" $values "owner" "verify" "component" "verify" "settings" $text "restartOn" $text -}}
+{{- include "sediment.checkIdentityFiles" $verify -}}
 {{ include "sediment.belongings" $verify }}
 ---
 apiVersion: batch/v1
