@@ -105,6 +105,8 @@ type inventory struct {
 	// pages are the keys of those that a manifest names.
 	pages            []string
 	keys, unfinished []string
+	// heads are the stems of the entries that share the .log of another.
+	heads []string
 	// kept are uploads that never committed, and have records that compaction then removed.
 	kept []string
 }
@@ -115,18 +117,24 @@ func checkOrphans(in inventory) error {
 	for _, key := range in.pages {
 		named[key] = true
 	}
-	nameEntry := func(stem string) {
-		for _, suffix := range []string{".log", ".index", ".timeindex", ".txn"} {
+	nameIndexes := func(stem string, encrypted bool) {
+		for _, suffix := range []string{".index", ".timeindex", ".txn"} {
 			named[stem+suffix] = true
 		}
+		named[stem+".batches"] = encrypted
 	}
-	for _, key := range in.kept {
-		nameEntry(strings.TrimSuffix(key, ".log"))
-	}
+	logs := slices.Clone(in.kept)
 	for _, e := range in.entries {
-		if stem, ok := strings.CutSuffix(e.Key, ".log"); ok {
-			nameEntry(stem)
+		logs = append(logs, e.Key)
+	}
+	for _, key := range logs {
+		if stem, suffix := splitLogKey(key); suffix != "" {
+			named[key] = true
+			nameIndexes(stem, strings.HasSuffix(suffix, ".age"))
 		}
+	}
+	for _, stem := range in.heads {
+		nameIndexes(stem, true)
 	}
 	// A manifest outlives its entries, so it goes by its key without the hash in front.
 	manifests := map[string]bool{}

@@ -60,18 +60,21 @@ func TestEachKindOfOrphanIsCaught(t *testing.T) {
 	const dir = "01/c/t/id/0/"
 	clean := inventory{
 		partitions: extents{first: {Cluster: "c", TopicID: "id"}},
-		entries:    []entry{{partition: first, Key: dir + "0.1-a.log"}, {partition: first}},
+		entries:    []entry{{partition: first, Key: dir + "0.1-a.log"}, {partition: first}, {partition: first, Key: dir + "5.1-a.log.zst.age"}},
+		heads:      []string{dir + "5.2-a"},
 		pages:      []string{dir + "page-1-a.json"},
 		keys: []string{
 			"_catalog/c/archive.json", "_catalog/c/topics/t/id.json", "_catalog/c/groups/saved.json",
 			"_catalog/c/agents/1.json",
 			dir + "manifest.json", dir + "page-1-a.json",
 			dir + "0.1-a.log", dir + "0.1-a.index", dir + "0.1-a.timeindex", dir + "0.1-a.txn",
+			dir + "5.1-a.log.zst.age", dir + "5.1-a.batches", dir + "5.2-a.index", dir + "5.2-a.batches",
 		},
 	}
 	requireOnly(t, checkOrphans(clean))
 	for _, key := range []string{
 		dir + "0.1-b.log", dir + "0.1-b.index", dir + "page-1-b.json", "01/c/t/id/1/0.1-a.log",
+		dir + "0.1-a.batches", dir + "0.1-a.log.zst", dir + "5.1-a.log", dir + "5.2-a.log.zst.age",
 		"01/c/t/other/0/manifest.json", "02/c/t/id/0/manifest.json", "_catalog/c/topics/t/other.json", "_catalog/_probe/a",
 	} {
 		in := clean

@@ -58,10 +58,10 @@ func (s *scenario) checkArchive(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	verified, err := s.commands.output(ctx, "verify", "--deep")
+	verified, err := s.commands.output(ctx, "verify", "--deep", "--identity-file", s.commands.identityFile)
 	s.logf("verify: %s", strings.TrimSpace(string(verified)))
 	return errors.Join(err, s.checkTopics(ctx, in.partitions),
-		checkExpired(in.entries, s.topics.expiring, expiredBefore), checkOrphans(in))
+		checkExpired(in.entries, s.topics.expiring, expiredBefore), checkOrphans(in), s.checkEncodingsMixed(in))
 }
 
 func (s *scenario) checkTopics(ctx context.Context, archive extents) (err error) {
@@ -122,11 +122,9 @@ func (s *scenario) takeInventory(ctx context.Context) (in inventory, err error) 
 		}
 		in.keys = append(in.keys, object.Key)
 		if path.Base(object.Key) == manifestName {
-			pages, err := s.pagesOf(ctx, object.Key)
-			if err != nil {
+			if err := s.addNamedBy(ctx, &in, object.Key); err != nil {
 				return in, err
 			}
-			in.pages = append(in.pages, pages...)
 		}
 	}
 	for upload, err := range s.bucket.Unfinished(ctx, "") {
@@ -138,14 +136,21 @@ func (s *scenario) takeInventory(ctx context.Context) (in inventory, err error) 
 	return in, nil
 }
 
-// pagesOf reads a manifest as a second reader would, since no command shows pages.
-func (s *scenario) pagesOf(ctx context.Context, manifestKey string) (keys []string, _ error) {
-	manifest, err := readManifest(ctx, s.bucket, manifestKey)
+// addNamedBy reads a manifest or a page as a second reader would, since no command shows pages, or a head's own stem.
+func (s *scenario) addNamedBy(ctx context.Context, in *inventory, key string) error {
+	manifest, err := readManifest(ctx, s.bucket, key)
+	for _, e := range manifest.Entries {
+		if e.Stored.Stem != "" {
+			in.heads = append(in.heads, path.Join(path.Dir(key), e.Stem))
+		}
+	}
 	for _, cut := range manifest.Diverged {
 		manifest.Pages = append(manifest.Pages, cut.Pages...)
 	}
 	for _, page := range manifest.Pages {
-		keys = append(keys, path.Join(path.Dir(manifestKey), page.Name))
+		pageKey := path.Join(path.Dir(key), page.Name)
+		in.pages = append(in.pages, pageKey)
+		err = errors.Join(err, s.addNamedBy(ctx, in, pageKey))
 	}
-	return keys, err
+	return err
 }

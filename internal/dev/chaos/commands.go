@@ -12,7 +12,11 @@ import (
 )
 
 // commands runs the sediment binary on one store, as a user would.
-type commands struct{ program, store string }
+type commands struct {
+	program, store string
+	// identityFile is given to those that read records. The agents' commands have none.
+	identityFile string
+}
 
 func (c commands) command(ctx context.Context, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(ctx, c.program, append(args, "--store", c.store)...)
@@ -67,7 +71,7 @@ func (c commands) consume(ctx context.Context, topic string, flags ...string) (r
 		record
 		Headers []header
 	}
-	args := append([]string{"consume", "--topic", topic, "--format", "json"}, flags...)
+	args := append([]string{"consume", "--topic", topic, "--format", "json", "--identity-file", c.identityFile}, flags...)
 	lines, err := jsonLines[consumed](ctx, c, args...)
 	for _, line := range lines {
 		if len(line.Headers) == 1 && line.Headers[0].Key == idHeader {

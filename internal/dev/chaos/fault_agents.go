@@ -67,6 +67,12 @@ func hasSuffix(suffix string) func(*url.URL) bool {
 	return func(u *url.URL) bool { return strings.HasSuffix(u.Path, suffix) }
 }
 
+// isLog matches an entry's records, in any encoding.
+func isLog(u *url.URL) bool {
+	_, suffix := splitLogKey(u.Path)
+	return suffix != ""
+}
+
 func (s *scenario) killAgent(ctx context.Context, rng random) error {
 	return s.crashInUpload(ctx, rng, nil)
 }
@@ -110,7 +116,8 @@ func (s *scenario) crashInUpload(ctx context.Context, rng random, whileDown func
 	if err != nil {
 		return err
 	}
-	await, release := holdWrite(a, hasSuffix(pick(rng, []string{".log", ".index", manifestName})))
+	steps := []func(*url.URL) bool{isLog, hasSuffix(".index"), hasSuffix(".batches"), hasSuffix(manifestName)}
+	await, release := holdWrite(a, pick(rng, steps))
 	defer release()
 	return s.crash(ctx, rng, a, await(ctx), release, whileDown)
 }

@@ -33,6 +33,9 @@ type storedPage struct {
 type storedEntry struct {
 	First int64
 	Kind  string
+	Stem  string
+	// Stored has a stem if the entry has only the first part of another's object.
+	Stored struct{ Stem string }
 }
 
 type storedDivergence struct {

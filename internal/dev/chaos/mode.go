@@ -2,6 +2,7 @@ package chaos
 
 import (
 	"fmt"
+	"strings"
 	"time"
 )
 
@@ -34,30 +35,28 @@ log_level: debug
 log_format: json
 `
 
-const windowedSettings = `retention_interval: 2s
-topics:
-  - {match: "%s", retention: %s}
-  - {match: "%s*"}
-  - {match: "*", upload: false}
-`
+const windowedSettings = "retention_interval: 2s\n"
 
 // offloadingSettings hold no deleted segment, which could make up for a log start that moved too far.
 const offloadingSettings = `retention_interval: 1s
 max_held_bytes: 0
-local_retention: %[1]s
-topics:
-  - {match: "%[3]s", local_retention: off, local_retention_bytes: %[2]d}
-  - {match: "%[4]s", local_retention: %[5]s}
-  - {match: "%[6]s", retention: %[7]s, local_retention_bytes: %[2]d}
-  - {match: "%[8]s*"}
-  - {match: "*", upload: false}
+local_retention: %s
 `
 
 // agentSettings returns the agents' configuration file.
-func (m mode) agentSettings(t topics) string {
-	if m == windowed {
-		return commonSettings + fmt.Sprintf(windowedSettings, t.expiring, archiveRetention, t.prefix)
+func (m mode) agentSettings(t topics, e encodings) string {
+	settings := commonSettings + windowedSettings
+	limits := map[string]string{t.expiring: fmt.Sprint(", retention: ", archiveRetention)}
+	if m == offloading {
+		settings = commonSettings + fmt.Sprintf(offloadingSettings, localRetention)
+		bySize := fmt.Sprint(", local_retention_bytes: ", localRetentionBytes)
+		limits[t.expiring] += bySize
+		limits[t.transactional] = ", local_retention: off" + bySize
+		limits[t.compacted] = fmt.Sprint(", local_retention: ", compactedLocalRetention)
 	}
-	return commonSettings + fmt.Sprintf(offloadingSettings, localRetention, localRetentionBytes,
-		t.transactional, t.compacted, compactedLocalRetention, t.expiring, archiveRetention, t.prefix)
+	var rules strings.Builder
+	for _, name := range t.names() {
+		fmt.Fprintf(&rules, "  - {match: %q, %s%s}\n", name, e.rule(name), limits[name])
+	}
+	return settings + "topics:\n" + rules.String() + "  - {match: \"*\", upload: false}\n"
 }

@@ -15,6 +15,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
+	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 	"github.com/sediment-kafka/sediment/store"
 )
 
@@ -33,6 +34,8 @@ type scenario struct {
 	load      *load
 	agents    []*agent // by broker id, from 1
 	dir       string
+	// recipient is the public key, which is all that the agents have.
+	recipient string
 	journal   *os.File
 	// delayed is read-locked by each request that a proxy has yet to send to the store.
 	delayed sync.RWMutex
@@ -44,7 +47,7 @@ func newScenario(tb testing.TB, kafka *testenv.Cluster, m mode, seed uint64) *sc
 	bucket, prefix := testenv.MinIO(tb), fmt.Sprintf("seed%d.%s.", seed, m)
 	s := &scenario{
 		tb: tb, mode: m, seed: seed, kafka: kafka, topics: newTopics(prefix), bucket: bucket.Open(tb),
-		commands: commands{testenv.Program(tb), bucket.URL},
+		commands: commands{program: testenv.Program(tb), store: bucket.URL},
 	}
 	s.load = &load{kafka: kafka, topics: s.topics}
 	s.monitor = &monitor{commands: s.commands, expirable: s.expirable}
@@ -58,13 +61,16 @@ func newScenario(tb testing.TB, kafka *testenv.Cluster, m mode, seed uint64) *sc
 	require.NoError(tb, err)
 	tb.Cleanup(s.logStarts.close)
 
-	configPath := filepath.Join(s.dir, "sediment.yaml")
-	require.NoError(tb, os.WriteFile(configPath, []byte(m.agentSettings(s.topics)), 0o600))
+	// The key lies beside the journal, so that the bucket of a run that has failed can be read.
+	key := keystest.New(tb)
+	s.recipient, s.commands.identityFile = key.Public, filepath.Join(s.dir, "key.txt")
+	require.NoError(tb, os.WriteFile(s.commands.identityFile, []byte(key.Secret+"\n"), 0o600))
+	require.NoError(tb, s.configureAgents(0, 0))
 	for _, broker := range kafka.Brokers {
 		proxy, name := testenv.NewProxy(tb, bucket), filepath.Join(s.dir, fmt.Sprint("agent-", broker.ID))
 		a := &agent{
-			broker: broker, proxy: proxy, commands: commands{s.commands.program, proxy.Bucket.URL},
-			configPath: configPath, stateDir: name + ".state", logPath: name + ".log",
+			broker: broker, proxy: proxy, commands: commands{program: s.commands.program, store: proxy.Bucket.URL},
+			configPath: s.configPath(), stateDir: name + ".state", logPath: name + ".log",
 		}
 		tb.Cleanup(a.kill)
 		s.agents = append(s.agents, a)
@@ -126,6 +132,9 @@ func (s *scenario) injectAndDrainOffloading(ctx context.Context, rounds [][]faul
 func (s *scenario) injectAndDrain(ctx context.Context, rounds [][]fault) error {
 	for i, round := range rounds {
 		s.logf("round %d of %d", i+1, len(rounds))
+		if err := s.configureAgents(i+1, len(rounds)); err != nil {
+			return err
+		}
 		err := inParallel(round, func(f fault) error { return s.inject(ctx, f) })
 		for _, a := range s.agents {
 			a.proxy.Heal()
