@@ -182,11 +182,7 @@ func (s *installation) beginPayments() (finish func()) {
 // loseUnarchivedRecords makes a gap. No agent may be running.
 func (s *installation) loseUnarchivedRecords(topic string) {
 	s.produce(topic, 3, 5)
-	var logStart kadm.Offsets
-	logStart.AddOffset(topic, 0, 6, -1)
-	deleted, err := s.kafka.Admin.DeleteRecords(s.t.Context(), logStart)
-	require.NoError(s.t, err)
-	require.NoError(s.t, deleted.Error())
+	s.deleteRecords(topic, 6)
 	s.waitFor("the segments are gone", func() bool {
 		left, _ := filepath.Glob(s.path(logDir + "/" + topic + "-0/*.log*"))
 		return len(left) == 2

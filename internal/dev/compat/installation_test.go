@@ -99,18 +99,19 @@ type daemon struct {
 	installation *installation
 	child        *testenv.Child
 	http         string
+	logPath      string
 }
 
 // start returns once the daemon is ready.
 func (s *installation) start(args ...string) daemon {
 	s.t.Helper()
-	d, logPath := daemon{installation: s, http: s.freeAddress()}, filepath.Join(s.t.TempDir(), "log")
+	d := daemon{installation: s, http: s.freeAddress(), logPath: filepath.Join(s.t.TempDir(), "log")}
 	var err error
-	d.child, err = testenv.StartChild(s.command(context.Background(), append(args, "--http", d.http)...), logPath)
+	d.child, err = testenv.StartChild(s.command(context.Background(), append(args, "--http", d.http)...), d.logPath)
 	require.NoError(s.t, err)
 	s.t.Cleanup(func() {
 		d.child.Kill()
-		if log, err := os.ReadFile(logPath); err == nil && s.t.Failed() {
+		if log, err := os.ReadFile(d.logPath); err == nil && s.t.Failed() {
 			s.t.Logf("the log of sediment %s ends:\n%s", args[0], log[max(0, len(log)-4096):])
 		}
 	})

@@ -57,6 +57,9 @@ func unpack(t *testing.T, packed, dir string) {
 			return
 		}
 		require.NoError(t, err)
+		if header.Typeflag != tar.TypeReg {
+			continue
+		}
 		data, err := io.ReadAll(tarball)
 		require.NoError(t, err)
 		require.NoError(t, root.MkdirAll(filepath.Dir(header.Name), 0o750))

@@ -58,6 +58,15 @@ func (s *installation) produce(topic string, first, count int) {
 	}
 }
 
+func (s *installation) deleteRecords(topic string, before int64) {
+	s.t.Helper()
+	var logStart kadm.Offsets
+	logStart.AddOffset(topic, 0, before, -1)
+	deleted, err := s.kafka.Admin.DeleteRecords(s.t.Context(), logStart)
+	require.NoError(s.t, err)
+	require.NoError(s.t, deleted.Error())
+}
+
 func (s *installation) endOffsets(topic string) map[int32]kadm.ListedOffset {
 	s.t.Helper()
 	var ends kadm.ListedOffsets
@@ -74,6 +83,7 @@ type archivedPartition struct {
 	Topic     string     `json:"topic"`
 	TopicID   string     `json:"topic_id"`
 	Partition int32      `json:"partition"`
+	Start     int64      `json:"start_offset"`
 	End       int64      `json:"end_offset"`
 	State     string     `json:"state"`
 	Diverged  [][2]int64 `json:"diverged"`
