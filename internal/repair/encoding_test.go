@@ -482,3 +482,17 @@ func TestAStoreThatFailsIsNeverTakenForADamagedFrameOrChunk(t *testing.T) {
 		}
 	})
 }
+
+// No checksum covers an offset, so only what stands in for the lost chunk keeps the batch from getting another.
+func TestABatchWhoseOffsetIsInADamagedChunkIsNotSalvaged(t *testing.T) {
+	withEncoding(t, manifest.Age, func(t *testing.T, f *fixture) {
+		const chunk = 64 << 10
+		first := st.Batch{Value: make([]byte, chunk/2)}
+		first.Value = make([]byte, len(first.Value)+chunk-7-len(first.Bytes()))
+		require.Len(t, first.Bytes(), chunk-7)
+		e := f.add(0, first, st.Records(0x105, 0x106))
+		f.flip(f.logKey(e), int(e.Stored.Header.Size))
+		f.repair()
+		require.Equal(t, "gap:0-262 | damaged: 0-262", f.shape())
+	})
+}
