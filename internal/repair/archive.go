@@ -152,7 +152,9 @@ func (r *run) rebuildArchive(
 }
 
 // formatInUse returns the newest format that an object or a record of the archive has.
-func (r *run) formatInUse(ctx context.Context, claim manifest.Claim, topics []layout.Partition, folders []folder) (int, error) {
+func (r *run) formatInUse(
+	ctx context.Context, claim manifest.Claim, topics []layout.Partition, folders []folder,
+) (int, error) {
 	if slices.ContainsFunc(folders, func(f folder) bool { return f.encoded }) {
 		return manifest.Format2, nil
 	}

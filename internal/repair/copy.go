@@ -15,7 +15,8 @@ import (
 // chooseEncodings settles how each copy of the plan is to be stored, so that a repair that cannot make one begins none.
 func (p *partitionRepair) chooseEncodings(ctx context.Context, pl *plan) error {
 	for _, part := range pl.history {
-		if _, chosen := p.encodings[part.object.Name]; chosen || part.Kind != manifest.Data || part.inPlace || part.canShare() {
+		_, chosen := p.encodings[part.object.Name]
+		if chosen || part.Kind != manifest.Data || part.inPlace || part.canShare() {
 			continue
 		}
 		encoding, err := p.copyEncoding(ctx, *part.logRange)
@@ -48,7 +49,8 @@ func (p *partitionRepair) copyEncoding(ctx context.Context, part logRange) (entr
 	}
 	// The topic's record is no guide, since it also has the recipients that were retired.
 	if configured.IsZero() {
-		return encoding, errors.New("the topic is encrypted, and this object is not; give the topic's recipients with --encrypt-to")
+		return encoding, errors.New("the topic is encrypted, and this object is not; " +
+			"give the topic's recipients with --encrypt-to")
 	}
 	encoding.EncryptTo = configured
 	return encoding, p.archive.RequireFormat(ctx, encoding.Format())

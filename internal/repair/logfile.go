@@ -186,7 +186,8 @@ func (f *logFile) scan(ctx context.Context) (s scannedLog, indexes entry.Indexes
 // readUntilDamage returns the batches of a section that come before any damage.
 func (f *logFile) readUntilDamage(section logRange) (_ logRange, _ entry.Indexes, damage *segment.DamageError, _ error) {
 	for section.to > section.from {
-		p, indexes, stop, err := f.describeRange(section, manifest.Range{First: section.base, End: math.MaxInt64}, f.object.Stem())
+		all := manifest.Range{First: section.base, End: math.MaxInt64}
+		p, indexes, stop, err := f.describeRange(section, all, f.object.Stem())
 		if err == nil && stop == segment.AtCapacity {
 			err = &segment.DamageError{Position: p.Log.Size, Offset: p.End, Reason: "the object is larger than an entry can be"}
 		}

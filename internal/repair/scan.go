@@ -42,7 +42,9 @@ func (p *partitionRepair) scanPartition(ctx context.Context) (*partitionScan, er
 	if err != nil {
 		return nil, err
 	}
-	s := &partitionScan{before: before, logs: map[string]scannedLog{}, rebuilt: map[string]string{}, locked: map[string]error{}}
+	s := &partitionScan{
+		before: before, logs: map[string]scannedLog{}, rebuilt: map[string]string{}, locked: map[string]error{},
+	}
 	s.Listing, err = audit.List(ctx, p.partition)
 	if err != nil || before.manifest != nil && before.manifest.Tombstone {
 		return s, err
@@ -69,7 +71,9 @@ func (p *partitionRepair) scanPartition(ctx context.Context) (*partitionScan, er
 	return s, p.forEach(ctx, s.unread, func(ctx context.Context, log audit.Object) error { return p.scanLog(ctx, s, log) })
 }
 
-func (p *partitionRepair) forEach(ctx context.Context, logs []audit.Object, do func(context.Context, audit.Object) error) (err error) {
+func (p *partitionRepair) forEach(
+	ctx context.Context, logs []audit.Object, do func(context.Context, audit.Object) error,
+) (err error) {
 	slices.SortFunc(logs, func(a, b audit.Object) int { return cmp.Compare(a.Name, b.Name) })
 	group, ctx := errgroup.WithContext(ctx)
 	for _, log := range logs {

@@ -171,7 +171,9 @@ func (t *topicRepair) addPartitions(ctx context.Context, found totals, result *R
 func (t *topicRepair) restoreRecipients(ctx context.Context, result *Result) error {
 	// An agent may have added them since the record was read.
 	record, err := t.archive.Topic(ctx, t.record.Name, t.record.ID)
-	lacking := slices.DeleteFunc(slices.Clone(t.recipients), func(name string) bool { return slices.Contains(record.Recipients, name) })
+	lacking := slices.DeleteFunc(slices.Clone(t.recipients), func(name string) bool {
+		return slices.Contains(record.Recipients, name)
+	})
 	if err != nil || len(lacking) == 0 {
 		return err
 	}

@@ -121,7 +121,9 @@ func (s *scannedLog) add(recorded logRange) {
 }
 
 // readLabel tells the topic of an encrypted object's recipients, and returns why the object cannot be scanned, if it must be.
-func (p *partitionRepair) readLabel(ctx context.Context, s *partitionScan, object audit.Object, how handling) (locked, _ error) {
+func (p *partitionRepair) readLabel(
+	ctx context.Context, s *partitionScan, object audit.Object, how handling,
+) (locked, _ error) {
 	keyring := p.Keyring
 	if how != toScan {
 		if len(p.topic.record.Recipients) > 0 {
@@ -141,7 +143,9 @@ func (p *partitionRepair) readLabel(ctx context.Context, s *partitionScan, objec
 }
 
 // trustChecksums is for an object that cannot be opened. It needs no scan if all is as its entries say.
-func (p *partitionRepair) trustChecksums(ctx context.Context, s *partitionScan, object audit.Object) (scannedLog, handling, error) {
+func (p *partitionRepair) trustChecksums(
+	ctx context.Context, s *partitionScan, object audit.Object,
+) (scannedLog, handling, error) {
 	if !s.isComplete(object) {
 		return scannedLog{}, toScan, nil
 	}
@@ -187,7 +191,8 @@ func (p *partitionRepair) checkLocked(ctx context.Context, s *partitionScan) err
 	case 1:
 		return fmt.Errorf("it is left as it is, since an object must be read and cannot be: %w", s.locked[names[0]])
 	}
-	return fmt.Errorf("it is left as it is, since %d objects must be read and cannot be; the first: %w", len(names), s.locked[names[0]])
+	return fmt.Errorf("it is left as it is, since %d objects must be read and cannot be; the first: %w",
+		len(names), s.locked[names[0]])
 }
 
 // mayBeUnderWay reports whether a writer may be about to commit a .log object.
