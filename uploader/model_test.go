@@ -98,7 +98,7 @@ func newWorld(t *testing.T, seed uint64, replicas [2][2]*fixture, seen map[strin
 	w.versions, w.offsets = map[string][][]byte{}, map[string]manifest.Range{}
 	w.key, w.encryptFrom = keystest.New(t), int(seed%3)*modelActors/6
 	var err error
-	w.archive, err = manifest.Claim{ClusterID: st.ClusterID, Format: w.encoding(manifest.Age).Format()}.Open(t.Context(), w.store)
+	w.archive, err = manifest.Claim{ClusterID: st.ClusterID, Format: manifest.Format2}.Open(t.Context(), w.store)
 	require.NoError(t, err)
 	for _, topic := range replicas {
 		id := topic[0].id
@@ -217,9 +217,6 @@ func (w *world) collector() *retention.Collector {
 }
 
 func (w *world) encoding(name string) Encoding {
-	if w.hasAccidents {
-		return Encoding{}
-	}
 	return entrytest.Encoding(name, w.key.Recipients)
 }
 
@@ -234,7 +231,7 @@ func (w *world) drawEncoding() Encoding {
 
 func (w *world) backfillOptions(f *fixture, encoding Encoding) BackfillOptions {
 	return BackfillOptions{
-		Options:  Options{LogDirs: []string{f.dir.Path}, Store: w.store, Log: zerolog.Nop()},
+		Options:  Options{LogDirs: []string{f.dir.Path}, Store: w.store, Log: zerolog.Nop(), Format: encoding.Format()},
 		Match:    func(topic, _ string) bool { return topic == f.id.Topic },
 		Encoding: func(string) Encoding { return encoding },
 	}

@@ -136,9 +136,13 @@ func TestAHeadAndItsDivergedEntryShareAnObjectAndNoRecords(t *testing.T) {
 			f.add(cut, next)
 
 			require.Equal(t, between(0, cut+1), f.readAll(r, 0, true))
-			got, err := r.Fetch(t.Context(), f.id, cut, 1<<20, true)
-			require.NoError(t, err)
-			require.Equal(t, next.Bytes(), got.Batches)
+			var got []byte
+			for offset := int64(0); offset <= cut; {
+				fetched, err := r.Fetch(t.Context(), f.id, offset, 8<<20, true)
+				require.NoError(t, err)
+				got, offset = append(got, fetched.Batches...), fetched.Next
+			}
+			require.Equal(t, manifest.Describe(st.Join(quarterRandom(0, cut), next)), manifest.Describe(got))
 			require.Equal(t, between(cut, end), f.readLayer(1, true))
 			require.Empty(t, f.verify(f.secret.Keyring).Problems)
 		}

@@ -86,10 +86,12 @@ func (s *bufferingStore) Put(ctx context.Context, key string, body io.Reader, li
 		if summed, ok := body.(interface{ CutCRC32C() uint32 }); ok && summed.CutCRC32C() != manifest.Describe(part).CRC32C {
 			return errors.New("a part has the wrong checksum")
 		}
-		for left, sent := len(part), 0; left > 0; left -= sent {
-			if sent, err = pace(left); err != nil {
+		for left := len(part); left > 0; {
+			sent, err := pace(left)
+			if err != nil {
 				return err
 			}
+			left -= sent
 		}
 	}
 	return s.Store.Put(ctx, key, &object, limit)

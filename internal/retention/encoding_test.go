@@ -74,8 +74,13 @@ func TestAnEncodedOrphanGoesOnlyWithProofAndNoKey(t *testing.T) {
 	for _, mix := range []struct {
 		archived, orphan string
 		table            bool
-	}{{manifest.ZstdAge, manifest.Age, true}, {manifest.Age, manifest.ZstdAge, false}, {manifest.Zstd, manifest.Age, false},
-		{manifest.Age, "", false}, {"", manifest.Zstd, false}} {
+	}{
+		{manifest.ZstdAge, manifest.Age, true},
+		{manifest.Age, manifest.ZstdAge, false},
+		{manifest.Zstd, manifest.Age, false},
+		{manifest.Age, "", false},
+		{"", manifest.Zstd, false},
+	} {
 		t.Run(mix.archived+" and "+mix.orphan, func(t *testing.T) {
 			a := encodedTopic(t)
 			for _, e := range []manifest.Entry{
