@@ -58,13 +58,17 @@ func (w *world) backUp() {
 }
 
 func (w *world) repair(ctx context.Context) (repair.Summary, error) {
-	return repair.Run(ctx, repair.Options{Store: w.store, Quick: true, Report: func(r repair.Result) {
+	report := func(r repair.Result) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		for _, note := range r.Notes {
 			w.seen[string(note.Kind)]++
 		}
-	}})
+	}
+	return repair.Run(ctx, repair.Options{
+		Store: w.store, Quick: true, Report: report,
+		Keyring: w.key.Keyring, EncryptTo: func(string) Recipients { return w.key.Recipients },
+	})
 }
 
 // release is the operator, who ends the holds some time after a repair, and the
@@ -72,7 +76,7 @@ func (w *world) repair(ctx context.Context) (repair.Summary, error) {
 func (w *world) release() {
 	ctx := w.t.Context()
 	// An archive that lost everything before it had a record has rightly been begun again.
-	if opened, err := (manifest.Claim{ClusterID: st.ClusterID}).Open(ctx, w.store); err == nil {
+	if opened, err := (manifest.Claim{ClusterID: st.ClusterID, Format: manifest.Format2}).Open(ctx, w.store); err == nil {
 		w.archive = opened
 	}
 	if _, err := w.archive.Update(ctx, func(r *manifest.ArchiveRecord) error { r.Hold = false; return nil }); err != nil {

@@ -113,6 +113,12 @@ func newWorld(t *testing.T, seed uint64, replicas [2][2]*fixture, seen map[strin
 }
 
 func (w *world) play() {
+	if w.encryptFrom == 0 { // chance alone seldom has a truncation fall inside an encrypted entry
+		f, encoding := w.replicas[0][1], w.encoding(manifest.Age)
+		require.NoError(w.t, w.lead(w.t.Context(), f, encoding, 90, math.MaxInt64))
+		require.NoError(w.t, w.lead(w.t.Context(), f, encoding, 0, 70))
+		w.named()
+	}
 	for act := range modelActs {
 		for w.started < (act+1)*modelActors/modelActs || w.count(0) > 0 {
 			if w.started < (act+1)*modelActors/modelActs && w.count(0) < modelAtOnce {
