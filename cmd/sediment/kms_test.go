@@ -162,7 +162,7 @@ func TestVerifyWithNoAWSCredentialsChecksTheChecksums(t *testing.T) {
 	t.Setenv("AWS_ACCESS_KEY_ID", "")
 	t.Setenv("AWS_SECRET_ACCESS_KEY", "")
 	asked := a.server.Inject(testenv.Rule{Fault: testenv.Outage})
-	a.verify(t).ok(t)
+	require.Contains(t, a.verify(t).ok(t), "only the stored checksums were checked")
 	a.consume(t).failed(t, exitFailed, "no key", "found no AWS credentials")
 
 	damaged := a.logs(t)[0]
