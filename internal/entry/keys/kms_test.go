@@ -63,8 +63,8 @@ func (f *fakeKMS) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if !keyARN.MatchString(message.KeyID) {
 		message.KeyID = testARN
 	}
-	message.Plaintext, message.CiphertextBlob =
-		bytes.TrimSpace(message.CiphertextBlob), fmt.Appendf(nil, "%*s", f.blobSize, message.Plaintext)
+	padded := fmt.Appendf(nil, "%*s", f.blobSize, message.Plaintext)
+	message.Plaintext, message.CiphertextBlob = bytes.TrimSpace(message.CiphertextBlob), padded
 	_ = json.NewEncoder(w).Encode(message) // fails only if the client has gone
 }
 

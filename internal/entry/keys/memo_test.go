@@ -23,13 +23,13 @@ func TestEachKindOfAnswerHasItsLife(t *testing.T) {
 				require.Equal(t, want, err)
 			}
 			get()
-			time.Sleep(life - 1)
+			time.Sleep(life - time.Nanosecond)
 			get()
 			require.Equal(t, 1, loads)
 			_, ok := m.peek("a")
 			require.Equal(t, want == nil, ok)
 
-			time.Sleep(1)
+			time.Sleep(time.Nanosecond)
 			_, ok = m.peek("a")
 			require.False(t, ok)
 			get()
