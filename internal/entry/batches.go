@@ -33,8 +33,11 @@ func Scan(file segment.File, r manifest.Range) (*Batches, error) {
 }
 
 // last returns the end and the leader epoch of the last batch, or of a later one of the same log. That takes
-// a small read. Where it fails the epoch is unknown, and the scan reports any fault that matters.
+// a small read. Where that fails the epoch is unknown, and the scan reports any fault that matters.
 func (b *Batches) last() (end int64, epoch int32) {
+	if index := b.file.Index; (index == nil || index.Size() == 0) && b.file.Size > longestSkip {
+		return b.bound, segment.None // the search would read the whole file a second time
+	}
 	found, err := b.file.Find(b.bound - 1)
 	if err != nil {
 		return b.bound, segment.None

@@ -180,11 +180,13 @@ func (f *encoded) writeFrom(s *source, index []byte, end int64) (entry.Written, 
 
 func TestAnEncodedEntryReadsItsSegmentOnce(t *testing.T) {
 	eachEncoding(t, func(f *encoded) {
-		s := &source{data: entrytest.Noisy(0, 2000, 500, 500).Bytes()}
-		index := f.store.Read(entry.Index(f.Partition, f.write(st.Raw(s.data))).Key)
-		_, err := f.writeFrom(s, index, 2000)
-		require.NoError(f, err)
-		require.InDelta(f, len(s.data), s.read, 16<<10, "all but the search for the last batch")
+		log := entrytest.Noisy(0, 2000, 500, 500).Bytes()
+		for _, index := range [][]byte{f.store.Read(entry.Index(f.Partition, f.write(st.Raw(log))).Key), nil} {
+			s := &source{data: log}
+			_, err := f.writeFrom(s, index, 2000)
+			require.NoError(f, err)
+			require.InDelta(f, len(log), s.read, 16<<10, "all but the search for the last batch")
+		}
 	})
 }
 
