@@ -137,6 +137,7 @@ func TestAKMSKeyThatIsDisabledOrGone(t *testing.T) {
 	requireRefused := func(t *testing.T, code string) {
 		a.consume(t).failed(t, exitFailed, ".age", "no key", a.key.ARN, code, a.escrow.Public, "--identity-file")
 		require.Equal(t, ordersInTheClear(t), a.consume(t, "--identity-file", a.escrow.File).ok(t))
+		a.verify(t).failed(t, exitFailed, a.key.ARN, code)
 		empty := a
 		empty.dir = t.TempDir()
 		empty.backfill(t, a.key.ARN).failed(t, exitFailed, a.key.ARN, code)

@@ -49,6 +49,7 @@ type VerifyOptions struct {
 	Sample Sample
 	Shard  shard.Shard
 	// Keyring opens encrypted entries. If it has identities, an entry that they do not open is a problem.
+	// So is one whose key in KMS is disabled or deleted.
 	Keyring *keys.Keyring
 }
 
@@ -137,7 +138,7 @@ func (v *verifier) readEntry(ctx context.Context, e manifest.Entry) (problems []
 		return problems
 	}
 	v.locked[e.Stem] = true
-	if !v.options.Keyring.HasIdentities() {
+	if !v.options.Keyring.HasIdentities() && !errors.Is(errors.Join(problems...), keys.ErrKeyGone) {
 		problems = nil
 	}
 	return append(problems, entry.VerifyChecksums(ctx, v.partition, e)...)

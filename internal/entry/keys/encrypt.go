@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 
 	"filippo.io/age"
@@ -21,7 +22,7 @@ func (e *Encrypter) Encrypt(ctx context.Context, plain io.Reader, to Recipients,
 	label.Recipients = to.Names()
 	all := recipientList{extra: []*age.Stanza{label.stanza()}}
 	for _, text := range to.List() {
-		if err := e.add(ctx, &all, text); err != nil {
+		if err := e.add(ctx, &all, text, slices.ContainsFunc(to.List(), isPostQuantum)); err != nil {
 			return nil, nil, fmt.Errorf("encrypt to %s: %w", nameOf(text), err)
 		}
 	}
@@ -50,13 +51,13 @@ func (e *Encrypter) Check(ctx context.Context, to Recipients) error {
 	return err
 }
 
-func (e *Encrypter) add(ctx context.Context, all *recipientList, text string) error {
+func (e *Encrypter) add(ctx context.Context, all *recipientList, text string, postQuantum bool) error {
 	if isPublicKey(text) {
 		recipient, err := parsePublicKey(text)
 		all.recipients = append(all.recipients, recipient)
 		return err
 	}
-	wrapped, err := e.kms.recipient(ctx, text)
+	wrapped, err := e.kms.recipient(ctx, text, postQuantum)
 	all.recipients, all.extra = append(all.recipients, wrapped.public), append(all.extra, wrapped.stanza)
 	return err
 }

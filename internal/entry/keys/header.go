@@ -25,7 +25,7 @@ var errNoLabel = errors.New("its header does not say what it holds")
 type Label struct {
 	// Entry tells the object from every other of its archive. It has no spaces.
 	Entry string
-	// End is an offset that no batch reaches. Epoch is the writer's leader epoch, or -1.
+	// End is an offset that no batch reaches. Epoch is that of the batch which ends there in the writer's log, or -1.
 	End   int64
 	Epoch int32
 	// Recipients has their names. An [Encrypter] fills it in.

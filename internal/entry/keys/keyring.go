@@ -14,6 +14,8 @@ import (
 var (
 	// ErrNoKey means that nothing which the reader has can decrypt an object.
 	ErrNoKey = errors.New("no key")
+	// ErrKeyGone comes with ErrNoKey where a key in KMS is disabled or deleted, and so opens nothing for anyone.
+	ErrKeyGone = errors.New("the KMS key is disabled or deleted")
 	// ErrBadHeader means that an object's header has changed since it was written.
 	ErrBadHeader = errors.New("its age header has been changed")
 )
@@ -57,51 +59,34 @@ func (k *Keyring) loaded() []age.Identity {
 // HasIdentities reports whether the keyring was given a file.
 func (k *Keyring) HasIdentities() bool { return len(k.loaded()) > 0 }
 
-// Opens reports whether one of the identities belongs to a recipient, as [Recipients.Names] gives it.
-func (k *Keyring) Opens(name string) bool {
-	for _, identity := range k.loaded() {
-		switch identity := identity.(type) {
-		case *age.X25519Identity:
-			if identity.Recipient().String() == name {
-				return true
-			}
-		case *age.HybridIdentity:
-			if nameOf(identity.Recipient().String()) == name {
-				return true
-			}
-		}
-	}
-	return false
-}
-
 // Unlock returns an identity that opens the header's object, and no other. The
 // error is [ErrNoKey] or [ErrBadHeader], unless KMS has failed in a way that may pass.
 func (k *Keyring) Unlock(ctx context.Context, h Header) (age.Identity, error) {
 	if opened, err := unlockWith(h, k.loaded()...); opened != nil || err != nil {
 		return opened, err
 	}
-	advice := []string{"give the identity of one with --identity-file"}
+	advice := "give the identity of one with --identity-file"
 	if k.HasIdentities() {
-		advice = []string{"no identity file has the key of one"}
+		advice = "no identity file has the key of one"
 	}
-	if k != nil && len(h.wrapped) > 0 {
-		identity, err := k.kms.unwrapAny(ctx, h.wrapped)
-		if err == nil {
-			if opened, _ := unlockWith(h, identity); opened != nil {
-				return opened, nil
-			}
-			return nil, ErrBadHeader
-		}
-		if !isRefusal(err) {
-			return nil, err
-		}
-		if !slices.ContainsFunc(h.Recipients, isPublicKey) {
-			advice = nil
-		}
-		advice = append(advice, err.Error())
+	noKey := fmt.Errorf("%w: it is encrypted to %s", ErrNoKey, strings.Join(h.Recipients, ", "))
+	if slices.ContainsFunc(h.Recipients, isPublicKey) {
+		noKey = fmt.Errorf("%w; %s", noKey, advice)
 	}
-	return nil, fmt.Errorf("%w: it is encrypted to %s; %s",
-		ErrNoKey, strings.Join(h.Recipients, ", "), strings.Join(advice, "; "))
+	if k == nil || len(h.wrapped) == 0 {
+		return nil, noKey
+	}
+	identity, err := k.kms.unwrapAny(ctx, h.wrapped)
+	if isRefusal(err) {
+		err = fmt.Errorf("%w; %w", noKey, err)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if opened, _ := unlockWith(h, identity); opened != nil {
+		return opened, nil
+	}
+	return nil, ErrBadHeader
 }
 
 // unlockWith returns nil if none of the identities fits.

@@ -1,6 +1,7 @@
 package keys
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -55,16 +56,34 @@ type kmsWriter struct {
 	recipients memo[kmsRecipient]
 }
 
-func (w *kmsWriter) recipient(ctx context.Context, url string) (kmsRecipient, error) {
-	return w.recipients.get(ctx, url, keyLife, func() (kmsRecipient, error) { return w.newRecipient(ctx, url) })
+// recipient returns one of the same kind as the topic's other recipients, since age does not mix the two.
+func (w *kmsWriter) recipient(ctx context.Context, url string, postQuantum bool) (kmsRecipient, error) {
+	return w.recipients.get(ctx, fmt.Sprint(url, " ", postQuantum), keyLife, func() (kmsRecipient, error) {
+		return w.newRecipient(ctx, url, postQuantum)
+	})
 }
 
-func (w *kmsWriter) newRecipient(ctx context.Context, url string) (none kmsRecipient, _ error) {
+func generateKey(postQuantum bool) (public age.Recipient, secret string, _ error) {
+	if postQuantum {
+		identity, err := age.GenerateHybridIdentity()
+		if err != nil {
+			return nil, "", err
+		}
+		return identity.Recipient(), identity.String(), nil
+	}
+	identity, err := age.GenerateX25519Identity()
+	if err != nil {
+		return nil, "", err
+	}
+	return identity.Recipient(), identity.String(), nil
+}
+
+func (w *kmsWriter) newRecipient(ctx context.Context, url string, postQuantum bool) (none kmsRecipient, _ error) {
 	key, err := parseKMSKey(url)
 	if err != nil {
 		return none, err
 	}
-	identity, err := age.GenerateX25519Identity()
+	public, secret, err := generateKey(postQuantum)
 	if err != nil {
 		return none, err
 	}
@@ -74,7 +93,7 @@ func (w *kmsWriter) newRecipient(ctx context.Context, url string) (none kmsRecip
 	}
 	request, cancel := context.WithTimeout(ctx, kmsTimeout)
 	defer cancel()
-	answer, err := client.Encrypt(request, &kms.EncryptInput{KeyId: &key.id, Plaintext: []byte(identity.String())})
+	answer, err := client.Encrypt(request, &kms.EncryptInput{KeyId: &key.id, Plaintext: []byte(secret)})
 	if err != nil {
 		return none, classifyRequestError(err)
 	}
@@ -83,7 +102,7 @@ func (w *kmsWriter) newRecipient(ctx context.Context, url string) (none kmsRecip
 	if _, err := parseKMSStanza(stanza); err != nil {
 		return none, errors.New("the answer of KMS lacks the key's ARN or the ciphertext, so no reader could use it")
 	}
-	return kmsRecipient{identity.Recipient(), stanza}, nil
+	return kmsRecipient{public, stanza}, nil
 }
 
 // kmsReader unwraps identities. The zero value is ready.
@@ -101,6 +120,7 @@ func (r *kmsReader) unwrapAny(ctx context.Context, all []wrappedIdentity) (age.I
 	}
 	var refusals []string
 	var failure error
+	keyGone := false
 	for _, w := range all {
 		identity, err := r.identities.get(ctx, w.memoKey(), keyLife, func() (age.Identity, error) { return r.unwrap(ctx, w) })
 		switch {
@@ -108,6 +128,7 @@ func (r *kmsReader) unwrapAny(ctx context.Context, all []wrappedIdentity) (age.I
 			return identity, nil
 		case isRefusal(err):
 			refusals = append(refusals, fmt.Sprintf("KMS key %s cannot be used: %v", w.key.id, err))
+			keyGone = keyGone || errors.Is(err, ErrKeyGone)
 		default:
 			failure = fmt.Errorf("KMS key %s: %w", w.key.id, err)
 		}
@@ -115,7 +136,7 @@ func (r *kmsReader) unwrapAny(ctx context.Context, all []wrappedIdentity) (age.I
 	if failure != nil {
 		return nil, failure
 	}
-	return nil, refusal(strings.Join(refusals, "; "))
+	return nil, refusal{strings.Join(refusals, "; "), keyGone}
 }
 
 func (r *kmsReader) unwrap(ctx context.Context, w wrappedIdentity) (age.Identity, error) {
@@ -132,9 +153,9 @@ func (r *kmsReader) unwrap(ctx context.Context, w wrappedIdentity) (age.Identity
 	if len(answer.Plaintext) == 0 { // as when something else answers in its place
 		return nil, errors.New("the answer of KMS is empty")
 	}
-	identity, err := age.ParseX25519Identity(string(answer.Plaintext))
+	identities, err := age.ParseIdentities(bytes.NewReader(answer.Plaintext))
 	if err != nil {
-		return nil, refusal("what KMS returned is no age identity")
+		return nil, refusal{text: "what KMS returned is no age identity"}
 	}
-	return identity, nil
+	return identities[0], nil
 }

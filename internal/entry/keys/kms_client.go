@@ -24,17 +24,25 @@ const (
 	clientLife = time.Minute
 )
 
-// refusalCodes are the answers that say "not this key" or "not you". Any other,
-// such as an expired token or a proxy's own error, says nothing about the key.
-var refusalCodes = []string{
-	"AccessDeniedException", "UnrecognizedClientException", "NotFoundException", "DisabledException",
-	"KMSInvalidStateException", "IncorrectKeyException", "InvalidCiphertextException", "InvalidKeyUsageException",
-}
+// These answers say "not you", and "not this key, for anyone". Any other, such as
+// an expired token or a proxy's own error, says nothing about the key.
+var (
+	deniedCodes = []string{
+		"AccessDeniedException", "UnrecognizedClientException",
+		"IncorrectKeyException", "InvalidCiphertextException", "InvalidKeyUsageException",
+	}
+	keyGoneCodes = []string{"NotFoundException", "DisabledException", "KMSInvalidStateException"}
+)
 
 // refusal is a failure that asking again does not mend. A reader takes it to mean that it has no key.
-type refusal string
+type refusal struct {
+	text    string
+	keyGone bool
+}
 
-func (r refusal) Error() string { return string(r) }
+func (r refusal) Error() string { return r.text }
+
+func (r refusal) Is(target error) bool { return r.keyGone && target == ErrKeyGone }
 
 func isRefusal(err error) bool {
 	_, is := errors.AsType[refusal](err)
@@ -82,7 +90,7 @@ func classifyCredentialsError(err error, sources []aws.CredentialSource, hadCred
 	busy := answered && (response.HTTPStatusCode() == http.StatusTooManyRequests ||
 		response.HTTPStatusCode() >= http.StatusInternalServerError)
 	if slices.Equal(sources, []aws.CredentialSource{aws.CredentialSourceIMDS}) && !busy && !hadCredentials {
-		return refusal("found no AWS credentials: " + printable(err))
+		return refusal{text: "found no AWS credentials: " + printable(err)}
 	}
 	return fmt.Errorf("get AWS credentials: %s", printable(err))
 }
@@ -90,8 +98,8 @@ func classifyCredentialsError(err error, sources []aws.CredentialSource, hadCred
 // classifyRequestError wraps nothing, so that a request's time-out does not pass for that of its caller.
 func classifyRequestError(err error) error {
 	answer, answered := errors.AsType[smithy.APIError](err)
-	if answered && slices.Contains(refusalCodes, answer.ErrorCode()) {
-		return refusal(printable(answer))
+	if answered && slices.Contains(slices.Concat(deniedCodes, keyGoneCodes), answer.ErrorCode()) {
+		return refusal{printable(answer), slices.Contains(keyGoneCodes, answer.ErrorCode())}
 	}
 	return errors.New(printable(err))
 }

@@ -14,7 +14,7 @@ import (
 )
 
 func TestEachKindOfAnswerHasItsLife(t *testing.T) {
-	for want, life := range map[error]time.Duration{nil: keyLife, refusal("no"): refusalLife, errors.New("down"): failureLife} {
+	for want, life := range map[error]time.Duration{nil: keyLife, refusal{text: "no"}: refusalLife, errors.New("down"): failureLife} {
 		synctest.Test(t, func(t *testing.T) {
 			var m memo[int]
 			loads := 0
@@ -68,7 +68,7 @@ func TestCallersShareALoadAndMayGiveUp(t *testing.T) {
 func TestACancelledLoadIsNotKept(t *testing.T) {
 	var m memo[int]
 	ctx, cancel := context.WithCancel(t.Context())
-	_, err := m.get(ctx, "a", keyLife, func() (int, error) { cancel(); return 0, refusal("interrupted") })
+	_, err := m.get(ctx, "a", keyLife, func() (int, error) { cancel(); return 0, refusal{text: "interrupted"} })
 	require.ErrorIs(t, err, context.Canceled)
 	value, err := m.get(t.Context(), "a", keyLife, func() (int, error) { return 7, nil })
 	require.NoError(t, err)

@@ -28,7 +28,6 @@ type Recipients struct{ sorted string }
 // ParseRecipients checks each text, which is an age public key or an awskms:// URL.
 func ParseRecipients(texts ...string) (Recipients, error) {
 	var list []string
-	postQuantum := 0
 	for _, text := range texts {
 		text, err := checkRecipient(strings.TrimSpace(text))
 		if err != nil {
@@ -40,12 +39,10 @@ func ParseRecipients(texts ...string) (Recipients, error) {
 		if list = append(list, text); len(list) > MaxRecipients {
 			return Recipients{}, fmt.Errorf("a topic can have at most %d recipients", MaxRecipients)
 		}
-		if strings.HasPrefix(text, postQuantumPrefix) {
-			postQuantum++
-		}
 	}
-	if postQuantum > 0 && postQuantum < len(list) {
-		return Recipients{}, errors.New("age does not mix post-quantum recipients (age1pq1...) with other public keys or KMS keys")
+	isClassic := func(recipient string) bool { return isPublicKey(recipient) && !isPostQuantum(recipient) }
+	if slices.ContainsFunc(list, isPostQuantum) && slices.ContainsFunc(list, isClassic) {
+		return Recipients{}, errors.New("age does not mix post-quantum public keys (age1pq1...) with others")
 	}
 	slices.Sort(list)
 	return Recipients{strings.Join(list, " ")}, nil
@@ -74,8 +71,10 @@ func checkRecipient(text string) (string, error) {
 
 func isPublicKey(recipient string) bool { return !strings.HasPrefix(recipient, kmsScheme) }
 
+func isPostQuantum(recipient string) bool { return strings.HasPrefix(recipient, postQuantumPrefix) }
+
 func parsePublicKey(text string) (age.Recipient, error) {
-	if strings.HasPrefix(text, postQuantumPrefix) {
+	if isPostQuantum(text) {
 		return age.ParseHybridRecipient(text)
 	}
 	return age.ParseX25519Recipient(text)

@@ -90,19 +90,31 @@ func TestASecretGivenAsARecipientIsNotQuoted(t *testing.T) {
 	}
 }
 
-func TestPostQuantumRecipientsDoNotMix(t *testing.T) {
-	for _, other := range []string{newX25519(t).public, "awskms://alias/x"} {
-		_, err := ParseRecipients(newPostQuantum(t).public, other)
-		require.ErrorContains(t, err, "does not mix")
+func TestPostQuantumKeysDoNotMixWithOthers(t *testing.T) {
+	_, err := ParseRecipients(newPostQuantum(t).public, newX25519(t).public)
+	require.ErrorContains(t, err, "does not mix")
+}
+
+func TestAKMSKeyTakesTheKindOfTheOtherRecipients(t *testing.T) {
+	newFakeKMS(t)
+	e := &Encrypter{}
+	for other, weak := range map[string]int{newPostQuantum(t).public: 0, newX25519(t).public: 2} {
+		_, header := encrypt(t, e, nil, kmsScheme+testARN, other)
+		require.Equal(t, weak, strings.Count(string(header.Bytes), "-> X25519 "))
+		_, err := new(Keyring).Unlock(t.Context(), header)
+		require.NoError(t, err)
 	}
 }
 
 func TestTheMostRecipientsFitAHeader(t *testing.T) {
 	server := newFakeKMS(t)
-	server.blobSize = 2048 // some eight times that of AWS
+	server.blobSize = 512 // some twice that of AWS
 	for name, next := range map[string]func(int) string{
 		"post-quantum": func(int) string { return newPostQuantum(t).public },
-		"KMS": func(i int) string {
+		"KMS beside a post-quantum key": func(i int) string {
+			if i == 0 {
+				return newPostQuantum(t).public
+			}
 			return fmt.Sprintf("awskms://arn:aws:kms:eu-west-1:111122223333:alias/%0250d", i)
 		},
 	} {
