@@ -90,10 +90,3 @@ func requirePrintable(t *testing.T, text string) {
 	t.Helper()
 	require.Regexp(t, `^[ -~]*$`, text)
 }
-
-// opens reports whether the keyring unlocks an object that is encrypted to a public key.
-func opens(t *testing.T, k *Keyring, public string) bool {
-	_, header := encrypt(t, &Encrypter{}, nil, public)
-	_, err := k.Unlock(t.Context(), header)
-	return err == nil
-}

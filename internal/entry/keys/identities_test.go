@@ -46,7 +46,7 @@ func TestIdentityFilesAsPeopleSaveThem(t *testing.T) {
 			t.Run(name, func(t *testing.T) {
 				k := keyring(t, text)
 				require.Equal(t, "records", decrypt(t, k, object))
-				require.True(t, opens(t, k, key.public))
+				require.True(t, k.Opens(nameOf(key.public)))
 			})
 		}
 	}

@@ -59,6 +59,23 @@ func (k *Keyring) loaded() []age.Identity {
 // HasIdentities reports whether the keyring was given a file.
 func (k *Keyring) HasIdentities() bool { return len(k.loaded()) > 0 }
 
+// Opens reports whether one of the identities belongs to a recipient, as [Recipients.Names] gives it.
+func (k *Keyring) Opens(name string) bool {
+	for _, identity := range k.loaded() {
+		switch identity := identity.(type) {
+		case *age.X25519Identity:
+			if identity.Recipient().String() == name {
+				return true
+			}
+		case *age.HybridIdentity:
+			if nameOf(identity.Recipient().String()) == name {
+				return true
+			}
+		}
+	}
+	return false
+}
+
 // Unlock returns an identity that opens the header's object, and no other. The
 // error is [ErrNoKey] or [ErrBadHeader], unless KMS has failed in a way that may pass.
 func (k *Keyring) Unlock(ctx context.Context, h Header) (age.Identity, error) {

@@ -30,7 +30,7 @@ func TestAMissingKeyNamesTheRecipients(t *testing.T) {
 		require.ErrorContains(t, err, key.public)
 		require.ErrorContains(t, err, advice)
 		requireNoSecret(t, err, wrong.secret)
-		require.False(t, opens(t, k, key.public))
+		require.False(t, k.Opens(key.public))
 	}
 }
 
@@ -38,8 +38,8 @@ func TestReplaceTakesTheOldKeysAway(t *testing.T) {
 	old, next := newX25519(t), newX25519(t)
 	k := keyring(t, old.secret)
 	k.Replace(keyring(t, next.secret))
-	require.False(t, opens(t, k, old.public))
-	require.True(t, opens(t, k, next.public))
+	require.False(t, k.Opens(old.public))
+	require.True(t, k.Opens(next.public))
 	k.Replace(nil)
 	require.False(t, k.HasIdentities())
 }
