@@ -377,6 +377,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/internal/restore
             - github.com/sediment-kafka/sediment/internal/audit$
             - github.com/sediment-kafka/sediment/internal/versioned$
@@ -394,6 +395,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/internal/inspect
             - github.com/sediment-kafka/sediment/internal/clientconfig/kerberos$
             - github.com/sediment-kafka/sediment/internal/heartbeat$
