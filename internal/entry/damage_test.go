@@ -72,12 +72,12 @@ func exchanged(data []byte, a, b, c int64) []byte {
 
 func TestAChangedCutReorderedOrSwappedLogIsDamage(t *testing.T) {
 	eachEncoding(t, func(f *encoded) {
-		log := entrytest.Noisy(0, 50, 5000, 5000).Bytes()
+		log := entrytest.Noisy(0, 150, 5000, 5000).Bytes()
 		e := f.write(st.Raw(log))
 		sound := f.store.Read(f.Partition.Key(e.LogName()))
 		middle, last := len(sound)/2, len(sound)-1
 		// It has the same sizes everywhere, and sound batches.
-		sibling := f.write(entrytest.Noisy(0, 50, 5000, 5000).InEpoch(1))
+		sibling := f.write(entrytest.Noisy(0, 150, 5000, 5000).InEpoch(1))
 		harms := map[string][]byte{
 			"first byte": flipped(sound, 0), "middle byte": flipped(sound, middle), "last byte": flipped(sound, last),
 			"table": flipped(sound, last-30), "cut by a byte": sound[:last], "cut by half": sound[:middle], "emptied": {},

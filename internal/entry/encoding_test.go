@@ -106,7 +106,7 @@ func (s *bufferingStore) GetRange(ctx context.Context, key string, offset, lengt
 }
 
 // threeFrames is a log of which half is random.
-func threeFrames() []byte { return entrytest.Noisy(0, 150, 5000, 5000).Bytes() }
+func threeFrames() []byte { return entrytest.Noisy(0, 150, 8000, 8000).Bytes() }
 
 func TestAnyPartOfAnEncodedLogReadsBack(t *testing.T) {
 	// The second is exactly two of age's chunks.

@@ -350,21 +350,21 @@ func large(count int64) (batches st.Batches) {
 }
 
 func TestTheSoundFramesAndChunksOfAnObjectAreSalvaged(t *testing.T) {
-	const count, chunk = 80, 64<<10 + 16
+	const count, chunk = 130, 64<<10 + 16
 	batches := large(count)
 	for name, c := range map[string]struct {
 		spoil func(data []byte, header int) []byte
 		// The history must have the batches before head, and the last so many.
 		head, tail int64
 	}{
-		"changed":         {func(data []byte, _ int) []byte { data[len(data)/3]++; return data }, 7, 5},
-		"changed its end": {func(data []byte, _ int) []byte { data[len(data)-1]++; return data }, 60, 0},
-		"cut":             {func(data []byte, _ int) []byte { return data[:len(data)*3/4] }, 35, 0},
-		"cut at a chunk":  {func(data []byte, header int) []byte { return data[:header+2*chunk] }, 3, 0},
+		"changed":         {func(data []byte, _ int) []byte { data[len(data)/3]++; return data }, 30, 60},
+		"changed its end": {func(data []byte, _ int) []byte { data[len(data)-1]++; return data }, 90, 0},
+		"cut":             {func(data []byte, _ int) []byte { return data[:len(data)*3/4] }, 60, 0},
+		"cut at a chunk":  {func(data []byte, header int) []byte { return data[:header+4*chunk] }, 7, 0},
 		"reordered": {func(data []byte, header int) []byte {
-			at := header + 2*chunk
+			at := header + 4*chunk
 			return slices.Concat(data[:at], data[at+chunk:at+2*chunk], data[at:at+chunk], data[at+2*chunk:])
-		}, 3, 5},
+		}, 7, 30},
 	} {
 		t.Run(name, func(t *testing.T) {
 			withEncodings(t, encoded, func(t *testing.T, f *fixture) {

@@ -6,7 +6,6 @@ import (
 	"hash/crc32"
 	"io"
 	"math"
-	"slices"
 )
 
 // BatchTable is the headers of a log's batches, without anything that depends on a
@@ -64,7 +63,7 @@ func (w *tableWriter) add(b *batch) {
 }
 
 func (w *tableWriter) finish() []byte {
-	return binary.BigEndian.AppendUint32(slices.Clip(w.rows), crc32.Checksum(w.rows, castagnoli))
+	return binary.BigEndian.AppendUint32(w.rows, crc32.Checksum(w.rows, castagnoli))
 }
 
 // ParseBatchTable checks the table of a log whose offsets count from first.

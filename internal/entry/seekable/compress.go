@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	// firstFrameSize is small, since that frame is also the trial of whether to compress at all.
-	firstFrameSize = 256 << 10
+	// sampleSize is small, since the trial is all waste where it fails.
+	sampleSize = 64 << 10
 	// maxEncoders bounds the cores that compression takes from a broker.
 	maxEncoders = 4
 )
@@ -21,7 +21,7 @@ const (
 var encoder = sync.OnceValue(func() *zstd.Encoder {
 	e, _ := zstd.NewWriter(nil, // only wrong options fail
 		zstd.WithEncoderLevel(zstd.SpeedFastest), zstd.WithEncoderConcurrency(min(runtime.GOMAXPROCS(0), maxEncoders)),
-		zstd.WithWindowSize(1<<20), zstd.WithEncoderCRC(true))
+		zstd.WithWindowSize(1<<20), zstd.WithLowerEncoderMem(true), zstd.WithEncoderCRC(true))
 	return e
 })
 
@@ -61,7 +61,7 @@ type Compressor struct {
 func Sample(source Source, limit int64) (*Compressor, error) {
 	c := &Compressor{source: source}
 	// One byte more shows whether that is all.
-	sample, err := c.fill(make([]byte, min(limit+1, firstFrameSize)))
+	sample, err := c.fill(make([]byte, min(limit+1, sampleSize)))
 	c.unframed = sample
 	return c, err
 }
@@ -69,13 +69,17 @@ func Sample(source Source, limit int64) (*Compressor, error) {
 // Shrinks compresses the sample, and reports whether that saves at least a tenth.
 // If so, go on with Read. If not, [Compressor.Unread] has the bytes that the source has lost.
 func (c *Compressor) Shrinks() bool {
-	sample := c.unframed
-	c.addFrame(sample)
-	if size := int(c.framed); 10*(len(c.pending)+int(TableSize(0))) <= 9*size {
-		return true
+	scratch := borrow()
+	defer buffers.Put(scratch)
+	frame := encoder().EncodeAll(c.unframed, scratch[:0])
+	if 10*(int64(len(frame))+TableSize(0)) > 9*int64(len(c.unframed)) {
+		return false
 	}
-	c.unframed, c.pending, c.buffer = sample, nil, nil
-	return false
+	if c.ended {
+		c.buffer = slices.Clone(frame)
+		c.addFrame(c.unframed, len(c.unframed))
+	}
+	return true
 }
 
 // Unread returns what was read from the source and is in no frame.
@@ -125,7 +129,14 @@ func (c *Compressor) next() error {
 	if len(plain) == 0 {
 		return c.next()
 	}
-	c.addFrame(plain)
+	// A batch that fills all of the buffer is divided.
+	size := len(plain)
+	if end := c.source.LastIndexed() - c.framed; end > 0 && !c.ended {
+		size = int(end)
+	}
+	// With no room at all, the encoder would allocate as much as it is given.
+	c.buffer = encoder().EncodeAll(plain[:size], slices.Grow(c.buffer[:0], size/4))
+	c.addFrame(plain, size)
 	return nil
 }
 
@@ -142,16 +153,9 @@ func (c *Compressor) fill(buffer []byte) ([]byte, error) {
 	return buffer[:filled], nil
 }
 
-// addFrame compresses plain, up to the last place where a frame may end. A batch that fills all of it is divided.
-func (c *Compressor) addFrame(plain []byte) {
-	size := int64(len(plain))
-	if end := c.source.LastIndexed() - c.framed; end > 0 && !c.ended {
-		size = end
-	}
-	scratch := borrow()
-	defer buffers.Put(scratch)
-	c.buffer = append(c.buffer[:0], encoder().EncodeAll(plain[:size], scratch[:0])...)
-	c.pending, c.saved = c.buffer, int(size)-len(c.buffer)
-	c.rows = appendRow(c.rows, c.buffer, int(size))
-	c.unframed, c.framed = slices.Clone(plain[size:]), c.framed+size
+// addFrame takes buffer as the frame of the first size bytes of plain, and keeps the rest for the next.
+func (c *Compressor) addFrame(plain []byte, size int) {
+	c.pending, c.saved = c.buffer, size-len(c.buffer)
+	c.rows = appendRow(c.rows, c.buffer, size)
+	c.unframed, c.framed = append(c.unframed[:0], plain[size:]...), c.framed+int64(size)
 }

@@ -48,7 +48,7 @@ func TableSize(plain int64) int64 { return tableHeaderSize + mostFrames(plain)*r
 // MaxSize returns the most that so many plain bytes take, with their table.
 func MaxSize(plain int64) int64 { return plain + mostFrames(plain)*frameOverhead + TableSize(plain) }
 
-// mostFrames counts on any two neighbours, after the first frame, having more than one frame can.
+// mostFrames counts on any two neighbours having more than one frame can.
 func mostFrames(plain int64) int64 { return 2*plain/MaxFrameSize + 3 }
 
 func appendRow(rows, frame []byte, plainSize int) []byte {
