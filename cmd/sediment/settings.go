@@ -50,7 +50,7 @@ func load(binding *config.Binding) (*config.Settings, error) {
 }
 
 func openForWriting(ctx context.Context, s *config.Settings) (store.Store, error) {
-	return openStore(ctx, s, storeurl.Options{Write: true, CreateBucket: s.CreateBucket, MaxMemory: s.MaxMemory})
+	return openStore(ctx, s, storeurl.Options{Write: true, CreateBucket: s.CreateBucket, MaxMemory: s.StoreMemory()})
 }
 
 // openStore gives the store a logger for the faults of its credentials file, unless ctx has one.

@@ -88,3 +88,11 @@ func (s *Settings) Format() (format int) {
 	}
 	return format
 }
+
+// StoreMemory returns the store's part of MaxMemory. Compression and encryption take a third for their own buffers.
+func (s *Settings) StoreMemory() int64 {
+	if !slices.ContainsFunc(s.Encodings(), func(e entry.Encoding) bool { return e != entry.Encoding{} }) {
+		return s.MaxMemory
+	}
+	return max(s.MaxMemory*2/3, minMemory)
+}

@@ -141,3 +141,12 @@ func TestACommandThatTakesNoIdentitiesReadsNone(t *testing.T) {
 		require.Nil(t, s.Keyring)
 	}
 }
+
+func TestAnEncodingTakesAThirdOfTheMemory(t *testing.T) {
+	for _, c := range []struct {
+		compression Compression
+		all, store  int64
+	}{{CompressionOff, 96 << 20, 96 << 20}, {CompressionZstd, 96 << 20, 64 << 20}, {CompressionZstd, 9 << 20, 8 << 20}} {
+		require.Equal(t, c.store, (&Settings{Compression: c.compression, MaxMemory: c.all}).StoreMemory())
+	}
+}

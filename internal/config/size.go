@@ -64,10 +64,13 @@ func parseSizeLimit(text string) (int64, error) {
 	return n, nil
 }
 
+// minMemory holds one part of an upload.
+const minMemory = 8 * humanize.MiByte
+
 // parseMemory catches a number that has lost its unit.
 func parseMemory(text string) (int64, error) {
 	n, err := ParseSize(text)
-	if err == nil && n < 8*humanize.MiByte {
+	if err == nil && n < minMemory {
 		return 0, fmt.Errorf("%q is under 8MiB; write a size with its unit, like 96MiB", text)
 	}
 	return n, err

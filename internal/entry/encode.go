@@ -40,6 +40,14 @@ func (e Encoding) MaxBatches() int64 {
 	return maxTableBatches
 }
 
+// Memory returns about what an upload of so many bytes keeps between its parts: a frame, a chunk and its table.
+func (e Encoding) Memory(size int64) int64 {
+	if e == (Encoding{}) {
+		return 0
+	}
+	return min(size/4, 5<<18)
+}
+
 // encodedLog is the bytes of a .log object, on their way to the store.
 type encodedLog struct {
 	io.Reader

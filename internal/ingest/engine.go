@@ -20,7 +20,7 @@ const (
 	// maxRescues is how many more are read of segments that Kafka has deleted,
 	// so that those never wait behind a backlog.
 	maxRescues = 4
-	// indexMemory bounds the indexes that are being built, which grow in memory.
+	// indexMemory bounds the indexes that are being built, which grow in memory, and what encoding adds.
 	// One under smallIndex is not counted, so that it never waits for large ones.
 	indexMemory, smallIndex = 10 << 20, 256 << 10
 )

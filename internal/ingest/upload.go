@@ -120,7 +120,7 @@ func (u *uploadPipeline) startAll(ctx context.Context, ranges []SegmentRange) er
 		if err := budget.Acquire(ctx, upload.weight.Load()); err != nil || yields() {
 			return err
 		}
-		release, err := p.engine.takeSlot(ctx, indexBytes, next.Segment.Dropped)
+		release, err := p.engine.takeSlot(ctx, indexBytes+p.job.Encoding.Memory(size), next.Segment.Dropped)
 		if err != nil {
 			return err
 		}
