@@ -38,6 +38,10 @@ linters:
       # X25519 keys are the ones that the age of today's distributions makes and opens.
       - linters: [staticcheck]
         text: "SA1019: age\\.\\w*X25519"
+      # These tests write encoded entries, and search them for transactions.
+      - linters: [depguard]
+        path: (^|/)internal/(ingest|retention)/.*_test\.go$
+        text: "import 'github.com/sediment-kafka/sediment/internal/(entry|entry/keys|transaction)'"
       # serve's tests need a client's settings.
       - linters: [depguard]
         path: (^|/)internal/serve/.*_test\.go$
@@ -493,5 +497,7 @@ linters:
           allow:
             - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/internal/config
+            - github.com/sediment-kafka/sediment/internal/archive$
+            - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/internal/clientconfig$
