@@ -46,8 +46,8 @@ func (p *Partition) allowEncoding(ctx context.Context) error {
 	return err
 }
 
-// allowClear is for an archive that had format 1 when its record was last read. It may have
-// been upgraded since. In format 1 a topic's record that is lost does not stop uploads.
+// allowClear only reads the topic's record. It is also for an archive that had format 1 when its record was last
+// read, which may have been upgraded since. In format 1 a topic's record that is lost does not stop uploads.
 func (p *Partition) allowClear(ctx context.Context) error {
 	t, err := p.engine.Archive.Topic(ctx, p.job.ID.Topic, p.job.ID.TopicID)
 	if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, manifest.ErrDamaged) {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"math"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -177,4 +179,24 @@ func TestTheSoundPartOfADamagedSegmentIsEncoded(t *testing.T) {
 		require.NotNil(t, AsDamage(f.upload(f.leaderJob(), 70)))
 		f.requireBytes(key, st.Run(0, 50, 10))
 	}
+}
+
+func TestALongJobStopsStoringInTheClearOnceTheTopicIsEncrypted(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f, key := encodedFixture(t, "")
+		f.write(0, 0, 100, 200, 300)
+		p := f.leaderJob()
+		p.job.Cautious = true // so that the second range waits for the first commit
+		f.confirm = func() error {
+			time.Sleep(time.Hour)
+			_, err := p.engine.Archive.UpdateTopic(t.Context(), "t", st.TopicID, func(t *manifest.Topic) error {
+				t.AddRecipients(key.Recipients.Names()...)
+				return nil
+			})
+			return err
+		}
+		require.ErrorIs(t, f.upload(p, 300), ErrEncrypted)
+		require.Equal(t, "0-100", f.shape())
+		require.Len(t, f.store.Keys(f.archived().Key("0")), 3, "only the first entry's objects")
+	})
 }

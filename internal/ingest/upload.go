@@ -30,6 +30,8 @@ const (
 	// commitWait is how long a finished upload waits for the next ones to share its
 	// commit. The last of a plan does not wait.
 	commitWait = 200 * time.Millisecond
+	// recheckInterval is how long a job goes on beginning uploads in the clear before it reads the topic's record again.
+	recheckInterval = time.Minute
 )
 
 // Outcome is how far the upload of a plan got.
@@ -45,6 +47,7 @@ type Outcome struct {
 func (p *Partition) Upload(ctx context.Context, plan Plan) (Outcome, error) {
 	u := &uploadPipeline{
 		partition: p, pending: make(chan *pendingUpload, pendingBytes/minWeight), firstCommit: make(chan struct{}),
+		checked: time.Now(),
 	}
 	var committed int
 	var err error
@@ -73,7 +76,8 @@ type uploadPipeline struct {
 	pending     chan *pendingUpload
 	firstCommit chan struct{} // closed by it
 	running     sync.WaitGroup
-	startErr    error // valid once pending is closed
+	startErr    error     // valid once pending is closed
+	checked     time.Time // when the topic's record last allowed the job's encoding
 }
 
 // pendingUpload is under way, or waits for its commit.
@@ -124,9 +128,9 @@ func (u *uploadPipeline) startAll(ctx context.Context, ranges []SegmentRange) er
 		if err != nil {
 			return err
 		}
-		if yields() { // The wait may have been long.
+		if err := u.recheckClear(ctx); err != nil || yields() { // The wait may have been long.
 			release()
-			return nil
+			return err
 		}
 		u.pending <- upload
 		u.running.Go(func() {
@@ -138,6 +142,15 @@ func (u *uploadPipeline) startAll(ctx context.Context, ranges []SegmentRange) er
 		})
 	}
 	return nil
+}
+
+// recheckClear stops a job that has no recipients once its topic is encrypted. A backfill's job can last for hours.
+func (u *uploadPipeline) recheckClear(ctx context.Context) error {
+	if !u.partition.job.Encoding.EncryptTo.IsZero() || time.Since(u.checked) < recheckInterval {
+		return nil
+	}
+	u.checked = time.Now()
+	return u.partition.allowClear(ctx)
 }
 
 // commitAll returns how many ranges it has dealt with.
