@@ -18,8 +18,8 @@ const (
 	keyKMSKey          = "kms_key"
 	keyEncryptionScope = "encryption_scope"
 
-	// dataSuffix ends the keys of the objects that hold records. Only those get a
-	// storage class: the others are small, or are rewritten, which cold classes charge for.
+	// dataSuffix ends the keys of the objects that hold records, but for an encoding. Only
+	// those get a storage class: the others are small, or are rewritten, which cold classes charge for.
 	dataSuffix = ".log"
 )
 

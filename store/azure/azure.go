@@ -29,7 +29,7 @@ type Config struct {
 	// CredentialsFile holds a connection string. Both are read again when they change.
 	CAFile, CredentialsFile string
 	// AccessTier is for the blobs that Put writes under keys that end in
-	// TierSuffix. It must be one that can be read at once.
+	// TierSuffix, with or without .zst and .age after it. It must be one that can be read at once.
 	AccessTier, TierSuffix string
 	// EncryptionScope encrypts every blob that is written.
 	EncryptionScope string

@@ -34,7 +34,7 @@ type Config struct {
 	// CredentialsFile is a JSON key or configuration. Both are read again when they change.
 	CAFile, CredentialsFile string
 	// StorageClass is for the objects that Put writes under keys that end in
-	// ClassSuffix.
+	// ClassSuffix, with or without .zst and .age after it.
 	StorageClass, ClassSuffix string
 	// KMSKey encrypts every object that is written.
 	KMSKey string

@@ -34,7 +34,7 @@ type Config struct {
 	// CredentialsFile is in the format of ~/.aws/credentials. Both are read again when they change.
 	CAFile, CredentialsFile string
 	// StorageClass is for the objects that Put writes under keys that end in
-	// ClassSuffix. It must be one that can be read at once.
+	// ClassSuffix, with or without .zst and .age after it. It must be one that can be read at once.
 	StorageClass, ClassSuffix string
 	// KMSKey encrypts every object that is written.
 	KMSKey string
