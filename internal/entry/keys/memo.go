@@ -54,14 +54,15 @@ func (m *memo[T]) get(ctx context.Context, key string, life time.Duration, load 
 	if answer := item.current(); answer != nil {
 		return answer.value, answer.err
 	}
+	began := time.Now()
 	value, err := load()
 	switch {
 	case err != nil && ctx.Err() != nil: // this caller's own failure, which the others must not get
 		return none, ctx.Err()
 	case isRefusal(err):
 		life = refusalLife
-	case err != nil:
-		life = failureLife
+	case err != nil: // An upload waits in its slot, so a KMS that hangs must leave most of the time to other topics.
+		life = max(failureLife, 3*time.Since(began))
 	}
 	item.answer.Store(&memoAnswer[T]{value, err, time.Now().Add(life)})
 	return value, err

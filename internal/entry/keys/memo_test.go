@@ -82,3 +82,19 @@ func TestAMemoIsBounded(t *testing.T) {
 	}
 	require.Len(t, m.items, maxMemos)
 }
+
+func TestAFailureThatTookLongIsKeptLonger(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		var m memo[int]
+		var waited time.Duration
+		for began := time.Now(); time.Since(began) < time.Hour; time.Sleep(time.Second) {
+			_, err := m.get(t.Context(), "key", keyLife, func() (int, error) {
+				time.Sleep(kmsTimeout)
+				waited += kmsTimeout
+				return 0, errors.New("no answer")
+			})
+			require.Error(t, err)
+		}
+		require.InDelta(t, 15, waited.Minutes(), 1)
+	})
+}
