@@ -103,7 +103,8 @@ func TestABatchTableAnswersAsAScanDoes(t *testing.T) {
 			scanned, listed := allOf(t, walker), allOf(t, table.Walk(offset))
 			require.Len(t, listed, len(scanned), seed)
 			for i, h := range scanned {
-				require.True(t, h.SameBatch(listed[i]) && listed[i].SameBatch(h), seed)
+				recognizable := h.Epoch != segment.None || h.MaxTime != segment.None // a size alone proves nothing
+				require.Equal(t, recognizable, h.SameBatch(listed[i]) && listed[i].SameBatch(h), seed)
 				h.CRC = segment.None
 				require.Equal(t, h, listed[i], seed)
 			}

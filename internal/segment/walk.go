@@ -37,7 +37,7 @@ func (b *batch) header(crc int64) Header {
 }
 
 // SameBatch reports whether two headers are those of one batch. Where one has no
-// checksum, everything else that they say must agree.
+// checksum, everything else that they say must agree, and that must include a time or an epoch.
 func (h Header) SameBatch(other Header) bool {
 	if h.CRC != None && other.CRC != None {
 		return h.End == other.End && h.Epoch == other.Epoch && h.CRC == other.CRC
@@ -46,7 +46,7 @@ func (h Header) SameBatch(other Header) bool {
 	if h.Epoch == None { // an old compressed message does not say where it starts
 		h.First, h.Records = other.First, other.Records
 	}
-	return h == other
+	return h == other && (h.Epoch != None || h.MaxTime != None)
 }
 
 // Headers yields the headers of a log's batches in order, and then [io.EOF].
