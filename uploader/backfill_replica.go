@@ -126,19 +126,6 @@ func (r *replicaBackfill) estimate(ctx context.Context) error {
 	return nil
 }
 
-// checkEncoding makes the check with which the copy would refuse to store an encrypted topic in the clear.
-func (r *replicaBackfill) checkEncoding(ctx context.Context) error {
-	b, id := r.backfill, r.replica.ID
-	if b.archive.Format() < manifest.Format2 {
-		return nil
-	}
-	topic, err := b.archive.Topic(ctx, id.Topic, id.TopicID)
-	if err != nil && !errors.Is(err, store.ErrNotFound) {
-		return err
-	}
-	return ingest.CheckEncoding(topic, b.encoding(id.Topic))
-}
-
 // preview plans against the manifest that is stored, or that the copy would create.
 // A dry run also makes the checks with which the copy can refuse.
 func (r *replicaBackfill) preview(ctx context.Context) (*manifest.Manifest, []ingest.SegmentRange, error) {
@@ -148,7 +135,7 @@ func (r *replicaBackfill) preview(ctx context.Context) (*manifest.Manifest, []in
 		return created, all, nil
 	}
 	if dryRun {
-		if err := r.checkEncoding(ctx); err != nil {
+		if err := ingest.CheckEncoding(ctx, archive, id, r.backfill.encoding(id.Topic)); err != nil {
 			return nil, nil, err
 		}
 	}

@@ -33,15 +33,15 @@ func (e Encoding) Format() int {
 }
 
 // MaxBatches returns the most batches that one entry should have, or 0 for any number.
-func (e Encoding) MaxBatches() int64 {
+func MaxBatches(e Encoding) int64 {
 	if e.EncryptTo.IsZero() {
 		return 0
 	}
 	return maxTableBatches
 }
 
-// Memory returns about what an upload of so many bytes keeps between its parts: a frame, a chunk and its table.
-func (e Encoding) Memory(size int64) int64 {
+// UploadMemory returns about what an upload of so many bytes keeps between its parts: a frame, a chunk and its table.
+func UploadMemory(e Encoding, size int64) int64 {
 	if e == (Encoding{}) {
 		return 0
 	}

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -14,8 +15,7 @@ import (
 // ErrEncrypted means that a writer with no recipients has met a topic that is encrypted.
 var ErrEncrypted = errors.New("the topic is encrypted")
 
-// CheckEncoding returns an error if records of the topic may not be stored with an encoding.
-func CheckEncoding(t manifest.Topic, encoding entry.Encoding) error {
+func checkRecipients(t manifest.Topic, encoding entry.Encoding) error {
 	if len(t.Recipients) == 0 || !encoding.EncryptTo.IsZero() {
 		return nil
 	}
@@ -31,7 +31,7 @@ func (p *Partition) allowEncoding(ctx context.Context) error {
 		return err
 	}
 	if archive.Format() < manifest.Format2 {
-		return p.allowClear(ctx)
+		return CheckEncoding(ctx, archive, id, encoding)
 	}
 	p.archived = archive.Partition(id) // the job may have begun before an upgrade
 	names := encoding.EncryptTo.Names()
@@ -41,17 +41,17 @@ func (p *Partition) allowEncoding(ctx context.Context) error {
 				id.Topic, manifest.ErrNeedsRepair)
 		}
 		t.AddRecipients(names...)
-		return CheckEncoding(*t, encoding)
+		return checkRecipients(*t, encoding)
 	})
 	return err
 }
 
-// allowClear only reads the topic's record. It is also for an archive that had format 1 when its record was last
-// read, which may have been upgraded since. In format 1 a topic's record that is lost does not stop uploads.
-func (p *Partition) allowClear(ctx context.Context) error {
-	t, err := p.engine.Archive.Topic(ctx, p.job.ID.Topic, p.job.ID.TopicID)
+// CheckEncoding returns [ErrEncrypted] if an encoding would store an encrypted topic in the clear. It only
+// reads the topic's record, and passes one that is lost. An archive that seemed to have format 1 may have been upgraded.
+func CheckEncoding(ctx context.Context, archive *manifest.Archive, id layout.Partition, encoding entry.Encoding) error {
+	t, err := archive.Topic(ctx, id.Topic, id.TopicID)
 	if err != nil && !errors.Is(err, store.ErrNotFound) && !errors.Is(err, manifest.ErrDamaged) {
 		return err
 	}
-	return CheckEncoding(t, p.job.Encoding)
+	return checkRecipients(t, encoding)
 }

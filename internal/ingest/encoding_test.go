@@ -161,7 +161,7 @@ func TestAJobThatBeganBeforeAnUpgradeCanEncodeAfterIt(t *testing.T) {
 
 func TestASegmentOfTooManyBatchesIsDividedAlsoBeforeTheArchivesStart(t *testing.T) {
 	f, key := encodedFixture(t, manifest.Age)
-	end := f.encoding.MaxBatches() + 10
+	end := entry.MaxBatches(f.encoding) + 10
 	last := st.Records(end, end+10)
 	f.log.Append(end, last)
 	f.archive()

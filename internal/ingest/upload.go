@@ -124,7 +124,7 @@ func (u *uploadPipeline) startAll(ctx context.Context, ranges []SegmentRange) er
 		if err := budget.Acquire(ctx, upload.weight.Load()); err != nil || yields() {
 			return err
 		}
-		release, err := p.engine.takeSlot(ctx, indexBytes+p.job.Encoding.Memory(size), next.Segment.Dropped)
+		release, err := p.engine.takeSlot(ctx, indexBytes+entry.UploadMemory(p.job.Encoding, size), next.Segment.Dropped)
 		if err != nil {
 			return err
 		}
@@ -146,11 +146,12 @@ func (u *uploadPipeline) startAll(ctx context.Context, ranges []SegmentRange) er
 
 // recheckClear stops a job that has no recipients once its topic is encrypted. A backfill's job can last for hours.
 func (u *uploadPipeline) recheckClear(ctx context.Context) error {
-	if !u.partition.job.Encoding.EncryptTo.IsZero() || time.Since(u.checked) < recheckInterval {
+	p := u.partition
+	if !p.job.Encoding.EncryptTo.IsZero() || time.Since(u.checked) < recheckInterval {
 		return nil
 	}
 	u.checked = time.Now()
-	return u.partition.allowClear(ctx)
+	return CheckEncoding(ctx, p.engine.Archive, p.job.ID, p.job.Encoding)
 }
 
 // commitAll returns how many ranges it has dealt with.
@@ -236,7 +237,7 @@ func (p *Partition) uploadSoundPart(ctx context.Context, w entry.Writer, result 
 		return err
 	}
 	defer file.Close()
-	file.EpochLimit, file.MaxBatches = p.job.Fence.Epoch()+1, w.Encoding.MaxBatches()
+	file.EpochLimit, file.MaxBatches = p.job.Fence.Epoch()+1, entry.MaxBatches(w.Encoding)
 	err = p.uploadEntries(ctx, w, file, result.Range, result)
 	// Damage shows only when the upload is under way, so the sound part goes again.
 	for rest := result.Range; AsDamage(err) != nil; {
