@@ -135,3 +135,13 @@ func TestNoCommandLineErrorShowsASecretKey(t *testing.T) {
 		requireNoSecret(t, r.stdout+r.stderr)
 	}
 }
+
+func TestARestoreThatGoesOnTakesALostObjectForDamage(t *testing.T) {
+	e := newEncrypted(t)
+	restore := "restore --topic orders --to-log-dir "
+	e.run(restore+newBrokerDir(t, "orders", 1), e.old, e.current).ok(t)
+	require.NoError(t, os.Remove(e.object("10")))
+	restore += newBrokerDir(t, "orders", 1)
+	e.run(restore, e.old, e.current).failed(t, exitFailed, "is damaged", "--on-gap skip")
+	require.Contains(t, e.run(restore+" --on-gap skip", e.old, e.current).ok(t), "[10, 20)")
+}

@@ -145,6 +145,16 @@ func (o *OpenLog) trimTail() {
 	}
 }
 
+// CheckKey returns [ErrNoKey] if nothing opens an encrypted log. It downloads only the header.
+func (l Log) CheckKey(ctx context.Context) error {
+	head, err := l.Stored.Read(ctx, 0, l.entry.Stored.Header.Size)
+	if err != nil {
+		return err
+	}
+	o := OpenLog{Log: l, head: head}
+	return o.unlock(ctx)
+}
+
 // unlock checks the header before it tries a key, so that damage never passes for a missing key.
 func (o *OpenLog) unlock(ctx context.Context) (err error) {
 	if o.header, err = o.parseHeader(o.head); err != nil {

@@ -9,8 +9,8 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/entry"
-	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // headerReads is how many headers are fetched at once.
@@ -38,28 +38,16 @@ func (j *job) checkKeys(ctx context.Context, t *Topic, indexes []int32) error {
 	return checks.Wait()
 }
 
-// checkKey leaves damage to the copy, which can skip it.
+// checkKey leaves a damaged or missing object to the copy, which can skip it.
 func (j *job) checkKey(ctx context.Context, partition *manifest.Partition, e archive.Served) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	object := entry.StoredLog(partition, e.Entry)
-	data, err := object.Read(ctx, 0, e.Stored.Header.Size)
-	if err == nil && manifest.Describe(data) == e.Stored.Header {
-		err = j.unlock(ctx, data)
-	}
-	if err == nil || errors.Is(err, archive.ErrDamaged) || errors.Is(err, keys.ErrBadHeader) {
+	err := entry.NewLog(partition, e.Entry, j.Reader.Keyring).CheckKey(ctx)
+	if err == nil || errors.Is(err, archive.ErrDamaged) || errors.Is(err, store.ErrNotFound) {
 		return nil
 	}
-	return fmt.Errorf("%s, offsets [%d, %d): decrypt %s: %w", partition.Partition, e.Shown.First, e.End, object.Key, err)
-}
-
-func (j *job) unlock(ctx context.Context, data []byte) error {
-	header, err := keys.ParseHeader(data)
-	if err == nil {
-		_, err = j.Reader.Keyring.Unlock(ctx, header)
-	}
-	return err
+	return fmt.Errorf("%s, offsets [%d, %d): %w", partition.Partition, e.Shown.First, e.End, err)
 }
 
 // unwritten returns the partitions whose records this run, or the one that it prepares, has to read.
