@@ -32,13 +32,16 @@ func newVerify() *cobra.Command {
 records lie where no reader finds them. The exit status is 1 if anything is
 missing or damaged. Recorded gaps are shown, and are no damage.
 
-With --deep and no key, an encrypted entry is only held against its stored checksums.
-With --identity-file, an entry that no key opens also makes the exit status 1.`,
+With --deep and no key, only the stored checksums of an encrypted entry are checked.
+With --deep and --identity-file, an entry that no key opens makes the exit status 1.`,
 		Example: `  sediment verify --store s3://archive/kafka
   sediment verify --store s3://archive/kafka --topic orders --deep
   sediment verify --store s3://archive/kafka --deep --sample 5% --sample-period 1d --shard 0/4`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			if !v.deep && cmd.Flags().Changed(config.KeyIdentityFile.Flag()) {
+				fmt.Fprintln(cmd.ErrOrStderr(), "Without --deep, verify reads no records, and so does not try --identity-file.")
+			}
 			return v.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}

@@ -22,6 +22,14 @@ func TestVerifySaysWhatItCheckedWithoutAKey(t *testing.T) {
 	require.EqualValues(t, 2, line.LockedEntries)
 }
 
+func TestVerifySaysThatOnlyDeepTriesAKey(t *testing.T) {
+	e := newEncrypted(t)
+	r := e.run("verify", e.wrong)
+	r.ok(t)
+	require.Contains(t, r.stderr, "does not try --identity-file")
+	require.NotContains(t, e.run("verify").stderr, "--identity-file")
+}
+
 func TestVerifyTellsAWrongKeyFromDamage(t *testing.T) {
 	e := newEncrypted(t)
 	e.needsKey(e.run("verify --deep", e.current), "10", e.old)
