@@ -43,11 +43,13 @@ func parseCompression(text string) (Compression, error) {
 	return oneOf(CompressionOff, CompressionZstd)(text)
 }
 
-// addRecipients refuses an empty value, since a template's unset variable would otherwise turn encryption off.
+// errNoRecipients refuses an empty value, since a template's unset variable would otherwise turn encryption off.
+var errNoRecipients = errors.New("is empty; give a public key, or write off")
+
 func (s *Settings) addRecipients(text string) (err error) {
 	given := strings.Fields(strings.ReplaceAll(text, ",", " "))
 	if len(given) == 0 {
-		return errors.New("is empty; give a public key, or write off")
+		return errNoRecipients
 	}
 	if slices.ContainsFunc(given, isOff) {
 		s.encryptionOff, given = true, slices.DeleteFunc(given, isOff)

@@ -71,6 +71,7 @@ func TestBadEncodings(t *testing.T) {
 	for file, want := range map[string]string{
 		"compression: gzip":                      `s.yaml:1: compression: "gzip" is not a choice; write one of off, zstd`,
 		"encrypt_to:":                            "s.yaml:1: encrypt_to: is empty",
+		"encrypt_to: []":                         "s.yaml:1: encrypt_to: is empty",
 		"encrypt_to: ' , '":                      "is empty",
 		"encrypt_to:\n- " + key + "\n-":          "s.yaml:3: encrypt_to: is empty",
 		"topics: [{match: a, encrypt_to: ''}]":   "encrypt_to: is empty",

@@ -36,9 +36,12 @@ func (d document) parse(text []byte) (file, error) {
 	errs := []error{err}
 	f := file{values: map[Key][]value{}}
 	for _, field := range fields {
-		if field.key == keyTopics {
+		switch {
+		case field.key == keyTopics:
 			f.rules, err = d.rules(field.node)
-		} else {
+		case field.key == KeyEncryptTo && field.node.Kind == yaml.SequenceNode && len(field.node.Content) == 0:
+			err = fmt.Errorf("%s: %w", d.origin(field.node, field.key), errNoRecipients)
+		default:
 			f.values[field.key], err = d.apply(settings, field)
 		}
 		errs = append(errs, err)
