@@ -45,6 +45,7 @@ func allRows() []row {
 		{"wide2000", wideRow(2000, 2, 0)},
 		{"decode", decodeRow(1, 2, 256)},
 		{"decode500", decodeRow(500, 1, 4)},
+		{"decode2000", decodeRow(2000, 1, 2)},
 		{"readers", oncePerBinary((*harness).readersRow)},
 		{"relay", (*harness).relayRow},
 		{"producer", (*harness).producerRow},
