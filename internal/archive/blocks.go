@@ -63,8 +63,9 @@ func (l *logObject) open(ctx context.Context) (*entry.OpenLog, error) {
 type blockPlan struct {
 	*logObject
 	key cache.Key
-	// part is nil if the range is the whole log. The index is then read beside it.
-	part *indexPart
+	// These are nil if the range is the whole log. The index is then read beside it.
+	part   *indexPart
+	opened *entry.OpenLog
 }
 
 // stretched returns the most that a block of a size may have, since a small rest would cost a request of its own.
@@ -81,17 +82,15 @@ func (l *logObject) planBlock(ctx context.Context, position, offset, size int64)
 	}
 	l.prefetchOpened()
 	part, err := l.indexPart(ctx, position, offset)
-	if err != nil {
-		return plan, err
+	if err == nil {
+		plan.opened, err = l.open(ctx)
 	}
-	// The plan does not keep it, since thousands of plans may wait, and only the cache counts memory.
-	opened, err := l.open(ctx)
 	if err != nil {
 		return plan, err
 	}
 	plan.part, plan.key.From, plan.key.To = &part, max(position, part.find(offset)), part.to
 	if plan.key.To-plan.key.From > stretched(size) {
-		plan.key.To = part.boundary(opened.EndNear(plan.key.From, plan.key.From+size))
+		plan.key.To = part.boundary(plan.opened.EndNear(plan.key.From, plan.key.From+size))
 	}
 	if plan.key.From >= plan.key.To {
 		return plan, l.index.Damaged(errors.New("its positions do not fit the log"))
@@ -131,18 +130,19 @@ func (p blockPlan) Load(ctx context.Context, key cache.Key) (_ *segment.Block, e
 }
 
 // read leaves out the overlap of an encoded log, which needs none, and would take a further frame.
-func (p blockPlan) read(ctx context.Context, from, to int64) ([]byte, error) {
-	if from == 0 && to == p.object.Size && p.part == nil {
+func (p blockPlan) read(ctx context.Context, from, to int64) (_ []byte, err error) {
+	if from == 0 && to == p.object.Size && p.opened == nil {
 		return p.object.ReadAll(ctx)
 	}
-	opened, err := p.open(ctx)
-	if err != nil {
-		return nil, err
+	if p.opened == nil { // the cache has a part of the log already
+		if p.opened, err = p.open(ctx); err != nil {
+			return nil, err
+		}
 	}
 	if !p.object.Encoded() {
 		to = min(to+segment.Overlap, p.object.Size)
 	}
-	data, err := opened.Read(ctx, from, to-from)
+	data, err := p.opened.Read(ctx, from, to-from)
 	if errors.Is(err, ErrDamaged) { // it may lie in the bytes that the open log keeps
 		key, _ := p.openedItem()
 		p.reader.cache.Evict(key)
