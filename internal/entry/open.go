@@ -42,21 +42,6 @@ func (l Log) Stream(ctx context.Context) (*Stream, error) {
 // Close ends the request.
 func (s *Stream) Close() { s.stored.close() }
 
-// Stored describes an encoded object as it is. It downloads what reads from the start on have not.
-func (s *Stream) Stored() (manifest.Stored, error) {
-	if !s.log.Encoded() {
-		return manifest.Stored{}, nil
-	}
-	crc, err := s.stored.checksum()
-	stored := manifest.Stored{Object: manifest.Object{Size: s.log.Stored.Size, CRC32C: crc}, Stem: s.log.entry.Stored.Stem}
-	if s.log.entry.Encrypted() {
-		stored.Header = manifest.Describe(s.log.header.Bytes)
-	} else {
-		stored.SeekTableCRC32C = s.log.frames.CRC32C
-	}
-	return stored, err
-}
-
 // Unnamed is what a listing shows of an entry that no manifest names.
 type Unnamed struct {
 	Stem, Encoding string

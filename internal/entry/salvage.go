@@ -101,28 +101,7 @@ func (s *Salvaged) Resumable() []int64 { return s.resumable }
 func (s *Salvaged) Close() { s.stored.close() }
 
 // Stored describes an encoded object as it is. It downloads what reads from the start on have not.
-func (s *Salvaged) Stored() (stored manifest.Stored, err error) {
-	o := s.log
-	if !o.Encoded() {
-		return stored, nil
-	}
-	if o.entry.Encrypted() {
-		stored.Header = manifest.Describe(o.header.Bytes)
-	} else if o.frames != nil {
-		stored.SeekTableCRC32C = o.frames.CRC32C
-	}
-	stored.Size = o.Stored.Size
-	stored.CRC32C, err = s.stored.checksum()
-	return stored, err
-}
-
-// Checksum reads the whole object, and describes it as it is. That needs no key.
-func (o Object) Checksum(ctx context.Context) (manifest.Object, error) {
-	file := storedFile{download: o.download(ctx, o.Size)}
-	defer file.close()
-	crc, err := file.checksum()
-	return manifest.Object{Size: o.Size, CRC32C: crc}, err
-}
+func (s *Salvaged) Stored() (manifest.Stored, error) { return s.log.describeStored(s.stored) }
 
 // patched is a log's content, with filler for each frame or chunk that cannot be decoded.
 type patched struct {

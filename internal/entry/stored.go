@@ -5,6 +5,8 @@ import (
 	"errors"
 	"hash/crc32"
 	"io"
+
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 var castagnoli = crc32.MakeTable(crc32.Castagnoli)
@@ -81,4 +83,27 @@ func (f *storedFile) checksum() (uint32, error) {
 		}
 	}
 	return f.crc, nil
+}
+
+// describeStored describes an encoded object as it is. It downloads what reads of f from the start on have not.
+func (o *OpenLog) describeStored(f *storedFile) (stored manifest.Stored, err error) {
+	if !o.Encoded() {
+		return stored, nil
+	}
+	if o.entry.Encrypted() {
+		stored.Header = manifest.Describe(o.header.Bytes)
+	} else if o.frames != nil {
+		stored.SeekTableCRC32C = o.frames.CRC32C
+	}
+	stored.Size, stored.Stem = o.Stored.Size, o.entry.Stored.Stem
+	stored.CRC32C, err = f.checksum()
+	return stored, err
+}
+
+// Checksum reads the whole object, and describes it as it is. That needs no key.
+func (o Object) Checksum(ctx context.Context) (manifest.Object, error) {
+	file := storedFile{download: o.download(ctx, o.Size)}
+	defer file.close()
+	crc, err := file.checksum()
+	return manifest.Object{Size: o.Size, CRC32C: crc}, err
 }

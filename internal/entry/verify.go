@@ -69,9 +69,8 @@ func VerifyChecksums(ctx context.Context, partition *manifest.Partition, e manif
 
 // VerifyChecksum downloads the object, and holds it against its recorded checksum.
 func (o Object) VerifyChecksum(ctx context.Context) error {
-	file := storedFile{download: o.download(ctx, o.Size)}
-	crc, err := file.checksum()
-	if err == nil && crc != o.CRC32C {
+	found, err := o.Checksum(ctx)
+	if err == nil && found != o.Object {
 		return o.Damaged(errChecksum)
 	}
 	return err
@@ -94,7 +93,7 @@ func (l Log) rescan(ctx context.Context) (Written, Indexes, error) {
 	if err := batches.Discard(func(int64) {}); err != nil {
 		return Written{}, nil, err
 	}
-	stored, err := stream.Stored()
+	stored, err := stream.log.describeStored(stream.stored)
 	if err != nil {
 		return Written{}, nil, err
 	}
