@@ -9,7 +9,6 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -19,6 +18,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/entry/entrytest"
 	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 	"github.com/sediment-kafka/sediment/internal/segment"
@@ -45,9 +45,6 @@ const mixed = "mixed"
 
 var allEncodings = []string{"plain", manifest.Zstd, manifest.Age, manifest.ZstdAge, mixed}
 
-// warmCodecs uses zstd's shared coders once. Their channels must not belong to one test's clock.
-var warmCodecs sync.Once
-
 // withFixture runs a test with each encoding.
 func withFixture(t *testing.T, test func(*testing.T, *fixture)) {
 	t.Helper()
@@ -64,11 +61,6 @@ func withEncodings(t *testing.T, encodings []string, test func(*testing.T, *fixt
 // withEncoding runs a test on a clock that never waits.
 func withEncoding(t *testing.T, encoding string, test func(*testing.T, *fixture)) {
 	t.Helper()
-	warmCodecs.Do(func() {
-		f := newFixture(t, manifest.Zstd)
-		f.addRuns(0, 0, 100)
-		f.bytes()
-	})
 	synctest.Test(t, func(t *testing.T) { test(t, newFixture(t, encoding)) })
 }
 
@@ -76,7 +68,10 @@ func newFixture(t *testing.T, encoding string) *fixture {
 	f := &fixture{T: t, store: memstoretest.New(), key: keystest.New(t), escrow: keystest.New(t)}
 	both, err := keys.ParseRecipients(f.key.Public, f.escrow.Public)
 	require.NoError(t, err)
-	f.encodings = []entry.Encoding{{}, {Compress: true}, {EncryptTo: both}, {Compress: true, EncryptTo: both}}
+	f.encodings = []entry.Encoding{{}}
+	for _, name := range entrytest.Encodings {
+		f.encodings = append(f.encodings, entrytest.Encoding(name, both))
+	}
 	if encoding != mixed {
 		f.encodings = f.encodings[slices.Index(allEncodings, encoding):][:1]
 	}
