@@ -68,15 +68,9 @@ func (b *Batches) Describe(stem string) (Written, Indexes, error) {
 
 func describe(stem string, s segment.Summary, recorded *manifest.TransactionRecorder) (Written, Indexes, error) {
 	transactions := recorded.Transactions()
-	e, indexes, err := Describe(stem, s, transactions)
-	return Written{e, transactions, recorded.Markers()}, indexes, err
-}
-
-// Describe returns the entry for a .log that was scanned whole, without its times, and the objects to go with it.
-func Describe(stem string, s segment.Summary, t manifest.Transactions) (manifest.Entry, Indexes, error) {
-	txn, err := t.Encode()
+	txn, err := transactions.Encode()
 	if err != nil {
-		return manifest.Entry{}, nil, err
+		return Written{}, nil, err
 	}
 	e := manifest.Entry{
 		Range: manifest.Range{First: s.First, End: s.End}, Kind: manifest.Data, Stem: stem,
@@ -94,5 +88,5 @@ func Describe(stem string, s segment.Summary, t manifest.Transactions) (manifest
 	if s.Table != nil {
 		e.Batches, indexes[stem+layout.BatchesSuffix] = manifest.Describe(s.Table), s.Table
 	}
-	return e, indexes, nil
+	return Written{e, transactions, recorded.Markers()}, indexes, nil
 }

@@ -27,7 +27,8 @@ const (
 // ErrNoKey means that an entry is encrypted, and that nothing which the reader has can decrypt it.
 var ErrNoKey = keys.ErrNoKey
 
-var errOtherObject = errors.New("it is not the object that was written for this entry")
+// ErrOtherObject is the damage of an object that has taken another's place.
+var ErrOtherObject = errors.New("it is not the object that was written for this entry")
 
 // Log is an entry's batches. Its size and all positions are those of Kafka's own file, however that is stored.
 type Log struct {
@@ -174,7 +175,7 @@ func (l Log) parseHeader(head []byte) (keys.Header, error) {
 	header, err := keys.ParseHeader(head)
 	if err == nil && (header.Entry != labelOf(l.partition, l.entry.LogName()) ||
 		!l.unnamed && manifest.Describe(header.Bytes) != l.entry.Stored.Header) {
-		err = errOtherObject
+		err = ErrOtherObject
 	}
 	if err != nil {
 		return header, l.Stored.Damaged(err)
@@ -195,7 +196,7 @@ func (o *OpenLog) checkContent(size int64) error {
 	case size < o.Size || size > o.Size && !shared:
 		return o.Stored.Damaged(fmt.Errorf("it holds %d bytes instead of %d", size, o.Size))
 	case o.entry.Encoding == manifest.Zstd && o.frames.CRC32C != o.entry.Stored.SeekTableCRC32C:
-		return o.Stored.Damaged(errOtherObject)
+		return o.Stored.Damaged(ErrOtherObject)
 	}
 	return nil
 }

@@ -5,17 +5,14 @@ import (
 	"errors"
 	"io"
 
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/entry/seekable"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-const (
-	// salvageChunk is how much of the content one of age's chunks holds.
-	salvageChunk = 64 << 10
-	// filler stands for each byte that cannot be decoded. No checksum covers a batch's offset,
-	// so zeros at its start could give a sound batch another one. This gives it none.
-	filler = 0xFF
-)
+// filler stands for each byte that cannot be decoded. No checksum covers a batch's offset,
+// so zeros at its start could give a sound batch another one. This gives it none.
+const filler = 0xFF
 
 // Salvaged is what can be read of a .log object that may be damaged, for one goroutine that mostly goes forward.
 // A frame or chunk that cannot be decoded reads as bytes that are no batch. If the object's
@@ -135,8 +132,8 @@ func (r *patched) ReadAt(p []byte, position int64) (n int, _ error) {
 func (r *patched) skip(position int64) {
 	s := r.salvaged
 	if s.log.frames == nil {
-		r.from = position / salvageChunk * salvageChunk
-		r.to = r.from + salvageChunk
+		r.from = position / keys.ChunkSize * keys.ChunkSize
+		r.to = r.from + keys.ChunkSize
 		return
 	}
 	frame := s.log.frames.FrameAt(position)

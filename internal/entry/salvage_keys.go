@@ -49,7 +49,7 @@ func (o *OpenLog) unlockIfSound(ctx context.Context, recorded manifest.Stored) (
 	case damage != nil:
 		return damage, nil
 	case o.header.Entry != labelOf(o.partition, o.entry.LogName()):
-		return errOtherObject, nil
+		return ErrOtherObject, nil
 	case recorded.Header.Size > 0 && recorded.Header != manifest.Describe(o.header.Bytes):
 		return keys.ErrBadHeader, nil
 	}

@@ -17,8 +17,6 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-var errOtherObject = errors.New("it is not the object that was written for this entry")
-
 // partitionScan is a partition's objects, each read once. It stays good while agents
 // commit, so a repair that loses a race need not read them again.
 type partitionScan struct {
@@ -201,7 +199,7 @@ func (s scannedLog) against(m stored) scannedLog {
 	switch {
 	case !s.undecodable && recorded.SeekTableCRC32C != 0 && recorded.SeekTableCRC32C != s.stored.SeekTableCRC32C:
 		s.ranges = nil
-		return s.withDamage(errOtherObject)
+		return s.withDamage(entry.ErrOtherObject)
 	case s.damage != nil:
 		return s
 	case s.object.Encoding() == "":
@@ -214,7 +212,7 @@ func (s scannedLog) against(m stored) scannedLog {
 		}
 		s.ranges = nil // each batch has passed its own checksum, so the change is in an offset or an epoch
 	case len(s.ranges) != 1 || !s.ranges[0].inPlace:
-		return s.withDamage(errOtherObject)
+		return s.withDamage(entry.ErrOtherObject)
 	case m.named[name] == nil, m.isDamaged(name), recorded == s.stored && (intact || !owned):
 		return s
 	}

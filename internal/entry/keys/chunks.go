@@ -1,20 +1,21 @@
 package keys
 
-// Age encrypts in chunks, each of which is read whole.
+// ChunkSize is how much content one of age's chunks holds. Each is read whole.
+const ChunkSize = 64 << 10
+
 const (
-	chunkSize          = 64 << 10
 	tagSize            = 16
-	encryptedChunkSize = chunkSize + tagSize
+	encryptedChunkSize = ChunkSize + tagSize
 )
 
 // EncryptedSize returns the size of an object with a header of one size and content of another.
 func EncryptedSize(header, plain int64) int64 {
-	return header + plain + tagSize*max((plain+chunkSize-1)/chunkSize, 1)
+	return header + plain + tagSize*max((plain+ChunkSize-1)/ChunkSize, 1)
 }
 
 // ChunkAt returns the part of an object that decrypts to the byte at a position. The last chunk may end sooner.
 func ChunkAt(header, position int64) (from, to int64) {
-	from = header + position/chunkSize*encryptedChunkSize
+	from = header + position/ChunkSize*encryptedChunkSize
 	return from, from + encryptedChunkSize
 }
 

@@ -14,7 +14,7 @@ func TestTheChunkArithmeticIsAges(t *testing.T) {
 	key := newX25519(t)
 	identity, err := age.ParseX25519Identity(key.secret)
 	require.NoError(t, err)
-	for _, size := range []int64{0, 1, chunkSize - 1, chunkSize, chunkSize + 1, 2 * chunkSize, 2*chunkSize + 17} {
+	for _, size := range []int64{0, 1, ChunkSize - 1, ChunkSize, ChunkSize + 1, 2 * ChunkSize, 2*ChunkSize + 17} {
 		object, header := encrypt(t, &Encrypter{}, make([]byte, size), key.public)
 		headerSize, objectSize := int64(len(header.Bytes)), int64(len(object))
 		require.Equal(t, objectSize, EncryptedSize(headerSize, size), size)
@@ -29,7 +29,7 @@ func TestTheChunkArithmeticIsAges(t *testing.T) {
 			}
 			return err == nil
 		}
-		for _, position := range []int64{0, chunkSize - 1, chunkSize, 2*chunkSize - 1, size - 1} {
+		for _, position := range []int64{0, ChunkSize - 1, ChunkSize, 2*ChunkSize - 1, size - 1} {
 			if position < 0 || position >= size {
 				continue
 			}
