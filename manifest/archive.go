@@ -40,6 +40,8 @@ type ArchiveRecord struct {
 	// Rewound says how the cluster was seen to be behind its own archive. It
 	// stops all uploads and deletions.
 	Rewound string `json:"rewound,omitzero"`
+	// Succession is nil unless a restore has linked a topic of this archive, or is about to.
+	Succession *Succession `json:"succession,omitempty"`
 }
 
 func (r *ArchiveRecord) check() error {
@@ -79,7 +81,8 @@ func newArchive(s store.Store, cluster string, record ArchiveRecord) *Archive {
 	return a
 }
 
-// Open opens an archive for reading. With no cluster name, it opens the store's only one.
+// Open opens an archive for reading. With no cluster name, it opens
+// the store's only one, or the one that continues all the others.
 func Open(ctx context.Context, s store.Store, cluster string) (*Archive, error) {
 	if cluster != "" {
 		a, err := open(ctx, s, cluster)
@@ -101,7 +104,11 @@ func Open(ctx context.Context, s store.Store, cluster string) (*Archive, error) 
 	case cluster != "":
 		return nil, fmt.Errorf("%w named %q in this store; it has: %s", ErrNoArchive, cluster, strings.Join(names, ", "))
 	case len(names) > 1:
-		return nil, fmt.Errorf("the store has %w: %s", ErrWhichArchive, strings.Join(names, ", "))
+		archives, err := openEach(ctx, s, names)
+		if err != nil {
+			return nil, fmt.Errorf("the store has %w: %s (%w)", ErrWhichArchive, strings.Join(names, ", "), err)
+		}
+		return Latest(archives)
 	}
 	return open(ctx, s, names[0])
 }

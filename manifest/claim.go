@@ -13,7 +13,8 @@ import (
 // Claim says which archive a writer means. It needs a Cluster or a ClusterID.
 type Claim struct {
 	// Cluster names the archive. The default is the archive that belongs to
-	// ClusterID, and for a new archive ClusterID itself.
+	// ClusterID, and for a new archive ClusterID itself. An archive that a restore
+	// has made for ClusterID stands in for the one that it was restored from, and for a new one.
 	Cluster string
 	// ClusterID is Kafka's id of the cluster, if the writer knows it.
 	ClusterID string
@@ -35,6 +36,12 @@ func (c Claim) Find(ctx context.Context, s store.Store) (*Archive, error) {
 	}
 	if errors.Is(err, ErrNoArchive) {
 		err = cmp.Or(checkNoLostArchive(ctx, s, c.Cluster), err)
+	}
+	if taken := err == nil && c.isOtherCluster(a.record); taken || errors.Is(err, ErrNoArchive) {
+		restored, findErr := c.findRestored(ctx, s, taken)
+		if restored != nil || findErr != nil {
+			a, err = restored, findErr
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -74,9 +81,13 @@ func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 	return a, nil
 }
 
+func (c Claim) isOtherCluster(r ArchiveRecord) bool {
+	return c.ClusterID != "" && r.ClusterID != "" && c.ClusterID != r.ClusterID
+}
+
 func (c Claim) check(name string, r ArchiveRecord) error {
 	switch {
-	case c.ClusterID != "" && r.ClusterID != "" && c.ClusterID != r.ClusterID:
+	case c.isOtherCluster(r):
 		return fmt.Errorf("%w: %q was made for cluster id %s, and this is cluster id %s; choose another --cluster or store",
 			ErrOtherCluster, name, r.ClusterID, c.ClusterID)
 	case c.EntropyBits != nil && *c.EntropyBits != r.EntropyBits:

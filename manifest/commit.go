@@ -50,6 +50,9 @@ func (e *Edit) commit(ctx context.Context, change func(*Edit) error) (*Manifest,
 	if !e.changed {
 		return e.base, nil
 	}
+	if err := e.checkSealKept(); err != nil {
+		return nil, err
+	}
 	if err := e.releaseLogs(ctx); err != nil {
 		return nil, err
 	}

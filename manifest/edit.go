@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -75,8 +76,8 @@ func (e *Edit) Add(ctx context.Context, entry Entry, t Transactions) (gap Range,
 }
 
 func (e *Edit) checkAdd(ctx context.Context, entry Entry) (present bool, err error) {
-	if e.next.Tombstone {
-		return false, ErrTombstone
+	if err := cmp.Or(e.checkWritable(), e.checkAboveJoint(entry.First)); err != nil {
+		return false, err
 	}
 	if entry.End <= e.next.Floor {
 		return false, fmt.Errorf("%w: offset %d is below the floor, %d", ErrStale, entry.End-1, e.next.Floor)
@@ -152,8 +153,8 @@ func (e *Edit) Cut(ctx context.Context, offset int64, now time.Time) error {
 // the same edit, unless that ends at or below the floor. The commit raises the
 // generation, which voids the uploads that were planned before it.
 func (e *Edit) Truncate(ctx context.Context, offset int64, now time.Time) (err error) {
-	if e.next.Tombstone {
-		return ErrTombstone
+	if err := cmp.Or(e.checkWritable(), e.checkAboveJoint(offset)); err != nil {
+		return err
 	}
 	if offset >= e.next.End {
 		return nil
@@ -202,6 +203,13 @@ func (e *Edit) lastData(ctx context.Context) (Entry, error) {
 // Expire raises the floor, and returns the totals of the entries that lie
 // wholly below it. Their objects are deleted after the commit.
 func (e *Edit) Expire(ctx context.Context, floor int64) (Totals, error) {
+	if err := e.checkWritable(); err != nil {
+		return Totals{}, err
+	}
+	return e.expire(ctx, floor)
+}
+
+func (e *Edit) expire(ctx context.Context, floor int64) (Totals, error) {
 	if e.next.Tombstone {
 		return Totals{}, ErrTombstone
 	}

@@ -16,7 +16,7 @@ import (
 const (
 	// Format1 is what every release reads.
 	Format1 = 1
-	// Format2 adds compression and encryption.
+	// Format2 adds compression, encryption, and links between topics.
 	Format2 = 2
 	// NewestFormat is the newest that this release reads and writes.
 	NewestFormat = Format2
@@ -70,7 +70,7 @@ func (r ArchiveRecord) checkFormat(name string, needed int) error {
 	if r.Format >= needed {
 		return nil
 	}
-	return fmt.Errorf("archive %q has format %d, and compression and encrypt_to need format %d; %w",
+	return fmt.Errorf("archive %q has format %d, and compression, encrypt_to and --clone need format %d; %w",
 		name, r.Format, needed, ErrNeedsUpgrade)
 }
 

@@ -18,10 +18,10 @@ func (m *Manifest) RemovedBelow() int64 {
 // HideBelowLogStart raises the floor to a log start that lies inside a batch.
 // It deletes nothing, and refuses to hide what the archive already serves.
 func (e *Edit) HideBelowLogStart(logStart int64) error {
-	switch {
-	case e.next.Tombstone:
-		return ErrTombstone
-	case logStart <= e.next.Floor:
+	switch err := e.checkWritable(); {
+	case err != nil:
+		return err
+	case logStart <= max(e.next.Floor, e.next.Adopted.Offset): // adopted history stays in view
 		return nil
 	case logStart > e.span().First:
 		return fmt.Errorf("%w: it starts at offset %d, below the log start, %d", ErrStale, e.span().First, logStart)

@@ -20,7 +20,11 @@ type Manifest struct {
 	LeaderEpoch int32 `json:"leader_epoch"`
 	// Tombstone marks a purged partition, which takes no more entries.
 	Tombstone bool `json:"tombstone,omitzero"`
-	// Floor is the offset below which data was removed on purpose.
+	// Sealed marks a partition that a restore has adopted. See [Edit.Seal].
+	Sealed bool `json:"sealed,omitzero"`
+	// Adopted is zero unless another partition has the offsets below a joint.
+	Adopted Adopted `json:"adopted,omitzero"`
+	// Floor is the offset below which data was removed on purpose. It hides adopted history too.
 	Floor int64 `json:"floor"`
 	// BelowLogStart is the offsets that the floor hides only because the log start
 	// lay inside a batch. Should a writer drop it, the floor just stays for good.
@@ -50,7 +54,7 @@ type Divergence struct {
 	Damaged bool `json:"damaged,omitzero"`
 }
 
-// Start returns the first offset that the archive answers for.
+// Start returns the first offset that the archive answers for, apart from adopted history.
 func (m *Manifest) Start() int64 { return max(m.Floor, m.span().First) }
 
 // StableOffset returns an offset up to which every transaction has an outcome.
@@ -100,5 +104,5 @@ func (m *Manifest) check() error {
 	if err != nil {
 		return err
 	}
-	return cmp.Or(checkEntries(m.Entries, Range{next, m.End}), m.checkHolds(m.Entries))
+	return cmp.Or(checkEntries(m.Entries, Range{next, m.End}), m.checkHolds(m.Entries), m.checkLink())
 }

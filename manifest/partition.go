@@ -73,18 +73,22 @@ func (p *Partition) save(ctx context.Context, m *Manifest, expected store.Versio
 // on. If there is a manifest already, Create returns that. It refuses, with
 // [ErrNeedsRepair], to start a new one over the objects of a manifest that is lost.
 func (p *Partition) Create(ctx context.Context, start int64) (m *Manifest, err error) {
+	return p.create(ctx, Manifest{header: header{p.format}, End: start})
+}
+
+func (p *Partition) create(ctx context.Context, m Manifest) (*Manifest, error) {
 	if err := p.CheckAbsence(ctx); err != nil {
 		return nil, err
 	}
-	m = &Manifest{header: header{p.format}, Revision: 1, Generation: 1, LeaderEpoch: NoEpoch, End: start, EndEpoch: NoEpoch}
-	err = p.save(ctx, m, store.Absent)
+	m.Revision, m.Generation, m.LeaderEpoch, m.EndEpoch = 1, 1, NoEpoch, NoEpoch
+	err := p.save(ctx, &m, store.Absent)
 	if errors.Is(err, store.ErrConflict) {
 		return p.Load(ctx)
 	}
 	if err != nil {
 		return nil, err
 	}
-	return m, nil
+	return &m, nil
 }
 
 // Entries yields, in order, the entries of m that end after offset from. It

@@ -53,6 +53,14 @@ type Topic struct {
 	// is one, no writer may store its records in the clear. See [Topic.AddRecipients].
 	Recipients []string `json:"recipients,omitempty"`
 
+	// Predecessor has the records below Joints, which are by partition. See [Topic.SetPredecessor].
+	Predecessor Link    `json:"predecessor,omitzero"`
+	Joints      []Joint `json:"joints,omitempty"`
+	// Sealed means that a restore has adopted the topic, so that its own policy no longer applies.
+	Sealed bool `json:"sealed,omitzero"`
+	// Successor is the one topic whose policy does. It is zero until the restore has created that.
+	Successor TopicRef `json:"successor,omitzero"`
+
 	// Policy is zero for a topic that no agent has seen, which keeps everything.
 	Policy Policy `json:"policy,omitzero"`
 	// Earlier has the policies that Policy replaced and that may still bind.
@@ -86,7 +94,7 @@ func (t *Topic) check() error {
 			return err
 		}
 	}
-	return layout.CheckTopic(t.Name, t.ID)
+	return cmp.Or(layout.CheckTopic(t.Name, t.ID), t.checkLinks())
 }
 
 // Topic reads a topic's record. The error is [store.ErrNotFound] if there is none.

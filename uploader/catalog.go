@@ -44,6 +44,9 @@ func (o topicObservation) write(ctx context.Context, engine *ingest.Engine, p la
 		isNew := t.Partitions == 0
 		o.applyTo(t, isNew, engine.Now())
 		if isNew {
+			if err := engine.Archive.CheckNotRestoring(ctx, t.Name); err != nil {
+				return err
+			}
 			return engine.Archive.CheckTopicAbsence(ctx, *t)
 		}
 		return nil

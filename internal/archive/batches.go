@@ -75,7 +75,6 @@ func (r *Reader) Batches(ctx context.Context, scan Scan) iter.Seq2[Batch, error]
 		scan.Entries[n-1].Last = false
 	}
 	return func(yield func(Batch, error) bool) {
-		v := view{reader: r, partition: r.archive.Partition(scan.Partition)}
 		session := r.NewSession()
 		defer session.Close()
 		passed := map[int64]int64{}
@@ -83,6 +82,10 @@ func (r *Reader) Batches(ctx context.Context, scan Scan) iter.Seq2[Batch, error]
 			wanted := e.Shown.Intersect(scan.Range)
 			if wanted.Len() == 0 || contains(scan.Gaps, wanted.First) {
 				continue
+			}
+			v := view{reader: r, partition: e.Partition}
+			if e.predecessor != nil {
+				v = *e.predecessor
 			}
 			s := entryScan{Scan: scan, view: v, session: session, entry: e, passed: passed}
 			more, err := true, error(nil)
@@ -111,10 +114,10 @@ type entryScan struct {
 	// passed has, for a producer, the offset up to which no later entry ends its transaction. It lasts for the scan.
 	passed map[int64]int64
 
-	// These are by producer, and are filled when first needed.
-	aborted  map[int64][]manifest.AbortedTransaction
-	openFrom map[int64]int64
-	ends     map[int64]TxnEnd
+	// These are by the producer's id as it is served, and are filled when first needed.
+	aborted map[int64][]manifest.AbortedTransaction
+	open    map[int64]manifest.OpenTransaction
+	ends    map[int64]TxnEnd
 }
 
 // run reports false if yield did.
@@ -165,13 +168,14 @@ func (s *entryScan) txnEnd(ctx context.Context, b segment.Batch) (TxnEnd, error)
 	if i < len(aborts) && aborts[i].First <= b.First {
 		return TxnEnd{TxnAborted, segment.None}, nil
 	}
-	if first, open := s.openFrom[producer]; !open || b.First < first {
+	open, isOpen := s.open[producer]
+	if !isOpen || b.First < open.First {
 		return TxnEnd{TxnCommitted, segment.None}, nil
 	}
 	if _, known := s.ends[producer]; !known {
 		load := func(e Served) (manifest.Transactions, error) { return s.laterTransactions(ctx, e) }
-		later := s.entriesFrom(max(s.entry.End, s.passed[producer]))
-		end, passed, err := followTransaction(s.entry, producer, later, load)
+		later := s.entriesFrom(ctx, max(s.entry.End, s.passed[producer]))
+		end, passed, err := followTransaction(s.entry, open.Producer, later, load)
 		if errors.Is(err, errMarkersLost) {
 			end, err = TxnEnd{TxnLost, segment.None}, nil
 		}
@@ -191,24 +195,36 @@ func (s *entryScan) indexTransactions(ctx context.Context) error {
 		return nil
 	}
 	t, err := s.transactions(ctx, s.entry)
-	s.aborted, s.openFrom, s.ends = map[int64][]manifest.AbortedTransaction{}, map[int64]int64{}, map[int64]TxnEnd{}
+	s.aborted, s.open = map[int64][]manifest.AbortedTransaction{}, map[int64]manifest.OpenTransaction{}
+	s.ends = map[int64]TxnEnd{}
 	for _, a := range t.Aborted {
-		s.aborted[a.Producer] = append(s.aborted[a.Producer], a)
+		producer := s.view.link.producer(a.Producer)
+		s.aborted[producer] = append(s.aborted[producer], a)
 	}
 	for _, o := range t.Open {
-		s.openFrom[o.Producer] = o.First
+		s.open[s.view.link.producer(o.Producer)] = o
 	}
 	return err
 }
 
-// entriesFrom yields the scan's entries that end after offset.
-func (s *entryScan) entriesFrom(offset int64) iter.Seq2[Served, error] {
+// entriesFrom yields the entries that end after offset, and whose markers count for this entry's transactions.
+func (s *entryScan) entriesFrom(ctx context.Context, offset int64) iter.Seq2[Served, error] {
+	later := func(yield func(Served, error) bool) {
+		for _, e := range s.Entries[sort.Search(len(s.Entries), func(i int) bool { return s.Entries[i].Shown.End > offset }):] {
+			if !yield(e, nil) {
+				return
+			}
+		}
+	}
+	if s.entry.predecessor != nil {
+		later = s.view.untilHorizon(ctx, offset)
+	}
 	return func(yield func(Served, error) bool) {
-		for _, e := range s.Entries[sort.Search(len(s.Entries), func(i int) bool { return s.Entries[i].End > offset }):] {
-			if contains(s.Gaps, e.Shown.First) {
+		for e, err := range later {
+			if e.Shown.Len() > 0 && contains(s.Gaps, e.Shown.First) {
 				e.Kind = manifest.Gap
 			}
-			if !yield(e, nil) {
+			if !yield(e, err) {
 				return
 			}
 		}
@@ -219,7 +235,7 @@ var errMarkersLost = errors.New("the markers of an entry that is left out cannot
 
 func (s *entryScan) laterTransactions(ctx context.Context, e Served) (manifest.Transactions, error) {
 	t, err := s.transactions(ctx, e)
-	if errors.Is(err, ErrDamaged) && contains(s.Damaged, e.End-1) {
+	if errors.Is(err, ErrDamaged) && contains(s.Damaged, e.Shown.End-1) {
 		return t, errMarkersLost
 	}
 	return t, entryError(e, e.Shown.First, err)

@@ -64,6 +64,8 @@ func (r *Reader) EpochAt(ctx context.Context, p layout.Partition, offset int64) 
 			return manifest.NoEpoch, nil
 		case offset == v.End:
 			return v.manifest.EndEpoch, nil
+		case offset < v.manifest.Adopted.Offset:
+			return 0, nil // as its batches are served
 		}
 		e, err := v.entryAt(ctx, offset)
 		for i, start := range slices.Backward(e.Epochs) {

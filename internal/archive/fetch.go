@@ -88,6 +88,11 @@ func (s *Session) fetchFrom(ctx context.Context, v view, q request) (Fetched, er
 		s.reachEnd(q)
 		return Fetched{Next: q.offset}, nil
 	}
+	v, err := v.at(q.offset)
+	if err != nil {
+		return Fetched{}, err
+	}
+	limit = v.Limit(q.committed)
 	known, buffered := s.lookAhead(q)
 	if !buffered && ctx.Err() != nil {
 		return Fetched{}, ErrNotBuffered
@@ -119,6 +124,11 @@ func (s *Session) fetchEntry(ctx context.Context, v view, e manifest.Entry, q re
 	if err != nil {
 		return Fetched{}, err
 	}
+	if v.link.depth > 0 {
+		if run.Batch, err = v.asAdopted(ctx, run.Batch, q.offset); err != nil {
+			return Fetched{}, err
+		}
+	}
 	f := Fetched{Batches: run.Bytes, Next: run.End}
 	if q.committed && run.Transactional {
 		if f.Aborted, err = v.aborted(ctx, e, manifest.Range{First: q.offset, End: run.End}); err != nil {
@@ -136,7 +146,7 @@ func (s *Session) nextRun(ctx context.Context, v view, e manifest.Entry, q reque
 			return run{}, err
 		}
 		s.readAhead(q)
-		found, err := b.run(ctx, q, v.Limit(q.committed))
+		found, err := b.run(ctx, q, v)
 		tooShort := b.Failed() && errors.Is(err, ErrDamaged) && !errors.Is(err, errWholeChecksum)
 		switch half := min(sizeLimit, b.Size) / 2; {
 		case tooShort && half >= minBlockSize/2:
@@ -161,13 +171,14 @@ type run struct {
 
 // run gathers what the block has for a request. An answer ends with its block,
 // so it needs no copy, and never waits for a second download.
-func (b block) run(ctx context.Context, q request, limit int64) (r run, _ error) {
+func (b block) run(ctx context.Context, q request, v view) (r run, _ error) {
+	limit, endsAtJoint := v.Limit(q.committed), v.link.depth > 0
 	for batch, err := range b.batches(ctx, q.offset) {
 		size := len(r.Bytes) + len(batch.Bytes)
 		switch {
 		case err != nil && r.Bytes == nil:
 			return r, err
-		case err != nil, batch.End > limit, r.Bytes != nil && size > q.maxBytes:
+		case err != nil, batch.First >= limit, batch.End > limit && !endsAtJoint, r.Bytes != nil && size > q.maxBytes:
 			r.stopped = true // the next fetch starts at any damage, and reports it
 		case r.Bytes == nil:
 			r.Batch = batch

@@ -73,12 +73,13 @@ func (s *Session) pinAhead(ctx context.Context, v view, q request) bool {
 // nextLog returns the first log from offset on that a client can read, or nil. It starts on the indexes
 // and transactions of the logs within so many bytes, so that small entries are not read one after another.
 func (v view) nextLog(ctx context.Context, offset, blockSize, within int64, committed bool) (first *logObject) {
-	if offset >= v.Limit(committed) {
+	v, err := v.at(offset)
+	if err != nil || offset >= v.Limit(committed) {
 		return nil
 	}
 	entries := 0
 	for e, err := range v.entries(ctx, offset) {
-		if err != nil || e.Kind == manifest.Gap && !v.reader.options.SkipGaps {
+		if err != nil || e.First >= v.End || e.Kind == manifest.Gap && !v.reader.options.SkipGaps {
 			break
 		}
 		if e.Kind != manifest.Data {

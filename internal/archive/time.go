@@ -60,8 +60,20 @@ func (r *Reader) lookUp(
 }
 
 func (v view) offsetAt(ctx context.Context, timestamp int64) (Found, error) {
-	for e, err := range v.entriesOf(ctx, v.Start, func(p manifest.Page) bool { return p.MaxTimestamp >= timestamp }) {
+	for part, err := range v.parts(0) {
 		if err != nil {
+			return notFound(), err
+		}
+		if found, err := part.ownOffsetAt(ctx, timestamp); err != nil || found != notFound() {
+			return found, err
+		}
+	}
+	return notFound(), nil
+}
+
+func (v view) ownOffsetAt(ctx context.Context, timestamp int64) (Found, error) {
+	for e, err := range v.entriesOf(ctx, v.Start, func(p manifest.Page) bool { return p.MaxTimestamp >= timestamp }) {
+		if err != nil || e.First >= v.End {
 			return notFound(), err
 		}
 		if e.Kind != manifest.Data || e.MaxTimestamp < timestamp {
@@ -94,7 +106,7 @@ func (v view) scan(ctx context.Context, e manifest.Entry, offset, timestamp int6
 	start := v.startOf(e.End)
 	wanted := func(b segment.Batch) bool { return b.MaxTime >= timestamp }
 	return v.stamps(ctx, e, max(offset, start), start, wanted, func(s segment.Stamp) bool {
-		return s.Time < timestamp || take(s)
+		return s.Offset < v.End && (s.Time < timestamp || take(s))
 	})
 }
 
@@ -130,9 +142,22 @@ func (v view) stamps(
 }
 
 // maxTimestamp returns the largest timestamp from the floor on, or -1.
-func (v view) maxTimestamp(ctx context.Context) (int64, error) {
-	largest := int64(-1)
-	partly := func(p manifest.Page) bool { return p.First < v.startOf(p.End) }
+func (v view) maxTimestamp(ctx context.Context) (largest int64, _ error) {
+	largest = -1
+	for part, err := range v.parts(0) {
+		if err == nil {
+			largest, err = part.ownMaxTimestamp(ctx, largest)
+		}
+		if err != nil {
+			return 0, err
+		}
+	}
+	return largest, nil
+}
+
+// ownMaxTimestamp returns largest, unless the manifest's own entries show a larger timestamp.
+func (v view) ownMaxTimestamp(ctx context.Context, largest int64) (int64, error) {
+	partly := func(p manifest.Page) bool { return v.hidesSome(p.Range) }
 	for _, page := range v.manifest.Pages {
 		if !partly(page) {
 			largest = max(largest, page.MaxTimestamp)
@@ -143,8 +168,8 @@ func (v view) maxTimestamp(ctx context.Context) (int64, error) {
 		switch {
 		case err != nil:
 			return 0, err
-		case e.Kind != manifest.Data:
-		case e.First < v.startOf(e.End):
+		case e.Kind != manifest.Data, e.First >= v.End, e.End <= v.Start:
+		case v.hidesSome(e.Range):
 			trimmed = append(trimmed, e)
 		default:
 			largest = max(largest, e.MaxTimestamp)
@@ -165,6 +190,8 @@ func (v view) maxTimestamp(ctx context.Context) (int64, error) {
 	return largest, nil
 }
 
+func (v view) hidesSome(r manifest.Range) bool { return r.First < v.startOf(r.End) || r.End > v.End }
+
 // checkNoGapBefore returns the gap that found, or with nothing the archive's end, directly follows.
 func (v view) checkNoGapBefore(ctx context.Context, found Found, timestamp int64) error {
 	offset := found.Offset
@@ -180,7 +207,7 @@ func (v view) checkNoGapBefore(ctx context.Context, found Found, timestamp int64
 			return nil // a branch of diverged entries starts here
 		case e.Kind == manifest.Gap:
 			return gapError(v.partition, e.Range)
-		case e.Kind == manifest.Data && (offset == e.End || e.FirstTimestamp < timestamp):
+		case e.Kind == manifest.Data && (offset == e.End || offset == v.End || e.FirstTimestamp < timestamp):
 			return nil // it has an earlier record
 		}
 		offset = e.First
@@ -190,6 +217,9 @@ func (v view) checkNoGapBefore(ctx context.Context, found Found, timestamp int64
 
 // entryAt returns the entry that has an offset of the archive.
 func (v view) entryAt(ctx context.Context, offset int64) (e manifest.Entry, err error) {
+	if v, err = v.at(offset); err != nil {
+		return e, err
+	}
 	for e, err = range v.entries(ctx, offset) {
 		break
 	}

@@ -79,7 +79,7 @@ func (v view) outcome(ctx context.Context, e manifest.Entry, producer int64) (Tx
 		key.revision = v.manifest.Revision
 	}
 	resume := v.reader.walks.resume(key, v.manifest.Revision, e.End)
-	end, passed, err := followTransaction(v.served(e), producer, v.servedFrom(ctx, resume), load)
+	end, passed, err := followTransaction(v.served(e), producer, v.untilHorizon(ctx, resume), load)
 	if passed > resume {
 		v.reader.walks.add(key, walk{manifest.Range{First: e.End, End: passed}, v.manifest.Revision})
 	}
@@ -110,17 +110,17 @@ func (v view) aborted(ctx context.Context, e manifest.Entry, span manifest.Range
 		if err != nil {
 			return nil, err
 		}
-		if outcome == TxnOpen && !v.abandonedAtEnd(o.Producer) {
+		if outcome == TxnOpen && v.link.depth == 0 && !v.abandonedAtEnd(o.Producer) {
 			return nil, fmt.Errorf("%s is %w: the transaction at offset %d lies below the stable offset, and has no outcome",
 				v.partition.Key(layout.ManifestName), ErrDamaged, o.First)
 		}
 		if outcome != TxnCommitted {
-			aborted = append(aborted, Aborted{o.Producer, o.First})
+			aborted = append(aborted, Aborted{v.link.producer(o.Producer), o.First})
 		}
 	}
 	for _, a := range t.Aborted {
 		if a.First < span.End && a.Marker >= span.First {
-			aborted = append(aborted, Aborted{a.Producer, a.First})
+			aborted = append(aborted, Aborted{v.link.producer(a.Producer), a.First})
 		}
 	}
 	slices.SortFunc(aborted, func(a, b Aborted) int { return cmp.Compare(a.First, b.First) })
@@ -129,7 +129,7 @@ func (v view) aborted(ctx context.Context, e manifest.Entry, span manifest.Range
 
 // stillOpen reports whether a transaction that an entry leaves open may yet get its marker.
 func (v view) stillOpen(o manifest.OpenTransaction) bool {
-	return o.First < v.Start && slices.ContainsFunc(v.manifest.Open, func(last manifest.OpenTransaction) bool {
+	return o.First < v.Start && v.link.depth == 0 && slices.ContainsFunc(v.manifest.Open, func(last manifest.OpenTransaction) bool {
 		return last.Producer == o.Producer && last.First <= o.First && !last.Abandoned
 	})
 }

@@ -42,7 +42,7 @@ func (s *Session) currentBlock(
 			// A failure that nobody waited for is not reported: it may be long past.
 			b := c.blocks[0]
 			if b.log.entry.Stem == e.Stem && (added || !b.Failed()) {
-				c.known = knownEntry{&e, v.manifest.Revision}
+				c.known = knownEntry{&e, v.manifest.Revision, v.link.depth}
 				return b, nil
 			}
 			s.dropBlocks(c)

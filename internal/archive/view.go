@@ -40,17 +40,22 @@ func (r *Reader) Bounds(ctx context.Context, p layout.Partition) (Bounds, error)
 
 // view is a partition as one manifest describes it.
 type view struct {
+	// Bounds take in the adopted history. Those of a predecessor are what is shown of its own offsets.
 	Bounds
 	reader    *Reader
 	partition *manifest.Partition
 	manifest  *manifest.Manifest
 	// branches is set where diverged entries are read.
 	branches []branch
+	// adopted is the history below the manifest's joint.
+	adopted adoptedHistory
+	// link is set in the view of a predecessor.
+	link link
 }
 
 // view returns the partition by a manifest that is less than maxAge old.
 func (r *Reader) view(ctx context.Context, p layout.Partition, maxAge time.Duration) (view, error) {
-	// The manifest's own key takes a hash, which each fetch would pay for each of its partitions.
+	// The key leaves out the entropy, which each fetch would pay for each of its partitions.
 	key := cache.Key{Name: "manifest " + p.Topic + "/" + p.TopicID, From: int64(p.Index)}
 	v, err := cache.Get(ctx, r.cache, key, maxAge, func(ctx context.Context) (view, int64, error) {
 		partition := r.archive.Partition(p)
@@ -66,7 +71,7 @@ func (r *Reader) view(ctx context.Context, p layout.Partition, maxAge time.Durat
 		if r.options.Diverged != 0 {
 			v.manifest, v.branches = divergedLayer(m, r.options.Diverged)
 		}
-		return v, int64(len(m.Entries)+len(m.Pages)+len(m.Diverged)) * entrySize, nil
+		return v, manifestSize(m), nil
 	})
 	if err != nil {
 		return view{}, err
@@ -83,7 +88,14 @@ func (r *Reader) view(ctx context.Context, p layout.Partition, maxAge time.Durat
 		return view{}, err
 	}
 	v.Bounds = Bounds{m.Start(), stable, m.End}
+	if m.HasAdopted() {
+		return v.withAdopted(ctx, maxAge)
+	}
 	return v, nil
+}
+
+func manifestSize(m *manifest.Manifest) int64 {
+	return int64(len(m.Entries)+len(m.Pages)+len(m.Diverged)) * entrySize
 }
 
 // withView calls read with v, and again with a later view if a commit has
@@ -98,7 +110,7 @@ func withView[T any](ctx context.Context, v view, read func(view) (T, error)) (r
 		if reloadErr != nil {
 			return result, reloadErr
 		}
-		if later.manifest.Revision == v.manifest.Revision {
+		if later.revision() == v.revision() {
 			return result, fmt.Errorf("%s is %w: its manifest names a missing object: %w", v.partition, ErrDamaged, err)
 		}
 		v = later
@@ -110,13 +122,13 @@ func withView[T any](ctx context.Context, v view, read func(view) (T, error)) (r
 // did, so only a second proves that nothing has changed.
 func (v view) reload(ctx context.Context) (view, error) {
 	later, err := v.reader.view(ctx, v.partition.Partition, 0)
-	if err == nil && later.manifest.Revision == v.manifest.Revision {
+	if err == nil && later.revision() == v.revision() {
 		return v.reader.view(ctx, v.partition.Partition, 0)
 	}
 	return later, err
 }
 
-// entries yields, in order, the entries that end after offset.
+// entries yields, in order, the manifest's own entries that end after offset.
 func (v view) entries(ctx context.Context, offset int64) iter.Seq2[manifest.Entry, error] {
 	return v.entriesOf(ctx, offset, func(manifest.Page) bool { return true })
 }
@@ -125,12 +137,14 @@ func (v view) entries(ctx context.Context, offset int64) iter.Seq2[manifest.Entr
 type knownEntry struct {
 	*manifest.Entry
 	revision int64
+	// depth tells that manifest from those of its predecessors and its successors.
+	depth int
 }
 
 // entriesAfterKnown is like entries, and reads no page for an entry that is known.
 func (v view) entriesAfterKnown(ctx context.Context, known knownEntry, offset int64) iter.Seq2[manifest.Entry, error] {
-	if known.Entry == nil || known.revision != v.manifest.Revision || offset < known.First || offset >= known.End ||
-		v.branches != nil {
+	if known.Entry == nil || known.revision != v.manifest.Revision || known.depth != v.link.depth ||
+		offset < known.First || offset >= known.End || v.branches != nil {
 		return v.entries(ctx, offset)
 	}
 	return func(yield func(manifest.Entry, error) bool) {

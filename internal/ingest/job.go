@@ -87,23 +87,45 @@ func (e *Engine) Open(ctx context.Context, job Job) (*Partition, error) {
 	archived := e.Archive.Partition(job.ID)
 	m, err := archived.Load(ctx)
 	if errors.Is(err, store.ErrNotFound) {
-		// A manifest must not reappear in a store that was emptied meanwhile.
-		if _, err := e.Archive.Record(ctx); err != nil {
-			return nil, err
-		}
-		m, err = archived.Create(ctx, job.Start)
+		m, err = e.create(ctx, archived, job.Start)
 	}
-	if err != nil {
+	switch {
+	case err != nil:
+		return nil, err
+	case m.Tombstone:
+		return nil, manifest.ErrTombstone
+	case m.Sealed:
+		return nil, manifest.ErrSealed
+	}
+	p := Preview(job, archived, m)
+	p.engine = e
+	return p, nil
+}
+
+// create starts a partition at its joint if the topic has one for it, and otherwise at start.
+func (e *Engine) create(ctx context.Context, archived *manifest.Partition, start int64) (*manifest.Manifest, error) {
+	// A manifest must not reappear in a store that was emptied meanwhile.
+	if _, err := e.Archive.Record(ctx); err != nil {
 		return nil, err
 	}
-	if m.Tombstone {
-		return nil, manifest.ErrTombstone
+	if e.Archive.Format() < manifest.Format2 {
+		return archived.Create(ctx, start)
 	}
-	return &Partition{job: job, engine: e, archived: archived, planned: m, current: m}, nil
+	topic, err := e.Archive.Topic(ctx, archived.Topic, archived.TopicID)
+	switch adopted := topic.Adopted(archived.Index); {
+	case err != nil && !errors.Is(err, store.ErrNotFound):
+		return nil, err
+	case topic.Sealed:
+		return nil, manifest.ErrSealed
+	case adopted != manifest.Adopted{}:
+		return archived.CreateLinked(ctx, adopted)
+	}
+	return archived.Create(ctx, start)
 }
 
 // Preview returns a partition for a dry run. Call only its methods that write nothing.
 func Preview(job Job, archived *manifest.Partition, m *manifest.Manifest) *Partition {
+	job.LogStart = max(job.LogStart, m.Adopted.Offset) // the restored tail is archived already
 	return &Partition{job: job, archived: archived, planned: m, current: m}
 }
 

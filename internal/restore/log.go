@@ -15,11 +15,6 @@ import (
 	"github.com/sediment-kafka/sediment/internal/segment"
 )
 
-// restoredProducerBit is set in every restored producer id. A new cluster counts ids
-// from 0 again, and a replica that rebuilds its state from the log would take
-// a new producer for the old one, and fence it or drop its records as duplicates.
-const restoredProducerBit = 1 << 62
-
 var be = binary.BigEndian
 
 // logWriter turns archived batches into the log of a new partition.
@@ -92,19 +87,15 @@ func (w *logWriter) appendWanted(ctx context.Context, decoder *segment.Decoder, 
 	}
 	if b.Transactional && !b.IsControl() {
 		producer, epoch := b.Producer()
-		w.unfinished[producer|restoredProducerBit] = lastBatch{epoch, b.Outcome == archive.TxnCommitted}
+		w.unfinished[segment.RestoredProducer(producer)] = lastBatch{epoch, b.Outcome == archive.TxnCommitted}
 	}
 	return w.append(b.Batch)
 }
 
-// append gives a batch the leader epoch 0, which no partition's is below.
 func (w *logWriter) append(b segment.Batch) error {
 	w.scratch = append(w.scratch[:0], b.Bytes...)
 	b.Bytes = w.scratch
-	b.SetLeaderEpoch(0)
-	if producer, _ := b.Producer(); producer >= 0 {
-		b.SetProducer(producer | restoredProducerBit)
-	}
+	b.MarkRestored()
 	if b.IsLegacy() { // releases must agree on where a replica's segments roll
 		b.MaxTime = segment.None
 	}
@@ -121,7 +112,7 @@ func (w *logWriter) endTransactions() error {
 	for _, producer := range slices.Sorted(maps.Keys(w.segments.transactions.open)) {
 		last := w.unfinished[producer]
 		marker := segment.MarkerBatch(w.segments.end, w.maxTime, producer, last.producerEpoch, last.committed)
-		if err := w.append(marker); err != nil {
+		if err := w.segments.append(marker); err != nil {
 			return err
 		}
 	}

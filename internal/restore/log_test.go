@@ -58,7 +58,7 @@ func TestEpochsAndProducerIDsCannotCollide(t *testing.T) {
 	f := newFixture(t)
 	f.add(5, segmenttest.Batch{First: 5, Epoch: 7, Producer: 3})
 	dir := f.restored()
-	require.Equal(t, segmenttest.Batch{First: 5, Producer: 3 | restoredProducerBit}.Bytes(), joined(t, dir, ".log"))
+	require.Equal(t, segmenttest.Batch{First: 5, Producer: 3 | (1 << 62)}.Bytes(), joined(t, dir, ".log"))
 	require.Equal(t, "0\n1\n0 5\n", tree(t, dir)["orders-0/leader-epoch-checkpoint"])
 }
 

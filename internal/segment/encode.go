@@ -124,6 +124,27 @@ func (b Batch) SetProducer(id int64) {
 	b.updateCRC()
 }
 
+// RestoredProducer returns the id that a producer has in a restored log. A new cluster counts ids from 0
+// again, and a replica that rebuilds its state from the log would take a new producer for the old one,
+// and fence it or drop its records as duplicates. So bit 62 is set, and the ten bits below it count
+// further restores, which keeps the producers of each earlier cluster apart.
+func RestoredProducer(id int64) int64 {
+	const restored, again = 1 << 62, 1 << 52
+	if id&restored == 0 {
+		return id | restored
+	}
+	return restored | (id&^restored+again)%restored
+}
+
+// MarkRestored changes the batch's bytes to those that it has in a restored log.
+// Its leader epoch becomes 0, which no partition's is below.
+func (b Batch) MarkRestored() {
+	b.SetLeaderEpoch(0)
+	if producer, _ := b.Producer(); producer >= 0 {
+		b.SetProducer(RestoredProducer(producer))
+	}
+}
+
 func (b Batch) updateCRC() {
 	binary.BigEndian.PutUint32(b.Bytes[crcAt:], crc32.Checksum(b.Bytes[attributesAt:], castagnoli))
 }

@@ -1,0 +1,204 @@
+package manifest
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/store"
+)
+
+// ErrBelowJoint means that a writer has offsets which belong to a topic's adopted history.
+var ErrBelowJoint = errors.New("below the joint with its adopted history")
+
+// TopicRef names one incarnation of a topic, in any archive of the store.
+type TopicRef struct {
+	Cluster string `json:"cluster"`
+	Topic   string `json:"topic"`
+	TopicID string `json:"topic_id"`
+}
+
+func (r TopicRef) String() string {
+	return fmt.Sprintf("topic %s (id %s) of archive %s", r.Topic, r.TopicID, r.Cluster)
+}
+
+func (r TopicRef) check() error {
+	return errors.Join(layout.CheckCluster(r.Cluster), layout.CheckTopic(r.Topic, r.TopicID))
+}
+
+// Ref names one of the archive's topics.
+func (a *Archive) Ref(t Topic) TopicRef { return TopicRef{a.cluster, t.Name, t.ID} }
+
+// Link says which topic, the predecessor, has a topic's earlier records.
+type Link struct {
+	TopicRef
+	// EntropyBits are those of the predecessor's archive.
+	EntropyBits int `json:"entropy_bits"`
+	// Clone means that the predecessor is only read, and stays under its own policy.
+	Clone bool `json:"clone,omitzero"`
+	// Time is when the joints were fixed.
+	Time time.Time `json:"time"`
+}
+
+// LinkTo returns a link to one of the archive's topics.
+func (a *Archive) LinkTo(t Topic, clone bool, now time.Time) Link {
+	return Link{a.Ref(t), a.record.EntropyBits, clone, now.UTC()}
+}
+
+func (l Link) check() error {
+	if l.EntropyBits < 0 || l.EntropyBits > layout.MaxEntropyBits {
+		return fmt.Errorf("a link has %d entropy bits", l.EntropyBits)
+	}
+	return l.TopicRef.check()
+}
+
+// Joint is where one partition passes from its predecessor's records to its own.
+type Joint struct {
+	// Offset is the first of the partition's own.
+	Offset int64 `json:"offset"`
+	// Horizon is where the predecessor ended. No later marker decides a transaction.
+	Horizon int64 `json:"horizon"`
+	// Tail is the first offset that the brokers were given.
+	Tail int64 `json:"tail"`
+}
+
+func (j Joint) check() error {
+	if j.Tail < 0 || j.Offset < j.Tail || j.Horizon < j.Offset {
+		return fmt.Errorf("tail %d, joint %d and horizon %d cannot all be right", j.Tail, j.Offset, j.Horizon)
+	}
+	return nil
+}
+
+// Adopted is a partition's link. Its manifest has a copy, so that readers and writers need no other record.
+type Adopted struct {
+	Link
+	Joint
+}
+
+// SetPredecessor links the topic. joints has one element for each partition that it has so far.
+func (t *Topic) SetPredecessor(link Link, joints []Joint) {
+	t.Format, t.Predecessor, t.Joints = max(t.Format, Format2), link, joints
+	t.Partitions = max(t.Partitions, int32(len(joints)))
+}
+
+// Adopted returns a partition's link, or the zero one. A partition that was added later has none.
+func (t *Topic) Adopted(index int32) Adopted {
+	if int(index) >= len(t.Joints) {
+		return Adopted{}
+	}
+	return Adopted{t.Predecessor, t.Joints[index]}
+}
+
+func (t *Topic) checkLinks() error {
+	var errs []error
+	if len(t.Joints) > 0 {
+		errs = append(errs, t.Predecessor.check())
+	}
+	for _, joint := range t.Joints {
+		errs = append(errs, joint.check())
+	}
+	if t.Successor != (TopicRef{}) {
+		errs = append(errs, t.Successor.check())
+	}
+	return errors.Join(errs...)
+}
+
+// HasAdopted reports whether the partition still shows any of its predecessor's offsets.
+func (m *Manifest) HasAdopted() bool { return m.Floor < m.Adopted.Offset && !m.Tombstone }
+
+func (m *Manifest) checkLink() error {
+	if m.Adopted == (Adopted{}) {
+		return nil
+	}
+	if first := m.span().First; first < m.Adopted.Offset {
+		return fmt.Errorf("it starts at offset %d, %w at %d", first, ErrBelowJoint, m.Adopted.Offset)
+	}
+	return errors.Join(m.Adopted.Link.check(), m.Adopted.Joint.check())
+}
+
+// checkAboveJoint refuses a change to the offsets that the predecessor answers for.
+func (e *Edit) checkAboveJoint(offset int64) error {
+	if joint := e.next.Adopted.Offset; offset < joint {
+		return fmt.Errorf("offset %d of %s is %w at %d", offset, e.partition, ErrBelowJoint, joint)
+	}
+	return nil
+}
+
+// CreateLinked is [Partition.Create] for a partition that goes on from its joint.
+func (p *Partition) CreateLinked(ctx context.Context, adopted Adopted) (*Manifest, error) {
+	m, err := p.create(ctx, Manifest{header: header{Format2}, End: adopted.Offset, Adopted: adopted})
+	if err == nil && m.Adopted.TopicRef != adopted.TopicRef && !m.Tombstone {
+		return nil, fmt.Errorf("%s was archived before it was linked to %s", p, adopted.TopicRef)
+	}
+	return m, err
+}
+
+// Predecessor returns the partition that has p's adopted history.
+func (p *Partition) Predecessor(link Link) *Partition {
+	id := layout.Partition{Topic: link.Topic, TopicID: link.TopicID, Index: p.Index}
+	return &Partition{id, p.store, layout.Dir(link.Cluster, link.EntropyBits, id), p.paging, Format1}
+}
+
+// MaxLinks is how many predecessors a partition can have.
+const MaxLinks = 1000
+
+// Ancestor is a predecessor at any remove, and what a partition shows of it.
+type Ancestor struct {
+	*Partition
+	// Link is the one that leads to it.
+	Link     Adopted
+	Manifest *Manifest
+	// Shown is those of its own offsets that the partition shows. Its Len may be 0.
+	Shown Range
+}
+
+// Ancestors follows m's link for as long as any offset shows through, and returns the
+// nearest first. With an error it returns those before. load reads a manifest, as [Partition.Load] does.
+func (p *Partition) Ancestors(
+	ctx context.Context, m *Manifest, load func(*Partition, context.Context) (*Manifest, error),
+) (ancestors []Ancestor, _ error) {
+	below := Range{m.Floor, m.End}
+	for m.HasAdopted() {
+		link := m.Adopted
+		below = below.Intersect(Range{m.Floor, link.Offset})
+		if below.Len() == 0 {
+			break
+		}
+		if len(ancestors) == MaxLinks {
+			return ancestors, fmt.Errorf("%s is %w: its links form a circle", p, ErrDamaged)
+		}
+		p = p.Predecessor(link.Link)
+		var err error
+		m, err = load(p, ctx)
+		if errors.Is(err, store.ErrNotFound) {
+			// It does not wrap that error, which would have a reader load its own manifest again.
+			return ancestors, fmt.Errorf("the history adopted from %s is %w: %s is missing; %w",
+				link.TopicRef, ErrDamaged, p.Key(layout.ManifestName), ErrNeedsRepair)
+		}
+		if err == nil {
+			err = link.checkStillHeld(m, below.End)
+		}
+		if err != nil {
+			return ancestors, fmt.Errorf("the history adopted from %s: %w", link.TopicRef, err)
+		}
+		ancestors = append(ancestors, Ancestor{p, link, m, below.Intersect(Range{m.Start(), m.End})})
+	}
+	return ancestors, nil
+}
+
+// checkStillHeld refuses a predecessor whose offsets below end are no longer those that were linked.
+// A clone's source is live, so an unclean election can truncate it.
+func (a Adopted) checkStillHeld(m *Manifest, end int64) error {
+	kept := m.End
+	for _, d := range m.Diverged {
+		if a.Clone && !d.Damaged && d.Time.After(a.Time) {
+			kept = min(kept, d.Offset)
+		}
+	}
+	if kept < end && !m.Tombstone {
+		return fmt.Errorf("it is %w: it had offsets up to %d, and has been truncated at %d", ErrDamaged, end, kept)
+	}
+	return nil
+}
