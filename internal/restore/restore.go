@@ -49,6 +49,8 @@ type Topic struct {
 	Name string
 	// Absent means that the target was not found, and was not created.
 	Absent bool
+	// Linked means that the target goes on from its source's history, which is adopted or cloned.
+	Linked bool
 	// Partitions has those that this run is about.
 	Partitions []Partition
 	// Notes are for the user.
@@ -66,6 +68,8 @@ type Partition struct {
 	Offsets manifest.Range
 	Skipped []manifest.Range
 	Bytes   int64
+	// History is the offsets that 'sediment serve' serves through the link. It is zero unless the topic is linked.
+	History manifest.Range
 	// AlreadyRestored means that an earlier run has restored it.
 	AlreadyRestored bool
 }
