@@ -3,13 +3,13 @@ package restore
 import (
 	"context"
 	"fmt"
-	"maps"
 	"os"
 	"slices"
+	"strings"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/twmb/franz-go/pkg/kgo"
 
-	"github.com/sediment-kafka/sediment/internal/groups"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -18,12 +18,23 @@ type Cluster struct {
 	Brokers []string
 	// Security has the options for TLS and SASL.
 	Security []kgo.Opt
+	// ClientConfig is the file that Security came from, for the commands that are printed.
+	ClientConfig string
 	// ReplicationFactor is that of new topics. Zero means the cluster's default.
 	ReplicationFactor int16
 	// MapDir is where the maps from old offsets to new go.
 	MapDir string
 	// Groups also commits the saved offsets of consumer groups.
 	Groups bool
+}
+
+// toolFlags returns the flags with which Kafka's own tools reach the cluster.
+func (c Cluster) toolFlags() string {
+	flags := []string{"--bootstrap-server", strings.Join(c.Brokers, ",")}
+	if c.ClientConfig != "" {
+		flags = append(flags, "--command-config", c.ClientConfig)
+	}
+	return shellescape.QuoteCommand(flags)
 }
 
 // ToBrokers creates the topics and produces their committed records, or goes on
@@ -63,7 +74,7 @@ func (b *produceJob) run(ctx context.Context) error {
 }
 
 // check does all that can refuse the restore before it changes the cluster.
-func (b *produceJob) check(ctx context.Context) (positions []groups.Position, _ error) {
+func (b *produceJob) check(ctx context.Context) (positions []position, _ error) {
 	err := b.choose(ctx, func(name string) (_ string, err error) {
 		b.targets[name], err = b.client.describe(ctx, name)
 		if b.targets[name] == nil {
@@ -75,7 +86,7 @@ func (b *produceJob) check(ctx context.Context) (positions []groups.Position, _ 
 		err = b.checkTarget(ctx, b.topics[i])
 	}
 	if err == nil && b.Groups {
-		positions, err = groups.Load(ctx, b.archive)
+		positions, err = loadPositions(ctx, b.archive, b.topics)
 	}
 	if err == nil {
 		err = b.prepare(ctx, byProducing)
@@ -191,22 +202,33 @@ func (b *produceJob) prepareTarget(ctx context.Context, t *Topic) (err error) {
 	return b.savePlan(ctx, t)
 }
 
-// create leaves out the configs that the cluster does not know, which it would refuse.
 func (b *produceJob) create(ctx context.Context, t *Topic) (*target, error) {
-	known, err := b.client.knownConfigs(ctx, t.Name, b.ReplicationFactor)
+	planned, err := b.client.planCreation(ctx, t, b.ReplicationFactor)
 	if err != nil {
 		return nil, err
 	}
-	configs := t.Configs()
-	maps.Copy(configs, producingConfigs())
-	for _, key := range slices.Sorted(maps.Keys(configs)) {
-		if known[key] {
-			continue
-		}
-		delete(configs, key)
-		if t.Source.Configs[key] != "" {
-			t.note("left out the config %s, which the target does not know", key)
+	for key, value := range producingConfigs() {
+		if _, known := planned.Defaults[key]; known {
+			planned.Configs[key] = value
 		}
 	}
-	return b.client.create(ctx, t.Name, int32(len(t.plan.Partitions)), b.ReplicationFactor, configs)
+	return b.client.create(ctx, t.Name, int32(len(t.plan.Partitions)), b.ReplicationFactor, planned.Configs)
+}
+
+// restoreGroups translates the offsets of the topics that were produced.
+func (b *produceJob) restoreGroups(ctx context.Context, positions []position) error {
+	var moves []*groupMove
+	byTopic := map[*Topic][]*groupMove{}
+	for _, p := range positions {
+		m := newGroupMove(p)
+		moves, byTopic[p.topic] = append(moves, m), append(byTopic[p.topic], m)
+	}
+	for _, t := range b.topics {
+		for i := 0; i < len(t.Partitions) && t.plan.Method == byProducing && len(byTopic[t]) > 0; i++ {
+			if err := b.translateMoves(t, t.Partitions[i].Index, byTopic[t]); err != nil {
+				return err
+			}
+		}
+	}
+	return b.client.moveGroups(ctx, moves, b.DryRun)
 }

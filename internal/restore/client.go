@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v5"
@@ -21,8 +22,13 @@ const retryTimeout = 2 * time.Minute
 
 // client talks to the target cluster.
 type client struct {
-	kafka *kgo.Client
-	admin *kadm.Client
+	kafka   *kgo.Client
+	admin   *kadm.Client
+	cluster Cluster
+
+	mu sync.Mutex
+	// defaults is nil until [client.topicDefaults] has them.
+	defaults map[string]string
 }
 
 // target is a topic of the target cluster.
@@ -48,7 +54,7 @@ func connect(ctx context.Context, c Cluster) (*client, error) {
 		kafka.Close()
 		return nil, fmt.Errorf("reach the brokers at %s: %w", strings.Join(c.Brokers, ","), err)
 	}
-	return &client{kafka, kadm.NewClient(kafka)}, nil
+	return &client{kafka: kafka, admin: kadm.NewClient(kafka), cluster: c}, nil
 }
 
 // retry calls try until it succeeds, or fails in a way that Kafka says will not pass.
@@ -68,9 +74,15 @@ func retry(ctx context.Context, try func() error) error {
 
 // brokerError adds the broker's message to an error code.
 func brokerError(code int16, message *string) error {
-	err := kerr.ErrorForCode(code)
-	if err != nil && message != nil {
-		return fmt.Errorf("%w (%s)", err, *message)
+	if message == nil {
+		return kerr.ErrorForCode(code)
+	}
+	return withMessage(kerr.ErrorForCode(code), *message)
+}
+
+func withMessage(err error, message string) error {
+	if err != nil && message != "" {
+		return fmt.Errorf("%w (%s)", err, message)
 	}
 	return err
 }
@@ -107,13 +119,8 @@ func (c *client) describe(ctx context.Context, name string) (t *target, _ error)
 		} else if err != nil {
 			return err
 		}
-		all, err := c.admin.DescribeTopicConfigs(ctx, name)
-		described, refused := all.On(name, func(r *kadm.ResourceConfig) error { return r.Err })
-		t.configs = map[string]string{}
-		for _, config := range described.Configs {
-			t.configs[config.Key] = config.MaybeValue()
-		}
-		return cmp.Or(err, refused)
+		t.configs, err = c.describeConfigs(ctx, name)
+		return err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("describe topic %s on the target: %w", name, err)
@@ -121,33 +128,53 @@ func (c *client) describe(ctx context.Context, name string) (t *target, _ error)
 	return t, nil
 }
 
-// knownConfigs has the cluster describe a topic that it does not create.
-func (c *client) knownConfigs(ctx context.Context, name string, replicas int16) (map[string]bool, error) {
-	all, err := c.admin.ValidateCreateTopics(ctx, 1, cmp.Or(replicas, -1), nil, name)
-	if err = cmp.Or(err, all[name].Err); err != nil {
-		return nil, fmt.Errorf("create topic %s: %w %s", name, err, all[name].ErrMessage)
+// topicConfigs returns all that are in effect. It waits for a topic that the broker does not know yet.
+func (c *client) topicConfigs(ctx context.Context, name string) (configs map[string]string, _ error) {
+	err := retry(ctx, func() (err error) {
+		configs, err = c.describeConfigs(ctx, name)
+		return err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("describe the configs of topic %s on the target: %w", name, err)
 	}
-	known := map[string]bool{}
-	for key := range all[name].Configs {
-		known[key] = true
+	return configs, nil
+}
+
+func (c *client) describeConfigs(ctx context.Context, name string) (map[string]string, error) {
+	all, err := c.admin.DescribeTopicConfigs(ctx, name)
+	described, refused := all.On(name, func(r *kadm.ResourceConfig) error { return r.Err })
+	configs := map[string]string{}
+	for _, config := range described.Configs {
+		configs[config.Key] = config.MaybeValue()
 	}
-	if !known[retentionTime] {
-		return nil, fmt.Errorf("create topic %s: the target does not show its configs; allow DescribeConfigs on it", name)
+	return configs, cmp.Or(err, refused)
+}
+
+// alterConfigs makes all of the changes or none.
+func (c *client) alterConfigs(ctx context.Context, name string, changes []kadm.AlterConfig) error {
+	return retry(ctx, func() error {
+		all, err := c.admin.AlterTopicConfigs(ctx, changes, name)
+		_, refused := all.On(name, func(r *kadm.AlterConfigsResponse) error { return withMessage(r.Err, r.ErrMessage) })
+		return cmp.Or(err, refused)
+	})
+}
+
+func configPointers(configs map[string]string) map[string]*string {
+	pointers := map[string]*string{}
+	for key, value := range configs {
+		pointers[key] = &value
 	}
-	return known, nil
+	return pointers
 }
 
 func (c *client) create(
 	ctx context.Context, name string, partitions int32, replicas int16, configs map[string]string,
 ) (t *target, _ error) {
-	pointers := map[string]*string{}
-	for key, value := range configs {
-		pointers[key] = &value
+	created, err := c.admin.CreateTopic(ctx, partitions, cmp.Or(replicas, -1), configPointers(configs), name)
+	if err != nil {
+		return nil, fmt.Errorf("create topic %s: %w", name, withMessage(err, created.ErrMessage))
 	}
-	if created, err := c.admin.CreateTopic(ctx, partitions, cmp.Or(replicas, -1), pointers, name); err != nil {
-		return nil, fmt.Errorf("create topic %s: %w %s", name, err, created.ErrMessage)
-	}
-	err := retry(ctx, func() (err error) {
+	err = retry(ctx, func() (err error) {
 		t, err = c.describe(ctx, name)
 		if err == nil && t == nil {
 			return fmt.Errorf("topic %s was created, and the brokers do not know it yet", name)

@@ -8,11 +8,13 @@ import (
 )
 
 const (
-	retentionTime  = "retention.ms"
-	retentionBytes = "retention.bytes"
-	cleanupPolicy  = "cleanup.policy"
-	timestampType  = "message.timestamp.type"
-	unlimited      = "-1"
+	retentionTime   = "retention.ms"
+	retentionBytes  = "retention.bytes"
+	cleanupPolicy   = "cleanup.policy"
+	timestampType   = "message.timestamp.type"
+	maxMessageBytes = "max.message.bytes"
+	minInSync       = "min.insync.replicas"
+	unlimited       = "-1"
 )
 
 // Configs returns those to create the target with: the source's, with unlimited

@@ -1,121 +1,140 @@
 package restore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
-	"os"
+	"maps"
 	"slices"
-	"time"
 
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kerr"
+	"golang.org/x/sync/errgroup"
 
-	"github.com/sediment-kafka/sediment/internal/groups"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
-// restoreGroups goes on past a group that fails.
-func (b *produceJob) restoreGroups(ctx context.Context, saved []groups.Position) error {
-	if !b.Groups {
-		return nil
-	}
-	byTopic := map[string][]groups.Position{}
-	for _, p := range saved {
-		byTopic[p.Topic+"/"+p.TopicID] = append(byTopic[p.Topic+"/"+p.TopicID], p)
-	}
-	var failures []error
-	for _, t := range b.topics {
-		positions := byTopic[t.Source.Name+"/"+t.Source.ID]
-		if len(positions) == 0 {
-			t.note("no consumer group's offsets were saved")
-			continue
+const (
+	offsetsTopic = "__consumer_offsets"
+	// groupWorkers is how many groups are committed at once.
+	groupWorkers = 16
+)
+
+// restoreGroups commits the saved offsets of consumer groups in topics that keep their offsets, and notes
+// what each group skips or repeats. It goes on past a group that fails. unread has, by the
+// target's name, the topics whose records on the brokers a group has yet to read; it is valid with an error too.
+func (c *client) restoreGroups(
+	ctx context.Context, a *manifest.Archive, topics []*Topic, dryRun bool,
+) (unread map[string]bool, _ error) {
+	unread = map[string]bool{}
+	positions, err := loadPositions(ctx, a, topics)
+	if err != nil {
+		for _, t := range topics {
+			unread[t.Name] = true // for all that is known
 		}
-		if b.DryRun {
-			for _, p := range positions {
-				t.note("would commit the offsets of group %q, as of %s", p.Group, p.Seen.Format(time.RFC3339))
-			}
-			continue
+		return unread, err
+	}
+	var moves []*groupMove
+	for _, p := range positions {
+		moves = append(moves, newGroupMove(p))
+	}
+	err = c.moveGroups(ctx, moves, dryRun)
+	for _, m := range moves {
+		if m.leavesUnread() {
+			unread[m.topic.Name] = true
 		}
-		translated, err := b.translateAll(t, positions)
-		if err != nil {
+	}
+	return unread, err
+}
+
+// moveGroups makes one commit for each group, whatever the number of its topics.
+func (c *client) moveGroups(ctx context.Context, moves []*groupMove, dryRun bool) error {
+	byGroup := map[string][]*groupMove{}
+	for _, m := range moves {
+		if !dryRun || !m.topic.Absent {
+			byGroup[m.group] = append(byGroup[m.group], m)
+		}
+	}
+	names := slices.Sorted(maps.Keys(byGroup))
+	if len(names) > 0 && !dryRun {
+		if err := c.awaitCoordinator(ctx, names[0]); err != nil {
 			return err
 		}
-		for _, p := range positions {
-			if err := b.commit(ctx, t, p, translated); err != nil {
-				failures = append(failures, fmt.Errorf("commit the offsets of group %q in topic %s: %w", p.Group, t.Name, err))
+	}
+	if len(names) > 0 && dryRun {
+		// Asking about a group would have a new cluster create that topic.
+		if _, err := c.lookUpTopic(ctx, offsetsTopic); errors.Is(err, kerr.UnknownTopicOrPartition) {
+			names = nil
+		}
+	}
+	failures := make([]error, len(names))
+	var committers errgroup.Group
+	committers.SetLimit(groupWorkers)
+	for i, name := range names {
+		committers.Go(func() error {
+			if err := c.moveGroup(ctx, name, byGroup[name], dryRun); err != nil {
+				failures[i] = fmt.Errorf("commit the offsets of group %q: %w", name, err)
 			}
-			if ctx.Err() != nil {
-				return ctx.Err()
-			}
+			return ctx.Err()
+		})
+	}
+	if err := committers.Wait(); err != nil {
+		return err
+	}
+	for _, m := range moves {
+		for _, note := range m.notes(dryRun) {
+			m.topic.note("%s", note)
 		}
 	}
 	return errors.Join(failures...)
 }
 
-// translateAll returns the target's offsets by partition and saved offset.
-func (b *produceJob) translateAll(t *Topic, positions []groups.Position) (map[int32]map[int64]int64, error) {
-	old := map[int32][]int64{}
-	for _, p := range positions {
-		for _, o := range p.Offsets {
-			old[o.Partition] = append(old[o.Partition], o.Offset)
-		}
+// awaitCoordinator waits once, for all groups, while a new cluster creates its offsets topic.
+func (c *client) awaitCoordinator(ctx context.Context, group string) error {
+	err := retry(ctx, func() error { return c.admin.FindGroupCoordinators(ctx, group)[group].Err })
+	if errors.Is(err, kerr.CoordinatorNotAvailable) {
+		return fmt.Errorf("commit the groups' offsets: %w; the target cannot create or load %s, "+
+			"as when fewer brokers run than its offsets.topic.replication.factor", err, offsetsTopic)
 	}
-	translated := map[int32]map[int64]int64{}
-	for _, p := range t.Partitions {
-		if t.plan.Method == byFiles {
-			translated[p.Index] = map[int64]int64{}
-			for _, offset := range old[p.Index] {
-				translated[p.Index][offset] = min(max(offset, p.Offsets.First), p.Offsets.End)
-			}
-			continue
-		}
-		file, err := os.Open(b.mapPath(t, p.Index))
-		if err != nil {
-			return nil, err
-		}
-		translated[p.Index], err = translate(file, slices.Sorted(slices.Values(old[p.Index])))
-		if err = errors.Join(err, file.Close()); err != nil {
-			return nil, err
-		}
-	}
-	return translated, nil
+	return ctx.Err() // another error is that group's own
 }
 
-// commit never moves a group back, so that a second run undoes no progress.
-func (b *produceJob) commit(ctx context.Context, t *Topic, p groups.Position, translated map[int32]map[int64]int64) error {
-	var offsets kadm.Offsets
+// moveGroup never moves a group back, so that a second run undoes no progress.
+func (c *client) moveGroup(ctx context.Context, group string, moves []*groupMove, dryRun bool) error {
+	for _, m := range moves {
+		m.failed = true
+	}
 	err := retry(ctx, func() error {
-		current, err := b.client.admin.FetchOffsets(ctx, p.Group)
+		current, err := c.admin.FetchOffsets(ctx, group)
 		if err != nil && !errors.Is(err, kerr.GroupIDNotFound) {
 			return err
 		}
-		offsets = nil
-		for _, o := range p.Offsets {
-			at, restored := translated[o.Partition][o.Offset]
-			if now, has := current.Lookup(t.Name, o.Partition); restored && (!has || now.At < at) {
-				offsets.Add(kadm.Offset{Topic: t.Name, Partition: o.Partition, At: at, LeaderEpoch: -1, Metadata: o.Metadata})
+		if err := current.Error(); err != nil {
+			return err
+		}
+		var offsets kadm.Offsets
+		for _, m := range moves {
+			m.addCommits(&offsets, current)
+		}
+		var committed kadm.OffsetResponses
+		if len(offsets) > 0 && !dryRun {
+			if committed, err = c.admin.CommitOffsets(ctx, group, offsets); err != nil {
+				return err
 			}
 		}
-		if len(offsets) == 0 {
-			return nil
+		var refusal error
+		for _, m := range moves {
+			err := kadm.OffsetResponses{m.topic.Name: committed[m.topic.Name]}.Error()
+			m.failed = err != nil
+			if m.failed {
+				refusal = cmp.Or(refusal, fmt.Errorf("topic %s: %w", m.topic.Name, err))
+			}
 		}
-		committed, err := b.client.admin.CommitOffsets(ctx, p.Group, offsets)
-		return errors.Join(err, committed.Error())
+		return refusal
 	})
-	switch {
-	case errors.Is(err, kerr.UnknownMemberID):
+	if errors.Is(err, kerr.UnknownMemberID) {
 		return errors.New("it has running members; stop them, and run the restore again")
-	case err != nil:
-		return err
-	case len(offsets) == 0:
-		t.note("group %q is already at its saved offsets, or past them", p.Group)
-	default:
-		t.note("committed the offsets of group %q, as of %s", p.Group, p.Seen.Format(time.RFC3339))
 	}
-	for _, o := range p.Offsets {
-		if int(o.Partition) < len(t.Partitions) && o.Offset > t.Partitions[o.Partition].Offsets.End {
-			t.note("group %q had read partition %d up to offset %d, past what is restored", p.Group, o.Partition, o.Offset)
-		}
-	}
-	return nil
+	return err
 }

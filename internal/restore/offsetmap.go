@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"slices"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -110,6 +111,36 @@ func (m *offsetMap) add(records []segment.Record) error {
 }
 
 func (m *offsetMap) close() error { return errors.Join(m.file.Sync(), m.file.Close()) }
+
+// translateMoves turns the groups' offsets in one partition into the target's.
+func (b *produceJob) translateMoves(t *Topic, index int32, moves []*groupMove) error {
+	var old []int64
+	for _, m := range moves {
+		if offset, saved := m.to[index]; saved {
+			old = append(old, offset)
+		}
+	}
+	slices.Sort(old)
+	var translated map[int64]int64
+	if !b.DryRun { // which has no map that it can trust
+		file, err := os.Open(b.mapPath(t, index))
+		if err != nil {
+			return err
+		}
+		translated, err = translate(file, old)
+		if err = errors.Join(err, file.Close()); err != nil {
+			return err
+		}
+	}
+	for _, m := range moves {
+		if offset, saved := m.to[index]; saved && b.DryRun {
+			m.to[index] = unknownOffset
+		} else if saved {
+			m.to[index] = translated[offset]
+		}
+	}
+	return nil
+}
 
 // translate returns, for each old offset, the new one of the first restored
 // record at or after it, or the end. The old ones are in ascending order.

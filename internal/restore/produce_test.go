@@ -216,7 +216,7 @@ func TestAGroupWithMembersIsLeftAlone(t *testing.T) {
 	member.Close()
 	topics, err := l.produce()
 	require.NoError(t, err)
-	require.Contains(t, strings.Join(topics[0].Notes, "\n"), "up to offset 9, past what is restored")
+	require.Contains(t, strings.Join(topics[0].Notes, "\n"), "had read 4 offsets (4 in partition 0) past what is restored")
 	offsets, err := l.kafka.Admin.FetchOffsets(t.Context(), l.name())
 	require.NoError(t, err)
 	require.EqualValues(t, 5, offsets[l.name()][0].At)

@@ -1,0 +1,141 @@
+package restore
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"al.essio.dev/pkg/shellescape"
+	"github.com/twmb/franz-go/pkg/kadm"
+)
+
+const (
+	// closedMessageBytes is the max.message.bytes of a topic that takes no records yet.
+	closedMessageBytes = "1"
+	// expiryMargin is how long restored records must outlast a retention that is given back.
+	expiryMargin = time.Hour
+)
+
+var retentionKeys = []string{retentionTime, retentionBytes}
+
+// restoredLog is what the brokers have of a restored topic.
+type restoredLog struct {
+	// Oldest is the oldest timestamp, or -1 for no records.
+	Oldest int64
+	// Largest is the bytes of the largest partition.
+	Largest int64
+	// Archived means that it is only a tail of what the archive serves for this topic.
+	Archived bool
+	// Unread means that a restored group has yet to read some of it.
+	Unread bool
+}
+
+// outlasts reports whether a topic with these configs in effect loses nothing that is needed.
+func (l restoredLog) outlasts(configs map[string]string, now time.Time) bool {
+	if !expires(configs) || l.Archived && !l.Unread {
+		return true
+	}
+	age, size := intConfig(configs, retentionTime), intConfig(configs, retentionBytes)
+	return (age < 0 || l.Oldest < 0 || now.Add(expiryMargin).UnixMilli()-l.Oldest < age) && (size < 0 || l.Largest <= size)
+}
+
+// open lets producers write to a seeded topic, and gives it its source's retention where that is safe.
+// It leaves a topic that is open as it is, since an operator may have changed its configs.
+func (c *client) open(ctx context.Context, t *Topic, restored restoredLog) error {
+	current, err := c.topicConfigs(ctx, t.Name)
+	if err != nil {
+		return err
+	}
+	if current[maxMessageBytes] != closedMessageBytes {
+		c.noteRetention(ctx, t, current)
+		return nil
+	}
+	changes := []kadm.AlterConfig{originalConfig(t, maxMessageBytes)}
+	original, known := c.originalRetention(ctx, t)
+	original[cleanupPolicy] = current[cleanupPolicy]
+	safe := known && restored.outlasts(original, time.Now())
+	if safe {
+		changes = append(changes, originalConfig(t, retentionTime), originalConfig(t, retentionBytes))
+	}
+	if err := c.alterConfigs(ctx, t.Name, changes); err != nil {
+		return fmt.Errorf("open topic %s to producers: %w", t.Name, err)
+	}
+	if safe {
+		t.note("has its original retention, %s", describeRetention(t, original))
+	} else {
+		c.noteRetention(ctx, t, current)
+	}
+	return nil
+}
+
+// originalConfig returns the change that gives a config the source's override, or takes the target's away.
+func originalConfig(t *Topic, key string) kadm.AlterConfig {
+	if value, set := t.Source.Configs[key]; set {
+		return kadm.AlterConfig{Op: kadm.SetConfig, Name: key, Value: &value}
+	}
+	return kadm.AlterConfig{Op: kadm.DeleteConfig, Name: key}
+}
+
+// originalRetention returns the source's overrides, and the cluster's defaults for
+// the rest. Not knowing those is no failure: the topic then keeps its records.
+func (c *client) originalRetention(ctx context.Context, t *Topic) (configs map[string]string, known bool) {
+	defaults, _ := c.topicDefaults(ctx, t.Name)
+	configs = map[string]string{}
+	for _, key := range retentionKeys {
+		configs[key] = cmp.Or(t.Source.Configs[key], defaults[key])
+	}
+	return configs, configs[retentionTime] != "" && configs[retentionBytes] != ""
+}
+
+// noteRetention shows the original retention, and how to give it back to a topic that has these configs in effect.
+func (c *client) noteRetention(ctx context.Context, t *Topic, current map[string]string) {
+	original, _ := c.originalRetention(ctx, t)
+	switch {
+	case original[retentionTime] == current[retentionTime] && original[retentionBytes] == current[retentionBytes]:
+		t.note("has its original retention, %s", describeRetention(t, original))
+	case current[retentionTime] != unlimited || current[retentionBytes] != unlimited:
+		t.note("has %s=%s and %s=%s; its original retention was %s", retentionTime, current[retentionTime],
+			retentionBytes, current[retentionBytes], describeRetention(t, original))
+	default:
+		t.note("%s", retentionAdvice(t, original, c.cluster.toolFlags()))
+	}
+}
+
+// retentionAdvice is for a topic whose retention is unlimited.
+func retentionAdvice(t *Topic, original map[string]string, toolFlags string) string {
+	var added, deleted []string
+	for _, key := range retentionKeys {
+		if value, set := t.Source.Configs[key]; set {
+			added = append(added, key+"="+value)
+		} else {
+			deleted = append(deleted, key)
+		}
+	}
+	command := fmt.Sprintf("kafka-configs.sh %s --alter --topic %s", toolFlags, t.Name)
+	if len(added) > 0 {
+		command += " --add-config " + shellescape.Quote(strings.Join(added, ","))
+	}
+	if len(deleted) > 0 {
+		command += " --delete-config " + strings.Join(deleted, ",")
+	}
+	return fmt.Sprintf("keeps every record for now; its original retention was %s. "+
+		"Once the restored records may expire, run:\n  %s", describeRetention(t, original), command)
+}
+
+func describeRetention(t *Topic, original map[string]string) string {
+	var parts []string
+	for _, key := range retentionKeys {
+		_, set := t.Source.Configs[key]
+		switch {
+		case set:
+			parts = append(parts, key+"="+t.Source.Configs[key])
+		case original[key] == "":
+			parts = append(parts, "the cluster's default "+key)
+		default:
+			parts = append(parts, fmt.Sprintf("the cluster's default %s (here %s)", key, original[key]))
+		}
+	}
+	return strings.Join(parts, " and ")
+}
