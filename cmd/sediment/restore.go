@@ -71,10 +71,10 @@ func (r *restoreCommand) run(ctx context.Context, stdout, stderr io.Writer) erro
 		topics, err = restore.ToBrokers(ctx, a, r.cluster, r.options)
 	}
 	progress.finish()
-	if err == nil {
-		err = r.printResult(stdout, topics)
+	if _, partial := errors.AsType[restore.PartialError](err); err == nil || partial {
+		err = errors.Join(err, r.printResult(stdout, topics))
 	}
-	printNotes(stdout, topics)
+	r.printNotes(stdout, archiveFlags(settings, a), topics)
 	switch {
 	case errors.Is(err, restore.ErrNoTopic):
 		return r.topics.noMatch(a)

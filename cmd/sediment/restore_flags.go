@@ -34,6 +34,8 @@ func (f *restoreFlags) bind(cmd *cobra.Command) {
 	flags.Var((*nonEmpty)(&f.options.Until.Text), "until-time", "end before the first record at or after `TIME`")
 	flags.StringArrayVar(&f.renames, "rename", nil, "restore a topic under another name, as `OLD=NEW`; repeatable")
 	flags.BoolVar(&f.cluster.Groups, "groups", false, "with --to-brokers, also commit the saved offsets of consumer groups")
+	flags.BoolVar(&f.cluster.Check, "check", false,
+		"with --to-brokers, only check a restore by files: create no topic, and produce no record")
 	flags.Int16Var(&f.cluster.ReplicationFactor, "replication-factor", 0,
 		"give new topics `N` replicas (default the cluster's)")
 	flags.Var((*nonEmpty)(&f.cluster.MapDir), "map-dir",
@@ -42,6 +44,7 @@ func (f *restoreFlags) bind(cmd *cobra.Command) {
 	cmd.MarkFlagsOneRequired("topic", "topic-id")
 	cmd.MarkFlagsOneRequired("to-log-dir", "to-brokers")
 	cmd.MarkFlagsMutuallyExclusive("to-log-dir", "to-brokers")
+	cmd.MarkFlagsMutuallyExclusive("to-log-dir", "check")
 }
 
 // check also completes the options.
@@ -82,6 +85,7 @@ func (f *restoreFlags) useBrokers(settings *config.Settings) error {
 		return errors.New("--to-brokers is empty")
 	}
 	f.cluster.Brokers, f.cluster.Security = settings.Brokers, settings.Client.Options()
+	f.cluster.ClientConfig = settings.ClientConfig
 	return nil
 }
 

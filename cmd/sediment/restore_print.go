@@ -6,10 +6,13 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"al.essio.dev/pkg/shellescape"
 
+	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/restore"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 // printResult fails if there was no partition to restore into.
@@ -79,15 +82,33 @@ func (f *restoreFlags) printCreation(stdout io.Writer, topics []*restore.Topic) 
 	}
 }
 
-func printNotes(stdout io.Writer, topics []*restore.Topic) {
+// archiveFlags returns the flags with which a printed command reaches the archive, however many
+// the store has by then. A store's URL has no secret: one with credentials is refused.
+func archiveFlags(settings *config.Settings, a *manifest.Archive) string {
+	flags := "--cluster=" + shellescape.Quote(a.Cluster())
+	if settings.Origin(config.KeyStore) != config.KeyStore.Variable() {
+		flags = "--store " + shellescape.Quote(settings.Store) + " " + flags
+	}
+	return flags
+}
+
+// printNotes takes the [archiveFlags] of the source.
+func (f *restoreFlags) printNotes(stdout io.Writer, source string, topics []*restore.Topic) {
+	var deleted []string
 	for _, t := range topics {
 		for _, note := range t.Notes {
 			fmt.Fprintf(stdout, "%s: %s\n", t.Name, note)
 		}
 		if t.Source.Hold {
-			fmt.Fprintf(stdout, "%s: its source has a hold; when all is well, "+
-				"end it with 'sediment hold --release --topic %s --topic-id %s'\n",
-				t.Name, t.Source.Name, t.Source.ID)
+			fmt.Fprintf(stdout, "%s: its source has a hold; when all is well, end it with:\n"+
+				"  sediment hold --release --topic %s --topic-id %s %s\n", t.Name, t.Source.Name, t.Source.ID, source)
 		}
+		if t.Source.State == manifest.Deleted && f.topics.id == "" && !slices.Contains(f.topics.patterns, t.Source.Name) {
+			deleted = append(deleted, t.Source.Name)
+		}
+	}
+	if len(deleted) > 0 {
+		fmt.Fprintf(stdout, "--topic also matches %s that Kafka had deleted. To leave those out, add:\n  --exclude %s\n",
+			count(int64(len(deleted)), "topic"), strings.Join(deleted, " --exclude "))
 	}
 }

@@ -26,7 +26,14 @@ type Cluster struct {
 	MapDir string
 	// Groups also commits the saved offsets of consumer groups.
 	Groups bool
+	// Check means that no topic is created, and no record produced.
+	Check bool
 }
+
+// PartialError is the failure of some topics or groups, after the restore has gone on with the others.
+type PartialError struct{ error }
+
+func (e PartialError) Unwrap() error { return e.error }
 
 // toolFlags returns the flags with which Kafka's own tools reach the cluster.
 func (c Cluster) toolFlags() string {

@@ -141,19 +141,23 @@ func (j *job) prepare(ctx context.Context, how method) error {
 		}
 	}
 	for _, t := range j.topics {
-		if !t.plan.saved {
-			if err := j.makePlan(ctx, t, how); err != nil {
-				return err
-			}
-		}
-		if err := j.checkKeys(ctx, t, t.unwritten(how)); err != nil {
-			return err
-		}
-		if err := j.noteCaveats(ctx, t); err != nil {
+		if err := j.prepareTopic(ctx, t, how); err != nil {
 			return err
 		}
 	}
 	return nil
+}
+
+func (j *job) prepareTopic(ctx context.Context, t *Topic, how method) error {
+	if !t.plan.saved {
+		if err := j.makePlan(ctx, t, how); err != nil {
+			return err
+		}
+	}
+	if err := j.checkKeys(ctx, t, t.unwritten(how)); err != nil {
+		return err
+	}
+	return j.noteCaveats(ctx, t)
 }
 
 func (j *job) hold(ctx context.Context, t *Topic) error {

@@ -37,6 +37,9 @@ type plan struct {
 	ProducerEpoch int16           `json:"producer_epoch,omitzero"`
 	Done          bool            `json:"done,omitzero"`
 	Partitions    []partitionPlan `json:"partitions"`
+	// Relaxed has the target's configs that are changed while it is produced to,
+	// with the override that each gets back, or "" for none.
+	Relaxed map[string]string `json:"relaxed,omitempty"`
 
 	// saved means that it is in the catalog.
 	saved bool

@@ -55,6 +55,8 @@ type Topic struct {
 	Partitions []Partition
 	// Notes are for the user.
 	Notes []string
+	// Err is why this topic was not restored, where the others went on.
+	Err error
 
 	targetID string
 	mu       sync.Mutex // for plan and Notes, while partitions are worked on
