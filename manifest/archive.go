@@ -48,7 +48,7 @@ func (r *ArchiveRecord) check() error {
 	if r.ID == "" || r.EntropyBits < 0 || r.EntropyBits > layout.MaxEntropyBits {
 		return fmt.Errorf("id %q with %d entropy bits is not an archive's", r.ID, r.EntropyBits)
 	}
-	return nil
+	return r.checkLinkable(r.Succession != nil)
 }
 
 // CheckRewound returns an error that says what to do, if the archive of this name is marked as rewound.

@@ -37,7 +37,8 @@ func (c Claim) Find(ctx context.Context, s store.Store) (*Archive, error) {
 	if errors.Is(err, ErrNoArchive) {
 		err = cmp.Or(checkNoLostArchive(ctx, s, c.Cluster), err)
 	}
-	if taken := err == nil && c.isOtherCluster(a.record); taken || errors.Is(err, ErrNoArchive) {
+	// An archive that has no cluster id, after a backfill or a repair, may be the lost cluster's too.
+	if taken := err == nil && a.ClusterID() != c.ClusterID; taken || errors.Is(err, ErrNoArchive) {
 		restored, findErr := c.findRestored(ctx, s, taken)
 		if restored != nil || findErr != nil {
 			a, err = restored, findErr

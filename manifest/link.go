@@ -91,15 +91,24 @@ func (t *Topic) Adopted(index int32) Adopted {
 	return Adopted{t.Predecessor, t.Joints[index]}
 }
 
+// checkLinkable keeps links and seals out of the records that earlier releases accept, and would drop them from.
+func (h header) checkLinkable(hasLinkOrSeal bool) error {
+	if hasLinkOrSeal && h.Format < Format2 {
+		return fmt.Errorf("it states format %d, and has a link or a seal, which need format %d", h.Format, Format2)
+	}
+	return nil
+}
+
 func (t *Topic) checkLinks() error {
-	var errs []error
-	if len(t.Joints) > 0 {
+	linked, succeeded := len(t.Joints) > 0 || t.Predecessor != Link{}, t.Successor != TopicRef{}
+	errs := []error{t.checkLinkable(linked || succeeded || t.Sealed)}
+	if linked {
 		errs = append(errs, t.Predecessor.check())
 	}
 	for _, joint := range t.Joints {
 		errs = append(errs, joint.check())
 	}
-	if t.Successor != (TopicRef{}) {
+	if succeeded {
 		errs = append(errs, t.Successor.check())
 	}
 	return errors.Join(errs...)
@@ -109,18 +118,20 @@ func (t *Topic) checkLinks() error {
 func (m *Manifest) HasAdopted() bool { return m.Floor < m.Adopted.Offset && !m.Tombstone }
 
 func (m *Manifest) checkLink() error {
-	if m.Adopted == (Adopted{}) {
-		return nil
+	switch first, joint := m.span().First, m.Adopted.Offset; {
+	case m.Adopted == Adopted{}:
+		return m.checkLinkable(m.Sealed)
+	case first < joint:
+		return fmt.Errorf("it starts at offset %d, %w at %d", first, ErrBelowJoint, joint)
+	case first > joint && m.HasAdopted(): // a reader would pass those offsets unawares
+		return fmt.Errorf("it says nothing of the offsets from its joint, %d, up to %d", joint, first)
 	}
-	if first := m.span().First; first < m.Adopted.Offset {
-		return fmt.Errorf("it starts at offset %d, %w at %d", first, ErrBelowJoint, m.Adopted.Offset)
-	}
-	return errors.Join(m.Adopted.Link.check(), m.Adopted.Joint.check())
+	return errors.Join(m.checkLinkable(true), m.Adopted.Link.check(), m.Adopted.Joint.check())
 }
 
 // checkAboveJoint refuses a change to the offsets that the predecessor answers for.
 func (e *Edit) checkAboveJoint(offset int64) error {
-	if joint := e.next.Adopted.Offset; offset < joint {
+	if joint := e.next.Adopted.Offset; offset < joint && joint > 0 {
 		return fmt.Errorf("offset %d of %s is %w at %d", offset, e.partition, ErrBelowJoint, joint)
 	}
 	return nil
@@ -129,10 +140,13 @@ func (e *Edit) checkAboveJoint(offset int64) error {
 // CreateLinked is [Partition.Create] for a partition that goes on from its joint.
 func (p *Partition) CreateLinked(ctx context.Context, adopted Adopted) (*Manifest, error) {
 	m, err := p.create(ctx, Manifest{header: header{Format2}, End: adopted.Offset, Adopted: adopted})
-	if err == nil && m.Adopted.TopicRef != adopted.TopicRef && !m.Tombstone {
-		return nil, fmt.Errorf("%s was archived before it was linked to %s", p, adopted.TopicRef)
+	if err != nil || m.Tombstone {
+		return m, err
 	}
-	return m, err
+	if m.Adopted.TopicRef != adopted.TopicRef || m.Adopted.Offset != adopted.Offset {
+		return nil, fmt.Errorf("%s was archived before it was linked to %s at offset %d", p, adopted.TopicRef, adopted.Offset)
+	}
+	return m, nil
 }
 
 // Predecessor returns the partition that has p's adopted history.

@@ -66,12 +66,14 @@ func openEach(ctx context.Context, s store.Store, names []string) (archives []*A
 
 // Latest returns the one of archives that continues all the others, or [ErrWhichArchive].
 // A clone continues nothing: a command that is meant for it must not reach its source.
+// Of two that continue each other, as after a restore back to the first cluster, neither is the latest.
 func Latest(archives []*Archive) (*Archive, error) {
 	var names []string
 	var latest []*Archive
 	for _, a := range archives {
 		names = append(names, a.cluster)
-		if !slices.ContainsFunc(archives, func(b *Archive) bool { return slices.Contains(b.Succeeds().Continues, a.cluster) }) {
+		continued := a.origins(archives, func(s Succession) []string { return s.Continues })
+		if !slices.ContainsFunc(archives, func(b *Archive) bool { return b != a && !continued[b.cluster] }) {
 			latest = append(latest, a)
 		}
 	}
@@ -81,14 +83,23 @@ func Latest(archives []*Archive) (*Archive, error) {
 	return latest[0], nil
 }
 
+// origins returns the names of the archives that a comes from, at any remove.
+func (a *Archive) origins(archives []*Archive, sources func(Succession) []string) map[string]bool {
+	found := map[string]bool{}
+	for next := sources(a.Succeeds()); len(next) > 0; next = next[1:] {
+		name := next[0]
+		i := slices.IndexFunc(archives, func(b *Archive) bool { return b.cluster == name })
+		if i >= 0 && !found[name] {
+			next = append(next, sources(archives[i].Succeeds())...)
+		}
+		found[name] = true
+	}
+	return found
+}
+
 // descendsFrom reports whether a continues or clones the named archive, at any remove.
 func (a *Archive) descendsFrom(name string, archives []*Archive) bool {
-	s := a.Succeeds()
-	earlier := slices.Concat(s.Continues, s.Clones)
-	others := slices.DeleteFunc(slices.Clone(archives), func(b *Archive) bool { return b == a })
-	return slices.Contains(earlier, name) || slices.ContainsFunc(others, func(b *Archive) bool {
-		return slices.Contains(earlier, b.cluster) && b.descendsFrom(name, others)
-	})
+	return a.origins(archives, func(s Succession) []string { return slices.Concat(s.Continues, s.Clones) })[name]
 }
 
 // findRestored returns the archive that a restore has made for the claim's cluster, or nil. That is the
