@@ -1,6 +1,7 @@
 package uploader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -42,6 +43,9 @@ func (o topicObservation) write(ctx context.Context, engine *ingest.Engine, p la
 			return fmt.Errorf("topic %s with id %s: %w", t.Name, t.ID, manifest.ErrTombstone)
 		}
 		isNew := t.Partitions == 0
+		if err := o.inheritPolicy(ctx, engine.Archive.Store(), t); err != nil {
+			return err
+		}
 		o.applyTo(t, isNew, engine.Now())
 		if isNew {
 			if err := engine.Archive.CheckNotRestoring(ctx, t.Name); err != nil {
@@ -51,6 +55,29 @@ func (o topicObservation) write(ctx context.Context, engine *ingest.Engine, p la
 		}
 		return nil
 	})
+}
+
+// inheritPolicy prepares a successor for its first policy. A predecessor's
+// record that stays unreadable leaves it with none, which keeps everything for the grace.
+func (o topicObservation) inheritPolicy(ctx context.Context, s store.Store, t *manifest.Topic) error {
+	link := t.Predecessor
+	if !o.live || o.policy == nil || t.Policy != (manifest.Policy{}) || len(t.Joints) == 0 {
+		return nil
+	}
+	var predecessor manifest.Topic
+	source, err := manifest.Open(ctx, s, link.Cluster)
+	if err == nil {
+		predecessor, err = source.Topic(ctx, link.Topic, link.TopicID)
+	}
+	if errors.Is(err, store.ErrUnavailable) || ctx.Err() != nil {
+		return fmt.Errorf("read the policy of %s: %w", link.TopicRef, cmp.Or(err, ctx.Err()))
+	}
+	if o.described != nil {
+		t.CleanupPolicy = o.described.CleanupPolicy // that it becomes known is no change
+	}
+	t.Seen = o.seen.UTC()
+	retention.InheritPolicy(t, predecessor)
+	return nil
 }
 
 func (o topicObservation) applyTo(t *manifest.Topic, isNew bool, now time.Time) {

@@ -29,7 +29,9 @@ type retentionState struct {
 	sweepAt   time.Time
 	// announced is the end of the grace that the log has told of.
 	announced time.Time
-	failure   error
+	// stopped means that the log has told that adopted history stops the retention 'topic'.
+	stopped bool
+	failure error
 	// findings are those of the last sweep. While a repair or an upload can
 	// change them, each expiry is followed by another listing.
 	findings retention.Findings
@@ -148,6 +150,11 @@ func (j *syncJob) expire(ctx context.Context, topic manifest.Topic) (err error) 
 			j.agent.options.Log.Warn().Func(d.Describe).
 				Msg("a shorter retention will delete this when its grace ends; 'sediment gc --topic NAME --confirm' ends the wait")
 		}
+	}
+	if joint := j.retention.outlook.StoppedBelow; joint > 0 && !j.retention.stopped {
+		j.retention.stopped = true
+		j.log.Warn().Msgf("the retention 'topic' deletes nothing while this partition has adopted history; "+
+			"'sediment trim --topic %s --partition %d --before-offset %d' removes that", topic.Name, j.replica.ID.Index, joint)
 	}
 	if errors.Is(err, retention.ErrHeld) {
 		return nil

@@ -42,6 +42,10 @@ func (d *deletions) print(stdout io.Writer, dryRun bool) {
 	default:
 		fmt.Fprintf(stdout, "Deleted %s.\n", size(bytes))
 	}
+	if slices.ContainsFunc(d.all, func(d retention.Deletion) bool { return d.Hidden }) {
+		fmt.Fprintln(stdout, "Hidden offsets are only out of this topic's view. Nothing changes in their source, "+
+			"which was cloned, or has been adopted by another topic.")
+	}
 }
 
 func comparePartitions(a, b layout.Partition) int {
@@ -49,13 +53,19 @@ func comparePartitions(a, b layout.Partition) int {
 }
 
 func describeDeletion(d retention.Deletion) string {
+	var from string
+	if d.From != (manifest.TopicRef{}) {
+		from = ", from " + d.From.String()
+	}
 	switch {
 	case d.Objects > 0:
 		return count(d.Objects, "object")
+	case d.Hidden:
+		return fmt.Sprintf("offsets %s, hidden%s", span(d.Offsets), from)
 	case d.Diverged:
-		return fmt.Sprintf("diverged offsets %s, %s", span(d.Offsets), count(d.Entries, "entry"))
+		return fmt.Sprintf("diverged offsets %s, %s%s", span(d.Offsets), count(d.Entries, "entry"), from)
 	}
-	return fmt.Sprintf("offsets %s, %s", span(d.Offsets), count(d.Entries, "entry"))
+	return fmt.Sprintf("offsets %s, %s%s", span(d.Offsets), count(d.Entries, "entry"), from)
 }
 
 // describePending says in words what waits for a topic.

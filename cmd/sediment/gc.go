@@ -5,14 +5,18 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"time"
 
+	"al.essio.dev/pkg/shellescape"
 	"github.com/spf13/cobra"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/retention"
+	"github.com/sediment-kafka/sediment/internal/storeurl"
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -55,21 +59,20 @@ func (gc *gcCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
-	a, err := openToChange(ctx, settings, gc.dryRun)
+	var client *cluster.Client
+	if len(settings.Brokers) > 0 {
+		if client, err = cluster.New(settings.Brokers, settings.Client.Options()...); err != nil {
+			return err
+		}
+		defer client.Close()
+	}
+	a, err := gc.openArchive(ctx, settings, client)
 	if err != nil {
 		return err
 	}
 	var deleted deletions
 	collector := &retention.Collector{Archive: a, DryRun: gc.dryRun, Log: newLogger(stderr, settings), Report: deleted.add}
-	if len(settings.Brokers) > 0 {
-		client, err := cluster.New(settings.Brokers, settings.Client.Options()...)
-		if err != nil {
-			return err
-		}
-		defer client.Close()
-		if _, err := client.ID(ctx, a.ClusterID()); err != nil {
-			return fmt.Errorf("nothing was deleted: %w", err)
-		}
+	if client != nil {
 		collector.Brokers = client
 	}
 	outcome, err := collector.Collect(ctx, retention.Pass{Match: match, Confirm: gc.confirm})
@@ -86,7 +89,52 @@ func (gc *gcCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 		deleted.print(stdout, gc.dryRun)
 	}
 	printOutcome(stdout, outcome, collector.Brokers != nil)
+	printStopped(stdout, outcome.Stopped, archiveFlags(settings, a))
 	return errors.Join(err, printFindings(stdout, outcome.Findings))
+}
+
+// openArchive is openToChange. With brokers and no --cluster, it takes their own archive from among several.
+func (gc *gcCommand) openArchive(
+	ctx context.Context, settings *config.Settings, brokers *cluster.Client,
+) (*manifest.Archive, error) {
+	if brokers == nil {
+		return openToChange(ctx, settings, gc.dryRun)
+	}
+	chosen := *settings
+	if settings.Cluster == "" {
+		source, err := openStore(ctx, settings, storeurl.Options{})
+		if err != nil {
+			return nil, err
+		}
+		id, err := brokers.ID(ctx, "")
+		if err != nil {
+			return nil, fmt.Errorf("nothing was deleted: %w", err)
+		}
+		if own, err := manifest.OpenByClusterID(ctx, source, id); err == nil { // otherwise the next step says why
+			chosen.Cluster = own.Cluster()
+		}
+	}
+	a, err := openToChange(ctx, &chosen, gc.dryRun)
+	if err != nil {
+		return nil, err
+	}
+	if _, err := brokers.ID(ctx, a.ClusterID()); err != nil {
+		return nil, fmt.Errorf("nothing was deleted: %w", err)
+	}
+	return a, nil
+}
+
+// archiveFlags choose an archive in a command that is printed to be pasted.
+func archiveFlags(settings *config.Settings, a *manifest.Archive) string {
+	return fmt.Sprintf("--store %s --cluster=%s", shellescape.Quote(storeurl.Redact(settings.Store)), a.Cluster())
+}
+
+func printStopped(stdout io.Writer, joints map[layout.Partition]int64, flags string) {
+	for _, p := range slices.SortedFunc(maps.Keys(joints), comparePartitions) {
+		fmt.Fprintf(stdout, "%s: the retention 'topic' deletes nothing while there is adopted history. To remove that:\n"+
+			"  sediment trim %s --topic=%s --topic-id=%s --partition %d --before-offset %d\n",
+			p, flags, p.Topic, p.TopicID, p.Index, joints[p])
+	}
 }
 
 // printFindings names the objects that the sweeps kept, and returns an error if they missed any.
@@ -131,7 +179,9 @@ func printOutcome(stdout io.Writer, outcome retention.Outcome, hasBrokers bool) 
 	for _, held := range outcome.Held {
 		fmt.Fprintf(stdout, "Kept something: %v\n", held)
 	}
-	needsBrokers := func(t manifest.Topic) bool { return t.Policy.Purge || t.Policy.Retention == manifest.FollowTopic }
+	needsBrokers := func(t manifest.Topic) bool {
+		return !t.Sealed && (t.Policy.Purge || t.Policy.Retention == manifest.FollowTopic)
+	}
 	if !hasBrokers && slices.ContainsFunc(outcome.Topics, needsBrokers) {
 		fmt.Fprintln(stdout, "Without --brokers, deleted topics and the retention 'topic' were left alone.")
 	}

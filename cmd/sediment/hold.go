@@ -5,10 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/spf13/cobra"
 
 	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -25,6 +27,7 @@ func newHold() *cobra.Command {
 		Short: "Stop all deletion, or allow it again",
 		Long: `Stop retention, purges, trims and sweeps, for the whole archive or for topics.
 Uploads go on. A topic's name covers every incarnation that the archive has.
+A hold covers adopted history too, but not the source of a clone.
 Graces keep running, so what has fallen due goes soon after a release.`,
 		Example: `  sediment hold --store s3://archive/kafka --topic orders
   sediment hold --store s3://archive/kafka --topic orders --release`,
@@ -60,6 +63,7 @@ func (h *holdCommand) run(ctx context.Context, stdout io.Writer) error {
 	}
 	h.printResult(stdout, "archive "+a.Cluster())
 	if !h.release {
+		printArchiveHoldLimits(ctx, stdout, a)
 		return nil
 	}
 	topics, _, err := a.Topics(ctx, match)
@@ -88,12 +92,39 @@ func (h *holdCommand) holdTopics(
 		if err == nil {
 			h.printResult(stdout, fmt.Sprintf("topic %s (id %s, %s)", topic.Name, topic.ID, topic.State))
 		}
+		if err == nil && !h.release {
+			printTopicHoldLimits(ctx, stdout, a, topic)
+		}
 	}
 	record, err := a.Record(ctx)
 	if record.Hold && h.release {
 		fmt.Fprintln(stdout, "The whole archive still has a hold.")
 	}
 	return errors.Join(append(failures, err)...)
+}
+
+// printArchiveHoldLimits names the linked archives that a hold leaves out. The hold stands whatever fails here.
+func printArchiveHoldLimits(ctx context.Context, stdout io.Writer, a *manifest.Archive) {
+	for _, source := range a.Succeeds().Clones {
+		fmt.Fprintf(stdout, "That does not cover what it has cloned from archive %s; add --cluster=%[1]s for that.\n", source)
+	}
+	all, _ := manifest.OpenAll(ctx, a.Store())
+	for _, later := range all {
+		if slices.Contains(later.Succeeds().Continues, a.Cluster()) {
+			fmt.Fprintf(stdout, "That does not cover archive %s, which continues it; add --cluster=%[1]s for that.\n",
+				later.Cluster())
+		}
+	}
+}
+
+// printTopicHoldLimits names the linked topics that a hold leaves out. The hold stands whatever fails here.
+func printTopicHoldLimits(ctx context.Context, stdout io.Writer, a *manifest.Archive, topic manifest.Topic) {
+	if topic.Successor != (manifest.TopicRef{}) {
+		fmt.Fprintf(stdout, "That does not cover %s, which continues it.\n", topic.Successor)
+	}
+	if source, found := retention.Unprotected(ctx, a, topic); found {
+		fmt.Fprintf(stdout, "That does not cover the history that it reads from %s, which needs a hold of its own.\n", source)
+	}
 }
 
 func (h *holdCommand) newHold(held bool) bool {

@@ -12,6 +12,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/internal/trim"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 type trimCommand struct {
@@ -33,6 +34,7 @@ entries that lie before the same point. Nothing uploads those offsets again.
 An entry is deleted once all of it is trimmed; until then its start is only hidden.
 With --before-time, trim names the older records that it cannot remove. Finding
 a time inside an encrypted entry takes --identity-file; without it, that entry stays.
+Adopted history is trimmed too. In a clone it is only hidden, and its source stays.
 Without --yes, trim shows what would go.`,
 		Example: `  sediment trim --store s3://archive/kafka --topic orders --before-time 2026-01-01
   sediment trim --store s3://archive/kafka --topic orders --partition 3 --all --diverged --yes`,
@@ -108,6 +110,9 @@ func (t *trimCommand) run(cmd *cobra.Command) error {
 	}
 	if err == nil {
 		err = job.FindRemaining(ctx, func(r trim.Remaining) { printRemaining(stdout, r, job.Trim.BeforeTime) })
+	}
+	if successor := job.Topic.Successor; successor != (manifest.TopicRef{}) && len(deleted.all) > 0 {
+		fmt.Fprintf(stdout, "This is the adopted history of %s, whose readers lose it too.\n", successor)
 	}
 	if !t.yes && len(deleted.all) > 0 {
 		fmt.Fprintf(stdout, "Add --yes to delete this from topic %s with id %s.\n", job.Topic.Name, job.Topic.ID)

@@ -43,6 +43,8 @@ type Outcome struct {
 	Resumed []string
 	// Waiting is what shortened retentions will remove.
 	Waiting []Deletion
+	// Stopped has the joint of each partition whose adopted history stops the retention 'topic'.
+	Stopped map[layout.Partition]int64
 	// Held has an error for each hold that has kept something, and one if this
 	// cluster cannot prove a topic's deletion.
 	Held []error
@@ -72,7 +74,7 @@ func (c *Collector) Collect(ctx context.Context, what Pass) (Outcome, error) {
 	if err != nil {
 		return Outcome{}, err
 	}
-	p := &pass{Collector: c, Pass: what, errs: unread}
+	p := &pass{Collector: c, Pass: what, errs: unread, outcome: Outcome{Stopped: map[layout.Partition]int64{}}}
 	proved := c.Brokers != nil && p.note(c.findDeleted(ctx, all))
 	matches := func(t manifest.Topic) bool { return p.Match == nil || p.Match(t.Name, t.ID) }
 	// The brake counts topics, so confirming some would release the rest as well.
@@ -127,7 +129,8 @@ func (p *pass) updateRecord(ctx context.Context, topic *manifest.Topic) error {
 			return p.update(ctx, topic, func(t *manifest.Topic) { t.Policy = KeepingMore(t.Policy, policy) })
 		}
 	}
-	if !p.Confirm || topic.Hold || len(topic.Earlier) == 0 && !awaitsPurge(*topic) && !StoppedByOffloading(*topic) {
+	waits := len(topic.Earlier) > 0 || awaitsPurge(*topic) || StoppedByOffloading(*topic)
+	if !p.Confirm || !waits || topic.Hold || topic.Sealed {
 		return nil
 	}
 	if _, _, err := p.checkDeletable(ctx, *topic); errors.Is(err, ErrHeld) {

@@ -39,6 +39,10 @@ type Deletion struct {
 	// Offsets are those that can no longer be read. Orphans have none.
 	Offsets  manifest.Range
 	Diverged bool
+	// From is the predecessor that had them, if they are adopted history.
+	From manifest.TopicRef
+	// Hidden means that the predecessor keeps them, since they are not this topic's to delete.
+	Hidden bool
 	// Entries counts whole entries, and Objects what a sweep found.
 	Entries, Objects, Bytes int64
 	// Due, if set, means that it has not gone: it waits for a grace that ends then.
@@ -64,6 +68,8 @@ type Collector struct {
 	Report func(Deletion)
 	// Clock, if set, stands in for this machine's.
 	Clock func() time.Time
+
+	progress progressByPartition
 }
 
 func (c *Collector) localTime() time.Time {
@@ -103,15 +109,20 @@ func (c *Collector) checkDeletable(ctx context.Context, topic manifest.Topic) (_
 			return topic, now, err
 		}
 	}
+	return topic, now, checkHolds(record, topic, "")
+}
+
+// checkHolds returns [ErrHeld] if either record stops deletion. flags choose the archive in the command that it names.
+func checkHolds(record manifest.ArchiveRecord, topic manifest.Topic, flags string) error {
 	switch {
 	case record.Rewound != "":
-		err = fmt.Errorf("%w: the archive is ahead of its cluster (%s)", ErrHeld, record.Rewound)
+		return fmt.Errorf("%w: the archive is ahead of its cluster (%s)", ErrHeld, record.Rewound)
 	case record.Hold:
-		err = fmt.Errorf("%w for the whole archive; 'sediment hold --release' ends that", ErrHeld)
+		return fmt.Errorf("%w for the whole archive; 'sediment hold --release%s' ends that", ErrHeld, flags)
 	case topic.Hold:
-		err = fmt.Errorf("%w for topic %s; 'sediment hold --release --topic %[2]s' ends that", ErrHeld, topic.Name)
+		return fmt.Errorf("%w for topic %s; 'sediment hold --release%s --topic %[2]s' ends that", ErrHeld, topic.Name, flags)
 	}
-	return topic, now, err
+	return nil
 }
 
 // update changes a topic's record: in the catalog, or in a dry run only here.
@@ -140,6 +151,10 @@ func (c *Collector) report(d Deletion) {
 	if c.DryRun || !d.Due.IsZero() {
 		return
 	}
+	if d.Hidden {
+		c.Log.Info().Func(d.Describe).Msg("hidden from this topic's readers; its source is unchanged")
+		return
+	}
 	c.Log.Info().Func(d.Describe).Msg("deleted")
 }
 
@@ -154,6 +169,9 @@ func (d Deletion) Describe(line *zerolog.Event) {
 	}
 	if d.Diverged {
 		line.Bool("diverged", true)
+	}
+	if d.From != (manifest.TopicRef{}) {
+		line.Stringer("from", d.From)
 	}
 	if !d.Due.IsZero() {
 		line.Time("due", d.Due)

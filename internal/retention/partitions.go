@@ -61,9 +61,12 @@ func (p *pass) applyRetentionTo(ctx context.Context, topic manifest.Topic, id la
 		p.note(err)
 		p.mu.Lock()
 		p.outcome.Waiting = append(p.outcome.Waiting, outlook.Waiting...)
+		if outlook.StoppedBelow > 0 {
+			p.outcome.Stopped[id] = outlook.StoppedBelow
+		}
 		p.mu.Unlock()
 	}
-	abandoned := func(leftover) bool { return true }
+	abandoned := anyLeftover
 	if p.Spared != nil {
 		abandoned = p.Spared.sawBefore(id)
 	}
@@ -83,7 +86,8 @@ func (p *pass) leaders(ctx context.Context, partitions []layout.Partition, recor
 	follows := func(policy manifest.Policy) bool { return policy.Retention == manifest.FollowTopic }
 	var wanted []cluster.Partition
 	for _, id := range partitions {
-		if topic := recordOf(id); topic.State == manifest.Live && slices.ContainsFunc(topic.Policies(time.Time{}), follows) {
+		topic := recordOf(id)
+		if topic.State == manifest.Live && !topic.Sealed && slices.ContainsFunc(topic.Policies(time.Time{}), follows) {
 			wanted = append(wanted, cluster.Partition(id))
 		}
 	}

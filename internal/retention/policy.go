@@ -39,11 +39,12 @@ func shortenedAt(topic manifest.Topic, now time.Time) (at time.Time) {
 
 // StoppedByOffloading reports whether the retention 'topic' waits for an operator, because the topic was offloaded.
 func StoppedByOffloading(topic manifest.Topic) bool {
-	return topic.Offloaded && topic.Policy.Retention == manifest.FollowTopic && topic.State == manifest.Live
+	return topic.Offloaded && topic.Policy.Retention == manifest.FollowTopic && topic.State == manifest.Live &&
+		!topic.Sealed
 }
 
 func awaitsPurge(topic manifest.Topic) bool {
-	return topic.State == manifest.Deleted && topic.Policy.Purge
+	return topic.State == manifest.Deleted && topic.Policy.Purge && !topic.Sealed
 }
 
 // purgeAt returns when all the graces of a topic that awaits purge have ended.
@@ -69,7 +70,7 @@ func Braked(topics []manifest.Topic) bool {
 		switch {
 		case awaitsPurge(topic) && !topic.PurgeConfirmed:
 			awaiting++
-		case topic.State == manifest.Live:
+		case topic.State == manifest.Live && !topic.Sealed:
 			live++
 		}
 	}
@@ -84,6 +85,23 @@ func SetCleanupPolicy(topic *manifest.Topic, cleanupPolicy string, now time.Time
 	if topic.CleanupPolicy = cleanupPolicy; !expired && Expires(*topic, policy) {
 		topic.SetPolicy(manifest.Policy{Retention: manifest.Forever, Purge: policy.Purge, Grace: policy.Grace}, now)
 		topic.SetPolicy(policy, now)
+	}
+}
+
+// InheritPolicy gives a successor that has no policy yet its predecessor's, and what still binds with that.
+// The successor's first own policy then waits if it keeps less, and only then.
+func InheritPolicy(successor *manifest.Topic, predecessor manifest.Topic) {
+	predecessor.Sealed = false
+	inherit := func(p manifest.Policy) manifest.Policy {
+		if p.Retention == manifest.ByAge && !Expires(predecessor, p) {
+			return manifest.Policy{Retention: manifest.Forever, Purge: p.Purge, Grace: p.Grace}
+		}
+		return p
+	}
+	successor.Policy = inherit(predecessor.Policy)
+	for _, earlier := range predecessor.Earlier {
+		earlier.Policy = inherit(earlier.Policy)
+		successor.Earlier = append(successor.Earlier, earlier)
 	}
 }
 

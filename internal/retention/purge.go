@@ -54,7 +54,7 @@ func (c *Collector) markDeleted(ctx context.Context, topic *manifest.Topic) erro
 			t.State, t.DeletedAt = manifest.Deleted, now.UTC().Truncate(time.Millisecond)
 		}
 	})
-	if err != nil || c.DryRun {
+	if err != nil || c.DryRun || topic.Sealed {
 		return err
 	}
 	line := c.Log.Warn().Str("topic", topic.Name).Str("topic_id", topic.ID)
@@ -81,7 +81,8 @@ func (c *Collector) purge(ctx context.Context, topic *manifest.Topic) error {
 		return err
 	}
 	for index := range current.Partitions {
-		if err := c.purgePartition(ctx, current, index); errors.Is(err, errReprieved) {
+		err := c.purgePartition(ctx, current, index)
+		if errors.Is(err, errReprieved) || errors.Is(err, manifest.ErrSealed) {
 			return nil
 		} else if err != nil {
 			return err
@@ -109,6 +110,9 @@ func (c *Collector) purgePartition(ctx context.Context, topic manifest.Topic, in
 	m, err := load(ctx, archived)
 	if err != nil {
 		return err
+	}
+	if m != nil && m.Sealed {
+		return manifest.ErrSealed
 	}
 	if c.DryRun {
 		return c.reportPurge(ctx, archived, m)

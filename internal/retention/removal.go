@@ -10,15 +10,16 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// removal is what is to go from one manifest: a prefix, and some divergences.
+// removal is what is to go from one log: a prefix, and some divergences.
 type removal struct {
 	floor    int64
 	diverged []manifest.Divergence
 }
 
-func (r removal) isEmpty(m *manifest.Manifest) bool {
-	return r.floor <= m.Start() && len(r.diverged) == 0
-}
+func (r removal) isEmpty(h history) bool { return r.floor <= h.start() && len(r.diverged) == 0 }
+
+// within leaves out what m does not have. Offsets past its end were never archived, so they are not ours to give up.
+func (r removal) within(m *manifest.Manifest) removal { return r.and(removal{m.End, m.Diverged}) }
 
 func (r removal) drops(d manifest.Divergence) bool {
 	return slices.ContainsFunc(r.diverged, func(other manifest.Divergence) bool { return other.Pages[0].Name == d.Pages[0].Name })
@@ -44,29 +45,31 @@ func divergenceDated(d manifest.Divergence) time.Time {
 
 // older returns the oldest entries, as far as each is dated before cutoff or is
 // not needed to keep maxBytes. next is the date of the first one that stays.
-func older(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest, cutoff time.Time, maxBytes int64) (r removal, next time.Time, _ error) {
-	for _, d := range m.Diverged {
+func older(ctx context.Context, h history, cutoff time.Time, maxBytes int64) (r removal, next time.Time, err error) {
+	for _, d := range h.diverged() {
 		if divergenceDated(d).Before(cutoff) {
 			r.diverged = append(r.diverged, d)
 		}
 	}
-	left := m.Totals().Bytes
-	for e, err := range archived.Entries(ctx, m, 0) {
+	var left int64
+	if maxBytes > 0 {
+		if left, err = h.bytes(ctx); err != nil {
+			return removal{}, next, err
+		}
+	}
+	for e, err := range h.entries(ctx) { // A gap goes with the data after it.
 		if err != nil {
 			return removal{}, next, err
 		}
-		if e.Kind != manifest.Data {
-			continue // it goes with the data after it
+		if left -= e.Log.Size; !dated(e.Entry).Before(cutoff) && (maxBytes == 0 || left < maxBytes) {
+			return r, dated(e.Entry), nil
 		}
-		if left -= e.Log.Size; !dated(e).Before(cutoff) && (maxBytes == 0 || left < maxBytes) {
-			return r, dated(e), nil
-		}
-		r.floor = e.End
+		r.floor = e.shownEnd()
 	}
 	return r, next, nil
 }
 
-// deletions spells out a removal, as copies of like.
+// deletions spells out a removal from one manifest, as copies of like.
 func (r removal) deletions(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest, like Deletion) (all []Deletion, _ error) {
 	like.Partition = archived.Partition
 	if r.floor > m.Start() {
@@ -93,36 +96,62 @@ func (r removal) deletions(ctx context.Context, archived *manifest.Partition, m 
 	return all, nil
 }
 
-// remove commits what decide chooses, and only then deletes the objects. If the
-// manifest changes meanwhile, decide chooses again. It returns the new manifest.
-func (c *Collector) remove(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest, like *Deletion, decide func(*manifest.Manifest) (removal, error)) (*manifest.Manifest, error) {
-	var deletions []Deletion
+// remove commits what decide chooses, and only then deletes the objects, the predecessors' last. If
+// the manifest changes meanwhile, decide chooses again. It returns the new manifest.
+func (c *Collector) remove(
+	ctx context.Context, topic manifest.Topic, archived *manifest.Partition, m *manifest.Manifest, like *Deletion,
+	decide func(*manifest.Manifest) (history, removal, error),
+) (*manifest.Manifest, error) {
+	var (
+		h         history
+		r         removal
+		deletions []Deletion
+	)
 	ctx = store.WithReserve(ctx) // The commit can need a new page, also when the store is full.
-	m, err := archived.Update(ctx, m, func(edit *manifest.Edit) error {
-		deletions = nil
+	m, err := archived.Update(ctx, m, func(edit *manifest.Edit) (err error) {
 		base := edit.Base()
-		r, err := decide(base)
-		if err != nil || base.Tombstone {
+		h, r, err = decide(base)
+		if err != nil || base.Tombstone || base.Sealed && like.Reason != Trimmed {
+			h, deletions = nil, nil
 			return err
 		}
-		// Offsets past the end were never archived, so they are not ours to give up.
-		r.floor = min(r.floor, base.End)
-		if deletions, err = r.deletions(ctx, archived, base, *like); err != nil || c.DryRun {
+		own := r.within(base)
+		if deletions, err = c.checkRemoval(ctx, topic, h, own, *like); err != nil || c.DryRun {
 			return err
 		}
 		// The floor rises even where nothing is below it, to keep a backfill out.
-		if _, err := edit.Expire(ctx, r.floor); err != nil {
+		if _, err := edit.ExpireSealed(ctx, own.floor); err != nil {
 			return err
 		}
-		return edit.DropDiverged(ctx, r.drops)
+		return edit.DropDiverged(ctx, own.drops)
 	})
-	if err != nil {
-		return nil, err
+	if err != nil || h == nil {
+		return m, err
 	}
 	for _, d := range deletions {
 		c.report(d)
 	}
-	return m, nil
+	return m, c.expirePredecessors(ctx, topic, h, r, *like)
+}
+
+// checkRemoval spells out the commit of r to the partition's own manifest. The floor never
+// falls again, so a hold on a predecessor stops it from hiding any of that one's history.
+func (c *Collector) checkRemoval(
+	ctx context.Context, topic manifest.Topic, h history, r removal, like Deletion,
+) ([]Deletion, error) {
+	reached := 1
+	for i, part := range h {
+		if part.Shown.Len() > 0 && part.Shown.First < r.floor {
+			reached = i + 1
+		}
+	}
+	predecessors, err := c.checkPredecessors(ctx, topic, h[:reached])
+	if err != nil {
+		return nil, err
+	}
+	owned := 1 + len(slices.DeleteFunc(predecessors, func(p predecessor) bool { return !p.owned }))
+	own, err := r.deletions(ctx, h[0].Partition, h[0].Manifest, like)
+	return append(h.hidden(r.floor, owned, like), own...), err
 }
 
 // load returns a partition's manifest, or nil if it was never archived.

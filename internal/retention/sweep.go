@@ -42,7 +42,7 @@ func (c *Collector) Sweep(ctx context.Context, topic manifest.Topic, index int32
 
 // SweepAndReport is Sweep, and returns what it kept or missed. It does so under a hold too.
 func (c *Collector) SweepAndReport(ctx context.Context, topic manifest.Topic, index int32) (Findings, error) {
-	result, err := c.sweep(ctx, topic, index, func(leftover) bool { return true })
+	result, err := c.sweep(ctx, topic, index, anyLeftover)
 	return result.Findings, err
 }
 
@@ -56,10 +56,24 @@ type sweepResult struct {
 	Findings
 	// spared may yet be committed.
 	spared []leftover
+	// manifest is nil if the partition was never archived.
+	manifest *manifest.Manifest
 }
+
+func anyLeftover(leftover) bool { return true }
 
 // sweep voids uploads only for a leftover that abandoned selects.
 func (c *Collector) sweep(ctx context.Context, topic manifest.Topic, index int32, abandoned func(leftover) bool) (sweepResult, error) {
+	result, err := c.sweepOwn(ctx, topic, index, abandoned)
+	if err == nil && result.manifest != nil {
+		err = c.sweepPredecessors(ctx, topic, c.Archive.Partition(topic.Partition(index)), result.manifest)
+	}
+	return result, err
+}
+
+func (c *Collector) sweepOwn(
+	ctx context.Context, topic manifest.Topic, index int32, abandoned func(leftover) bool,
+) (sweepResult, error) {
 	archived := c.Archive.Partition(topic.Partition(index))
 	for attempt := 0; ; attempt++ {
 		result, err := c.sweepOnce(ctx, topic, archived, abandoned)
@@ -80,7 +94,7 @@ func (c *Collector) sweepOnce(
 	if err != nil || a.Manifest == nil {
 		return result, err
 	}
-	result.Missing = a.Missing()
+	result.Missing, result.manifest = a.Missing(), a.Manifest
 	before := a.Manifest
 	uploads, err := unfinished(ctx, archived, before.Generation)
 	if err != nil || len(uploads)+len(a.Unnamed()) == 0 {

@@ -2,6 +2,7 @@ package retention
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"math"
 	"slices"
@@ -42,8 +43,8 @@ func (t Trim) String() string {
 	return fmt.Sprintf("trim before offset %d", t.BeforeOffset)
 }
 
-func (t Trim) decide(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest) (r removal, err error) {
-	for _, d := range m.Diverged {
+func (t Trim) decide(ctx context.Context, h history) (r removal, err error) {
+	for _, d := range h.diverged() {
 		if t.covers(d) {
 			r.diverged = append(r.diverged, d)
 		}
@@ -55,7 +56,7 @@ func (t Trim) decide(ctx context.Context, archived *manifest.Partition, m *manif
 	case t.BeforeTime.IsZero():
 		r.floor = t.BeforeOffset
 	default:
-		r.floor, err = t.floorByTime(ctx, archived, m)
+		r.floor, err = t.floorByTime(ctx, h)
 	}
 	return r, err
 }
@@ -78,57 +79,100 @@ func (t Trim) isOlder(e manifest.Entry) bool {
 
 // floorByTime returns the offset after the last older record that no newer one
 // precedes. A gap after that stays, since a backfill may find newer records for it.
-func (t Trim) floorByTime(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest) (floor int64, _ error) {
-	for e, err := range archived.Entries(ctx, m, 0) {
+func (t Trim) floorByTime(ctx context.Context, h history) (floor int64, _ error) {
+	for e, err := range h.entries(ctx) {
 		switch {
 		case err != nil:
 			return 0, err
-		case e.Kind != manifest.Data:
-			continue
-		case t.isOlder(e):
-			floor = e.End
+		case t.isOlder(e.Entry):
+			floor = e.shownEnd()
 			continue
 		case e.MaxTimestamp < 0 || t.Records == nil:
 			return floor, nil
 		}
-		end, newerFollows, err := t.Records.OlderPrefix(ctx, archived, e, m.Start(), t.Timestamp())
+		end, newerFollows, err := t.Records.OlderPrefix(ctx, e.part.Partition, e.Entry, e.part.Shown.First, t.Timestamp())
 		switch {
 		case err != nil:
 			return 0, fmt.Errorf("find the time in offsets [%d, %d), which --before-offset would not read: %w", e.First, e.End, err)
-		case newerFollows:
+		case newerFollows && end < e.shownEnd():
 			return max(floor, end), nil
-		case end > 0: // Only a marker, or a record that is trimmed already, is newer.
-			floor = e.End
+		case end > 0: // Only a marker, or a record that is trimmed already or past the joint, is newer.
+			floor = e.shownEnd()
 		}
 	}
 	return floor, nil
 }
 
-// Leaves returns where m would start after the trim, and the divergences that it would keep.
-func (t Trim) Leaves(
-	ctx context.Context, archived *manifest.Partition, m *manifest.Manifest,
-) (start int64, diverged []manifest.Divergence, _ error) {
-	r, err := t.decide(ctx, archived, m)
-	return max(m.Start(), min(r.floor, m.End)), slices.DeleteFunc(slices.Clone(m.Diverged), r.drops), err
+// Remaining returns, oldest first, the parts of a partition's log as they are after a trim. In a dry run it works that out.
+func (c *Collector) Remaining(ctx context.Context, topic manifest.Topic, index int32, trim Trim) ([]Part, error) {
+	archived := c.Archive.Partition(topic.Partition(index))
+	m, err := c.loadToTrim(ctx, topic, archived)
+	if err != nil || m == nil {
+		return nil, err
+	}
+	h, err := loadHistory(ctx, archived, m)
+	var r removal
+	if err == nil && c.DryRun {
+		r, err = trim.decide(ctx, h)
+	}
+	for i, part := range h {
+		h[i].Shown.First = max(part.Shown.First, r.floor)
+		h[i].Diverged = slices.DeleteFunc(slices.Clone(part.Diverged), r.drops)
+	}
+	slices.Reverse(h)
+	return h, err
 }
 
-// Trim removes the start of a partition, whatever its policy, and raises its
-// floor so that nothing uploads it again. Only a hold stops it.
+// Trim removes the start of a partition's log, whatever its policy and whether or not it is
+// sealed, and raises its floor so that nothing uploads it again. Only a hold stops it.
 func (c *Collector) Trim(ctx context.Context, topic manifest.Topic, index int32, trim Trim) error {
 	archived := c.Archive.Partition(topic.Partition(index))
-	m, err := load(ctx, archived)
+	m, err := c.loadToTrim(ctx, topic, archived)
 	if err != nil || m == nil {
 		return err
 	}
-	trimmed, err := c.remove(ctx, archived, m, &Deletion{Reason: Trimmed, Why: trim.String()}, func(m *manifest.Manifest) (removal, error) {
-		if _, _, err := c.checkDeletable(ctx, topic); err != nil {
-			return removal{}, err
+	like := Deletion{Reason: Trimmed, Why: trim.String()}
+	trimmed, err := c.remove(ctx, topic, archived, m, &like, func(m *manifest.Manifest) (history, removal, error) {
+		if err := c.checkLogDeletable(ctx, topic); err != nil {
+			return nil, removal{}, err
 		}
-		return trim.decide(ctx, archived, m)
+		h, err := trim.loadHistory(ctx, archived, m)
+		if err != nil {
+			return nil, removal{}, err
+		}
+		r, err := trim.decide(ctx, h)
+		return h, r, err
 	})
-	if err != nil || trimmed == m {
+	if err != nil || c.DryRun || trimmed == m && m.Adopted.Offset == 0 {
 		return err
 	}
 	// A commit does not say whether its deletions worked. This finds what they left.
 	return c.Sweep(ctx, topic, index)
+}
+
+// loadToTrim is load, and gives a partition that is linked and has had no writer yet its manifest.
+func (c *Collector) loadToTrim(ctx context.Context, topic manifest.Topic, archived *manifest.Partition) (*manifest.Manifest, error) {
+	m, err := load(ctx, archived)
+	switch link := topic.Adopted(archived.Index); {
+	case err != nil || m != nil || link.Offset == 0:
+		return m, err
+	case c.DryRun:
+		return &manifest.Manifest{End: link.Offset, Adopted: link}, archived.CheckAbsence(ctx)
+	default:
+		return archived.CreateLinked(ctx, link)
+	}
+}
+
+// loadHistory lets a trim up to a joint end a link to a predecessor of which nothing at all is left. Nothing else can.
+func (t Trim) loadHistory(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest) (history, error) {
+	h, err := loadHistory(ctx, archived, m)
+	if !errors.Is(err, errPredecessorMissing) || t.OnlyDiverged {
+		return h, err
+	}
+	last := h[len(h)-1]
+	link := last.Manifest.Adopted
+	if !t.All && t.BeforeOffset < min(link.Offset, last.limit) {
+		return nil, err
+	}
+	return h, last.Predecessor(link.Link).CheckAbsence(ctx)
 }

@@ -12,7 +12,6 @@ import (
 	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/manifest"
-	"github.com/sediment-kafka/sediment/store"
 )
 
 const (
@@ -122,78 +121,83 @@ func (j *Job) FindRemaining(ctx context.Context, report func(Remaining)) (failur
 		if j.Trim.BeforeTime.IsZero() || ctx.Err() != nil {
 			break
 		}
-		p := j.Collector.Archive.Partition(j.Topic.Partition(index))
-		if err := j.searchPartition(ctx, p, report); err != nil {
-			failures = errors.Join(failures, fmt.Errorf("search %s for older records that remain: %w", p.Partition, err))
+		if err := j.searchPartition(ctx, index, report); err != nil {
+			err = fmt.Errorf("search %s for older records that remain: %w", j.Topic.Partition(index), err)
+			failures = errors.Join(failures, err)
 		}
 	}
 	return errors.Join(failures, ctx.Err())
 }
 
-func (j *Job) searchPartition(ctx context.Context, p *manifest.Partition, report func(Remaining)) error {
-	m, err := p.Load(ctx)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil
-	} else if err != nil {
+func (j *Job) searchPartition(ctx context.Context, index int32, report func(Remaining)) error {
+	parts, err := j.Collector.Remaining(ctx, j.Topic, index, j.Trim)
+	if err != nil {
 		return err
 	}
-	start, diverged := m.Start(), m.Diverged
-	if j.Collector.DryRun {
-		start, diverged, err = j.Trim.Leaves(ctx, p, m)
+	p, budget := j.Collector.Archive.Partition(j.Topic.Partition(index)), int64(SearchBytes)
+	if !j.Trim.OnlyDiverged {
+		found := Remaining{Partition: p}
+		for _, part := range parts {
+			for e, err := range part.ShownEntries(ctx) {
+				if err == nil {
+					err = j.searchEntry(ctx, part.Partition, e, part.Shown, &budget, &found)
+				}
+				if err != nil {
+					return err
+				}
+			}
+		}
+		report(found)
+	}
+	for _, part := range parts {
+		for _, d := range part.Diverged {
+			found := Remaining{Partition: p, Divergence: &d}
+			if err := j.searchDivergence(ctx, part.Partition, &budget, &found); err != nil {
+				return err
+			}
+			report(found)
+		}
+	}
+	return nil
+}
+
+func (j *Job) searchDivergence(ctx context.Context, p *manifest.Partition, budget *int64, found *Remaining) error {
+	for _, page := range found.Divergence.Pages {
+		entries, err := p.ReadPage(ctx, page)
+		for i := 0; err == nil && i < len(entries); i++ {
+			err = j.searchEntry(ctx, p, entries[i], found.Divergence.Range(), budget, found)
+		}
 		if err != nil {
 			return err
 		}
-	}
-	budget := int64(SearchBytes)
-	if !j.Trim.OnlyDiverged {
-		found := Remaining{Partition: p}
-		for e, err := range p.Entries(ctx, m, start) {
-			if err == nil {
-				err = j.searchEntry(ctx, e, start, &budget, &found)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		report(found)
-	}
-	for _, d := range diverged {
-		found := Remaining{Partition: p, Divergence: &d}
-		for _, page := range d.Pages {
-			entries, err := p.ReadPage(ctx, page)
-			for i := 0; err == nil && i < len(entries); i++ {
-				err = j.searchEntry(ctx, entries[i], d.Offset, &budget, &found)
-			}
-			if err != nil {
-				return err
-			}
-		}
-		report(found)
 	}
 	return nil
 }
 
 // searchEntry takes from the budget for an entry that shows no sign of an older record.
-func (j *Job) searchEntry(ctx context.Context, e manifest.Entry, from int64, budget *int64, found *Remaining) error {
+func (j *Job) searchEntry(
+	ctx context.Context, p *manifest.Partition, e manifest.Entry, shown manifest.Range, budget *int64, found *Remaining,
+) error {
+	offsets := e.Intersect(shown)
 	switch {
 	case e.Kind != manifest.Data || e.MaxTimestamp < 0:
 		return nil
 	case e.FirstTimestamp < j.Trim.Timestamp() || j.SearchAll:
 	case e.Log.Size > *budget:
-		found.Unsearched.add(max(e.First, from), e.End)
+		found.Unsearched.add(offsets.First, offsets.End)
 		found.UnsearchedBytes += e.Log.Size
 		return nil
 	default:
 		*budget -= e.Log.Size
 	}
-	for offset, err := range j.Reader.OlderOffsets(ctx, found.Partition, e, from, j.Trim.Timestamp()) {
+	for offset, err := range j.Reader.OlderOffsets(ctx, p, e, shown.First, j.Trim.Timestamp()) {
 		switch {
 		case j.passesOver(err):
-			found.Locked.add(max(e.First, from), e.End)
+			found.Locked.add(offsets.First, offsets.End)
 			found.NoKey = cmp.Or(found.NoKey, err)
 		case err != nil:
 			return err
-		default:
+		case offset < shown.End:
 			found.Older.add(offset, offset+1)
 		}
 	}

@@ -1,0 +1,90 @@
+package main
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/sediment-kafka/sediment/internal/archive/archivetest"
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
+	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+const agedSuccessorID = "successor-of-orders-0A"
+
+// agedAndLinked is an aged archive whose topic orders has been restored to archive "next".
+func agedAndLinked(t *testing.T, r archivetest.Restore) string {
+	dir := agedArchive(t)
+	s := testenv.Bucket{URL: dir}.Open(t)
+	var err error
+	r.From, err = manifest.Open(t.Context(), s, "prod")
+	require.NoError(t, err)
+	r.To = archivetest.Open(t, s, "next")
+	r.Source = layout.Partition{Topic: "orders", TopicID: segmenttest.TopicID}
+	r.Target = layout.Partition{Topic: "orders", TopicID: agedSuccessorID}
+	r.Link(t)
+	return dir
+}
+
+func ordersLogs(t *testing.T, dir string) (n int) {
+	for path := range contents(t, dir) {
+		if strings.Contains(path, "/prod/orders/") && strings.HasSuffix(path, ".log") {
+			n++
+		}
+	}
+	return n
+}
+
+func TestTrimCrossesALink(t *testing.T) {
+	for flags, left := range map[string]int{"--before-offset 15": 4, "--before-time 15d": 2, "--all --partition 1": 3} {
+		t.Run(flags, func(t *testing.T) {
+			dir := agedAndLinked(t, archivetest.Restore{})
+			before := contents(t, dir)
+			shown, _, _ := strings.Cut(trimOrders(t, dir, flags).ok(t), "Add --yes")
+			require.Contains(t, shown, "of archive prod")
+			require.Equal(t, before, contents(t, dir))
+
+			require.Equal(t, strings.Replace(shown, "Would delete", "Deleted", 1), trimOrders(t, dir, flags+" --yes").ok(t))
+			require.Equal(t, left, ordersLogs(t, dir))
+		})
+	}
+}
+
+func TestTrimOfACloneOnlyHides(t *testing.T) {
+	dir := agedAndLinked(t, archivetest.Restore{Clone: true})
+	out := trimOrders(t, dir, "--cluster next --before-time 15d --yes").ok(t)
+	require.Contains(t, out, "offsets [0, 20), hidden")
+	require.Contains(t, out, "Nothing changes in their source")
+	require.Equal(t, 6, ordersLogs(t, dir))
+	require.Contains(t, sediment(t, "hold", "--store", dir, "--cluster", "next", "--topic", "orders").ok(t), "a hold of its own")
+}
+
+func TestASuccessorsHoldStopsATrimOfItsSource(t *testing.T) {
+	dir := agedAndLinked(t, archivetest.Restore{})
+	require.NotContains(t, sediment(t, "hold", "--store", dir, "--topic", "orders").ok(t), "does not cover")
+	trimOrders(t, dir, "--cluster prod --all --yes").failed(t, exitFailed, "hold --release --cluster next --topic orders")
+	sediment(t, "hold", "--store", dir, "--release", "--cluster", "next", "--topic", "orders").ok(t)
+	require.Contains(t, trimOrders(t, dir, "--cluster prod --all --yes").ok(t), "whose readers lose it too")
+	require.Zero(t, ordersLogs(t, dir))
+	require.Contains(t, sediment(t, "hold", "--store", dir, "--cluster", "prod").ok(t), "does not cover archive next")
+}
+
+func TestGCNamesTheTrimThatLetsTheTopicsRetentionApply(t *testing.T) {
+	dir := agedAndLinked(t, archivetest.Restore{})
+	a := archivetest.Open(t, testenv.Bucket{URL: dir}.Open(t), "next")
+	_, err := a.UpdateTopic(t.Context(), "orders", agedSuccessorID, func(topic *manifest.Topic) error {
+		topic.Policy.Retention = manifest.FollowTopic
+		return nil
+	})
+	require.NoError(t, err)
+	for line := range strings.Lines(sediment(t, "gc", "--store", dir).ok(t)) {
+		if command, found := strings.CutPrefix(line, "  sediment "); found {
+			sediment(t, append(strings.Fields(command), "--yes")...).ok(t)
+		}
+	}
+	require.Zero(t, ordersLogs(t, dir))
+	require.NotContains(t, sediment(t, "gc", "--store", dir).ok(t), "adopted history")
+}
