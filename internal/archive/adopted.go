@@ -1,30 +1,26 @@
 package archive
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"iter"
-	"slices"
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/archive/cache"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // A partition that a restore has linked is read as one log. Each offset belongs to
 // one manifest: the partition's own, or a predecessor's. An answer never spans two.
 
-// adoptedHistory is the views of a partition's predecessors.
+// adoptedHistory is a [History], with a view of each of its parts.
 type adoptedHistory struct {
-	// predecessors are those that show any offset, the oldest first.
+	History
 	predecessors []*view
-	// revisions adds up those of all the manifests on the way.
-	revisions int64
-	// err, if set, is why the offsets below readable cannot be read. The later ones still can.
-	err      error
-	readable int64
 }
 
 // link is how a predecessor is reached. It is zero for a partition's own view.
@@ -46,37 +42,44 @@ func (l link) producer(id int64) int64 {
 // withAdopted follows the manifest's link.
 func (v view) withAdopted(ctx context.Context, maxAge time.Duration) (view, error) {
 	r := v.reader
-	if maxAge > 0 { // a predecessor does not grow, so a reader at the end need not ask for it as often
+	if maxAge > 0 { // what a predecessor shows does not grow, so a reader at the end need not ask for it as often
 		maxAge = max(maxAge, historyRefreshes*r.options.Refresh)
 	}
-	load := func(p *manifest.Partition, ctx context.Context) (*manifest.Manifest, error) {
-		key := cache.Key{Name: "predecessor " + p.Key("")}
-		return cache.Get(ctx, r.cache, key, maxAge, func(ctx context.Context) (*manifest.Manifest, int64, error) {
-			m, err := readRecord(ctx, r.downloads, p.Load)
-			if err != nil {
-				return nil, 0, err
-			}
-			return m, manifestSize(m), nil
+	history, err := readHistory(ctx, v.partition, v.manifest,
+		func(p *manifest.Partition, ctx context.Context) (*manifest.Manifest, error) {
+			return r.predecessor(ctx, p, maxAge)
 		})
-	}
-	ancestors, err := v.partition.Ancestors(ctx, v.manifest, load)
-	if err != nil && !Lasting(err) {
+	if err != nil {
 		return view{}, err
 	}
-	floor := v.manifest.Floor
-	for i, a := range ancestors {
-		v.adopted.revisions, floor = v.adopted.revisions+a.Manifest.Revision, max(floor, a.Manifest.Floor)
-		if a.Shown.Len() == 0 {
-			continue
-		}
-		p := &view{Bounds: Bounds{a.Shown.First, a.Shown.End, a.Shown.End}, reader: r, partition: a.Partition, manifest: a.Manifest}
-		p.link, v.Start = link{i + 1, a.Link.Horizon, p}, p.Start
-		v.adopted.predecessors = slices.Insert(v.adopted.predecessors, 0, p)
-	}
-	if err != nil {
-		v.adopted.err, v.adopted.readable, v.Start = err, v.Start, min(floor, v.Start)
+	v.Start, v.adopted.History = history.Start, history
+	for _, part := range history.Parts {
+		shown := Bounds{part.Shown.First, part.Shown.End, part.Shown.End}
+		p := &view{Bounds: shown, reader: r, partition: part.Partition, manifest: part.Manifest}
+		p.link = link{part.depth, part.Link.Horizon, p}
+		v.adopted.predecessors = append(v.adopted.predecessors, p)
 	}
 	return v, nil
+}
+
+// predecessor also keeps the answer that a manifest cannot be read, or each fetch above the joint would ask again.
+func (r *Reader) predecessor(ctx context.Context, p *manifest.Partition, maxAge time.Duration) (*manifest.Manifest, error) {
+	type answer struct {
+		manifest *manifest.Manifest
+		err      error
+	}
+	key := cache.Key{Name: "predecessor " + p.Key("")}
+	kept, err := cache.Get(ctx, r.cache, key, maxAge, func(ctx context.Context) (answer, int64, error) {
+		switch m, err := readRecord(ctx, r.downloads, p.Load); {
+		case err == nil:
+			return answer{manifest: m}, manifestSize(m), nil
+		case breaksLink(err) || errors.Is(err, store.ErrNotFound):
+			return answer{err: err}, 0, nil
+		default:
+			return answer{}, 0, err
+		}
+	})
+	return kept.manifest, cmp.Or(err, kept.err)
 }
 
 // revision changes with each commit to any of the view's manifests.
@@ -84,8 +87,8 @@ func (v view) revision() int64 { return v.manifest.Revision + v.adopted.revision
 
 // at returns the view whose own entries have an offset.
 func (v view) at(offset int64) (view, error) {
-	if offset < v.adopted.readable {
-		return view{}, v.adopted.err
+	if offset < v.adopted.Readable {
+		return view{}, v.adopted.Err
 	}
 	for _, p := range v.adopted.predecessors {
 		if offset < p.End {
@@ -98,8 +101,8 @@ func (v view) at(offset int64) (view, error) {
 // parts yields the views that have the offsets from one on, the oldest first.
 func (v view) parts(from int64) iter.Seq2[view, error] {
 	return func(yield func(view, error) bool) {
-		if max(from, v.Start) < v.adopted.readable {
-			yield(view{}, v.adopted.err)
+		if max(from, v.Start) < v.adopted.Readable {
+			yield(view{}, v.adopted.Err)
 			return
 		}
 		for _, p := range v.adopted.predecessors {

@@ -93,7 +93,7 @@ func (r *Reader) Batches(ctx context.Context, scan Scan) iter.Seq2[Batch, error]
 			case e.Kind == manifest.Data:
 				more, err = s.run(ctx, wanted, func(b Batch) bool { return yield(b, nil) })
 			case e.Kind == manifest.Gap && !r.options.SkipGaps:
-				err = gapError(v.partition, e.Range)
+				err = gapError(v.partition, e.Shown)
 			}
 			if err != nil {
 				yield(Batch{}, err)
@@ -182,6 +182,9 @@ func (s *entryScan) txnEnd(ctx context.Context, b segment.Batch) (TxnEnd, error)
 		if err != nil {
 			return TxnEnd{}, err
 		}
+		if s.entry.predecessor != nil && end.LaterMarker >= s.view.End {
+			end.LaterMarker = segment.None // that offset has another record in this log
+		}
 		s.ends[producer] = end
 		if passed > 0 {
 			s.passed[producer] = passed
@@ -221,6 +224,9 @@ func (s *entryScan) entriesFrom(ctx context.Context, offset int64) iter.Seq2[Ser
 	}
 	return func(yield func(Served, error) bool) {
 		for e, err := range later {
+			if errors.Is(err, store.ErrNotFound) {
+				err = fmt.Errorf("%s is %w: %w", s.view.partition, ErrDamaged, err)
+			}
 			if e.Shown.Len() > 0 && contains(s.Gaps, e.Shown.First) {
 				e.Kind = manifest.Gap
 			}
@@ -235,6 +241,9 @@ var errMarkersLost = errors.New("the markers of an entry that is left out cannot
 
 func (s *entryScan) laterTransactions(ctx context.Context, e Served) (manifest.Transactions, error) {
 	t, err := s.transactions(ctx, e)
+	if e.Shown.Len() == 0 { // it lies past a joint, where no scan can leave it out, so the blame falls on the entry that needs it
+		return t, err
+	}
 	if errors.Is(err, ErrDamaged) && contains(s.Damaged, e.Shown.End-1) {
 		return t, errMarkersLost
 	}

@@ -2,6 +2,7 @@ package archive
 
 import (
 	"context"
+	"slices"
 	"strings"
 	"time"
 
@@ -15,21 +16,42 @@ const (
 	backlogPause = 30 * time.Minute
 )
 
-// MissingDeletions returns the offsets at which compaction may have removed a
-// tombstone before it was copied, while an earlier entry still has its key.
+// MissingDeletions returns the offsets at which compaction may have removed a tombstone before
+// it was copied, while an earlier entry still has its key. That takes in the adopted history which can be read.
 // It reads no page unless the topic may be compacted and some offset has no record.
 func MissingDeletions(
 	ctx context.Context, topic *manifest.Topic, partition *manifest.Partition, m *manifest.Manifest,
 ) ([]manifest.Range, error) {
-	first := m.Start()
-	if len(m.Pages) > 0 {
-		first = m.Pages[0].First
-	} else if len(m.Entries) > 0 {
-		first = m.Entries[0].First
-	}
-	check := NewDeletionCheck(topic)
-	if check.irrelevant || m.Totals().Records == m.End-first {
+	if NewDeletionCheck(topic).irrelevant {
 		return nil, nil
+	}
+	history, err := ReadHistory(ctx, partition, m)
+	if err != nil {
+		return nil, err
+	}
+	return history.MissingDeletions(ctx, topic, partition, m)
+}
+
+// MissingDeletions is [MissingDeletions] for a manifest whose history is known.
+func (h History) MissingDeletions(
+	ctx context.Context, topic *manifest.Topic, partition *manifest.Partition, m *manifest.Manifest,
+) ([]manifest.Range, error) {
+	check := NewDeletionCheck(topic)
+	partLacksRecords := func(p Part) bool { return lacksRecords(p.Manifest) }
+	if check.irrelevant || !lacksRecords(m) && !slices.ContainsFunc(h.Parts, partLacksRecords) {
+		return nil, nil
+	}
+	for _, part := range h.Parts {
+		entries, err := part.ShownEntries(ctx)
+		if err != nil {
+			return nil, err
+		}
+		for _, e := range entries {
+			if e.End > part.Shown.End { // the offsets past the joint are the successor's
+				e.Records, e.End = max(e.Records-(e.End-part.Shown.End), 0), part.Shown.End
+			}
+			check.Add(e)
+		}
 	}
 	for e, err := range partition.Entries(ctx, m, m.Start()) {
 		if err != nil {
@@ -38,6 +60,17 @@ func MissingDeletions(
 		check.Add(e)
 	}
 	return check.Missing(), nil
+}
+
+// lacksRecords reports whether some offset of the manifest's own entries has no record.
+func lacksRecords(m *manifest.Manifest) bool {
+	first := m.Start()
+	if len(m.Pages) > 0 {
+		first = m.Pages[0].First
+	} else if len(m.Entries) > 0 {
+		first = m.Entries[0].First
+	}
+	return m.Totals().Records != m.End-first
 }
 
 // DeletionCheck is [MissingDeletions] for a run of entries, which are added in order.

@@ -62,10 +62,10 @@ func (r *Reader) EpochAt(ctx context.Context, p layout.Partition, offset int64) 
 		switch {
 		case !r.HasEpochs() || v.End == 0 || offset < v.Start || offset > v.End:
 			return manifest.NoEpoch, nil
+		case min(offset, v.End-1) < v.manifest.Adopted.Offset:
+			return 0, nil // as adopted batches are served
 		case offset == v.End:
 			return v.manifest.EndEpoch, nil
-		case offset < v.manifest.Adopted.Offset:
-			return 0, nil // as its batches are served
 		}
 		e, err := v.entryAt(ctx, offset)
 		for i, start := range slices.Backward(e.Epochs) {
@@ -148,7 +148,7 @@ func (v view) findEpochEnd(ctx context.Context, epoch int32, lowest int64) (Epoc
 
 // stableAt returns an offset below which every transaction ends before end.
 func (v view) stableAt(ctx context.Context, end int64) (int64, error) {
-	for end > v.Start {
+	for end > max(v.Start, v.manifest.Adopted.Offset) { // every adopted transaction has its outcome
 		e, err := v.entryAt(ctx, end-1)
 		if err != nil || e.End == end || e.Txn.Size == 0 {
 			return min(end, e.End-e.Unstable), err

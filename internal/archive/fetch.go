@@ -105,7 +105,7 @@ func (s *Session) fetchFrom(ctx context.Context, v view, q request) (Fetched, er
 			break
 		}
 		if e.Kind == manifest.Gap && !v.reader.options.SkipGaps {
-			return Fetched{}, gapError(v.partition, e.Range)
+			return Fetched{}, gapError(v.partition, manifest.Range{First: e.First, End: min(e.End, v.End)})
 		}
 		if e.Kind != manifest.Data {
 			continue

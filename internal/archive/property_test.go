@@ -16,6 +16,8 @@ import (
 type modelRecord struct {
 	Found
 	control, hidden bool
+	producer        int64
+	epoch           int32
 }
 
 // model is a partition as a flat list of records. It knows nothing of entries or indexes.
@@ -25,6 +27,13 @@ type model struct {
 	open       map[int64][]*modelRecord
 	began      map[int64][]st.Batch
 	floor, end int64
+	gaps       []manifest.Range
+	// epoch is the leader's.
+	epoch int32
+}
+
+func newModel() *model {
+	return &model{open: map[int64][]*modelRecord{}, began: map[int64][]st.Batch{}}
 }
 
 func (m *model) settle(producer int64, hidden bool) {
@@ -57,6 +66,7 @@ func (m *model) append(b st.Batch) {
 			dated = b.Keep[len(b.Keep)-1]
 		}
 		record := &modelRecord{Found: Found{offset, b.Time + (dated-b.First)*1000}, control: b.Marker != 0}
+		record.producer, record.epoch = b.Producer, b.Epoch
 		m.records = append(m.records, record)
 		if b.Transactional {
 			m.open[b.Producer] = append(m.open[b.Producer], record)
@@ -120,8 +130,9 @@ func drawEntry(t *rapid.T, f *fixture, m *model) {
 	if kind != manifest.Data {
 		m.end += 5
 		f.hole(kind, first, m.end)
-		for producer := range m.began {
-			if kind == manifest.Gap {
+		if kind == manifest.Gap {
+			m.gaps = append(m.gaps, manifest.Range{First: first, End: m.end})
+			for producer := range m.began {
 				m.settle(producer, true)
 			}
 		}
@@ -132,8 +143,9 @@ func drawEntry(t *rapid.T, f *fixture, m *model) {
 		m.settle(producer, true)
 	}
 	var batches st.Batches
+	m.epoch += rapid.Int32Range(0, 1).Draw(t, "elections")
 	for range rapid.IntRange(1, 12).Draw(t, "batches") {
-		batches = append(batches, drawBatch(t, m.end))
+		batches = append(batches, drawBatch(t, m.end).InEpoch(m.epoch))
 		m.append(batches[len(batches)-1])
 	}
 	f.encoding = rapid.SampledFrom([]string{"", "", manifest.Zstd, manifest.Age, manifest.ZstdAge}).Draw(t, "encoding")
@@ -145,7 +157,7 @@ func drawEntry(t *rapid.T, f *fixture, m *model) {
 func TestReaderAgreesWithAFlatListOfRecords(t *testing.T) {
 	secret := keystest.New(t)
 	rapid.Check(t, func(t *rapid.T) {
-		f, m := encodedFixture(t, "", secret), &model{open: map[int64][]*modelRecord{}, began: map[int64][]st.Batch{}}
+		f, m := encodedFixture(t, "", secret), newModel()
 		// The largest count moves entries into pages.
 		for range rapid.SampledFrom([]int{1, 3, 6, 12, 12, 90}).Draw(t, "entries") {
 			drawEntry(t, f, m)
@@ -154,19 +166,23 @@ func TestReaderAgreesWithAFlatListOfRecords(t *testing.T) {
 		f.expire(m.floor)
 		r := f.reader(ReaderOptions{CacheBytes: smallBlocks, SkipGaps: true})
 		for range 6 {
-			committed, offset := rapid.Bool().Draw(t, "committed"), rapid.Int64Range(m.floor, m.end).Draw(t, "offset")
-			offsets, err := f.read(r, offset, cmp.Or(rapid.IntRange(0, 6000).Draw(t, "limit"), 1<<20), committed)
-			require.NoError(t, err)
-			require.Equal(t, m.visible(offset, committed), offsets)
-
-			timestamp := 500 * rapid.Int64Range(1, 130).Draw(t, "timestamp")
-			found, err := r.OffsetAt(t.Context(), f.id, timestamp, committed)
-			require.NoError(t, err)
-			require.Equal(t, m.offsetAt(timestamp, committed), found)
-
-			found, err = r.MaxTimestamp(t.Context(), f.id, committed)
-			require.NoError(t, err)
-			require.Equal(t, m.offsetAt(m.maxTimestamp(), committed), found)
+			checkReads(t, f, r, m)
 		}
 	})
+}
+
+func checkReads(t *rapid.T, f *fixture, r *Reader, m *model) {
+	committed, offset := rapid.Bool().Draw(t, "committed"), rapid.Int64Range(m.floor, m.end).Draw(t, "offset")
+	offsets, err := f.read(r, offset, cmp.Or(rapid.IntRange(0, 6000).Draw(t, "limit"), 1<<20), committed)
+	require.NoError(t, err)
+	require.Equal(t, m.visible(offset, committed), offsets)
+
+	timestamp := 500 * rapid.Int64Range(1, 130).Draw(t, "timestamp")
+	found, err := r.OffsetAt(t.Context(), f.id, timestamp, committed)
+	require.NoError(t, err)
+	require.Equal(t, m.offsetAt(timestamp, committed), found)
+
+	found, err = r.MaxTimestamp(t.Context(), f.id, committed)
+	require.NoError(t, err)
+	require.Equal(t, m.offsetAt(m.maxTimestamp(), committed), found)
 }

@@ -96,6 +96,9 @@ func (r *Reader) Archive() *manifest.Archive { return r.archive }
 // Decoder returns the decoder whose memory all users of r share.
 func (r *Reader) Decoder() *segment.Decoder { return r.decoder }
 
+// Forget frees the memory of all that no client is reading.
+func (r *Reader) Forget() { r.cache.EvictAll() }
+
 // Close ends the reads in progress, and waits for them.
 func (r *Reader) Close() { r.cache.Close() }
 

@@ -64,6 +64,9 @@ func (r *Reader) NewSession() *Session {
 	return s
 }
 
+// Reader returns the reader that made the session.
+func (s *Session) Reader() *Reader { return s.reader }
+
 // Close lets go of all that was fetched for the client. Call it after the last fetch has returned.
 func (s *Session) Close() {
 	s.mu.Lock()

@@ -28,7 +28,7 @@ func (r *Reader) TailStart(
 				return search.finish(ctx, err)
 			}
 		}
-		return search.finish(ctx, nil)
+		return search.finish(ctx, v.adopted.Err) // the tail may reach into what cannot be read
 	})
 	return start, r.evictIfDamaged(err)
 }

@@ -106,7 +106,11 @@ func (r *Reader) CheckTopicID(ctx context.Context) error {
 			return nil
 		}
 	}
-	return cmp.Or(err, fmt.Errorf("%w id %q; 'sediment ls' shows the ids", ErrUnknownTopic, r.options.TopicID))
+	if err != nil {
+		return err
+	}
+	elsewhere := Elsewhere(ctx, r.archive, func(_, id string) bool { return id == r.options.TopicID })
+	return fmt.Errorf("%w id %q%s", ErrUnknownTopic, r.options.TopicID, cmp.Or(elsewhere, "; 'sediment ls' shows the ids"))
 }
 
 // catalog returns the ids of each name's incarnations. It reads no record, so

@@ -30,7 +30,7 @@ const (
 // TxnEnd is how a transaction ends.
 type TxnEnd struct {
 	Outcome TxnOutcome
-	// LaterMarker is the offset of its marker if a later entry has that, and otherwise [segment.None].
+	// LaterMarker is the offset of its marker if a later entry shows that, and otherwise [segment.None].
 	LaterMarker int64
 }
 
@@ -74,7 +74,7 @@ func followTransaction(
 // outcome follows a transaction that e leaves open, from where the last such walk stopped.
 func (v view) outcome(ctx context.Context, e manifest.Entry, producer int64) (TxnOutcome, error) {
 	load := func(e Served) (manifest.Transactions, error) { return v.transactions(ctx, e.Entry) }
-	key := walkKey{partition: v.partition.Partition, generation: v.manifest.Generation, producer: producer}
+	key := walkKey{prefix: v.partition.Key(""), generation: v.manifest.Generation, producer: producer}
 	if v.branches != nil {
 		key.revision = v.manifest.Revision
 	}

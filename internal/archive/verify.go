@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
@@ -19,6 +20,9 @@ import (
 // Verdict is the result of checking one partition.
 type Verdict struct {
 	layout.Partition
+	// Cluster names the partition's archive. AdoptedBy is zero, unless a link of that partition led here.
+	Cluster   string
+	AdoptedBy layout.Partition
 	// Archived is false if the partition has no manifest and no objects.
 	Archived bool
 	// Entries and Bytes were checked, diverged ones included.
@@ -53,31 +57,58 @@ type VerifyOptions struct {
 	Keyring *keys.Keyring
 }
 
-// Verify checks that each object that a manifest names exists at its size, and
-// that no other holds records which the archive lacks.
+// Verify checks that each object that a manifest names exists at its size, and that no other holds records which
+// the archive lacks. A partition's predecessors come before it, unless they are checked elsewhere in the same run.
 func Verify(ctx context.Context, a *manifest.Archive, topics []manifest.Topic, o VerifyOptions) iter.Seq[Verdict] {
-	verify := func(ctx context.Context, _ *manifest.Topic, partition *manifest.Partition) Verdict {
-		v := verifier{partition: partition, options: o, sound: map[string]bool{}, locked: map[string]bool{}}
-		for attempt := 0; ; attempt++ {
-			v.Verdict = Verdict{Partition: partition.Partition, Archived: true}
-			changed, err := v.check(ctx)
-			if err != nil {
-				v.Problems = append(v.Problems, err)
-			}
-			if !changed || attempt == reloads {
-				return v.Verdict
+	links := newLinkVerifier(a, topics, o)
+	verify := func(ctx context.Context, topic *manifest.Topic, partition *manifest.Partition) []Verdict {
+		v := newVerifier(a.Cluster(), partition, o)
+		v.run(ctx)
+		predecessors := links.follow(ctx, topic, v)
+		return append(predecessors, v.Verdict)
+	}
+	return func(yield func(Verdict) bool) {
+		for verdicts := range mapShard(ctx, a, topics, o.Shard, verify) {
+			for _, verdict := range verdicts {
+				if !yield(verdict) {
+					return
+				}
 			}
 		}
 	}
-	return mapShard(ctx, a, topics, o.Shard, verify)
 }
 
 type verifier struct {
 	Verdict
 	partition *manifest.Partition
 	options   VerifyOptions
-	sound     map[string]bool // stems that a reload need not read again
-	locked    map[string]bool
+	// An entry is checked if it has an offset within the one, and none of the others.
+	within  manifest.Range
+	without []manifest.Range
+	// manifest is the last that was read, or nil.
+	manifest *manifest.Manifest
+	sound    map[string]bool // stems that a reload need not read again
+	locked   map[string]bool
+}
+
+func newVerifier(cluster string, partition *manifest.Partition, o VerifyOptions) *verifier {
+	return &verifier{
+		Verdict: Verdict{Cluster: cluster}, partition: partition, options: o, within: everyOffset(),
+		sound: map[string]bool{}, locked: map[string]bool{},
+	}
+}
+
+func (v *verifier) run(ctx context.Context) {
+	for attempt := 0; ; attempt++ {
+		v.Verdict = Verdict{Partition: v.partition.Partition, Cluster: v.Cluster, Archived: true}
+		changed, err := v.check(ctx)
+		if err != nil {
+			v.Problems = append(v.Problems, err)
+		}
+		if !changed || attempt == reloads {
+			return
+		}
+	}
 }
 
 // check reports true if an object went while it was being read, and a commit may explain that.
@@ -86,17 +117,18 @@ func (v *verifier) check(ctx context.Context) (changed bool, _ error) {
 	if err != nil {
 		return false, err
 	}
-	v.Archived = a.Manifest != nil
+	v.manifest, v.Archived = a.Manifest, a.Manifest != nil
 	if !v.Archived {
 		return false, nil
 	}
-	v.Problems = a.Missing()
+	entries := slices.DeleteFunc(slices.Clone(a.History), v.leavesOut)
+	v.Problems = v.missing(a, entries)
 	v.Gaps, err = v.partition.Gaps(ctx, a.Manifest, 0)
-	if err == nil {
-		err = v.checkUnnamed(ctx, a)
+	if err == nil && v.within == everyOffset() {
+		entries, err = append(entries, a.Diverged...), v.checkUnnamed(ctx, a)
 	}
 	gone := errors.Is(err, store.ErrNotFound)
-	for _, e := range slices.Concat(a.History, a.Diverged) {
+	for _, e := range entries {
 		if e.Kind == manifest.Data && err == nil {
 			problems := v.checkEntry(ctx, a, e)
 			gone = gone || errors.Is(errors.Join(problems...), store.ErrNotFound)
@@ -108,6 +140,26 @@ func (v *verifier) check(ctx context.Context) (changed bool, _ error) {
 		changed = loadErr == nil && (later.Revision != a.Manifest.Revision || errors.Is(err, store.ErrNotFound))
 	}
 	return changed, err
+}
+
+func (v *verifier) leavesOut(e manifest.Entry) bool {
+	meets := func(r manifest.Range) bool { return e.Intersect(r).Len() > 0 }
+	return !meets(v.within) || slices.ContainsFunc(v.without, meets)
+}
+
+// missing returns an error for each object that is absent, or has another size.
+func (v *verifier) missing(a *audit.Audit, entries []manifest.Entry) (problems []error) {
+	if v.within == everyOffset() {
+		return a.Missing()
+	}
+	for _, e := range entries {
+		for _, name := range slices.Sorted(maps.Keys(e.Objects())) {
+			if err := a.Check(name); err != nil {
+				problems = append(problems, err)
+			}
+		}
+	}
+	return problems
 }
 
 // checkEntry counts an entry, and reads it if it is in the sample and has all its objects.

@@ -45,6 +45,8 @@ type view struct {
 	reader    *Reader
 	partition *manifest.Partition
 	manifest  *manifest.Manifest
+	// asked is when the store was asked for the manifest.
+	asked time.Time
 	// branches is set where diverged entries are read.
 	branches []branch
 	// adopted is the history below the manifest's joint.
@@ -59,7 +61,7 @@ func (r *Reader) view(ctx context.Context, p layout.Partition, maxAge time.Durat
 	key := cache.Key{Name: "manifest " + p.Topic + "/" + p.TopicID, From: int64(p.Index)}
 	v, err := cache.Get(ctx, r.cache, key, maxAge, func(ctx context.Context) (view, int64, error) {
 		partition := r.archive.Partition(p)
-		v := view{reader: r, partition: partition, manifest: &manifest.Manifest{}}
+		v := view{reader: r, partition: partition, manifest: &manifest.Manifest{}, asked: time.Now()}
 		m, err := readRecord(ctx, r.downloads, partition.Load)
 		if errors.Is(err, store.ErrNotFound) {
 			return v, 0, partition.CheckAbsence(ctx)

@@ -4,7 +4,6 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -24,8 +23,9 @@ type walks struct {
 }
 
 type walkKey struct {
-	partition layout.Partition
-	producer  int64
+	// prefix is the partition's in the store. Two archives can have a topic of the same name and id.
+	prefix   string
+	producer int64
 	// generation rises with a truncation and with a repair, the only commits that replace entries other than gaps.
 	generation int64
 	// revision is set for diverged entries, which any commit can sort into other layers.

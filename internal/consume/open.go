@@ -1,6 +1,7 @@
 package consume
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -97,10 +98,18 @@ func (s *session) onTierError(err error) {
 // findTopic asks the catalog itself, since Kafka's protocol cannot suggest other names.
 func (s *session) findTopic(ctx context.Context, reader *archive.Reader) (archive.Topic, error) {
 	topic, err := reader.Topic(ctx, s.Topic)
+	elsewhere := func() string {
+		return archive.Elsewhere(ctx, s.Archive, func(name, id string) bool {
+			return name == s.Topic && (s.TopicID == "" || id == s.TopicID)
+		})
+	}
 	switch {
+	case errors.Is(err, archive.ErrUnknownTopic):
+		err = fmt.Errorf("%w%s", err, elsewhere())
 	case err != nil:
 	case s.TopicID != "" && topic.ID != s.TopicID:
-		err = fmt.Errorf("topic %s has no incarnation with id %s; 'sediment ls' shows the ids", s.Topic, s.TopicID)
+		err = fmt.Errorf("topic %s has no incarnation with id %s%s", s.Topic, s.TopicID,
+			cmp.Or(elsewhere(), "; 'sediment ls' shows the ids"))
 	case s.Diverged > 0:
 		err = s.warnOfOtherLayers(ctx, reader, topic)
 	}

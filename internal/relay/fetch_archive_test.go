@@ -107,7 +107,7 @@ func TestAClientThatLeavesTheArchiveMakesRoomAtOnce(t *testing.T) {
 				ctx, cancel := context.WithTimeout(t.Context(), time.Second)
 				defer cancel()
 				id := layout.Partition{Topic: r.broker.topic, TopicID: r.broker.topicID}
-				other := r.relay.source.opened.Load().NewSession()
+				other := (*r.relay.source.opened.Load())[r.broker.clusterID].NewSession()
 				defer other.Close()
 				_, err := other.Fetch(ctx, id, 61, 0, false)
 				require.NoError(t, err)

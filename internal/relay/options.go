@@ -33,6 +33,7 @@ type Source struct {
 	// Store opens the store. What it returns must outlive ctx.
 	Store func(ctx context.Context) (store.Store, error)
 	// Cluster names the archive. Without it, the brokers' cluster id finds it.
+	// An archive that a restore has made for the brokers stands in for the one that they were restored from.
 	Cluster string
 	// ReaderOptions tunes the reader. Its TopicID is not used: the broker says what a name means.
 	ReaderOptions archive.ReaderOptions

@@ -4,11 +4,13 @@ import (
 	"context"
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 	"sync/atomic"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 // readKey is what a fetch asks of the archive.
@@ -87,6 +89,10 @@ func (c *conn) read(ctx context.Context, w readKey, maxBytes int) readResult {
 		return o
 	}
 	session := c.session.of(reader)
+	if first := session.Reader(); first != reader {
+		return readResult{err: fmt.Errorf("%w: this connection has read %q, and its broker is now of cluster id %s",
+			manifest.ErrOtherCluster, first.Archive().Cluster(), w.clusterID)}
+	}
 	if o.err != nil || w.offset < o.extent.Start || w.offset >= o.extent.Limit(w.committed) {
 		session.Release(w.partition)
 		return o

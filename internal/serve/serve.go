@@ -149,6 +149,8 @@ func logReadErrors(log zerolog.Logger) func(error) {
 			mistakes.Warn().Err(err).Msg("refused a request")
 		case errors.Is(err, relay.ErrWaiting):
 			waits.Warn().Err(err).Msg("a client is waiting; check the agent")
+		case errors.Is(err, manifest.ErrRestoring):
+			waits.Warn().Err(err).Msg("a client is waiting; check the restore")
 		case archive.Lasting(err), errors.Is(err, manifest.ErrOtherCluster):
 			permanent.Error().Err(err).Msg("a client cannot read on")
 		default:

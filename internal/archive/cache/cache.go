@@ -228,6 +228,15 @@ func (c *Cache) Evict(key Key) {
 	}
 }
 
+// EvictAll drops every item that may go.
+func (c *Cache) EvictAll() {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for victim := c.evictable.next(); victim != nil; victim = c.evictable.next() {
+		c.remove(victim)
+	}
+}
+
 func (c *Cache) start(it *item, load func(context.Context) result) {
 	it.done, it.result.err = make(chan struct{}), context.Cause(c.ctx)
 	if it.result.err != nil {
