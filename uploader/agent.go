@@ -59,7 +59,7 @@ type AgentOptions struct {
 	RetentionInterval time.Duration
 	// SweepInterval is how often orphans are swept. Zero means an hour.
 	SweepInterval time.Duration
-	// GroupsInterval is how often consumer groups' offsets are saved. Zero saves none.
+	// GroupsInterval is how often consumer groups' offsets, ACLs and client quotas are saved. Zero saves none.
 	GroupsInterval time.Duration
 	// Rules gives a topic's rule. It is called often, from several goroutines.
 	Rules func(topic string) Rule
@@ -196,6 +196,7 @@ func (a *Agent) run(ctx context.Context, brokers brokers) error {
 			a.options.Log.Info().Str("cluster", conn.engine.Archive.Cluster()).Str("cluster_id", clusterID).
 				Strs("log_dirs", a.options.LogDirs).Msg("agent started")
 			background.Go(func() { brokers.saveGroups(ctx, conn.engine.Archive, a.brokerIDs, a.options) })
+			background.Go(func() { brokers.saveAccess(ctx, conn.engine.Archive, a.brokerIDs, a.options) })
 			background.Go(func() { a.offloader.Run(ctx, conn.engine.Archive) })
 			background.Go(func() { a.heartbeats.Run(ctx, conn.engine.Archive) })
 			<-ctx.Done()

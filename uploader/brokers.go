@@ -5,6 +5,7 @@ import (
 	"errors"
 	"sync"
 
+	"github.com/sediment-kafka/sediment/internal/access"
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/groups"
 	"github.com/sediment-kafka/sediment/internal/ingest"
@@ -23,6 +24,8 @@ type brokers interface {
 	forRetention() retention.Brokers
 	// saveGroups saves the offsets of the groups that some nodes coordinate, until ctx ends.
 	saveGroups(ctx context.Context, archive *manifest.Archive, nodes func() []int32, o AgentOptions)
+	// saveAccess saves the ACLs and client quotas in those nodes' turns, until ctx ends.
+	saveAccess(ctx context.Context, archive *manifest.Archive, nodes func() []int32, o AgentOptions)
 }
 
 // node is one broker. See [cluster.Node].
@@ -51,6 +54,10 @@ func (k kafka) forRetention() retention.Brokers { return k.Client }
 
 func (k kafka) saveGroups(ctx context.Context, archive *manifest.Archive, nodes func() []int32, o AgentOptions) {
 	groups.NewSaver(archive, k.Client, nodes, o.Log, o.GroupsInterval).Run(ctx)
+}
+
+func (k kafka) saveAccess(ctx context.Context, archive *manifest.Archive, nodes func() []int32, o AgentOptions) {
+	access.NewSaver(archive, k.Client, nodes, o.Log, o.GroupsInterval).Run(ctx)
 }
 
 // leaderFence is a broker that leads a partition at an epoch, as an [ingest.Fence] and an [ingest.Leader].

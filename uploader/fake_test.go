@@ -104,6 +104,8 @@ func (c fakeCluster) CheckTopicIDs(_ context.Context, _ string, ids []string) (m
 
 func (*fakeBroker) saveGroups(context.Context, *manifest.Archive, func() []int32, AgentOptions) {}
 
+func (*fakeBroker) saveAccess(context.Context, *manifest.Archive, func() []int32, AgentOptions) {}
+
 func (b *fakeBroker) Topic(_ context.Context, name string) (cluster.Topic, error) {
 	b.mu.Lock()
 	defer b.mu.Unlock()

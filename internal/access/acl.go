@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
 
@@ -36,6 +37,16 @@ const (
 	deny  = int8(kmsg.ACLPermissionTypeDeny)
 	allow = int8(kmsg.ACLPermissionTypeAllow)
 )
+
+// aclsOf returns the ACLs in the record's order.
+func aclsOf(described kadm.DescribedACLs) (acls []acl) {
+	for _, d := range described {
+		acls = append(acls, acl{
+			int8(d.Type), d.Name, int8(d.Pattern), d.Principal, d.Host, int8(d.Operation), int8(d.Permission),
+		})
+	}
+	return sortedACLs(acls)
+}
 
 // namesTopic reports whether a is about exactly one topic, whose own ACL it then is.
 func (a acl) namesTopic() bool {

@@ -74,13 +74,9 @@ func describeACLs(ctx context.Context, admin *kadm.Client) (acls []acl, _ error)
 		case result.Err != nil:
 			return nil, fmt.Errorf("list the target's ACLs: %w", withMessage(result.Err, result.ErrMessage))
 		}
-		for _, d := range result.Described {
-			acls = append(acls, acl{
-				int8(d.Type), d.Name, int8(d.Pattern), d.Principal, d.Host, int8(d.Operation), int8(d.Permission),
-			})
-		}
+		acls = append(acls, aclsOf(result.Described)...)
 	}
-	return sortedACLs(acls), nil
+	return acls, nil
 }
 
 // mayAllowEveryone is false only if the broker does not set the config, whose
