@@ -68,8 +68,18 @@ func (a acl) covers(topic string) bool {
 	return a.namesTopic() && a.Name == topic || a.isTopicPattern() && strings.HasPrefix(topic, a.prefix())
 }
 
-// overlaps reports whether some topic could be covered by both.
-func (a acl) overlaps(b acl) bool { return a.covers(b.prefix()) || b.covers(a.prefix()) }
+// overlaps reports whether both could apply to one user and one topic.
+func (a acl) overlaps(b acl) bool {
+	if a.namesUser() && b.namesUser() && a.Principal != b.Principal {
+		return false
+	}
+	return a.covers(b.prefix()) || b.covers(a.prefix())
+}
+
+// namesUser is false for everyone, and for the groups of users that some authorizers know.
+func (a acl) namesUser() bool {
+	return strings.HasPrefix(a.Principal, "User:") && a.Principal != "User:*"
+}
 
 // on returns the same rule for just this topic.
 func (a acl) on(topic string) acl {

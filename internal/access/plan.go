@@ -87,6 +87,7 @@ func (p *aclPlanner) topicACLsThatFit(saved []acl) (fit []acl) {
 	for _, a := range saved {
 		switch {
 		case a.Resource != topicResource || a.Permission != deny:
+		case a.namesTopic() && p.sources[a.Name] != "": // the name is a restored topic's, which brings its own
 		case p.exists[a] || !p.reachesOthers(a):
 			fit = append(fit, a)
 		default:
@@ -110,8 +111,7 @@ func (p *aclPlanner) topicACLsThatFit(saved []acl) (fit []acl) {
 // reachesOthers reports whether a would cover a topic of the target that it did not cover in the source.
 func (p *aclPlanner) reachesOthers(a acl) bool {
 	if a.namesTopic() {
-		source, restored := p.sources[a.Name]
-		return restored && source != a.Name || !restored && slices.Contains(p.target.topics, a.Name)
+		return slices.Contains(p.target.topics, a.Name)
 	}
 	for name, source := range p.sources {
 		if a.covers(name) && !a.covers(source) {

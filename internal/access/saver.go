@@ -35,7 +35,9 @@ type kafka struct {
 	clusterID string
 }
 
-func (k kafka) live(ctx context.Context) ([]int32, error) { return k.client.LiveBrokers(ctx, k.clusterID) }
+func (k kafka) live(ctx context.Context) ([]int32, error) {
+	return k.client.LiveBrokers(ctx, k.clusterID)
+}
 
 func (k kafka) node(id int32) broker { return k.client.Node(k.clusterID, id) }
 
