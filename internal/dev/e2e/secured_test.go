@@ -94,6 +94,7 @@ func TestSecuredBroker(t *testing.T) {
 	k := newSecuredKafka(t, kdc)
 	t.Run("agent over mutual TLS", func(t *testing.T) { k.testAgent(t, k.byCertificate(t, agentUser)) })
 	t.Run("agent over SCRAM", func(t *testing.T) { k.testAgent(t, k.bySCRAM(t, agentUser)) })
+	t.Run("ACLs and quotas", k.testAccess)
 	t.Run("backfill", k.testBackfill)
 	t.Run("consume", k.testConsume)
 	t.Run("serve", k.testServe)
