@@ -45,7 +45,7 @@ func TestARealAPIServer(t *testing.T) {
 	})
 	t.Run("finds the pods without a host path restricted", func(t *testing.T) {
 		output(t, server.try(t, "restricted", bitnami(t)))
-		output(t, server.try(t, "restricted", output(t, template(t, minimalValues, "relay", "backfill", "verify", "agent: {enabled: false}"))))
+		output(t, server.try(t, "restricted", output(t, template(t, minimalValues, "relay", "backfill", "verify", "restore-strimzi", "agent: {enabled: false}"))))
 	})
 	t.Run("refuses mistakes", func(t *testing.T) {
 		for right, want := range map[string]string{"mountPropagation": "unknown field", "{name: state": "Not found"} {
@@ -63,6 +63,20 @@ func TestARealAPIServer(t *testing.T) {
 		output(t, server.kubectl(t, manifests, "create", "-n", "restricted", "-f", "-"))
 		output(t, server.kubectl(t, "", "create", "job", "-n", "restricted", "--from", "cronjob/"+name, name+"-29999999"))
 	})
+	t.Run("accepts a restore's Job with the longest name, and lets Helm run it again", func(t *testing.T) {
+		install := slices.Concat([]string{"upgrade", "--install", strings.Repeat("s", 53), chart, "--kubeconfig", string(server), "-n", "restores"},
+			values(t, minimalValues, `{agent: {enabled: false}, restore: {enabled: true, args: [--adopt], brokers: [
+  {ids: [2147483647], nodeName: a, logDirs: [/a], volumes: [{hostPath: /b, mountPath: /a, subPath: c}]}]}}`))
+		jobs := func() []string {
+			return strings.Fields(output(t, server.kubectl(t, "", "get", "jobs", "-n", "restores", "-o", "name")))
+		}
+		output(t, helm(t, install...))
+		first := jobs()
+		output(t, helm(t, append(install, "--set", "restore.attempt=2")...))
+		second := jobs()
+		require.Len(t, second, 1)
+		require.NotEqual(t, first, second)
+	})
 	t.Run("lets Helm install, upgrade and uninstall", func(t *testing.T) {
 		where := []string{"--kubeconfig", string(server), "-n", "open"}
 		install := slices.Concat([]string{"upgrade", "--install", "archive", chart}, where, values(t, "strimzi", "relay", "backfill", "verify"))
@@ -77,6 +91,8 @@ func TestARealAPIServer(t *testing.T) {
 
 const namespaces = `---
 {kind: Namespace, apiVersion: v1, metadata: {name: open}}
+---
+{kind: Namespace, apiVersion: v1, metadata: {name: restores}}
 ---
 {kind: Namespace, apiVersion: v1, metadata: {name: restricted, labels: {pod-security.kubernetes.io/warn: restricted}}}
 `

@@ -47,6 +47,19 @@ type podSpec struct {
 	Security   security `yaml:"securityContext"`
 	Containers []container
 	Volumes    []volume
+	Account    string `yaml:"serviceAccountName"`
+	Node       string `yaml:"nodeName"`
+	Affinity   struct {
+		Pod struct {
+			Required []affinityTerm `yaml:"requiredDuringSchedulingIgnoredDuringExecution"`
+		} `yaml:"podAffinity"`
+	}
+}
+
+type affinityTerm struct {
+	Selector struct {
+		Labels map[string]string `yaml:"matchLabels"`
+	} `yaml:"labelSelector"`
 }
 
 type security struct {
@@ -83,7 +96,13 @@ type volume struct {
 	ConfigMap *struct{ Name string } `yaml:"configMap"`
 	HostPath  *struct{ Path string } `yaml:"hostPath"`
 	EmptyDir  *struct{}              `yaml:"emptyDir"`
+	Claim     *claim                 `yaml:"persistentVolumeClaim"`
 	Secret    *reference
+}
+
+type claim struct {
+	Name     string `yaml:"claimName"`
+	ReadOnly bool   `yaml:"readOnly"`
 }
 
 type reference struct {

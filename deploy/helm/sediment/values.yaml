@@ -7,7 +7,7 @@ config:
   log_dir: null # /var/lib/kafka
   # With no host, or the kubelet's probes cannot reach it.
   http: ":9308"
-  # compression and encrypt_to go here too. identity_file does not: see serve.config and verify.config.
+  # compression and encrypt_to go here too. identity_file does not: see config under serve, verify and restore.
 
 # No image is published: build deploy/Dockerfile and push it to your registry.
 image:
@@ -93,6 +93,41 @@ backfill:
   # or a node, where it reads config.log_dir. Give both for a claim that is in use on that node.
   nodeName: ""
   args: []
+
+# A Job beside each running broker, which restores onto that broker's volumes. They all run at once.
+restore:
+  enabled: false
+  # What to restore, such as [--topic, "*", --adopt]. The chart adds --to-brokers and --to-log-dir.
+  args: []
+  # Raise it to run all the Jobs again.
+  attempt: 1
+  # An entry for each set of brokers that are laid out alike. In its texts, {id} stands for each of the ids.
+  brokers: []
+  #  - ids: [0, 1, 2]
+  #    pod: kafka-{id}              # the Job runs on this pod's node; or give nodeName
+  #    volumes:                     # each with a claim or a hostPath, and the broker's own mountPath and subPath
+  #      - {claim: "data-kafka-{id}", mountPath: /var/lib/kafka}
+  #    logDirs: [/var/lib/kafka/data]   # the broker's log.dirs
+  # The brokers' user, on top of podSecurityContext. This one is Strimzi's.
+  podSecurityContext: {runAsUser: 1001, runAsGroup: 0}
+  # Settings on top of config, such as a client_config whose principal may create topics, or identity_file.
+  config: {}
+  # Accept that agents which mount the kubelet's directory can read identity_file while the Jobs run.
+  exposeKeysToAgents: false
+  # These add to the agent's.
+  envSecrets: []
+  fileSecrets: []
+  env: []
+  podLabels: {}
+  podAnnotations: {}
+  tolerations: []
+  # With neither, the Jobs use the agent's account.
+  serviceAccount:
+    existing: ""
+    annotations: {}
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {cpu: "2", memory: 1Gi}
 
 # A CronJob that runs verify --deep. It only reads the store, so it has credentials of its own. Kubernetes 1.29 or later.
 verify:

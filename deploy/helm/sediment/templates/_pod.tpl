@@ -1,10 +1,10 @@
 {{/*
 The parts that all pods share. Each takes root; pod, the values of the agent,
-serve or verify; and owner, whose account and settings the pod uses.
+serve, verify or a restore; and owner, whose account and settings the pod uses.
 */}}
 
 {{- define "sediment.podSpec" -}}
-{{- $security := deepCopy .root.Values.podSecurityContext -}}
+{{- $security := deepCopy (.pod.podSecurityContext | default .root.Values.podSecurityContext) -}}
 {{- with .pod.supplementalGroups }}{{ $_ := set $security "supplementalGroups" . }}{{ end -}}
 {{- if .pod.stateClaim }}{{ $security = merge $security (dict "fsGroup" 65532) }}{{ end -}}
 serviceAccountName: {{ .pod.serviceAccount.existing | default (printf "%s-%s" (include "sediment.name" .root) .owner) }}
@@ -43,7 +43,7 @@ envFrom:
   {{- end }}
 {{- end }}
 securityContext:
-  {{- toYaml .root.Values.securityContext | nindent 2 }}
+  {{- toYaml (.pod.securityContext | default .root.Values.securityContext) | nindent 2 }}
 resources:
   {{- toYaml .pod.resources | nindent 2 }}
 {{- end -}}

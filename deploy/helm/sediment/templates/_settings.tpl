@@ -7,7 +7,7 @@
   {{- end -}}
 {{- end -}}
 {{- if .Values.config.identity_file -}}
-  {{- fail "config goes to the agents, which need no secret key; set identity_file under serve.config or verify.config" -}}
+  {{- fail "config goes to the agents, which need no secret key; set identity_file under serve.config, verify.config or restore.config" -}}
 {{- end -}}
 {{- if and (hasKey .Values.config "encrypt_to") (has (toJson .Values.config.encrypt_to) (list "null" "\"\"" "[]")) -}}
   {{- fail "config.encrypt_to is empty, which would store records in the clear; give a public key, or write off" -}}
@@ -40,6 +40,11 @@
 {{- define "sediment.verifySettings" -}}
 {{- $settings := pick (include "sediment.agentSettings" . | fromYaml) "store" "cluster" "log_level" "log_format" -}}
 {{- toYaml (mergeOverwrite $settings .Values.verify.config) -}}
+{{- end -}}
+
+{{- define "sediment.restoreSettings" -}}
+{{- $settings := pick (include "sediment.agentSettings" . | fromYaml) "store" "cluster" "brokers" "client_config" "log_level" "log_format" "on_gap" "read_rate" "read_cache" -}}
+{{- toYaml (mergeOverwrite $settings .Values.restore.config) -}}
 {{- end -}}
 
 {{/* The port of an address. Takes a list of the setting's name and its value. */}}
