@@ -168,6 +168,22 @@ type Ancestor struct {
 	Shown Range
 }
 
+// LinkError is why a predecessor cannot be read.
+type LinkError struct {
+	Predecessor TopicRef
+	Err         error
+}
+
+func (e *LinkError) Error() string {
+	text := fmt.Sprintf("the history adopted from %s: %v", e.Predecessor, e.Err)
+	if errors.Is(e.Err, ErrNeedsRepair) { // with no name, a repair would take the successor's archive
+		text += " with --cluster=" + e.Predecessor.Cluster
+	}
+	return text
+}
+
+func (e *LinkError) Unwrap() error { return e.Err }
+
 // Ancestors follows m's link for as long as any offset shows through, and returns the
 // nearest first. With an error it returns those before. load reads a manifest, as [Partition.Load] does.
 func (p *Partition) Ancestors(
@@ -188,14 +204,12 @@ func (p *Partition) Ancestors(
 		m, err = load(p, ctx)
 		if errors.Is(err, store.ErrNotFound) {
 			// It does not wrap that error, which would have a reader load its own manifest again.
-			return ancestors, fmt.Errorf("the history adopted from %s is %w: %s is missing; %w",
-				link.TopicRef, ErrDamaged, p.Key(layout.ManifestName), ErrNeedsRepair)
-		}
-		if err == nil {
+			err = fmt.Errorf("it is %w: %s is missing; %w", ErrDamaged, p.Key(layout.ManifestName), ErrNeedsRepair)
+		} else if err == nil {
 			err = link.checkStillHeld(m, below.End)
 		}
 		if err != nil {
-			return ancestors, fmt.Errorf("the history adopted from %s: %w", link.TopicRef, err)
+			return ancestors, &LinkError{link.TopicRef, err}
 		}
 		ancestors = append(ancestors, Ancestor{p, link, m, below.Intersect(Range{m.Start(), m.End})})
 	}

@@ -13,7 +13,6 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/heartbeat"
-	"github.com/sediment-kafka/sediment/internal/storeurl"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -66,44 +65,28 @@ type agentsReport struct {
 
 func loadAgents(ctx context.Context, settings *config.Settings) (r agentsReport, err error) {
 	var brokers *cluster.Client
+	var clusterID string
 	if len(settings.Brokers) > 0 {
 		brokers, err = cluster.New(settings.Brokers, settings.Client.Options()...)
 		if err != nil {
 			return r, err
 		}
 		defer brokers.Close()
+		clusterID, _, r.brokersErr = brokers.Brokers(ctx)
 	}
-	archive, err := openArchive(ctx, settings)
-	if errors.Is(err, manifest.ErrWhichArchive) && brokers != nil {
-		archive, err = findBrokersArchive(ctx, settings, brokers)
+	archive, err := openArchiveOf(ctx, settings, clusterID)
+	if errors.Is(err, manifest.ErrWhichArchive) && r.brokersErr != nil {
+		return r, fmt.Errorf("the store has several archives, so pass --cluster: %w", r.brokersErr)
 	}
 	if err != nil {
 		return r, err
 	}
 	r.cluster = archive.Cluster()
-	if brokers != nil {
+	if brokers != nil && r.brokersErr == nil {
 		r.live, r.brokersErr = brokers.LiveBrokers(ctx, archive.ClusterID())
 	}
 	r.agents, err = heartbeat.Load(ctx, archive)
 	return r, err
-}
-
-// findBrokersArchive chooses among a store's archives by the brokers' cluster id.
-func findBrokersArchive(ctx context.Context, s *config.Settings, brokers *cluster.Client) (*manifest.Archive, error) {
-	id, _, err := brokers.Brokers(ctx)
-	if err != nil {
-		return nil, fmt.Errorf("the store has several archives, so pass --cluster: %w", err)
-	}
-	source, err := openStore(ctx, s, storeurl.Options{})
-	if err != nil {
-		return nil, err
-	}
-	archive, err := manifest.Claim{ClusterID: id}.Find(ctx, source)
-	if archive == nil {
-		return nil, err
-	}
-	// Find also objects to a rewound mark, under which the agents still write heartbeats.
-	return archive, nil
 }
 
 // nodes returns the brokers that are live or have a heartbeat, in order.

@@ -82,7 +82,7 @@ func (c *consumeCommand) run(cmd *cobra.Command) error {
 	// Retries must not flood the log.
 	c.options.Log = newLogger(cmd.ErrOrStderr(), settings).Sample(&zerolog.BurstSampler{Burst: 10, Period: 10 * time.Second})
 	if len(settings.Brokers) == 0 {
-		c.options.Archive, err = openArchive(ctx, settings)
+		c.options.Archive, err = openArchive(c.options.Log.WithContext(ctx), settings)
 	}
 	if err == nil {
 		err = consume.Run(ctx, settings, c.options)

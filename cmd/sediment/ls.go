@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -33,7 +34,9 @@ partition. END is the offset after the last one. A topic that was deleted and
 created again appears once for each id, oldest first.
 SIZE is that of the records in Kafka. Where some are compressed or encrypted,
 STORED is what they take in the store. ENCRYPTED TO has every recipient that a
-topic has had; entries from before its first stay in the clear. ls needs no key.`,
+topic has had; entries from before its first stay in the clear. ls needs no key.
+
+A topic that a restore has linked shows its whole log, adopted history included.`,
 		Example: `  sediment ls --store s3://archive/kafka
   sediment ls --store s3://archive/kafka --topic orders --entries --json`,
 		Args: cobra.NoArgs,
@@ -58,8 +61,11 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 		fmt.Fprintf(stderr, "Warning: cannot look for topics that the catalog has lost: %v.\n", err)
 	}
 	if len(s.topics)+len(s.unread) == 0 {
-		fmt.Fprintf(stderr, "Archive %s has no such topics yet.\n", s.archive.Cluster())
+		fmt.Fprintf(stderr, "Archive %s has no such topics%s.\n", s.archive.Cluster(), cmp.Or(ls.topics.elsewhere, " yet"))
+	} else {
+		ls.noteLeftBehind(ctx, stderr, s)
 	}
+	noteRestoring(stderr, s.archive)
 	out := lsOutput{cluster: s.archive.Cluster(), table: newEncodingTable(stdout, partitionColumns...)}
 	out.deletion, err = readDeletionState(ctx, s)
 	if err != nil {
@@ -76,6 +82,7 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 		printRecipients(stdout, s.topics)
 	default:
 		out.deletion.printTopics(stdout, s.topics)
+		printLinks(stdout, s.topics)
 	}
 	defer out.table.flush()
 	failures := s.unread
@@ -87,9 +94,12 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 			failures = append(failures, listing.Err)
 		case listing.Manifest == nil || listing.Manifest.Tombstone:
 		case ls.entries:
-			err = errors.Join(out.entries(listing, listing.Entries, false), out.entries(listing, listing.Diverged, true))
+			err = out.entries(listing)
 		default:
 			err = out.partition(listing)
+		}
+		if broken := listing.History.Err; broken != nil {
+			failures = append(failures, fmt.Errorf("%s: %w", listing.Partition, broken))
 		}
 		if err != nil {
 			return err
@@ -125,13 +135,14 @@ type lsPartitionJSON struct {
 	Diverged [][2]int64 `json:"diverged,omitempty"`
 	caveatsJSON
 	topicJSON
+	adoptionJSON
 	// These are left out where no entry is encoded.
 	StoredBytes    int64  `json:"stored_bytes,omitzero"`
 	NewestEncoding string `json:"newest_encoding,omitzero"`
 }
 
 func (o lsOutput) partition(l archive.Listing) error {
-	p, m, totals := l.Partition.Partition, l.Manifest, l.Manifest.Totals()
+	p, m, totals := l.Partition.Partition, l.Manifest, l.Totals()
 	var diverged []manifest.Range
 	for _, d := range m.Diverged {
 		diverged = append(diverged, d.Range())
@@ -140,13 +151,14 @@ func (o lsOutput) partition(l archive.Listing) error {
 	if l.Open != nil {
 		stable = &l.Open.First
 	}
-	newest := newestData(m)
+	newest := newestData(l)
 	encoded := totals.Saved != 0 || newest.Encoding != ""
 	if o.json != nil {
 		line := lsPartitionJSON{
-			partitionJSON: o.identify(p), Start: m.Start(), End: m.End, Bytes: totals.Bytes, Entries: totals.Entries,
+			partitionJSON: o.identify(p), Start: l.History.Start, End: m.End, Bytes: totals.Bytes, Entries: totals.Entries,
 			Gaps: pairs(l.Gaps), Records: totals.Records, Diverged: pairs(diverged),
 			caveatsJSON: caveatsJSON{stable, pairs(l.MissingDeletions)}, topicJSON: o.deletion.json(*l.Topic),
+			adoptionJSON: adoptionFields(l),
 		}
 		if encoded {
 			line.StoredBytes, line.NewestEncoding = totals.StoredBytes(), newest.Encoding
@@ -157,18 +169,25 @@ func (o lsOutput) partition(l archive.Listing) error {
 	if len(diverged) > 0 {
 		gaps += "  diverged: " + spans(diverged)
 	}
-	gaps += caveats(stable, l.MissingDeletions)
-	o.table.add(encoded, p.Topic, p.TopicID, number(int64(p.Index)), number(m.Start()), number(m.End),
+	gaps += caveats(stable, l.MissingDeletions) + describeAdopted(l)
+	o.table.add(encoded, p.Topic, p.TopicID, number(int64(p.Index)), number(l.History.Start), number(m.End),
 		number(totals.Records), size(totals.Bytes), size(totals.StoredBytes()), number(totals.Entries),
 		recordTime(totals.MaxTimestamp), formatEncoding(newest), gaps)
 	return nil
 }
 
-// newestData returns the last entry with records, if the manifest itself lists one. The others would cost a request a page.
-func newestData(m *manifest.Manifest) manifest.Entry {
-	for _, e := range slices.Backward(m.Entries) {
+// newestData returns the last entry with records, if a manifest itself lists one. The others would cost a request a page.
+func newestData(l archive.Listing) manifest.Entry {
+	for _, e := range slices.Backward(l.Manifest.Entries) {
 		if e.Kind == manifest.Data {
 			return e
+		}
+	}
+	for _, part := range slices.Backward(l.History.Parts) {
+		for _, e := range slices.Backward(part.Manifest.Entries) {
+			if e.Kind == manifest.Data && e.Intersect(part.Shown).Len() > 0 {
+				return e
+			}
 		}
 	}
 	return manifest.Entry{}
@@ -193,33 +212,51 @@ type lsEntryJSON struct {
 	Encoding    string `json:"encoding,omitzero"`
 	// TopicEncryptedTo has more than this entry's recipients, if the topic's have changed.
 	TopicEncryptedTo []string `json:"topic_encrypted_to,omitempty"`
+	// AdoptedFrom is the topic whose entry it is, if that is a predecessor.
+	AdoptedFrom manifest.TopicRef `json:"adopted_from,omitzero"`
 }
 
-func (o lsOutput) entries(l archive.Listing, entries []manifest.Entry, diverged bool) error {
-	for _, e := range entries {
-		line := lsEntryJSON{
-			partitionJSON: o.identify(l.Partition.Partition), Start: e.First, End: e.End, Kind: e.Kind, Diverged: diverged,
-			Bytes: e.Log.Size, Records: e.Records, MaxTimestamp: -1, StoredBytes: e.Stored.Size, Encoding: e.Encoding,
+func (o lsOutput) entries(l archive.Listing) (err error) {
+	for _, adopted := range l.Adopted {
+		for _, e := range adopted.Entries {
+			e.End = min(e.End, adopted.Shown.End) // a joint can lie inside it
+			line := o.entryLine(l, adopted.Partition, e)
+			line.AdoptedFrom = adopted.Link.TopicRef
+			err = cmp.Or(err, o.entry(line, e, "adopted "))
 		}
-		if e.Encrypted() {
-			line.TopicEncryptedTo = l.Topic.Recipients
-		}
-		if e.Kind == manifest.Data {
-			line.MaxTimestamp, line.Key = e.MaxTimestamp, entry.StoredLog(l.Partition, e).Key
-		}
-		if o.json != nil {
-			if err := o.json.Encode(line); err != nil {
-				return err
-			}
-			continue
-		}
-		kind := string(e.Kind)
-		if diverged {
-			kind = "diverged " + kind
-		}
-		o.table.add(e.Encoding != "", line.Topic, number(int64(line.Partition)), number(e.First), number(e.End), kind,
-			number(e.Records), size(e.Log.Size), size(e.StoredLog().Size), formatEncoding(e),
-			recordTime(line.MaxTimestamp), line.Key)
 	}
+	for _, e := range l.Entries {
+		err = cmp.Or(err, o.entry(o.entryLine(l, l.Partition, e), e, ""))
+	}
+	for _, e := range l.Diverged {
+		line := o.entryLine(l, l.Partition, e)
+		line.Diverged = true
+		err = cmp.Or(err, o.entry(line, e, "diverged "))
+	}
+	return err
+}
+
+// entryLine describes an entry of l's log, whose objects are owner's.
+func (o lsOutput) entryLine(l archive.Listing, owner *manifest.Partition, e manifest.Entry) lsEntryJSON {
+	line := lsEntryJSON{
+		partitionJSON: o.identify(l.Partition.Partition), Start: e.First, End: e.End, Kind: e.Kind,
+		Bytes: e.Log.Size, Records: e.Records, MaxTimestamp: -1, StoredBytes: e.Stored.Size, Encoding: e.Encoding,
+	}
+	if e.Encrypted() {
+		line.TopicEncryptedTo = l.Topic.Recipients
+	}
+	if e.Kind == manifest.Data {
+		line.MaxTimestamp, line.Key = e.MaxTimestamp, entry.StoredLog(owner, e).Key
+	}
+	return line
+}
+
+func (o lsOutput) entry(line lsEntryJSON, e manifest.Entry, kindPrefix string) error {
+	if o.json != nil {
+		return o.json.Encode(line)
+	}
+	o.table.add(e.Encoding != "", line.Topic, number(int64(line.Partition)), number(e.First), number(e.End),
+		kindPrefix+string(e.Kind), number(e.Records), size(e.Log.Size), size(e.StoredLog().Size), formatEncoding(e),
+		recordTime(line.MaxTimestamp), line.Key)
 	return nil
 }

@@ -85,11 +85,16 @@ func (s deletionState) printTopics(stdout io.Writer, topics []manifest.Topic) {
 	rows := newEncodingTable(stdout, "TOPIC", "TOPIC ID", "STATE", "RETENTION", "ON DELETE", "PENDING", recipientsColumn)
 	for _, topic := range topics {
 		state, kept, onDelete := string(topic.State), retention.DescribeRetention(topic.Policy), "keep"
+		if topic.Sealed {
+			state += ", sealed"
+		}
 		if s.held || topic.Hold {
 			state += ", on hold"
 		}
 		expiring := topic.Policy.Retention != "" && topic.Policy.Retention != manifest.Forever
-		if retention.StoppedByOffloading(topic) {
+		if topic.Sealed {
+			kept += " (not applied: it is sealed)"
+		} else if retention.StoppedByOffloading(topic) {
 			kept += " (not applied until gc --confirm: it was offloaded)"
 		} else if expiring && !retention.Expires(topic, topic.Policy) {
 			kept += fmt.Sprintf(" (not applied: cleanup.policy is %s)", cmp.Or(topic.CleanupPolicy, "unknown"))

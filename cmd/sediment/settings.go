@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
+	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/storeurl"
 	"github.com/sediment-kafka/sediment/layout"
@@ -23,6 +24,9 @@ import (
 // bind declares the settings of every command that opens an archive, and more.
 func bind(cmd *cobra.Command, more ...config.Key) *config.Binding {
 	keys := append([]config.Key{config.KeyStore, config.KeyCluster, config.KeyLogLevel, config.KeyLogFormat}, more...)
+	cmd.PreRun = func(cmd *cobra.Command, _ []string) {
+		cmd.SetContext(context.WithValue(cmd.Context(), notesKey{}, cmd.ErrOrStderr()))
+	}
 	return config.Bind(cmd.Flags(), keys...).Require(config.KeyStore)
 }
 
@@ -87,13 +91,21 @@ func isTerminal(w io.Writer) bool {
 }
 
 func openArchive(ctx context.Context, settings *config.Settings) (*manifest.Archive, error) {
+	return openArchiveOf(ctx, settings, "")
+}
+
+// openArchiveOf prefers the archive of the Kafka cluster with this id, unless that is "".
+func openArchiveOf(ctx context.Context, settings *config.Settings, clusterID string) (*manifest.Archive, error) {
 	source, err := openStore(ctx, settings, storeurl.Options{})
 	if err != nil {
 		return nil, err
 	}
-	a, err := manifest.Open(ctx, source, settings.Cluster)
+	a, err := archive.OpenFor(ctx, source, settings.Cluster, clusterID)
 	if errors.Is(err, manifest.ErrNoArchive) {
 		err = fmt.Errorf("%s: %w", storeurl.Redact(settings.Store), err)
+	}
+	if err == nil {
+		noteSuccession(ctx, a, settings.Cluster)
 	}
 	return a, err
 }

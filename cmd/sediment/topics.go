@@ -1,12 +1,14 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -16,6 +18,8 @@ import (
 type topicChoice struct {
 	patterns []string
 	id       string
+	// elsewhere is set if read has found the chosen topics only in other archives.
+	elsewhere string
 }
 
 func (c *topicChoice) bind(cmd *cobra.Command) {
@@ -30,7 +34,11 @@ func (c *topicChoice) String() string {
 }
 
 func (c *topicChoice) noMatch(a *manifest.Archive) error {
-	return fmt.Errorf("archive %s has no topic that matches %s", a.Cluster(), c)
+	var hint string
+	if earlier := a.Succeeds().Continues; len(earlier) > 0 {
+		hint = "; for a topic from before the restore, pass " + clusterFlags(earlier)
+	}
+	return fmt.Errorf("archive %s has no topic that matches %s%s", a.Cluster(), c, cmp.Or(c.elsewhere, hint))
 }
 
 func (c *topicChoice) nameMatcher() (func(name string) bool, error) {
@@ -70,6 +78,9 @@ func (c *topicChoice) read(ctx context.Context, binding *config.Binding) (s sele
 		return s, err
 	}
 	s.topics, s.unread, err = s.archive.Topics(ctx, match)
+	if err == nil && c.given() && len(s.topics)+len(s.unread) == 0 {
+		c.elsewhere = archive.Elsewhere(ctx, s.archive, match)
+	}
 	return s, err
 }
 

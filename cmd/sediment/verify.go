@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -13,6 +15,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/shard"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 type verifyCommand struct {
@@ -31,6 +34,7 @@ func newVerify() *cobra.Command {
 		Long: `Check that every object that a manifest names exists at its size, and that no
 records lie where no reader finds them. The exit status is 1 if anything is
 missing or damaged. Recorded gaps are shown, and are no damage.
+The history that a topic has adopted is checked too, whichever archive it is in.
 
 With --deep and no key, only the stored checksums of an encrypted entry are checked.
 With --deep and --identity-file, an entry that no key opens makes the exit status 1.`,
@@ -68,6 +72,8 @@ type verifyResultJSON struct {
 	LockedEntries int64 `json:"locked_entries"`
 
 	Kept []keptJSON `json:"kept"`
+	// AdoptedBy is set for a predecessor, and is the topic whose link led to it.
+	AdoptedBy manifest.TopicRef `json:"adopted_by,omitzero"`
 }
 
 type keptJSON struct {
@@ -100,7 +106,13 @@ func (v *verifyCommand) run(ctx context.Context, stdout, stderr io.Writer) error
 	for _, err := range s.unread {
 		fmt.Fprintln(stderr, err)
 	}
+	noteRestoring(stderr, s.archive)
 	total := verifyTotal{problems: int64(len(s.unread))}
+	if len(s.unread) > 0 {
+		total.toRepair = []string{s.archive.Cluster()}
+	}
+	succession := s.archive.Succeeds()
+	total.namesArchive = s.settings.Cluster != "" || len(succession.Continues)+len(succession.Clones) > 0
 	options := archive.VerifyOptions{Deep: v.deep, Sample: sample, Shard: v.shard, Keyring: s.settings.Keyring}
 	for result := range archive.Verify(ctx, s.archive, s.topics, options) {
 		if ctx.Err() != nil {
@@ -122,10 +134,19 @@ type verifyTotal struct {
 	partitions, entries, bytes, readEntries, readBytes, lockedEntries int64
 	// keyProblems are those of the problems that a key would mend, and a repair would not.
 	problems, keyProblems int64
+	// predecessors counts the partitions that links have led to.
+	predecessors int64
+	// toRepair are the archives that have the other problems. namesArchive means that the store may have several.
+	toRepair     []string
+	namesArchive bool
 }
 
 func (t *verifyTotal) add(result archive.Verdict) {
-	t.partitions++
+	if result.AdoptedBy.Topic == "" {
+		t.partitions++
+	} else {
+		t.predecessors++
+	}
 	t.entries += result.Entries
 	t.bytes += result.Bytes
 	t.readEntries += result.ReadEntries
@@ -135,6 +156,14 @@ func (t *verifyTotal) add(result archive.Verdict) {
 	for _, problem := range result.Problems {
 		if errors.Is(problem, archive.ErrNoKey) {
 			t.keyProblems++
+			continue
+		}
+		cluster := result.Cluster
+		if broken, ok := errors.AsType[*manifest.LinkError](problem); ok {
+			cluster = broken.Predecessor.Cluster
+		}
+		if !slices.Contains(t.toRepair, cluster) {
+			t.toRepair = append(t.toRepair, cluster)
 		}
 	}
 }
@@ -147,7 +176,11 @@ func (t *verifyTotal) lockedNote() string {
 
 func (t *verifyTotal) advice() (text string) {
 	if t.problems > t.keyProblems {
-		text = ". For what is missing or damaged, see what 'sediment repair' would do"
+		repairs := "'sediment repair'"
+		if t.namesArchive {
+			repairs = "'sediment repair --cluster=" + strings.Join(t.toRepair, "' and 'sediment repair --cluster=") + "'"
+		}
+		text = ". For what is missing or damaged, see what " + repairs + " would do"
 	}
 	if t.lockedEntries > 0 {
 		text += ". " + t.lockedNote()
@@ -157,6 +190,9 @@ func (t *verifyTotal) advice() (text string) {
 
 func (v *verifyCommand) summarize(stdout io.Writer, t verifyTotal) error {
 	checked := fmt.Sprintf("%s, %s, in %s", count(t.entries, "entry"), size(t.bytes), count(t.partitions, "partition"))
+	if t.predecessors > 0 {
+		checked += " and " + count(t.predecessors, "predecessor")
+	}
 	if v.shard != (shard.Shard{}) {
 		checked += " of shard " + v.shard.String()
 	}
@@ -186,11 +222,17 @@ func (v *verifyCommand) summarize(stdout io.Writer, t verifyTotal) error {
 
 func (v *verifyCommand) print(stdout io.Writer, cluster string, result archive.Verdict) error {
 	line := verifyResultJSON{
-		partitionJSON{cluster, result.Topic, result.TopicID, result.Index},
+		partitionJSON{result.Cluster, result.Topic, result.TopicID, result.Index},
 		len(result.Problems) == 0, result.Entries, result.Bytes, pairs(result.Gaps),
 		[]string{},
 		result.ReadEntries, result.ReadBytes, result.LockedEntries,
 		[]keptJSON{},
+		manifest.TopicRef{},
+	}
+	name := result.Partition.String()
+	if by := result.AdoptedBy; by.Topic != "" {
+		line.AdoptedBy = manifest.TopicRef{Cluster: cluster, Topic: by.Topic, TopicID: by.TopicID}
+		name = fmt.Sprintf("%s, adopted from %s of archive %s", by, name, result.Cluster)
 	}
 	for _, kept := range result.Kept {
 		line.Kept = append(line.Kept, keptJSON{kept.Key, kept.Size, kept.Why})
@@ -202,16 +244,16 @@ func (v *verifyCommand) print(stdout io.Writer, cluster string, result archive.V
 		return json.NewEncoder(stdout).Encode(line)
 	}
 	if len(result.Gaps) > 0 {
-		fmt.Fprintf(stdout, "%s: has gaps at offsets %s\n", result.Partition, spans(result.Gaps))
+		fmt.Fprintf(stdout, "%s: has gaps at offsets %s\n", name, spans(result.Gaps))
 	}
 	for _, kept := range result.Kept {
 		if !kept.Stranded {
 			fmt.Fprintf(stdout, "%s: no manifest names %s, which may be an upload that did not commit; it is kept because %s\n",
-				result.Partition, kept.Key, kept.Why)
+				name, kept.Key, kept.Why)
 		}
 	}
 	for _, problem := range line.Problems {
-		fmt.Fprintf(stdout, "%s: %s\n", result.Partition, problem)
+		fmt.Fprintf(stdout, "%s: %s\n", name, problem)
 	}
 	return nil
 }

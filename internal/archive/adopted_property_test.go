@@ -15,6 +15,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/archive/archivetest"
 	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 	"github.com/sediment-kafka/sediment/internal/segment"
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -25,7 +26,7 @@ func (f *fixture) restored(cluster, name string, joint int64, clone bool) *fixtu
 	next := &fixture{t: f.t, store: f.store, archive: f.archive, id: f.id, secret: f.secret}
 	next.id.Topic = name
 	if cluster == f.archive.Cluster() {
-		next.id.TopicID = fmt.Sprintf("%021dA", len(f.store.Keys("")))
+		next.id.TopicID = fmt.Sprintf("%s%03dA", (cluster + "------------------")[:18], len(f.store.Keys(layout.TopicsPrefix(cluster))))
 	} else {
 		next.archive = archivetest.Open(f.t, f.store, cluster)
 	}
