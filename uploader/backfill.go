@@ -118,6 +118,9 @@ func (b *backfill) run(ctx context.Context) ([]Backfilled, error) {
 	if err := b.openArchive(ctx, clusterID); err != nil {
 		return nil, err
 	}
+	if b.archive != nil {
+		b.options.logStandIn(b.archive)
+	}
 	b.holder = watcher.NewHolder(b.options.MaxHeldBytes)
 	defer b.enforceHeldLimits(ctx)()
 

@@ -1,6 +1,7 @@
 package uploader
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -78,7 +79,7 @@ func (r *replicaBackfill) noteLeftOut(m *manifest.Manifest) {
 		return manifest.Range{}
 	}
 	r.result.BelowFloor = within(0, m.RemovedBelow())
-	r.result.BelowLogStart = within(m.RemovedBelow(), min(max(r.logStart, m.Floor), m.Start()))
+	r.result.BelowLogStart = within(max(m.RemovedBelow(), m.Adopted.Offset), min(max(r.logStart, m.Floor), m.Start()))
 }
 
 // noteUncommitted comes after the copy, which leaves it little to read.
@@ -95,7 +96,7 @@ func (r *replicaBackfill) estimate(ctx context.Context) error {
 	if err := r.list(ctx, warnings); err != nil {
 		return err
 	}
-	m, ranges, err := r.preview(ctx)
+	m, ranges, err := r.preview(ctx, dryRun)
 	if err != nil {
 		return err
 	}
@@ -127,45 +128,80 @@ func (r *replicaBackfill) estimate(ctx context.Context) error {
 }
 
 // preview plans against the manifest that is stored, or that the copy would create.
-// A dry run also makes the checks with which the copy can refuse.
-func (r *replicaBackfill) preview(ctx context.Context) (*manifest.Manifest, []ingest.SegmentRange, error) {
-	archive, id, dryRun := r.backfill.archive, r.replica.ID, r.backfill.options.DryRun
-	created, all := &manifest.Manifest{End: r.logStart}, r.listed.Cover(0, manifest.Range{First: r.logStart, End: r.bound})
+// If thorough, it also makes the checks with which the copy can refuse.
+func (r *replicaBackfill) preview(ctx context.Context, thorough bool) (*manifest.Manifest, []ingest.SegmentRange, error) {
+	archive, id := r.backfill.archive, r.replica.ID
 	if archive == nil {
-		return created, all, nil
+		return &manifest.Manifest{End: r.logStart}, r.listed.Cover(0, manifest.Range{First: r.logStart, End: r.bound}), nil
 	}
-	if dryRun {
-		if err := ingest.CheckEncoding(ctx, archive, id, r.backfill.encoding(id.Topic)); err != nil {
+	var topic manifest.Topic
+	var err error
+	if thorough {
+		if topic, err = r.checkTopic(ctx); err != nil {
 			return nil, nil, err
 		}
 	}
 	archived := archive.Partition(id)
 	m, err := archived.Load(ctx)
+	if errors.Is(err, store.ErrNotFound) {
+		m, err = &manifest.Manifest{End: r.logStart, Sealed: topic.Sealed}, nil
+		if link := topic.Adopted(id.Index); link != (manifest.Adopted{}) {
+			m.End, m.Adopted = link.Offset, link
+		}
+		if thorough {
+			err = archived.CheckAbsence(ctx)
+		}
+	}
 	switch {
-	case errors.Is(err, store.ErrNotFound) && dryRun:
-		return created, all, archived.CheckAbsence(ctx)
-	case errors.Is(err, store.ErrNotFound):
-		return created, all, nil
 	case err != nil:
 		return nil, nil, err
 	case m.Tombstone:
 		return nil, nil, manifest.ErrTombstone
 	}
 	p := ingest.Preview(ingest.Job{Source: r.replica.Source(r.listed, backfillTopic{}), LogStart: r.logStart}, archived, m)
-	if dryRun {
-		_, err = archive.Topic(ctx, id.Topic, id.TopicID)
-		if errors.Is(err, store.ErrNotFound) {
-			err = archive.CheckTopicAbsence(ctx, manifest.Topic{Name: id.Topic, ID: id.TopicID, Partitions: id.Index + 1})
-		}
-		if err == nil {
-			err = p.CheckLineage(ctx, r.bound)
-		}
-		if err != nil {
+	if thorough {
+		if err := cmp.Or(p.CheckJoint(), p.CheckLineage(ctx, r.bound)); err != nil {
 			return nil, nil, err
 		}
 	}
 	plan, err := p.Plan(ctx, manifest.Range{End: r.bound})
+	if err == nil && m.Sealed {
+		return m, nil, refusedBySeal(plan.Ranges)
+	}
 	return m, plan.Ranges, err
+}
+
+// checkTopic returns the topic's record, or the zero one if the copy may create that.
+func (r *replicaBackfill) checkTopic(ctx context.Context) (manifest.Topic, error) {
+	archive, id := r.backfill.archive, r.replica.ID
+	topic, err := archive.Topic(ctx, id.Topic, id.TopicID)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		created := manifest.Topic{Name: id.Topic, ID: id.TopicID, Partitions: id.Index + 1}
+		return topic, cmp.Or(archive.CheckNotRestoring(ctx, id.Topic), archive.CheckTopicAbsence(ctx, created))
+	case err != nil || topic.Sealed:
+		return topic, err
+	}
+	return topic, ingest.CheckEncoding(ctx, archive, id, r.backfill.encoding(id.Topic))
+}
+
+// refusedBySeal names the offsets of those ranges that have records. It is nil if none has.
+func refusedBySeal(ranges []ingest.SegmentRange) error {
+	refused := manifest.Range{First: math.MaxInt64}
+	for _, r := range ranges {
+		if r.Size() == 0 {
+			continue
+		}
+		if last, err := r.Segment.Find(r.End - 1); err == nil {
+			r.End = min(r.End, last.End) // with IncludeUncommitted it has no end
+		}
+		refused = manifest.Range{First: min(refused.First, r.First), End: max(refused.End, r.End)}
+	}
+	if refused.Len() == 0 {
+		return nil
+	}
+	return fmt.Errorf("%w, so what it lacks of offsets [%d, %d) cannot be copied; to keep that, give a new --cluster",
+		manifest.ErrSealed, refused.First, refused.End)
 }
 
 // copy copies the replica. It plans again when another writer, or the broker, has moved on.
@@ -179,6 +215,10 @@ func (r *replicaBackfill) copy(ctx context.Context) error {
 			firstLogStart = min(firstLogStart, r.logStart)
 			r.logStart = max(firstLogStart, r.listed.Start())
 			err = r.copyListed(ctx)
+		}
+		if errors.Is(err, manifest.ErrSealed) {
+			_, _, err = r.preview(ctx, true) // it says what was left, if anything was
+			return err
 		}
 		if r.result.Entries > before {
 			replans = 0
@@ -195,6 +235,9 @@ func (r *replicaBackfill) copyListed(ctx context.Context) error {
 		return nil // it may be so new that its id is still to be written
 	}
 	p, err := r.openPartition(ctx)
+	if err == nil {
+		err = p.CheckJoint()
+	}
 	if err != nil {
 		return err
 	}

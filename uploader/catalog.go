@@ -159,6 +159,8 @@ type ledTopic struct {
 	recorded  atomic.Pointer[recordedTopic]
 	described atomic.Pointer[cluster.Topic] // the brokers' last answer, or nil
 	warned    atomic.Bool
+	// awaitedRestore means that the log has told of that wait.
+	awaitedRestore atomic.Bool
 }
 
 // recordedTopic is what was last written to the catalog, or found not to need writing.

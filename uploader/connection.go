@@ -34,6 +34,7 @@ func (a *Agent) connect(ctx context.Context, claim manifest.Claim) (*connection,
 			return nil, nil
 		case err == nil:
 			a.problems.Note("the store", nil)
+			a.options.logStandIn(conn.engine.Archive)
 			if err := a.openCheckpoint(conn.engine.Archive.ID()); errors.Is(err, state.ErrInUse) && !a.options.RetryOpen {
 				return nil, err
 			}
@@ -68,6 +69,15 @@ func (a *Agent) openArchive(ctx context.Context, claim manifest.Claim) (_ *conne
 		Archive: archive, Brokers: a.brokers.forRetention(), Log: a.options.Log, Report: a.metrics.countDeletion,
 	}
 	return &connection{engine: engine, collector: collector, rewound: rewoundMark{read: time.Now()}}, nil
+}
+
+// logStandIn tells of an archive that a restore has put in the place of the one that the options name.
+func (o *Options) logStandIn(archive *manifest.Archive) {
+	if o.Cluster != "" && o.Cluster != archive.Cluster() {
+		o.Log.Warn().Str("cluster", archive.Cluster()).Str("configured", o.Cluster).
+			Msg("using the archive that a restore has made for this Kafka cluster, in place of the one that 'cluster' names; " +
+				"change that setting, since other commands go by it")
+	}
 }
 
 // rewoundMark is what an agent last read of the catalog's mark. Only uploads

@@ -91,7 +91,7 @@ func kafkaRetentionOf(topic *cluster.Topic) kafkaRetention {
 
 // updateLag brings the lag up to date. It reads nothing for an idle partition.
 func (l *leaderState) updateLag(segments []watcher.Segment, limits kafkaRetention, now time.Time) {
-	offsets := manifest.Range{First: max(l.sync.doneOffset, l.firstReadable), End: l.position.HighWatermark}
+	offsets := manifest.Range{First: max(l.sync.doneOffset, l.firstReadable, l.archive.joint), End: l.position.HighWatermark}
 	cleaner := &l.lag.cleaner
 	cleaner.watchedSince = cmp.Or(cleaner.watchedSince, now)
 	if n := len(segments); n > 0 && !segments[n-1].Dropped && segments[n-1].Base <= offsets.First {

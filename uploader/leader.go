@@ -41,6 +41,7 @@ type leaderState struct {
 	sync      syncState
 	retention retentionState
 	archive   archiveSummary
+	seal      sealState
 	// syncResets counts how often sync has stopped being true. A job from before must not hand it back.
 	syncResets int
 	// restored means that the checkpoint has been asked.

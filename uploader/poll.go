@@ -12,6 +12,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/internal/times"
+	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/watcher"
 )
 
@@ -302,6 +303,10 @@ func (w *dirWorker) update(p *partition, position cluster.Position, rule Rule, c
 			return false
 		}
 		w.watchTail(p, segments, rule, asked)
+	}
+	if errors.Is(p.failure.Err, manifest.ErrRestoring) {
+		l.lag = lag{cleaner: l.lag.cleaner} // It is closed to producers, and so has only what is archived already.
+		return true
 	}
 	l.updateLag(segments, kafkaRetentionOf(l.topic.described.Load()), time.Now())
 	return true

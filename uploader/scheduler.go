@@ -13,6 +13,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/failure"
 	"github.com/sediment-kafka/sediment/internal/panics"
 	"github.com/sediment-kafka/sediment/internal/times"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 const (
@@ -130,7 +131,7 @@ func (w *dirWorker) finish(job *syncJob, now time.Time) {
 	p.job, p.queueOrder, w.changed = nil, time.Time{}, true
 	w.jobs--
 	a.held.changed.Store(true)
-	l.retention, l.archive = job.retention, job.archive
+	l.retention, l.archive, l.seal = job.retention, job.archive, job.seal
 	if job.syncResets == l.syncResets {
 		l.sync = job.sync
 		l.log.Release(l.sync.doneOffset)
@@ -151,6 +152,11 @@ func (w *dirWorker) finish(job *syncJob, now time.Time) {
 		w.pollAt(p, p.failure.RetryAt)
 	case errors.Is(job.err, context.Canceled):
 		w.pollAt(p, p.failure.RetryAt)
+	case errors.Is(job.err, manifest.ErrRestoring):
+		if !l.topic.awaitedRestore.Swap(true) {
+			a.options.Log.Info().Str("topic", p.replica.ID.Topic).Msg("waiting for a restore to link this topic to its history")
+		}
+		w.fail(p, job.err, now)
 	default:
 		a.metrics.failures.Inc()
 		w.fail(p, job.err, now)

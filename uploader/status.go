@@ -166,7 +166,10 @@ func (p *partition) problem(now time.Time) string {
 	switch {
 	case p.failure.IsProblem(now):
 		return p.failure.Err.Error()
-	case p.leader != nil && !p.state.formerLeader() && p.leader.retention.problem(now) != nil:
+	case p.leader == nil || p.state.formerLeader():
+	case p.state != excluded && p.leader.seal.problem() != nil:
+		return p.leader.seal.problem().Error()
+	case p.leader.retention.problem(now) != nil:
 		return p.leader.retention.problem(now).Error()
 	}
 	return ""

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -22,6 +23,10 @@ type archiveSummary struct {
 	// firstUpload is when the first entry was copied, or zero if that was in a page when it was first loaded.
 	firstUpload time.Time
 	transaction transactionWatch
+	// joint is 0 unless the partition is linked. adopted is nil, or was read when the floor was adoptedFloor.
+	joint        int64
+	adopted      *retention.AdoptedSummary
+	adoptedFloor int64
 }
 
 // update notes what m has. It reads the pages with gaps only when those may have
@@ -44,7 +49,27 @@ func (s *archiveSummary) update(ctx context.Context, archived *manifest.Partitio
 	if len(m.Pages) == 0 && len(m.Entries) > 0 {
 		s.firstUpload = m.Entries[0].Uploaded
 	}
-	s.loaded, s.start, s.end, s.usage = true, m.Start(), m.End, usageOf(m)
+	s.loaded, s.start, s.end, s.usage, s.joint = true, m.Start(), m.End, usageOf(m), m.Adopted.Offset
+	if m.HasAdopted() {
+		s.addAdopted(ctx, archived, m, force)
+	}
+}
+
+// addAdopted makes the summary one of the whole log. What cannot be read is left out until the next sweep.
+func (s *archiveSummary) addAdopted(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest, force bool) {
+	s.firstUpload = time.Time{}
+	if force || s.adopted == nil || s.adoptedFloor != m.Floor {
+		adopted, err := retention.SummarizeAdopted(ctx, archived, m)
+		if err != nil {
+			adopted = retention.AdoptedSummary{Start: m.Start(), Oldest: -1, Newest: -1}
+		}
+		s.adopted, s.adoptedFloor = &adopted, m.Floor
+	}
+	s.start = s.adopted.Start
+	s.usage.bytes, s.usage.newest = s.usage.bytes+s.adopted.Bytes, max(s.usage.newest, s.adopted.Newest)
+	if s.adopted.Oldest >= 0 {
+		s.usage.oldest, s.usage.oldestPage = s.adopted.Oldest, nil
+	}
 }
 
 // manifestSummary is what an agent remembers of the last manifest that it read or wrote.

@@ -55,6 +55,7 @@ type syncJob struct {
 	sync      syncState
 	retention retentionState
 	archive   archiveSummary
+	seal      sealState
 	err       error
 
 	// These are for the scheduler and the worker.
@@ -73,7 +74,7 @@ func (w *dirWorker) newSyncJob(ctx context.Context, p *partition, rule Rule, con
 		fence:    leaderFence{w.broker, cluster.Partition(p.replica.ID), l.position.LeaderEpoch},
 		position: l.position, segments: segments, bound: l.bound(p.state, segments, rule, now), cautious: p.failure.Err != nil,
 		firstLogStart: l.firstLogStart, firstReadable: l.firstReadable, syncResets: l.syncResets, cleaner: l.lag.cleaner,
-		sync: l.sync, retention: l.retention, archive: l.archive,
+		sync: l.sync, retention: l.retention, archive: l.archive, seal: l.seal,
 		ctx: ctx, cancel: cancel, queueOrder: p.queueOrder, owner: p, finished: w.finished,
 	}
 }
@@ -88,9 +89,13 @@ func (j *syncJob) run(ctx context.Context) error {
 	if j.needsSync() {
 		err = j.giveUpIfUnwanted(j.syncPartition(ctx))
 	}
+	if errors.Is(err, manifest.ErrSealed) {
+		err = j.giveUpSealed(ctx)
+	}
 	// Uploads that fail do not hold up retention, which may be what makes room
-	// for them. Doubt about who leads does.
-	inDoubt := errors.Is(err, manifest.ErrStale) || errors.Is(err, cluster.ErrNotLeader)
+	// for them. Doubt about who leads does, or about whose log this is.
+	inDoubt := errors.Is(err, manifest.ErrStale) || errors.Is(err, cluster.ErrNotLeader) ||
+		errors.Is(err, ingest.ErrWrongOffsets)
 	if j.state.leads() && !inDoubt && !j.agent.stopping.Load() {
 		j.applyRetention(ctx, archived)
 	}
@@ -107,7 +112,8 @@ func (j *syncJob) needsSync() bool {
 
 // giveUpIfUnwanted returns err, unless that tells a former leader that the archive has no place for its records.
 func (j *syncJob) giveUpIfUnwanted(err error) error {
-	unwanted := errors.Is(err, manifest.ErrTombstone) || errors.Is(err, ingest.ErrOtherLineage)
+	unwanted := errors.Is(err, manifest.ErrTombstone) || errors.Is(err, ingest.ErrOtherLineage) ||
+		errors.Is(err, ingest.ErrWrongOffsets)
 	if !unwanted || !j.state.formerLeader() {
 		return err
 	}
@@ -125,6 +131,10 @@ func (j *syncJob) syncPartition(ctx context.Context) error {
 		return err
 	}
 	defer func() { j.archive.update(ctx, p.Archived(), p.Manifest(), false) }()
+	j.seal = sealState{}
+	if err := p.CheckJoint(); err != nil {
+		return err
+	}
 	if j.startOverIfShrunk(p.Manifest()) {
 		return nil // the next job has all the segments
 	}
@@ -212,7 +222,8 @@ func (j *syncJob) resumeFromCheckpoint(m *manifest.Manifest) bool {
 	saved, epoch := j.sync.savedEnd, j.position.LeaderEpoch
 	j.sync.savedEnd = 0
 	unchanged := j.state == leading && !j.sync.known && saved > 0 && m.End == saved && m.LeaderEpoch == epoch && m.EndEpoch <= epoch
-	if !unchanged || j.bound > m.End || m.Start() > max(j.firstLogStart, m.Floor) || m.Totals().Gaps > 0 {
+	lacksStart := m.Start() > max(j.firstLogStart, m.Floor, m.Adopted.Offset)
+	if !unchanged || j.bound > m.End || lacksStart || m.Totals().Gaps > 0 {
 		return false
 	}
 	j.sync.known, j.sync.doneOffset, j.sync.stable = true, m.End, m.StableOffset()

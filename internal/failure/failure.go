@@ -23,6 +23,8 @@ const (
 	MaxPause = 30 * time.Second
 	// Tolerance is how long a failure that is part of normal life may last before it is a problem.
 	Tolerance = 30 * time.Second
+	// restoreTolerance is how long agents wait for a restore to link a topic. It is twice a restore's default --wait.
+	restoreTolerance = 10 * time.Minute
 	// reminder is how often a lasting problem is logged again.
 	reminder = 5 * time.Minute
 )
@@ -65,6 +67,9 @@ func (s *State) Clear() bool {
 
 // IsProblem reports whether an operator should know.
 func (s *State) IsProblem(now time.Time) bool {
+	if errors.Is(s.Err, manifest.ErrRestoring) {
+		return now.Sub(s.Since) > restoreTolerance
+	}
 	for _, routine := range []error{manifest.ErrStale, cluster.ErrNotLeader, cluster.ErrNotReady, watcher.ErrGone, ErrNoProgress} {
 		if errors.Is(s.Err, routine) {
 			return now.Sub(s.Since) > Tolerance

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/entry"
@@ -83,9 +84,11 @@ func (r *entryRun) deletionsFrom(ctx context.Context, first int64) (manifest.Del
 	}
 	if r.ifOld == "" {
 		r.ifOld = manifest.DeletionsMissing
+		before := *r.before
+		p.addAdopted(ctx, &before)
 		// A value that this replica still had so recently has its tombstone yet.
-		recent := !r.before.firstUpload.Before(p.job.CopyingSince) && now.Sub(r.before.firstUpload) < r.retention
-		if r.before.bytes == 0 || recent || p.sourceStillHas(r.before) {
+		recent := !before.firstUpload.Before(p.job.CopyingSince) && now.Sub(before.firstUpload) < r.retention
+		if before.bytes == 0 || recent || p.sourceStillHas(&before) {
 			r.ifOld = manifest.DeletionsUnneeded
 		}
 	}
@@ -101,7 +104,7 @@ type earlierData struct {
 }
 
 func (p *Partition) dataBefore(ctx context.Context, offset int64) (*earlierData, error) {
-	before := &earlierData{}
+	before := &earlierData{written: p.current.Adopted.Time} // a restore comes before all of its own records
 	for e, err := range p.archived.Entries(ctx, p.current, 0) {
 		if errors.Is(err, store.ErrNotFound) { // a later commit has replaced the page
 			return nil, fmt.Errorf("%w: %w", manifest.ErrStale, err)
@@ -122,6 +125,37 @@ func (p *Partition) dataBefore(ctx context.Context, offset int64) (*earlierData,
 		before.firstUpload, before.written = times.Earlier(before.firstUpload, e.Uploaded), times.Later(before.written, e.Written())
 	}
 	return before, nil
+}
+
+// addAdopted counts adopted history among the earlier data. What cannot be read
+// may have any key, and must not stop uploads, so it counts as a size that no source has.
+func (p *Partition) addAdopted(ctx context.Context, before *earlierData) {
+	unknown := earlierData{bytes: math.MaxInt64}
+	ancestors, err := p.archived.Ancestors(ctx, p.current, (*manifest.Partition).Load)
+	if err != nil {
+		*before = unknown
+		return
+	}
+	for _, a := range ancestors {
+		for e, err := range a.Entries(ctx, a.Manifest, a.Shown.First) {
+			if err != nil {
+				*before = unknown
+				return
+			}
+			if e.Intersect(a.Shown).Len() == 0 {
+				break
+			}
+			if e.Kind != manifest.Data {
+				continue
+			}
+			if before.bytes == 0 {
+				before.Range = e.Range
+			}
+			// It was not copied from this source, however recently.
+			before.bytes, before.firstUpload = before.bytes+e.Log.Size, time.Time{}
+			before.First, before.End = min(before.First, e.First), max(before.End, min(e.End, a.Shown.End))
+		}
+	}
 }
 
 // sourceStillHas reports whether the source has those offsets as they were archived,

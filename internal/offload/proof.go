@@ -31,7 +31,10 @@ func (m *move) prove(ctx context.Context, archive *manifest.Archive) {
 	_, _ = archived.Reread(ctx, loaded, func(current *manifest.Manifest) error { // m keeps the outcome
 		*m = unproved
 		m.checkManifest(current)
-		m.checkObjects(ctx, archived, current)
+		if next := m.checkAdopted(ctx, archive, archived, current); next < current.Start() {
+			m.limit(next, Gap, errGap(manifest.Range{First: next, End: current.Start()}))
+		}
+		m.checkObjects(ctx, archived, current, manifest.Range{First: current.Start(), End: current.End})
 		m.checkLineage(ctx, archived, current)
 		return m.stop.err
 	})
@@ -39,20 +42,20 @@ func (m *move) prove(ctx context.Context, archive *manifest.Archive) {
 
 // checkManifest needs no request.
 func (m *move) checkManifest(current *manifest.Manifest) {
-	epoch, logStart := m.Position.LeaderEpoch, m.Position.LogStart
+	epoch := m.Position.LeaderEpoch
 	if written := max(current.LeaderEpoch, current.EndEpoch); written > epoch {
 		m.block(OtherLineage, fmt.Errorf("the archive has leader epoch %d, and the broker reported %d", written, epoch))
 	}
 	if current.Tombstone {
 		m.block(Policy, manifest.ErrTombstone)
 	}
+	if current.Sealed { // another topic's policy decides what it keeps
+		m.block(Policy, manifest.ErrSealed)
+	}
 	m.limit(current.End, NotArchived, errNotArchived)
 	m.limit(current.StableOffset(), OpenTransaction, errOpenTransaction(current.StableOffset()))
 
 	m.floor = current.RemovedBelow() // checkFloor judges what lies below it
-	if wanted := max(logStart, m.floor); wanted < current.Start() {
-		m.limit(wanted, Gap, errGap(manifest.Range{First: wanted, End: current.Start()}))
-	}
 }
 
 func errGap(r manifest.Range) error {
@@ -61,8 +64,10 @@ func errGap(r manifest.Range) error {
 }
 
 // checkObjects stops at the first gap, and at the first entry whose objects are not all there at their sizes.
-func (m *move) checkObjects(ctx context.Context, archived *manifest.Partition, current *manifest.Manifest) {
-	entries := m.dataEntries(ctx, archived, current)
+func (m *move) checkObjects(
+	ctx context.Context, archived *manifest.Partition, current *manifest.Manifest, shown manifest.Range,
+) {
+	entries := m.dataEntries(ctx, archived, current, shown)
 	listing, err := audit.ListAround(ctx, archived, entries)
 	if err != nil {
 		m.block(StoreFailed, err)
@@ -79,9 +84,9 @@ func (m *move) checkObjects(ctx context.Context, archived *manifest.Partition, c
 
 // dataEntries returns the entries that the move relies on. It ends the move at a gap, or at a page that it cannot read.
 func (m *move) dataEntries(
-	ctx context.Context, archived *manifest.Partition, current *manifest.Manifest,
+	ctx context.Context, archived *manifest.Partition, current *manifest.Manifest, shown manifest.Range,
 ) (entries []manifest.Entry) {
-	next := max(m.Position.LogStart, current.Start())
+	next := max(m.Position.LogStart, shown.First)
 	if next >= m.target() {
 		return nil
 	}
@@ -97,7 +102,7 @@ func (m *move) dataEntries(
 			entries = append(entries, e)
 		}
 		next = e.End
-		if next >= m.target() {
+		if next >= min(m.target(), shown.End) {
 			break
 		}
 	}
@@ -110,7 +115,11 @@ func (m *move) checkLineage(ctx context.Context, archived *manifest.Partition, c
 		return
 	}
 	compared := ingest.Preview(ingest.Job{Source: m.Replica.Source(m.files, nil)}, archived, current)
-	if err := compared.CheckPrefix(ctx, m.target()); err != nil {
+	err := compared.CheckJoint()
+	if err == nil {
+		err = compared.CheckPrefix(ctx, m.target())
+	}
+	if err != nil {
 		m.block(causeOf(err), err)
 	}
 }
@@ -121,7 +130,7 @@ func causeOf(err error) Cause {
 		return slices.ContainsFunc(targets, func(target error) bool { return errors.Is(err, target) })
 	}
 	switch {
-	case is(ingest.ErrOtherLineage):
+	case is(ingest.ErrOtherLineage, ingest.ErrWrongOffsets):
 		return OtherLineage
 	case is(store.ErrNotFound, manifest.ErrDamaged, manifest.ErrNeedsRepair), ingest.AsDamage(err) != nil:
 		return Damage

@@ -89,7 +89,7 @@ func (c *Collector) Expire(ctx context.Context, topic manifest.Topic, index int3
 	if !outlook.At.IsZero() {
 		outlook.At = c.localTime().Add(outlook.At.Sub(x.now))
 	}
-	outlook.Start = m.Start()
+	outlook.Start = h.start()
 	if x.topic.Policy.Retention == manifest.FollowTopic && h.showsAdopted() {
 		outlook.StoppedBelow = m.Adopted.Offset
 	}

@@ -146,9 +146,8 @@ func (p Part) ShownEntries(ctx context.Context) iter.Seq2[manifest.Entry, error]
 	}
 }
 
-// bytes adds up what entries yields. It reads only the pages that show in part.
-func (h history) bytes(ctx context.Context) (total int64, _ error) {
-	total = h[0].Manifest.Totals().Bytes
+// adoptedBytes adds up the predecessors' entries that show. It reads only the pages that show in part.
+func (h history) adoptedBytes(ctx context.Context) (total int64, _ error) {
 	for _, part := range h[1:] {
 		entries := slices.Clip(part.Manifest.Entries)
 		for _, page := range part.Manifest.Pages {

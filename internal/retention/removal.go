@@ -53,9 +53,10 @@ func older(ctx context.Context, h history, cutoff time.Time, maxBytes int64) (r 
 	}
 	var left int64
 	if maxBytes > 0 {
-		if left, err = h.bytes(ctx); err != nil {
+		if left, err = h.adoptedBytes(ctx); err != nil {
 			return removal{}, next, err
 		}
+		left += h[0].Manifest.Totals().Bytes
 	}
 	for e, err := range h.entries(ctx) { // A gap goes with the data after it.
 		if err != nil {
