@@ -15,11 +15,17 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
+// unknownBrokers stands in the commands of a restore that has no broker to ask.
+const unknownBrokers = `--bootstrap-server "$BROKERS"`
+
 // printResult fails if there was no partition to restore into.
 func (f *restoreFlags) printResult(stdout io.Writer, topics []*restore.Topic) error {
 	var now, earlier, bytes int64
 	rows := newTable(stdout, "PARTITION", "SOURCE", "TOPIC ID", "OFFSETS", "SIZE", "LEFT OUT")
 	for _, t := range topics {
+		if t.Err != nil {
+			continue
+		}
 		for _, p := range t.Partitions {
 			rows.add(fmt.Sprint(t.Name, "-", p.Index), t.Source.Name, t.Source.ID, span(p.Offsets), size(p.Bytes),
 				spans(p.Skipped))
@@ -46,6 +52,10 @@ func (f *restoreFlags) printResult(stdout io.Writer, topics []*restore.Topic) er
 		return nil
 	}
 	f.printCreation(stdout, topics)
+	for _, t := range topics {
+		fmt.Fprintf(stdout, "%s: %s\n", t.Name, t.RetentionAdvice(unknownBrokers))
+	}
+	fmt.Fprintln(stdout, "For Kafka's commands, set BROKERS to a broker's HOST:PORT, and add --command-config for TLS or SASL.")
 	if now+earlier == 0 && !f.options.DryRun {
 		return errors.New("the log directory has no partition to restore into")
 	}
@@ -68,13 +78,16 @@ func (f *restoreFlags) printCreation(stdout io.Writer, topics []*restore.Topic) 
 			continue
 		}
 		fmt.Fprintf(stdout, "%s  # %s, from topic id %s\n", intro, size(t.Bytes()), t.Source.ID)
-		fmt.Fprintf(stdout, `  kafka-topics.sh --bootstrap-server "$BROKERS" --create --topic %s --partitions %d`,
-			t.Name, t.Source.Partitions)
+		configs, notes := t.PortableConfigs()
+		for _, note := range notes {
+			fmt.Fprintf(stdout, "  # %s\n", strings.ReplaceAll(note, "\n", " "))
+		}
+		fmt.Fprintf(stdout, "  kafka-topics.sh %s --create --topic %s --partitions %d",
+			unknownBrokers, t.Name, t.Source.Partitions)
 		intro = ""
 		if f.cluster.ReplicationFactor > 0 {
 			fmt.Fprint(stdout, " --replication-factor ", f.cluster.ReplicationFactor)
 		}
-		configs := t.Configs()
 		for _, key := range slices.Sorted(maps.Keys(configs)) {
 			fmt.Fprint(stdout, " --config ", shellescape.Quote(key+"="+configs[key]))
 		}
@@ -106,6 +119,10 @@ func (f *restoreFlags) printNotes(stdout io.Writer, source string, topics []*res
 		if t.Source.State == manifest.Deleted && f.topics.id == "" && !slices.Contains(f.topics.patterns, t.Source.Name) {
 			deleted = append(deleted, t.Source.Name)
 		}
+	}
+	if slices.ContainsFunc(topics, func(t *restore.Topic) bool { return t.Source.Hold }) {
+		fmt.Fprintf(stdout, "Once the store has a second archive, commands reach the source with --cluster, as in:\n"+
+			"  sediment ls %s\n", source)
 	}
 	if len(deleted) > 0 {
 		fmt.Fprintf(stdout, "--topic also matches %s that Kafka had deleted. To leave those out, add:\n  --exclude %s\n",

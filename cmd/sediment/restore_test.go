@@ -9,6 +9,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
+	"github.com/sediment-kafka/sediment/internal/storeurl"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 // newBrokerDir returns the log directory of a stopped broker that has just created a topic.
@@ -29,6 +31,7 @@ func TestRestoreUsage(t *testing.T) {
 		"--topic orders --to-brokers=":             "--to-brokers is empty",
 		"--topic orders --to-log-dir=":             "--to-log-dir is empty",
 		files + "--to-brokers broker.invalid:9092": "[to-log-dir to-brokers]",
+		files + "--check":                          "[to-log-dir check]",
 		files + "--groups":                         "--groups needs running brokers",
 		files + "--from-time soon":                 `--from-time: "soon" is not a time`,
 		files + "--until-time=":                    "it is empty",
@@ -90,4 +93,48 @@ func TestRestoreShowsWhatItLeavesOut(t *testing.T) {
 	restore := []string{"restore", "--store", archiveWithAGap(t), "--topic", "orders", "--to-log-dir", newBrokerDir(t, "orders", 1)}
 	sediment(t, restore...).failed(t, exitFailed, "gap at offsets [10, 20)", "--on-gap skip")
 	require.Contains(t, sediment(t, append(restore, "--on-gap", "skip")...).ok(t), "[10, 20)")
+}
+
+func changeOrders(t *testing.T, dir string, change func(*manifest.Topic)) {
+	s, err := storeurl.Open(t.Context(), dir, storeurl.Options{Write: true})
+	require.NoError(t, err)
+	a, err := manifest.Open(t.Context(), s, "")
+	require.NoError(t, err)
+	topics, _, err := a.Topics(t.Context(), func(name, _ string) bool { return name == "orders" })
+	require.NoError(t, err)
+	_, err = a.UpdateTopic(t.Context(), "orders", topics[0].ID, func(topic *manifest.Topic) error {
+		change(topic)
+		return nil
+	})
+	require.NoError(t, err)
+}
+
+func TestRestorePrintsCommandsThatWork(t *testing.T) {
+	store := recordedArchive(t)
+	changeOrders(t, store, func(topic *manifest.Topic) {
+		topic.State = manifest.Deleted
+		topic.Configs = map[string]string{"segment.bytes": "100000", "message.format.version": "2.8", "retention.ms": "5000"}
+	})
+	restore := []string{"restore", "--store", store, "--to-log-dir", newBrokerDir(t, "payments", 1)}
+	require.NotContains(t, sediment(t, append(restore, "--topic", "orders", "--dry-run")...).ok(t), "--exclude")
+	out := sediment(t, append(restore, "--topic", "*")...).ok(t)
+	for _, want := range []string{
+		"--topic orders --partitions 2 --config retention.bytes=-1 --config retention.ms=-1 --config segment.bytes=1048576\n",
+		"# left out message.format.version=2.8", "was originally retention.ms=5000",
+		"--entity-name orders --add-config retention.ms=5000 --delete-config retention.bytes\n", "add:\n  --exclude orders\n",
+	} {
+		require.Contains(t, out, want)
+	}
+
+	// The new cluster's agents start a second archive.
+	sediment(t, "backfill", "--store", store, "--log-dir", restore[4], "--cluster", "new").ok(t)
+	sediment(t, "ls", "--store", store).failed(t, exitFailed, "--cluster")
+	pasted := 0
+	for line := range strings.Lines(out) {
+		if command, found := strings.CutPrefix(line, "  sediment "); found {
+			require.Regexp(t, "Released|orders", sediment(t, strings.Fields(command)...).ok(t))
+			pasted++
+		}
+	}
+	require.Equal(t, 4, pasted)
 }

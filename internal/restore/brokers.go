@@ -2,7 +2,9 @@ package restore
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"slices"
 	"strings"
@@ -44,16 +46,19 @@ func (c Cluster) toolFlags() string {
 	return shellescape.QuoteCommand(flags)
 }
 
-// ToBrokers creates the topics and produces their committed records, or goes on
-// with that. Topics that were restored by files it only checks. It also
-// returns the topics with an error, since it may have put a hold on them.
+// ToBrokers creates the topics and produces their committed records, or goes on with that.
+// Topics that were restored by files it only checks, and then it begins no other. It
+// also returns the topics with an error, since it may have put a hold on them.
 func ToBrokers(ctx context.Context, a *manifest.Archive, cluster Cluster, options Options) ([]*Topic, error) {
 	client, err := connect(ctx, cluster)
 	if err != nil {
 		return nil, err
 	}
 	defer client.kafka.Close()
-	b := &produceJob{job: newJob(a, options), Cluster: cluster, client: client, targets: map[string]*target{}}
+	b := &produceJob{
+		job: newJob(a, options), Cluster: cluster, client: client,
+		targets: map[string]*target{}, creations: map[string]creation{}, relaxers: map[string]*relaxer{},
+	}
 	defer b.reader.Close()
 	err = b.run(ctx)
 	return b.topics, err
@@ -63,8 +68,13 @@ func ToBrokers(ctx context.Context, a *manifest.Archive, cluster Cluster, option
 type produceJob struct {
 	*job
 	Cluster
-	client  *client
-	targets map[string]*target
+	client *client
+	// working has the topics that have neither failed nor been left alone.
+	working []*Topic
+	// These are by the target's name. A target that is absent has a creation.
+	targets   map[string]*target
+	creations map[string]creation
+	relaxers  map[string]*relaxer
 }
 
 func (b *produceJob) run(ctx context.Context) error {
@@ -77,11 +87,42 @@ func (b *produceJob) run(ctx context.Context) error {
 			return err
 		}
 	}
-	return b.restoreGroups(ctx, positions)
+	for _, t := range b.working {
+		b.client.noteRetention(ctx, t, b.configsOf(t))
+	}
+	failures := []error{b.restoreGroups(ctx, positions)}
+	for _, t := range b.topics {
+		failures = append(failures, t.Err)
+	}
+	if err := errors.Join(failures...); err != nil && ctx.Err() == nil {
+		return PartialError{err}
+	}
+	return ctx.Err()
 }
 
-// check does all that can refuse the restore before it changes the cluster.
-func (b *produceJob) check(ctx context.Context) (positions []position, _ error) {
+// eachTopic calls do for the working topics, and drops those that fail.
+func (b *produceJob) eachTopic(ctx context.Context, do func(context.Context, *Topic) error) {
+	b.working = slices.DeleteFunc(b.working, func(t *Topic) bool {
+		if t.Err == nil {
+			t.Err = ctx.Err()
+		}
+		if t.Err == nil {
+			t.Err = do(ctx, t)
+		}
+		return t.Err != nil
+	})
+}
+
+// configsOf returns those that a target had in effect before it was produced to, or would have once it is created.
+func (b *produceJob) configsOf(t *Topic) map[string]string {
+	if t.Absent {
+		return b.creations[t.Name].effective()
+	}
+	return b.targets[t.Name].configs
+}
+
+// check does all that can refuse a topic before the cluster is changed.
+func (b *produceJob) check(ctx context.Context) ([]position, error) {
 	err := b.choose(ctx, func(name string) (_ string, err error) {
 		b.targets[name], err = b.client.describe(ctx, name)
 		if b.targets[name] == nil {
@@ -89,153 +130,133 @@ func (b *produceJob) check(ctx context.Context) (positions []position, _ error) 
 		}
 		return b.targets[name].formatID(), err
 	})
-	for i := 0; err == nil && i < len(b.topics); i++ {
-		err = b.checkTarget(ctx, b.topics[i])
-	}
-	if err == nil && b.Groups {
-		positions, err = loadPositions(ctx, b.archive, b.topics)
-	}
-	if err == nil {
-		err = b.prepare(ctx, byProducing)
-	}
 	if err != nil {
 		return nil, err
 	}
-	for _, t := range b.topics {
-		for index := range t.plan.Partitions {
-			t.Partitions = append(t.Partitions,
-				Partition{Index: int32(index), AlreadyRestored: t.plan.Done || t.plan.Method == byFiles})
+	b.working = b.selectWork()
+	b.eachTopic(ctx, b.checkTarget)
+	var positions []position
+	if b.Groups {
+		if positions, err = loadPositions(ctx, b.archive, b.working); err != nil {
+			return nil, err
 		}
-		t.describe()
 	}
-	return positions, nil
+	b.eachTopic(ctx, b.hold)
+	b.eachTopic(ctx, b.planTopic)
+	return positions, ctx.Err()
 }
 
-// checkTarget refuses a target that exists and is not fit to be filled.
-func (b *produceJob) checkTarget(ctx context.Context, t *Topic) error {
-	target, need := b.targets[t.Name], int(t.Source.Partitions)
-	if t.plan.saved {
-		need = len(t.plan.Partitions)
+func (b *produceJob) planTopic(ctx context.Context, t *Topic) error {
+	if err := b.prepareTopic(ctx, t, byProducing); err != nil {
+		return err
 	}
-	switch {
-	case t.Absent || t.plan.Done:
-		return nil
-	case len(target.leaders) < need:
-		return fmt.Errorf("topic %s has %d partitions on the target, and needs %d", t.Name, len(target.leaders), need)
-	case t.plan.Method == byFiles:
-		return b.checkFiles(ctx, t, target)
-	}
-	for index := 0; index < need && !t.plan.saved; index++ {
-		if end, err := b.client.partition(target, int32(index)).offset(ctx, latest); err != nil {
-			return err
-		} else if end > 0 {
-			return fmt.Errorf("%s-%d on the target holds records, or has held some; "+
-				"restore only into a new topic, which --rename can name", t.Name, index)
-		}
-	}
-	switch {
-	case expires(target.configs):
-		return fmt.Errorf("topic %s on the target would expire old records; set its %s and %s to -1",
-			t.Name, retentionTime, retentionBytes)
-	case target.configs[timestampType] == "LogAppendTime":
-		return fmt.Errorf("topic %s on the target would replace the timestamps; set its %s to CreateTime",
-			t.Name, timestampType)
-	}
-	return nil
-}
-
-// checkFiles compares the leaders' logs with what was written to their directories.
-func (b *produceJob) checkFiles(ctx context.Context, t *Topic, target *target) error {
-	for index, x := range t.plan.Partitions {
-		p := b.client.partition(target, int32(index))
-		end, err := p.offset(ctx, latest)
-		if err != nil {
+	restored := t.plan.Done || t.plan.Method == byFiles
+	if !restored {
+		if err := b.checkLimits(ctx, t); err != nil {
 			return err
 		}
-		if end < x.End {
-			return fmt.Errorf("%s-%d ends at offset %d, and its restore by files at %d: "+
-				"a replica was started before it was restored; stop the brokers and restore each",
-				t.Name, index, end, x.End)
-		}
-		if start, err := p.offset(ctx, earliest); err != nil {
-			return err
-		} else if start > x.First {
-			t.note("the target has already deleted offsets [%d, %d) of partition %d", x.First, start, index)
-		}
 	}
-	if expires(target.configs) {
-		t.note("the target expires old records: its %s or %s is not -1", retentionTime, retentionBytes)
+	for index := range t.plan.Partitions {
+		t.Partitions = append(t.Partitions, Partition{Index: int32(index), AlreadyRestored: restored})
 	}
+	t.describe()
 	return nil
 }
 
 func (b *produceJob) produceAll(ctx context.Context) error {
-	producing := slices.DeleteFunc(slices.Clone(b.topics), func(t *Topic) bool { return t.plan.Method != byProducing })
-	for _, t := range producing {
-		if err := b.prepareTarget(ctx, t); err != nil {
-			return err
+	if slices.ContainsFunc(b.working, func(t *Topic) bool { return t.plan.Method == byProducing }) {
+		if err := os.MkdirAll(b.MapDir, 0o755); err != nil {
+			return fmt.Errorf("--map-dir: %w", err)
 		}
 	}
+	b.eachTopic(ctx, b.prepareTarget)
 	b.startProgress()
-	if err := b.eachPartition(ctx, b.produce); err != nil {
+	err := b.eachPartition(ctx, func(ctx context.Context, t *Topic, p *Partition) error {
+		if t.failure() == nil {
+			if err := b.produce(ctx, t, p); err != nil {
+				t.fail(fmt.Errorf("%s-%d: %w", t.Name, p.Index, err))
+			}
+		}
+		return ctx.Err()
+	})
+	if err != nil {
 		return err
 	}
-	for _, t := range producing {
-		if err := b.updatePlan(ctx, t, func(p *plan) { p.Done = true }); err != nil {
-			return err
-		}
-		t.note("the maps from old offsets to new are in %s", b.mapDir(t))
-	}
-	return nil
+	b.eachTopic(ctx, b.finish)
+	return ctx.Err()
+}
+
+// failure and fail are safe while partitions are worked on.
+func (t *Topic) failure() error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.Err
+}
+
+func (t *Topic) fail(err error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.Err = errors.Join(t.Err, err)
 }
 
 // prepareTarget creates the target and saves its plan. After a crash between the two,
 // the next run finds an empty topic, which it accepts.
 func (b *produceJob) prepareTarget(ctx context.Context, t *Topic) (err error) {
-	if err := os.MkdirAll(b.MapDir, 0o755); err != nil {
-		return fmt.Errorf("--map-dir: %w", err)
-	}
-	if t.Absent {
-		if b.targets[t.Name], err = b.create(ctx, t); err != nil {
-			return err
-		}
-		t.targetID, t.Absent = b.targets[t.Name].formatID(), false
-	}
 	if !t.plan.saved {
 		if t.plan.ProducerID, t.plan.ProducerEpoch, err = b.client.newProducer(ctx); err != nil {
 			return err
 		}
 	}
+	if t.Absent {
+		planned := b.creations[t.Name]
+		configs, relaxed := planned.forProducing()
+		created, err := b.client.create(ctx, t.Name, int32(len(t.plan.Partitions)), planned.Replicas, configs)
+		if err != nil {
+			return err
+		}
+		b.targets[t.Name], t.targetID, t.Absent, t.plan.Relaxed = created, created.formatID(), false, relaxed
+	}
+	b.relaxers[t.Name] = &relaxer{job: b, topic: t, configs: maps.Clone(b.targets[t.Name].configs)}
 	return b.savePlan(ctx, t)
 }
 
-func (b *produceJob) create(ctx context.Context, t *Topic) (*target, error) {
-	planned, err := b.client.planCreation(ctx, t, b.ReplicationFactor)
-	if err != nil {
-		return nil, err
+func (b *produceJob) finish(ctx context.Context, t *Topic) error {
+	if t.plan.Method != byProducing {
+		return nil
 	}
-	for key, value := range producingConfigs() {
-		if _, known := planned.Defaults[key]; known {
-			planned.Configs[key] = value
+	if !t.plan.Done {
+		if err := b.updatePlan(ctx, t, func(p *plan) { p.Done = true }); err != nil {
+			return err
 		}
 	}
-	return b.client.create(ctx, t.Name, int32(len(t.plan.Partitions)), b.ReplicationFactor, planned.Configs)
+	t.note("the maps from old offsets to new are in %s", b.mapDir(t))
+	return b.endRelaxation(ctx, t)
 }
 
 // restoreGroups translates the offsets of the topics that were produced.
 func (b *produceJob) restoreGroups(ctx context.Context, positions []position) error {
-	var moves []*groupMove
 	byTopic := map[*Topic][]*groupMove{}
 	for _, p := range positions {
-		m := newGroupMove(p)
-		moves, byTopic[p.topic] = append(moves, m), append(byTopic[p.topic], m)
+		byTopic[p.topic] = append(byTopic[p.topic], newGroupMove(p))
 	}
-	for _, t := range b.topics {
-		for i := 0; i < len(t.Partitions) && t.plan.Method == byProducing && len(byTopic[t]) > 0; i++ {
-			if err := b.translateMoves(t, t.Partitions[i].Index, byTopic[t]); err != nil {
-				return err
+	var moves []*groupMove
+	b.eachTopic(ctx, func(_ context.Context, t *Topic) error {
+		for _, m := range byTopic[t] {
+			if b.Reader.Diverged > 0 {
+				t.note("the offsets of group %q count the records that replaced these diverged ones, "+
+					"so it may skip or repeat any of these", m.group)
+			}
+			if t.plan.Method == byFiles {
+				m.starts = b.targets[t.Name].starts
 			}
 		}
-	}
+		for i := 0; i < len(t.Partitions) && t.plan.Method == byProducing && len(byTopic[t]) > 0; i++ {
+			if err := b.translateMoves(t, t.Partitions[i].Index, byTopic[t]); err != nil {
+				return fmt.Errorf("translate the groups' offsets in topic %s: %w", t.Name, err)
+			}
+		}
+		moves = append(moves, byTopic[t]...)
+		return nil
+	})
 	return b.client.moveGroups(ctx, moves, b.DryRun)
 }

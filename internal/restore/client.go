@@ -38,6 +38,8 @@ type target struct {
 	leaders map[int32]int32
 	// configs has all that are in effect.
 	configs map[string]string
+	// starts has the log starts of a target that was restored by files, by partition.
+	starts map[int32]int64
 }
 
 func (t *target) formatID() string { return base64.RawURLEncoding.EncodeToString(t.id[:]) }
@@ -46,6 +48,7 @@ func connect(ctx context.Context, c Cluster) (*client, error) {
 	kafka, err := kgo.NewClient(append([]kgo.Opt{
 		kgo.SeedBrokers(c.Brokers...), kgo.ClientID("sediment-restore"), kgo.DisableClientMetrics(),
 		kgo.RequestRetries(2), kgo.MetadataMinAge(100 * time.Millisecond),
+		kgo.BrokerMaxReadBytes(1 << 30), // a resumed run fetches the last batch, whatever its size
 	}, c.Security...)...)
 	if err != nil {
 		return nil, fmt.Errorf("--to-brokers: %w", err)
@@ -150,13 +153,55 @@ func (c *client) describeConfigs(ctx context.Context, name string) (map[string]s
 	return configs, cmp.Or(err, refused)
 }
 
-// alterConfigs makes all of the changes or none.
-func (c *client) alterConfigs(ctx context.Context, name string, changes []kadm.AlterConfig) error {
+// overrides returns the configs that are set on the topic itself.
+func (c *client) overrides(ctx context.Context, name string) (map[string]string, error) {
+	configs := map[string]string{}
+	err := retry(ctx, func() error {
+		all, err := c.admin.DescribeTopicConfigs(ctx, name)
+		described, refused := all.On(name, func(r *kadm.ResourceConfig) error { return r.Err })
+		for _, config := range described.Configs {
+			if config.Source == kmsg.ConfigSourceDynamicTopicConfig {
+				configs[config.Key] = config.MaybeValue()
+			}
+		}
+		return cmp.Or(err, refused)
+	})
+	return configs, err
+}
+
+// alterConfigs makes all of the changes or none. An empty value takes the topic's override away.
+func (c *client) alterConfigs(ctx context.Context, name string, configs map[string]string) error {
+	var changes []kadm.AlterConfig
+	for key, value := range configs {
+		if value == "" {
+			changes = append(changes, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: key})
+		} else {
+			changes = append(changes, kadm.AlterConfig{Op: kadm.SetConfig, Name: key, Value: &value})
+		}
+	}
 	return retry(ctx, func() error {
 		all, err := c.admin.AlterTopicConfigs(ctx, changes, name)
 		_, refused := all.On(name, func(r *kadm.AlterConfigsResponse) error { return withMessage(r.Err, r.ErrMessage) })
 		return cmp.Or(err, refused)
 	})
+}
+
+// mayAlterConfigs also answers for a topic that does not exist.
+func (c *client) mayAlterConfigs(ctx context.Context, name string) bool {
+	all, err := c.admin.ValidateAlterTopicConfigs(ctx, nil, name)
+	return err != nil || len(all) != 1 || !errors.Is(all[0].Err, kerr.TopicAuthorizationFailed)
+}
+
+// maxRequestBytes returns a broker's socket.request.max.bytes, or -1 if it does not say.
+func (c *client) maxRequestBytes(ctx context.Context, node int32) int64 {
+	all, _ := c.admin.DescribeBrokerConfigs(ctx, node)
+	configs := map[string]string{}
+	for _, described := range all {
+		for _, config := range described.Configs {
+			configs[config.Key] = config.MaybeValue()
+		}
+	}
+	return intConfig(configs, maxRequestBytes)
 }
 
 func configPointers(configs map[string]string) map[string]*string {

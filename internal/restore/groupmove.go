@@ -18,7 +18,9 @@ type groupMove struct {
 	position
 	// to has the target's offsets by partition, and found those that the group already had there.
 	to, found map[int32]int64
-	failed    bool
+	// starts has the target's log starts, where they may have moved since the restore.
+	starts map[int32]int64
+	failed bool
 }
 
 // newGroupMove is for a target that keeps its source's offsets.
@@ -44,10 +46,12 @@ func (p Partition) readable() manifest.Range {
 // addCommits adds the offsets that move the group forward.
 func (m *groupMove) addCommits(offsets *kadm.Offsets, current kadm.OffsetResponses) {
 	m.found = map[int32]int64{}
-	for index, to := range m.to {
-		if now, has := current.Lookup(m.topic.Name, index); has && now.At >= 0 {
+	for index, now := range current[m.topic.Name] {
+		if now.At >= 0 {
 			m.found[index] = now.At
 		}
+	}
+	for index, to := range m.to {
 		if m.advances(index) {
 			offsets.Add(kadm.Offset{
 				Topic: m.topic.Name, Partition: index, At: to, LeaderEpoch: -1, Metadata: m.offsets[index].Metadata,
@@ -58,7 +62,7 @@ func (m *groupMove) addCommits(offsets *kadm.Offsets, current kadm.OffsetRespons
 
 func (m *groupMove) advances(index int32) bool {
 	found, has := m.found[index]
-	return !has || found < m.to[index]
+	return !has || found < m.to[index] || m.to[index] == unknownOffset
 }
 
 // resumesAt returns where the group stands in a partition of the target after the move.
@@ -105,6 +109,8 @@ func (t tally) String() string {
 type discontinuity struct {
 	// before lies before the restored offsets, and leftOut in their gaps. The group skips both.
 	before, leftOut tally
+	// expired was restored, and the target has deleted it since.
+	expired tally
 	// lag is what is restored and lies ahead of the saved offsets.
 	lag tally
 	// beyond was read, and is not restored.
@@ -122,7 +128,9 @@ func (m *groupMove) discontinuity() (d discontinuity) {
 		readable := p.readable()
 		o, saved := m.offsets[p.Index]
 		if !saved {
-			d.unsaved.add(p.Index, readable.Len())
+			if _, has := m.found[p.Index]; !has {
+				d.unsaved.add(p.Index, readable.Len())
+			}
 			continue
 		}
 		toRead := readable.Intersect(manifest.Range{First: o.Offset, End: readable.End})
@@ -136,6 +144,9 @@ func (m *groupMove) discontinuity() (d discontinuity) {
 		d.beyond.add(p.Index, o.Offset-readable.End)
 		if found, has := m.found[p.Index]; has && m.to[p.Index] != unknownOffset {
 			d.ahead.add(p.Index, found-m.to[p.Index])
+		}
+		if start, known := m.starts[p.Index]; known {
+			d.expired.add(p.Index, start-m.resumesAt(p.Index))
 		}
 		if m.topic.Linked {
 			d.archived.add(p.Index, p.Offsets.First-m.resumesAt(p.Index))
@@ -157,6 +168,7 @@ func (m *groupMove) notes(dryRun bool) (notes []string) {
 	}{
 		{d.before, "group %q skips %s that it had not read, which lie before the first that is restored"},
 		{d.leftOut, "group %q skips %s that it had not read, which are left out as gaps or damage"},
+		{d.expired, "group %q skips %s that it had not read, which the target has already deleted"},
 		{d.beyond, "group %q had read %s past what is restored; it goes on from the end"},
 		{d.ahead, "group %q is already %s past its saved offsets, and is not moved back; " +
 			"if it got there by auto.offset.reset, it has skipped them"},

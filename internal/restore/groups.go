@@ -97,7 +97,10 @@ func (c *client) awaitCoordinator(ctx context.Context, group string) error {
 		return fmt.Errorf("commit the groups' offsets: %w; the target cannot create or load %s, "+
 			"as when fewer brokers run than its offsets.topic.replication.factor", err, offsetsTopic)
 	}
-	return ctx.Err() // another error is that group's own
+	if _, refused := errors.AsType[*kerr.Error](err); err != nil && !refused {
+		return fmt.Errorf("commit the groups' offsets: %w", err)
+	}
+	return nil // a refusal is that group's own
 }
 
 // moveGroup never moves a group back, so that a second run undoes no progress.

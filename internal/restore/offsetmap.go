@@ -122,18 +122,17 @@ func (b *produceJob) translateMoves(t *Topic, index int32, moves []*groupMove) e
 	}
 	slices.Sort(old)
 	var translated map[int64]int64
-	if !b.DryRun { // which has no map that it can trust
-		file, err := os.Open(b.mapPath(t, index))
-		if err != nil {
-			return err
-		}
+	file, err := os.Open(b.mapPath(t, index))
+	if err == nil {
 		translated, err = translate(file, old)
-		if err = errors.Join(err, file.Close()); err != nil {
-			return err
-		}
+		err = errors.Join(err, file.Close())
+	}
+	unknown := b.DryRun && (err != nil || !t.plan.Done) // a dry run completes no map
+	if err != nil && !unknown {
+		return err
 	}
 	for _, m := range moves {
-		if offset, saved := m.to[index]; saved && b.DryRun {
+		if offset, saved := m.to[index]; saved && unknown {
 			m.to[index] = unknownOffset
 		} else if saved {
 			m.to[index] = translated[offset]

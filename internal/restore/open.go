@@ -4,11 +4,12 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"maps"
+	"slices"
 	"strings"
 	"time"
 
 	"al.essio.dev/pkg/shellescape"
-	"github.com/twmb/franz-go/pkg/kadm"
 )
 
 const (
@@ -52,12 +53,16 @@ func (c *client) open(ctx context.Context, t *Topic, restored restoredLog) error
 		c.noteRetention(ctx, t, current)
 		return nil
 	}
-	changes := []kadm.AlterConfig{originalConfig(t, maxMessageBytes)}
+	changes := originalConfigs(t, maxMessageBytes)
+	if changes[maxMessageBytes] == closedMessageBytes { // as when the source was lost during its own restore
+		changes[maxMessageBytes] = ""
+		t.note("left out %s=%s, with which its source took no records", maxMessageBytes, closedMessageBytes)
+	}
 	original, known := c.originalRetention(ctx, t)
 	original[cleanupPolicy] = current[cleanupPolicy]
 	safe := known && restored.outlasts(original, time.Now())
 	if safe {
-		changes = append(changes, originalConfig(t, retentionTime), originalConfig(t, retentionBytes))
+		maps.Copy(changes, originalConfigs(t, retentionKeys...))
 	}
 	if err := c.alterConfigs(ctx, t.Name, changes); err != nil {
 		return fmt.Errorf("open topic %s to producers: %w", t.Name, err)
@@ -70,12 +75,13 @@ func (c *client) open(ctx context.Context, t *Topic, restored restoredLog) error
 	return nil
 }
 
-// originalConfig returns the change that gives a config the source's override, or takes the target's away.
-func originalConfig(t *Topic, key string) kadm.AlterConfig {
-	if value, set := t.Source.Configs[key]; set {
-		return kadm.AlterConfig{Op: kadm.SetConfig, Name: key, Value: &value}
+// originalConfigs returns the source's overrides, and "" for each that it does not have.
+func originalConfigs(t *Topic, keys ...string) map[string]string {
+	configs := map[string]string{}
+	for _, key := range keys {
+		configs[key] = t.Source.Configs[key]
 	}
-	return kadm.AlterConfig{Op: kadm.DeleteConfig, Name: key}
+	return configs
 }
 
 // originalRetention returns the source's overrides, and the cluster's defaults for
@@ -103,25 +109,38 @@ func (c *client) noteRetention(ctx context.Context, t *Topic, current map[string
 	}
 }
 
+// RetentionAdvice shows the source's retention, and the command that gives it back. It is for where
+// no broker can be asked. toolFlags are those with which Kafka's own tools reach the cluster.
+func (t *Topic) RetentionAdvice(toolFlags string) string { return retentionAdvice(t, nil, toolFlags) }
+
 // retentionAdvice is for a topic whose retention is unlimited.
 func retentionAdvice(t *Topic, original map[string]string, toolFlags string) string {
+	return fmt.Sprintf("its retention is unlimited for now, and was originally %s. "+
+		"Once the restored records may expire, run:\n  %s",
+		describeRetention(t, original), alterCommand(toolFlags, t.Name, originalConfigs(t, retentionKeys...)))
+}
+
+// alterCommand returns the shell command that does what [client.alterConfigs] does.
+func alterCommand(toolFlags, topic string, configs map[string]string) string {
 	var added, deleted []string
-	for _, key := range retentionKeys {
-		if value, set := t.Source.Configs[key]; set {
-			added = append(added, key+"="+value)
-		} else {
+	for _, key := range slices.Sorted(maps.Keys(configs)) {
+		switch value := configs[key]; {
+		case value == "":
 			deleted = append(deleted, key)
+		case strings.Contains(value, ","):
+			added = append(added, key+"=["+value+"]")
+		default:
+			added = append(added, key+"="+value)
 		}
 	}
-	command := fmt.Sprintf("kafka-configs.sh %s --alter --topic %s", toolFlags, t.Name)
+	command := fmt.Sprintf("kafka-configs.sh %s --alter --entity-type topics --entity-name %s", toolFlags, topic)
 	if len(added) > 0 {
 		command += " --add-config " + shellescape.Quote(strings.Join(added, ","))
 	}
 	if len(deleted) > 0 {
 		command += " --delete-config " + strings.Join(deleted, ",")
 	}
-	return fmt.Sprintf("keeps every record for now; its original retention was %s. "+
-		"Once the restored records may expire, run:\n  %s", describeRetention(t, original), command)
+	return command
 }
 
 func describeRetention(t *Topic, original map[string]string) string {

@@ -8,6 +8,7 @@ import (
 	"math"
 
 	"github.com/cenkalti/backoff/v5"
+	"github.com/twmb/franz-go/pkg/kerr"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -18,7 +19,9 @@ import (
 
 const (
 	maxBatchBytes = 1 << 20
-	unknownEnd    = -1
+	// requestOverhead is the most that a produce request adds to its batch.
+	requestOverhead = 512
+	unknownEnd      = -1
 )
 
 var errOtherWriter = errors.New("another producer has written to it during the restore; " +
@@ -33,6 +36,8 @@ type producer struct {
 	plan     plan
 	offsets  *offsetMap
 	maxBytes int
+	// relaxer is the topic's, and is shared by its partitions.
+	relaxer *relaxer
 	// end is the partition's, or unknownEnd after a failure.
 	end int64
 
@@ -51,7 +56,7 @@ func (b *produceJob) produce(ctx context.Context, t *Topic, partition *Partition
 		p := &producer{
 			partitionClient: b.client.partition(target, partition.Index), plan: plan, end: math.MaxInt64,
 			decoder:  b.reader.Decoder(),
-			maxBytes: int(lowestConfig(target.configs, min(maxBatchBytes, segmentBytes(target.configs)), "max.message.bytes")),
+			maxBytes: batchBytes(target.configs), relaxer: b.relaxers[t.Name],
 		}
 		if !plan.Done { // else only the map may be missing
 			if err := p.retry(ctx, func(broker kmsg.Requestor) error { return p.findEnd(ctx, broker) }); err != nil {
@@ -64,6 +69,15 @@ func (b *produceJob) produce(ctx context.Context, t *Topic, partition *Partition
 		b.advance(bytesIn(s.entries, manifest.Range{First: s.First, End: p.offsets.oldEnd}))
 		return errors.Join(p.copy(ctx, s), p.offsets.close())
 	})
+}
+
+// batchBytes returns the size at which a batch is full.
+func batchBytes(configs map[string]string) int {
+	size := lowestConfig(configs, min(maxBatchBytes, segmentBytes(configs)), maxMessageBytes)
+	if configs[compressionType] != keepCompression {
+		size -= size / 4 // the broker's own compression can make it larger
+	}
+	return int(size)
 }
 
 func (p *producer) copy(ctx context.Context, s *source) error {
@@ -151,15 +165,31 @@ func (p *producer) sendPending(ctx context.Context, broker kmsg.Requestor) error
 		ProducerID: p.plan.ProducerID, ProducerEpoch: p.plan.ProducerEpoch, FirstSequence: sequence(end),
 	}
 	p.end = unknownEnd
-	offset, err := p.send(ctx, broker, segment.Encode(header, records, p.codec).Bytes)
+	data := segment.Encode(header, records, p.codec).Bytes
+	offset, err := p.send(ctx, broker, data)
 	if err != nil {
-		return err
+		return p.onRefusal(ctx, err, records, len(data))
 	}
 	if offset != end {
 		return backoff.Permanent(errOtherWriter)
 	}
 	p.end = end + int64(len(records))
 	return nil
+}
+
+// onRefusal returns an error that is tried again once the target's configs allow the batch.
+func (p *producer) onRefusal(ctx context.Context, err error, records []segment.Record, size int) error {
+	if _, answered := errors.AsType[*kerr.Error](err); answered {
+		return p.relaxer.relax(ctx, refusedBatch{err, records, size})
+	}
+	// A broker hangs up on a request that is too large.
+	if size > maxBatchBytes {
+		if limit := p.client.maxRequestBytes(ctx, p.node); limit > 0 && int64(size) > limit-requestOverhead {
+			return backoff.Permanent(fmt.Errorf("their batch has %d bytes, and broker %d has %s=%d; raise that, "+
+				"or restore with --to-log-dir", size, p.node, maxRequestBytes, limit))
+		}
+	}
+	return err
 }
 
 func sequence(offset int64) int32 { return int32(offset & math.MaxInt32) }

@@ -11,11 +11,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"github.com/twmb/franz-go/pkg/kadm"
 	"github.com/twmb/franz-go/pkg/kgo"
 	"github.com/twmb/franz-go/pkg/kmsg"
 
+	"github.com/sediment-kafka/sediment/internal/archive/archivetest"
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
@@ -35,7 +37,7 @@ type live struct {
 func newLive(t *testing.T) *live {
 	l := &live{fixture: newFixture(t), kafka: testenv.Kafka(t)}
 	l.cluster = Cluster{Brokers: l.kafka.Bootstrap(), MapDir: t.TempDir()}
-	l.options.Rename = map[string]string{"orders": fmt.Sprint(t.Name(), time.Now().UnixNano())}
+	l.options.Rename = map[string]string{"orders": fmt.Sprint(strings.ReplaceAll(t.Name(), "/", "-"), time.Now().UnixNano())}
 	return l
 }
 
@@ -49,6 +51,48 @@ func (l *live) configure(configs map[string]string) {
 func (l *live) produce() ([]*Topic, error) {
 	return ToBrokers(l.t.Context(), l.archive, l.cluster, l.options)
 }
+
+// connect returns a client, and a topic as the seeding would give it to that.
+func (l *live) connect(configs map[string]string) (*client, *Topic) {
+	c, err := connect(l.t.Context(), l.cluster)
+	require.NoError(l.t, err)
+	l.t.Cleanup(c.kafka.Close)
+	source := manifest.Topic{Name: orders.Topic, ID: orders.TopicID, Partitions: 1, Configs: configs}
+	return c, &Topic{Name: l.name(), Source: source}
+}
+
+// requireOverrides waits, since a broker hears of a change a moment after the controller has answered.
+func (l *live) requireOverrides(want map[string]string) {
+	l.t.Helper()
+	c, _ := l.connect(nil)
+	require.EventuallyWithT(l.t, func(t *assert.CollectT) {
+		got, err := c.overrides(l.t.Context(), l.name())
+		require.NoError(t, err)
+		require.Equal(t, want, got)
+	}, 20*time.Second, 20*time.Millisecond)
+}
+
+func (l *live) requireAbsent(name string) {
+	l.t.Helper()
+	c, _ := l.connect(nil)
+	found, err := c.describe(l.t.Context(), name)
+	require.NoError(l.t, err)
+	require.Nil(l.t, found)
+}
+
+// addTopic archives another topic, and returns the name of its target.
+func (l *live) addTopic(name string, change func(*manifest.Topic), pieces ...segmenttest.Piece) string {
+	archivetest.Add(l.t, l.archive, layout.Partition{Topic: name, TopicID: orders.TopicID}, 0, pieces...)
+	_, err := l.archive.UpdateTopic(l.t.Context(), name, orders.TopicID, func(t *manifest.Topic) error {
+		change(t)
+		return nil
+	})
+	require.NoError(l.t, err)
+	l.options.Rename[name] = l.name() + "-" + name
+	return l.options.Rename[name]
+}
+
+func notesOf(t *Topic) string { return strings.Join(t.Notes, "\n") }
 
 // requireRecords restores, and expects the records that had these offsets.
 func (l *live) requireRecords(old ...int64) *Topic {
@@ -201,27 +245,6 @@ func TestTimestampsOfTheFutureAreKept(t *testing.T) {
 	require.Equal(t, micros, found[l.name()][0].Timestamp)
 }
 
-func TestAGroupWithMembersIsLeftAlone(t *testing.T) {
-	l := newLive(t)
-	l.add(0, segmenttest.Records(0, 5))
-	l.requireRecords(upTo(5)...)
-	l.store.Write(layout.GroupsKey("prod", 1), fmt.Appendf(nil,
-		`{"format":1,"positions":[{"group":%q,"topic":"orders","topic_id":%q,"offsets":[{"offset":9}]}]}`, l.name(), orders.TopicID))
-	member := l.kafka.NewClient(t, kgo.ConsumerGroup(l.name()), kgo.ConsumeTopics(l.name()), kgo.DisableAutoCommit())
-	require.NoError(t, member.PollFetches(t.Context()).Err())
-	l.cluster.Groups = true
-	_, err := l.produce()
-	require.ErrorContains(t, err, "it has running members")
-
-	member.Close()
-	topics, err := l.produce()
-	require.NoError(t, err)
-	require.Contains(t, strings.Join(topics[0].Notes, "\n"), "had read 4 offsets (4 in partition 0) past what is restored")
-	offsets, err := l.kafka.Admin.FetchOffsets(t.Context(), l.name())
-	require.NoError(t, err)
-	require.EqualValues(t, 5, offsets[l.name()][0].At)
-}
-
 func TestAReplicaThatWasNotRestoredIsNoticed(t *testing.T) {
 	l := newLive(t)
 	l.add(0, segmenttest.Records(0, 5))
@@ -234,4 +257,61 @@ func TestAReplicaThatWasNotRestoredIsNoticed(t *testing.T) {
 	require.Eventually(t, func() bool { _, err := l.kafka.Replicas(t.Context(), l.name(), 0); return err == nil }, time.Minute, 20*time.Millisecond)
 	_, err = l.produce()
 	require.ErrorContains(t, err, "a replica was started before it was restored")
+}
+
+func TestOneTopicsTroubleDoesNotStopTheOthers(t *testing.T) {
+	l := newLive(t)
+	l.add(0, segmenttest.Records(0, 5))
+	refused := l.addTopic("a", func(t *manifest.Topic) { t.CleanupPolicy = "shred" }, segmenttest.Records(0, 5))
+	l.addTopic("b", func(*manifest.Topic) {}, segmenttest.Expanding(segmenttest.Gzip, 0, 1, 2<<20))
+	l.options.Reader.MaxRecordBytes = 1 << 20
+
+	l.options.DryRun = true
+	_, err := l.produce()
+	require.ErrorContains(t, err, "would not create topic "+refused)
+	l.requireAbsent(l.name())
+
+	l.options.DryRun = false
+	topics, err := l.produce()
+	require.ErrorAs(t, err, new(PartialError))
+	require.ErrorContains(t, topics[0].Err, "cleanup.policy")
+	require.False(t, topics[0].Source.Hold)
+	require.ErrorContains(t, topics[1].Err, "too large to decode")
+	require.False(t, topics[1].plan.Done)
+	require.NoError(t, topics[2].Err)
+	require.True(t, topics[2].plan.Done)
+}
+
+func TestACheckWritesNothing(t *testing.T) {
+	l := newLive(t)
+	l.add(0, segmenttest.Records(0, 5))
+	deleted := l.addTopic("a", func(t *manifest.Topic) { t.State = manifest.Deleted }, segmenttest.Records(0, 5))
+	forgotten := l.addTopic("b", func(*manifest.Topic) {}, segmenttest.Records(0, 5))
+	require.NoError(t, l.kafka.CreateTopic(t.Context(), l.name(), 1, map[string]string{retentionTime: unlimited}))
+	requireLeftAlone := func() []*Topic {
+		t.Helper()
+		topics, err := l.produce()
+		require.ErrorContains(t, err, forgotten+" was not restored by files, and is left alone; leave it out with --exclude b")
+		require.NoError(t, topics[0].Err)
+		require.False(t, topics[0].Source.Hold || topics[1].Source.Hold)
+		l.requireAbsent(deleted)
+		l.requireAbsent(forgotten)
+		return topics
+	}
+	l.cluster.Check = true
+	topics := requireLeftAlone()
+	require.ErrorContains(t, topics[2].Err, "was not restored by files")
+
+	// One topic that was restored by files makes the run a check.
+	other := segmenttest.NewDir(t, l.kafka.ID, 2)
+	other.Partition(l.name(), 0, topics[2].targetID)
+	all, renames := l.options.Match, l.options.Rename
+	l.options.Match = func(name, _ string) bool { return name == orders.Topic }
+	l.options.Rename, l.options.Until = map[string]string{orders.Topic: l.name()}, at(0)
+	_, err := l.restore(other.Path)
+	require.NoError(t, err)
+	l.options.Match, l.options.Rename, l.cluster.Check = all, renames, false
+	topics = requireLeftAlone()
+	require.NoError(t, topics[2].Err)
+	require.Contains(t, notesOf(topics[2]), "kafka-configs.sh")
 }

@@ -90,7 +90,11 @@ func (r *recovery) window() []string {
 }
 
 func (r *recovery) toAPointInTime(t *testing.T) {
-	sediment(t, r.toBrokers(append(r.window(), "--rename", "plain=window", "--groups")...)...).ok(t)
+	args := r.toBrokers(append(r.window(), "--rename", "plain=window", "--groups")...)
+	sediment(t, append(args, "--check")...).failed(t, 1, "window was not restored by files")
+	skipped := fmt.Sprintf("%d in partition 0", 205-r.group[lostPartitions[0]])
+	require.Regexp(t, "skips .*"+skipped, sediment(t, append(args, "--dry-run")...).ok(t))
+	require.Regexp(t, "skips .*"+skipped, sediment(t, args...).ok(t))
 	p := topicPartition{"window", 0}
 	require.Equal(t, renumbered(r.all[lostPartitions[0]][205:255]), readPartitions(t, r.kafka, []topicPartition{p}, kgo.ReadCommitted())[p])
 	require.Zero(t, committedOffset(t, r.kafka, restoredGroup, p))
