@@ -10,7 +10,6 @@ import (
 
 	"al.essio.dev/pkg/shellescape"
 
-	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/restore"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -93,16 +92,6 @@ func (f *restoreFlags) printCreation(stdout io.Writer, topics []*restore.Topic) 
 		}
 		fmt.Fprintln(stdout)
 	}
-}
-
-// archiveFlags returns the flags with which a printed command reaches the archive, however many
-// the store has by then. A store's URL has no secret: one with credentials is refused.
-func archiveFlags(settings *config.Settings, a *manifest.Archive) string {
-	flags := "--cluster=" + shellescape.Quote(a.Cluster())
-	if settings.Origin(config.KeyStore) != config.KeyStore.Variable() {
-		flags = "--store " + shellescape.Quote(settings.Store) + " " + flags
-	}
-	return flags
 }
 
 // printNotes takes the [archiveFlags] of the source.
