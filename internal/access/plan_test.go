@@ -72,7 +72,8 @@ func TestPlanACLs(t *testing.T) {
 
 func TestOnlyACLsThatWentWithTheirTopicComeBack(t *testing.T) {
 	saved := aclRecord{Removed: []removedACL{
-		{acl: rules("+a orders")[0], TopicDeleted: true}, {acl: rules("+revoked orders")[0]},
+		{acl: rules("+a orders")[0], TopicDeleted: true},
+		{acl: rules("+revoked orders")[0]},
 		{acl: rules("+a other")[0], TopicDeleted: true},
 	}}
 	missing, notes := planACLs(saved, target{}, Options{Topics: map[string]string{"orders": "copy"}, SameCluster: true})
