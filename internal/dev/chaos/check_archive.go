@@ -157,8 +157,8 @@ func checkOrphans(in inventory) error {
 	return v.err()
 }
 
-// isBrokersRecord reports whether a key is that of an agent's heartbeat, or of its broker's consumer groups.
+// isBrokersRecord reports whether a key is that of an agent's heartbeat, or of the groups, ACLs or quotas that it saves.
 func isBrokersRecord(key string) bool {
 	parts := strings.Split(key, "/")
-	return len(parts) > 3 && parts[0] == "_catalog" && (parts[2] == "groups" || parts[2] == "agents")
+	return len(parts) > 3 && parts[0] == "_catalog" && (parts[2] == "groups" || parts[2] == "agents" || parts[2] == "access")
 }

@@ -65,7 +65,7 @@ func TestEachKindOfOrphanIsCaught(t *testing.T) {
 		pages:      []string{dir + "page-1-a.json"},
 		keys: []string{
 			"_catalog/c/archive.json", "_catalog/c/topics/t/id.json", "_catalog/c/groups/saved.json",
-			"_catalog/c/agents/1.json",
+			"_catalog/c/agents/1.json", "_catalog/c/access/quotas.json",
 			dir + "manifest.json", dir + "page-1-a.json",
 			dir + "0.1-a.log", dir + "0.1-a.index", dir + "0.1-a.timeindex", dir + "0.1-a.txn",
 			dir + "5.1-a.log.zst.age", dir + "5.1-a.batches", dir + "5.2-a.index", dir + "5.2-a.batches",
