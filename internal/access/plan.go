@@ -2,7 +2,6 @@ package access
 
 import (
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 
@@ -47,7 +46,6 @@ func planACLs(saved aclRecord, t target, o Options) (missing []acl, notes []stri
 	wanted := slices.Concat(unchanged, p.ownACLs(saved), p.copies(patterns, setOf(unchanged)))
 	missing = filter(sortedACLs(wanted), func(a acl) bool { return !p.exists[a] })
 	p.noteTargetsRules(wanted, setOf(patterns))
-	p.noteLockOut(missing)
 	return missing, p.notes
 }
 
@@ -161,20 +159,6 @@ func (p *aclPlanner) noteTargetsRules(wanted []acl, sourcePatterns map[acl]bool)
 			}
 			return false
 		}))
-}
-
-func (p *aclPlanner) noteLockOut(missing []acl) {
-	if !p.target.mayAllowEveryone {
-		return
-	}
-	for _, name := range slices.Sorted(maps.Keys(p.sources)) {
-		covers := func(a acl) bool { return a.covers(name) }
-		if !slices.ContainsFunc(p.target.acls, covers) && slices.ContainsFunc(missing, covers) {
-			p.notes = append(p.notes, fmt.Sprintf("the target sets %s, and topic %s gets its first ACL; if that "+
-				"locks the restore out, allow its principal All on the topics, and run it again", allowEveryone, name))
-			return
-		}
-	}
 }
 
 // note names the first few.

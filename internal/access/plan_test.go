@@ -55,10 +55,6 @@ func TestPlanACLs(t *testing.T) {
 			saved: "+a cluster:kafka-cluster", want: "+a cluster:kafka-cluster",
 			target: target{mayAllowEveryone: true, acls: rules("+broker cluster:kafka-cluster")},
 		},
-		"the first ACL on a topic could lock the restore out": {
-			saved: "+a orders", want: "+a orders", note: "topic orders gets its first ACL",
-			target: target{mayAllowEveryone: true}, options: Options{Topics: orders},
-		},
 		"one that cannot be created is named": {saved: "+a user:b", note: "left for you to add: ALLOW User:a"},
 	} {
 		t.Run(name, func(t *testing.T) {

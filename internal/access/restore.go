@@ -20,6 +20,7 @@ type Options struct {
 
 // Restore adds the saved ACLs and quotas that the cluster lacks, and never changes or removes one.
 // It checks both before it adds either. The notes are for the user, also beside an error.
+// Call it last: the ACLs may take away the caller's own access to the topics and groups.
 func Restore(ctx context.Context, admin *kadm.Client, s Saved, o Options) (notes []string, _ error) {
 	acls, notes, err := prepareACLs(ctx, admin, s, o)
 	if err != nil {
