@@ -94,7 +94,7 @@ func declareMaintenance(s *Settings) []setting {
 		},
 		{
 			key: KeyGroupsInterval, arg: "DURATION", defaultText: "1m", set: setter(&s.GroupsInterval, parseIntervalOrOff),
-			usage: "how often to save consumer groups' offsets, or off",
+			usage: "how often to save consumer groups' offsets, ACLs and client quotas, or off",
 		},
 	}
 }
