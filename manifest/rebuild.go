@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -105,6 +106,11 @@ type Blueprint struct {
 	Diverged []Divergence
 	// SetAside become new divergences.
 	SetAside []Branch
+	// Adopted and Sealed are for a manifest that lacks them. Those of the stored one stay.
+	Adopted Adopted
+	Sealed  bool
+	// EmptyEnd is where a manifest that is lost, and gets no History, ends.
+	EmptyEnd int64
 }
 
 // Branch is entries that follow each other, and are no part of a partition's history.
@@ -120,7 +126,7 @@ type Branch struct {
 // Commit writes the manifest, provided that the stored one is still the one that was loaded.
 func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) {
 	// A revision that starts at the generation is unlike any that a reader remembers of a lost manifest.
-	next := Manifest{Revision: b.Generation, LeaderEpoch: NoEpoch, EndEpoch: NoEpoch}
+	next := Manifest{Revision: b.Generation, LeaderEpoch: NoEpoch, End: b.EmptyEnd, EndEpoch: NoEpoch}
 	if r.base != nil {
 		next = *r.base
 		if next.Tombstone || b.Generation <= next.Generation {
@@ -129,6 +135,10 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 		next.Revision = max(next.Revision+1, b.Generation)
 	}
 	next.Format = max(next.Format, r.partition.format, formatOf(b.History))
+	next.Adopted, next.Sealed = cmp.Or(next.Adopted, b.Adopted), next.Sealed || b.Sealed
+	if next.Sealed || next.Adopted != (Adopted{}) {
+		next.Format = max(next.Format, Format2)
+	}
 	next.Generation, next.Diverged = b.Generation, slices.Clone(b.Diverged)
 	history := slices.Clone(b.History)
 	next.replayHistory(history, b.Transactions)

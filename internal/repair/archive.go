@@ -49,6 +49,27 @@ func (c catalog) choose(name string) (string, error) {
 	return cmp.Or(name, names[0]), nil
 }
 
+// defaultArchive chooses among several archives, or returns "". One that has lost its record may be the one that is meant.
+func (r *run) defaultArchive(ctx context.Context, c catalog) string {
+	if r.Cluster != "" || len(c) < 2 {
+		return ""
+	}
+	if id := r.liveCluster.clusterID; id != "" {
+		if own, err := manifest.OpenByClusterID(ctx, r.Store, id); err == nil {
+			return own.Cluster()
+		}
+	}
+	for _, a := range c {
+		if !a.HasRecord {
+			return ""
+		}
+	}
+	if latest, err := manifest.Open(ctx, r.Store, ""); err == nil {
+		return latest.Cluster()
+	}
+	return ""
+}
+
 // folder is a partition's folder that has objects.
 type folder struct {
 	inventory.Folder

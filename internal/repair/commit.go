@@ -20,6 +20,10 @@ func (p *partitionRepair) commit(ctx context.Context, s *partitionScan, pl *plan
 	b := manifest.Blueprint{
 		Generation:   p.generation,
 		Transactions: func(e manifest.Entry) manifest.Transactions { return transactions[e.Stem] },
+		Adopted:      pl.adopted, Sealed: pl.sealed,
+	}
+	if len(pl.history) == 0 {
+		b.EmptyEnd = max(pl.adopted.Offset, pl.horizon)
 	}
 	abandoned := map[int64][]int64{}
 	for _, e := range pl.stored.history {

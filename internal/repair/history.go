@@ -46,8 +46,11 @@ func (pl *planner) buildHistory(ctx context.Context) (err error) {
 			builder.gaps = append(builder.gaps, lost.Range)
 		}
 	}
-	if bounds == nil {
+	if bounds = pl.linkedBounds(bounds); bounds == nil {
 		return nil
+	}
+	if joint := pl.adopted.Offset; joint > 0 {
+		builder.gaps = append(builder.gaps, manifest.Range{First: joint, End: joint + 1})
 	}
 	builder.compacted = builder.compacted && !pl.repair.HolesAsGaps
 	fixed = slices.DeleteFunc(fixed, func(s historyEntry) bool {

@@ -132,6 +132,9 @@ func (pl *planner) divergeIntact(s orphan, why string) (divergesFrom int64) {
 		b.offset = *s.divergesAt
 		pl.change(Diverged, "%s has offsets %s of a leader epoch that the history has left; it is kept as diverged",
 			pl.key(s.object.Name), formatRange(manifest.Range{First: b.offset, End: p.End}))
+	case pl.hasFinalEnd() && p.End > pl.stored.manifest.End:
+		pl.change(Diverged, "%s has offsets past the end at which a restore has sealed the partition; it is kept as diverged",
+			pl.key(s.object.Name))
 	default:
 		pl.change(Doubtful, "%s is kept as diverged, since %s, and leader epochs do not tell which copy is right",
 			pl.key(s.object.Name), why)

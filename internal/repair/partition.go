@@ -64,6 +64,9 @@ type partitionResult struct {
 	index int32
 	// exists means that it has any object, and tombstone that it is purged.
 	exists, tombstone bool
+	// hadManifest means that its manifest was sound. adopted and sealed are from that.
+	hadManifest, sealed bool
+	adopted             manifest.Adopted
 	// newest is about when its last record was written.
 	newest time.Time
 }
@@ -96,7 +99,11 @@ func (p *partitionRepair) repair(ctx context.Context) (o partitionResult, _ erro
 		return partitionResult{exists: true}, err
 	}
 	m := s.before.manifest
-	o.exists = len(s.Objects) > 0 || !errors.Is(s.before.failure, store.ErrNotFound)
+	o.exists = len(s.Objects) > 0 || !errors.Is(s.before.failure, store.ErrNotFound) ||
+		max(p.topic.links.adopted(p.partition.Index).Offset, p.topic.links.horizon(p.partition.Index)) > 0
+	if m != nil {
+		o.hadManifest, o.adopted, o.sealed = true, m.Adopted, m.Sealed
+	}
 	for _, key := range s.Foreign {
 		o.note(Foreign, "%s is not an object of Sediment's", key)
 	}

@@ -22,6 +22,10 @@ type plan struct {
 	// kept are the stored divergences that stay as they are, and setAside the new ones.
 	kept     []storedDivergence
 	setAside []branch
+	adopted  manifest.Adopted
+	sealed   bool
+	// horizon is the offset up to which a successor relies on the partition.
+	horizon int64
 }
 
 // planner makes a plan from a scan and the newest manifest. It writes nothing.
@@ -51,6 +55,7 @@ func (p *partitionRepair) plan(ctx context.Context, s *partitionScan, now stored
 	pl := &planner{plan: plan{stored: now}, repair: p, scan: s, orphans: map[string]*orphan{}}
 	pl.checkMetadata()
 	pl.lacksMetadata = pl.Changed
+	pl.checkLinks()
 	if err := pl.addHistory(ctx); err != nil {
 		return nil, err
 	}
@@ -292,11 +297,15 @@ func (pl *planner) mayHaveHead(log audit.Object, offsets manifest.Range) bool {
 	return found.damage == nil // other entries have all its records
 }
 
+// hasFinalEnd reports whether a seal has fixed the stored history's end. An upload past it was refused, and not lost.
+func (pl *planner) hasFinalEnd() bool { return !pl.lacksMetadata && pl.stored.manifest.Sealed }
+
 func (pl *planner) addObject(found scannedLog) {
 	offsets := manifest.Range{First: found.object.First(), End: found.object.First() + 1}
 	newer := pl.stored.manifest != nil && found.object.Ahead(pl.stored.manifest)
 	for i, p := range found.ranges {
-		pl.candidates, offsets.End = append(pl.candidates, &candidate{logRange: &found.ranges[i], preferred: newer}), p.End
+		c := &candidate{logRange: &found.ranges[i], preferred: newer, fillOnly: pl.hasFinalEnd()}
+		pl.candidates, offsets.End = append(pl.candidates, c), p.End
 	}
 	if found.damage != nil {
 		pl.note(Damaged, "%s is damaged: %v", pl.key(found.object.Name), found.damage)

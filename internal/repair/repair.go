@@ -5,6 +5,7 @@
 // For each partition it scans the objects (triage.go, scan.go, logfile.go), chooses
 // one log among them (epochs.go), builds a history (plan.go, history.go), keeps
 // the rest as diverged (orphans.go), and commits that (copy.go, commit.go).
+// links.go keeps and rebuilds what a restore has linked and sealed.
 package repair
 
 import (
@@ -37,7 +38,7 @@ const (
 // Options describe a repair.
 type Options struct {
 	Store store.Store
-	// Cluster names the archive. The default is the store's only one.
+	// Cluster names the archive. The default is the brokers' own, the store's only one, or the one that continues all others.
 	Cluster string
 	// MatchName and TopicID, if set, choose the topics.
 	MatchName func(topic string) bool
@@ -84,6 +85,10 @@ type run struct {
 	encrypter   keys.Encrypter
 	// started is the later of this machine's time and the store's. Ages count from it.
 	started time.Time
+	// allTopics reads the catalogs of all the store's archives, once.
+	allTopics func() ([]catalogued, error)
+	// mayHaveLinks means that a restore may have linked some of the archive's topics.
+	mayHaveLinks bool
 
 	mu          sync.Mutex
 	summary     Summary
@@ -124,6 +129,11 @@ func Run(ctx context.Context, o Options) (Summary, error) {
 		}
 	}
 	_ = workers.Wait() // failures are in the results
+	if ctx.Err() == nil {
+		if result := r.restoreSuccession(ctx, topics); len(result.Notes) > 0 {
+			r.report(ctx, result)
+		}
+	}
 	return r.summary, ctx.Err()
 }
 
@@ -154,20 +164,21 @@ func (r *run) prepare(ctx context.Context) ([]*topicRepair, error) {
 	if err != nil {
 		return nil, err
 	}
-	r.summary.Cluster, err = catalog(c).choose(r.Cluster)
-	if err != nil {
-		return nil, err
-	}
-	if r.started, err = r.Store.Now(ctx); err != nil {
-		return nil, fmt.Errorf("read the store's clock: %w", err)
-	}
-	r.started = slices.MaxFunc([]time.Time{r.started, time.Now()}, time.Time.Compare).UTC().Truncate(time.Millisecond)
-	result := Result{Subject: "archive " + r.summary.Cluster}
+	var result Result
 	if r.Brokers != nil {
 		if r.liveCluster, err = readLiveCluster(ctx, r.Brokers); err != nil {
 			result.note(Doubtful, "going on without the brokers: %v", err)
 		}
 	}
+	r.summary.Cluster, err = catalog(c).choose(cmp.Or(r.Cluster, r.defaultArchive(ctx, c)))
+	if err != nil {
+		return nil, err
+	}
+	result.Subject = "archive " + r.summary.Cluster
+	if r.started, err = r.Store.Now(ctx); err != nil {
+		return nil, fmt.Errorf("read the store's clock: %w", err)
+	}
+	r.started = slices.MaxFunc([]time.Time{r.started, time.Now()}, time.Time.Compare).UTC().Truncate(time.Millisecond)
 	folders, err := r.openArchive(ctx, r.summary.Cluster, c, &result)
 	if err != nil {
 		return nil, err
@@ -177,6 +188,8 @@ func (r *run) prepare(ctx context.Context) ([]*topicRepair, error) {
 			manifest.ErrOtherCluster, r.summary.Cluster, id, r.liveCluster.clusterID)
 	}
 	r.report(ctx, result)
+	r.allTopics = sync.OnceValues(func() ([]catalogued, error) { return r.readAllCatalogs(ctx, c) })
+	r.mayHaveLinks = len(c) > 1 && (r.archive.Format() >= manifest.Format2 || r.summary.ArchiveHeld)
 	return r.readTopics(ctx, c[r.summary.Cluster].Topics, folders)
 }
 
@@ -218,14 +231,19 @@ func (r *run) readTopics(ctx context.Context, recorded []layout.Partition, folde
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(listers)
 	for _, t := range topics {
-		t.shared, t.results = incarnations[t.record.Name] > 1, make(chan partitionResult, len(t.folders))
+		t.shared = incarnations[t.record.Name] > 1
 		group.Go(func() error {
 			record, err := r.archive.Topic(ctx, t.record.Name, t.record.ID)
-			if isLost(err) {
+			switch {
+			case isLost(err):
 				t.failure = err
-				return nil
+			case err != nil:
+				return err
+			default:
+				t.record = record
 			}
-			t.record = record
+			err = t.readLinks(ctx)
+			t.results = make(chan partitionResult, len(t.folders))
 			return err
 		})
 	}

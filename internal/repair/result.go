@@ -23,6 +23,8 @@ const (
 	Diverged Kind = "diverged"
 	// Doubtful is what the objects cannot decide.
 	Doubtful Kind = "doubtful"
+	// Linked is another archive, which has some of this one's history.
+	Linked Kind = "linked"
 	// Foreign is an object that is not Sediment's, and is left alone.
 	Foreign Kind = "foreign"
 )

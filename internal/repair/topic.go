@@ -18,6 +18,8 @@ type topicRepair struct {
 	record  manifest.Topic
 	failure error
 	folders []folder
+	// links does not change while its partitions are repaired.
+	links topicLinks
 	// shared means that another incarnation has the same name.
 	shared bool
 	// results gets one for each folder.
@@ -103,15 +105,21 @@ func sumPartitions(results []partitionResult) (t totals) {
 func (t *topicRepair) finish(ctx context.Context, results []partitionResult) Result {
 	found := sumPartitions(results)
 	result := Result{Subject: "topic " + t.record.Name + " (id " + t.record.ID + ")"}
+	for _, o := range results {
+		t.links.add(o.index, o.adopted, o.sealed)
+	}
 	switch {
 	case t.failure != nil && (found.partitions > 0 || !isAbsent(t.failure)):
 		result.Changed = true
-		result.Err = t.rebuild(ctx, found, &result)
+		result.Err = t.rebuild(ctx, found, results, &result)
 	case t.failure == nil && found.partitions > t.record.Partitions:
 		result.Err = t.addPartitions(ctx, found, &result)
 	}
 	if result.Err == nil && t.failure == nil && len(t.recipients) > 0 {
 		result.Err = t.restoreRecipients(ctx, &result)
+	}
+	if result.Err == nil && t.failure == nil {
+		result.Err = t.restoreLinks(ctx, &result)
 	}
 	if t.hasEncryptedObjects() && len(t.record.Recipients)+len(t.recipients) == 0 && result.Changed {
 		result.note(Doubtful, "it was encrypted, and no object tells to whom; nothing refuses a writer that has no encrypt_to")
@@ -119,7 +127,7 @@ func (t *topicRepair) finish(ctx context.Context, results []partitionResult) Res
 	return result
 }
 
-func (t *topicRepair) rebuild(ctx context.Context, found totals, result *Result) error {
+func (t *topicRepair) rebuild(ctx context.Context, found totals, results []partitionResult, result *Result) error {
 	record := t.record
 	record.State, record.Partitions = manifest.Live, max(found.partitions, 1)
 	record.AddRecipients(t.recipients...)
@@ -139,6 +147,7 @@ func (t *topicRepair) rebuild(ctx context.Context, found totals, result *Result)
 			result.note(Doubtful, "other topics have had this name; which is the newest is taken from the records' timestamps")
 		}
 	}
+	t.rebuildLinks(&record, results, result)
 	t.held = true
 	if t.DryRun {
 		return nil
