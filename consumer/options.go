@@ -36,7 +36,8 @@ type Options struct {
 	// Store, if set, takes the place of the URL, which must then be empty.
 	Store store.Store
 	// Cluster names the archive, where the store holds several. With a Mode, the
-	// brokers' cluster id finds it.
+	// brokers' cluster id finds it, even where this still names the archive that they were restored from.
+	// Without one, the default is the archive that continues all the others.
 	Cluster string
 	// IdentityFiles have the age secret keys that open encrypted topics. Keys in AWS
 	// KMS need none. A topic that nothing opens fails with [ErrNoKey].

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -47,6 +48,8 @@ type coverageJSON struct {
 	MarginSeconds *int64         `json:"margin_seconds"`
 	caveatsJSON
 	offloadJSON
+	Joint      *int64            `json:"joint_offset,omitempty"`
+	ClonedFrom manifest.TopicRef `json:"cloned_from,omitzero"`
 }
 
 func printCoverageJSON(w io.Writer, r coverage.Report) error {
@@ -69,6 +72,7 @@ func printCoverageJSON(w io.Writer, r coverage.Report) error {
 			Leader:        p.Leader, State: p.State, Safe: p.Safe, Reason: p.Reason, Gaps: pairs(p.Missing),
 			LagOffsets: p.LagOffsets, LagSeconds: seconds(p.LagAge), MarginSeconds: seconds(p.Margin),
 			caveatsJSON: caveatsJSON{p.Stable, pairs(p.MissingDeletions)}, offloadJSON: offloadFields(p),
+			Joint: p.Joint, ClonedFrom: p.ClonedFrom,
 		}
 		line.LogStart, line.HighWatermark = ends(p.Broker)
 		line.Start, line.End = ends(p.Archive)
@@ -104,6 +108,7 @@ func printCoverageVerdict(w io.Writer, r coverage.Report, cut string) error {
 	for _, doubt := range r.Doubts {
 		fmt.Fprintln(w, doubt)
 	}
+	printClones(w, r.Partitions)
 	if len(r.Idle) > 0 && len(r.Partitions) > 0 {
 		fmt.Fprintf(w, "Brokers %v lead nothing that is archived and have no heartbeat, so this says nothing of their agents.\n",
 			r.Idle)
@@ -119,6 +124,20 @@ func printCoverageVerdict(w io.Writer, r coverage.Report, cut string) error {
 	}
 	fmt.Fprintf(w, "Safe %s: %s.%s\n", question, formatStateCounts(r), formatLeastMargin(r))
 	return nil
+}
+
+// printClones says which topics' history is not theirs to keep.
+func printClones(w io.Writer, partitions []coverage.Partition) {
+	bySource := map[string][]string{}
+	for _, p := range partitions {
+		if source := p.ClonedFrom.Cluster; source != "" {
+			bySource[source] = append(bySource[source], p.Topic)
+		}
+	}
+	for _, source := range slices.Sorted(maps.Keys(bySource)) {
+		fmt.Fprintf(w, "The cloned history of %s depends on archive %s, whose own retention can remove it at any time.\n",
+			someNames(slices.Compact(slices.Sorted(slices.Values(bySource[source])))), source)
+	}
 }
 
 // formatQuestion says which of the two ways of keeping less on the brokers the verdict is about.

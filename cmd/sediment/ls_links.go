@@ -6,10 +6,7 @@ import (
 	"io"
 	"slices"
 
-	"al.essio.dev/pkg/shellescape"
-
 	"github.com/sediment-kafka/sediment/internal/archive"
-	"github.com/sediment-kafka/sediment/internal/storeurl"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -113,9 +110,8 @@ func (ls *lsCommand) noteLeftBehind(ctx context.Context, stderr io.Writer, s sel
 			}
 		}
 		if len(names) > 0 {
-			fmt.Fprintf(stderr, "Archive %s also has %s that no restore has adopted: %s. See:\n  sediment ls --store %s --cluster=%[1]s\n",
-				a.Cluster(), count(int64(len(names)), "topic"), someNames(slices.Compact(names)),
-				shellescape.Quote(storeurl.Redact(s.settings.Store)))
+			fmt.Fprintf(stderr, "Archive %s also has %s that no restore has adopted: %s. See:\n  sediment ls %s\n",
+				a.Cluster(), count(int64(len(names)), "topic"), someNames(slices.Compact(names)), archiveFlags(s.settings, a))
 		}
 	}
 }

@@ -100,11 +100,14 @@ func (r *fixture) conn() net.Conn {
 	client, front := net.Pipe()
 	back, broker := net.Pipe()
 	r.client, r.ended = client, make(chan error, 1)
-	r.relay = New(r.source, r.options)
+	if r.relay == nil {
+		r.relay = New(r.source, r.options)
+		r.t.Cleanup(r.relay.Close)
+	}
 	var running sync.WaitGroup
 	running.Go(func() { r.broker.serve(broker) })
 	running.Go(func() { r.ended <- r.relay.Serve(r.t.Context(), front, back) })
-	r.t.Cleanup(func() { running.Wait(); r.relay.Close() })
+	r.t.Cleanup(running.Wait)
 	return client
 }
 

@@ -1,6 +1,7 @@
 package coverage
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -30,6 +31,13 @@ func (c *collector) readArchive(ctx context.Context) error {
 	record, err := c.archive.Record(ctx)
 	if err != nil {
 		return err
+	}
+	listed := c.listed()
+	for _, name := range record.Succeeds().Restoring {
+		if c.Match(name, listed[name].ID) {
+			c.addDoubt("A restore has not finished, as with topic %s. If it has stopped, run the same sediment restore again.", name)
+			break
+		}
 	}
 	live := map[layout.Partition]*manifest.Topic{}
 	for _, topic := range topics {
@@ -87,7 +95,14 @@ func readSummary(
 		return nil, err
 	}
 	a := summarize(m, gaps)
-	if a.missingDeletions, err = archive.MissingDeletions(ctx, topic, partition, m); err != nil {
+	history, err := archive.ReadHistory(ctx, partition, m)
+	if err := cmp.Or(err, history.Err); err != nil {
+		return nil, err
+	}
+	if err := a.addHistory(ctx, m, history); err != nil {
+		return nil, err
+	}
+	if a.missingDeletions, err = history.MissingDeletions(ctx, topic, partition, m); err != nil {
 		return nil, err
 	}
 	if a.open, err = new(transaction.Finder).Oldest(ctx, partition, m); err != nil {

@@ -16,6 +16,8 @@ type evaluation struct {
 	// agent is the leader's.
 	agent agentInfo
 	now   time.Time
+	// tail is the adopted entries that the broker has too. Only an estimate of offloading reads them.
+	tail []manifest.Entry
 }
 
 // finding is a state and its reason. The zero one finds nothing wrong.
@@ -25,7 +27,7 @@ type finding struct {
 }
 
 func evaluate(f *partitionInfo, o Options, agent agentInfo, now time.Time) Partition {
-	e := evaluation{f, o, agent, now}
+	e := evaluation{partitionInfo: f, Options: o, agent: agent, now: now}
 	p := Partition{Partition: f.Partition, Leader: f.leader, State: Covered, Safe: true}
 	e.fillNumbers(&p)
 	p.Offloaded, p.Local, p.Offload = f.isOffloaded(), f.rule.Local, f.offload
@@ -36,7 +38,7 @@ func evaluate(f *partitionInfo, o Options, agent agentInfo, now time.Time) Parti
 	}
 	// Each check relies on those before it having found nothing.
 	for _, check := range []func() finding{
-		e.checkRule, e.checkReachable, e.checkAgent, e.checkDivergence, e.checkComplete, e.checkConfigs,
+		e.checkRule, e.checkReachable, e.checkRestore, e.checkAgent, e.checkDivergence, e.checkComplete, e.checkConfigs,
 		e.checkTransaction, e.checkTime, e.checkTombstones, e.checkSize, e.checkPolicy, e.checkOffloading,
 		e.checkKnown, e.checkLost, e.checkDeletions,
 	} {
@@ -56,7 +58,10 @@ func (e evaluation) accepts(state State) bool {
 func (e evaluation) fillNumbers(p *Partition) {
 	if e.archived != nil {
 		p.Archive, p.Missing = &e.archived.Range, e.missing()
-		p.MissingDeletions = e.archived.missingDeletions
+		p.MissingDeletions, p.ClonedFrom = e.archived.missingDeletions, e.archived.clonedFrom
+		if e.archived.adopted != (manifest.Adopted{}) {
+			p.Joint = &e.archived.adopted.Offset
+		}
 		if open := e.archived.open; open != nil {
 			p.Stable = &open.First
 		}
@@ -143,12 +148,14 @@ func (e evaluation) checkDivergence() finding {
 }
 
 func (e evaluation) checkComplete() finding {
+	// The brokers got their offsets below a joint from the archive, gaps and all.
+	fillable := max(e.position.LogStart, e.archived.adopted.Offset)
 	switch {
 	case e.archived.End < e.position.LogStart:
 		return finding{Incomplete, fmt.Sprintf(
 			"Kafka has deleted records past the archive's end. "+
 				"They are lost unless the agent of broker %d holds them: do not restart it.", e.leader)}
-	case slices.ContainsFunc(e.missing(), func(r manifest.Range) bool { return r.End > e.position.LogStart }):
+	case slices.ContainsFunc(e.missing(), func(r manifest.Range) bool { return r.End > fillable }):
 		return finding{Incomplete, "Kafka still has older offsets that the archive lacks. Run sediment backfill on a replica."}
 	}
 	return finding{}

@@ -60,6 +60,12 @@ type archiveSummary struct {
 	missingDeletions []manifest.Range
 	// open is the transaction at which readers of committed records stop, or nil.
 	open *manifest.OpenTransaction
+
+	adopted manifest.Adopted
+	sealed  bool
+	// cloned is the offsets that last only as long as clonedFrom, and its own predecessors, keep them.
+	cloned     manifest.Range
+	clonedFrom manifest.TopicRef
 }
 
 func summarize(m *manifest.Manifest, gaps []manifest.Range) *archiveSummary {

@@ -78,6 +78,9 @@ func (e evaluation) estimateFrom(ctx context.Context, partition *manifest.Partit
 		return err
 	}
 	_, err = partition.Reread(ctx, m, func(m *manifest.Manifest) (err error) {
+		if e.tail, err = adoptedFrom(ctx, partition, m, e.position.LogStart); err != nil {
+			return err
+		}
 		e.offload, err = e.estimate(ctx, partition, m)
 		return err
 	})
@@ -94,12 +97,19 @@ type pageReader interface {
 func (e evaluation) estimate(ctx context.Context, pages pageReader, m *manifest.Manifest) (*Offload, error) {
 	w := e.newWalk(m)
 	// Of records that the archive has dropped, or never had, neither size nor age is known.
-	if before := (manifest.Range{First: w.LogStart, End: m.Start()}); before.Len() > 0 {
+	before := manifest.Range{First: w.LogStart, End: m.Start()}
+	if len(e.tail) > 0 {
+		before.End = e.tail[0].First
+	}
+	if before.Len() > 0 {
 		size := e.sizeOf(before)
 		w.left += size
 		if !w.take(segmentOf(before, size, time.Time{})) {
 			return &w.Offload, nil
 		}
+	}
+	if !w.takeEntries(e.tail) {
+		return &w.Offload, nil
 	}
 	for _, page := range m.Pages {
 		whole := segmentOf(page.Range, page.Bytes, time.UnixMilli(page.MaxTimestamp))
@@ -151,13 +161,13 @@ func (e evaluation) newWalk(m *manifest.Manifest) *walk {
 		Offload: Offload{LogStart: logStart, Replicas: e.replicas}, retention: e.rule.Local, now: e.now, highWatermark: end,
 		tail: e.sizeOf(manifest.Range{First: max(m.End, logStart), End: end}), limit: m.End, cause: offload.NotArchived,
 	}
-	w.left = m.Totals().Bytes + w.tail
+	w.left = (&manifest.Manifest{Entries: e.tail}).Totals().Bytes + m.Totals().Bytes + w.tail
 	stopAt := func(offset int64, cause offload.Cause) {
 		if offset < w.limit {
 			w.limit, w.cause = offset, cause
 		}
 	}
-	if e.rule.Local.CheckPolicy(e.policy) != nil {
+	if e.rule.Local.CheckPolicy(e.policy) != nil || m.Sealed || logStart < e.archived.cloned.End {
 		stopAt(logStart, offload.Policy)
 	}
 	if e.held && logStart < m.RemovedBelow() {
@@ -167,7 +177,7 @@ func (e evaluation) newWalk(m *manifest.Manifest) *walk {
 	if e.policy.Retention != manifest.ByAge && logStart < min(m.RemovedBelow(), firstStored(m)) {
 		stopAt(logStart, offload.BelowFloor)
 	}
-	if e.checkDivergence().state == Diverged {
+	if e.checkDivergence().state == Diverged || e.checkRestore().state == Diverged {
 		stopAt(logStart, offload.OtherLineage)
 	}
 	missing := e.missing()

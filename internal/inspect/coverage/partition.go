@@ -55,6 +55,10 @@ type Partition struct {
 	MissingDeletions []manifest.Range
 	// Stable is where readers of committed records stop, if a transaction is open in the archive.
 	Stable *int64
+	// Joint is where adopted history ends, if a restore has linked the partition.
+	Joint *int64
+	// ClonedFrom, unless it is zero, is the topic whose own retention can remove some of that history.
+	ClonedFrom manifest.TopicRef
 	// LagOffsets counts those past the archive's end, and LagAge is the most that the oldest can be.
 	LagOffsets *int64
 	LagAge     *time.Duration

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -83,7 +85,31 @@ func (c *checker) checkArchive(ctx context.Context) Finding {
 			"or give cluster a new name to start another archive")
 	case record.Hold:
 		return warning(a.Cluster()+" is on hold, so nothing in it expires",
-			"sediment hold --release, once the reason has passed")
+			"sediment hold --release --cluster="+a.Cluster()+", once the reason has passed")
+	}
+	return checkSuccession(ctx, a, record.Succeeds())
+}
+
+// checkSuccession is the check of an archive that is otherwise sound, for what restores have done to it.
+func checkSuccession(ctx context.Context, a *manifest.Archive, s manifest.Succession) Finding {
+	if len(s.Restoring) > 0 {
+		return warning("a restore has not finished with "+formatNames(s.Restoring)+", so the agent waits with those topics",
+			"if it has stopped, run the same sediment restore again")
+	}
+	sources := slices.Concat(s.Continues, s.Clones)
+	for _, name := range sources {
+		if _, err := manifest.Open(ctx, a.Store(), name); err != nil {
+			return warning(fmt.Sprintf("%s has history in archive %s, which cannot be opened: %v", a.Cluster(), name, err),
+				"let the agent's credentials reach that archive too; if they do, see sediment verify --cluster="+a.Cluster())
+		}
+	}
+	// The agent's credentials need not reach a later archive.
+	if later, _ := archive.Successors(ctx, a); len(later) > 0 {
+		return warning(fmt.Sprintf("%s has adopted topics of %s, and no more of their records are archived from this cluster",
+			formatNames(later), a.Cluster()), "send their producers to the restored topics; sediment ls --cluster="+a.Cluster()+" names them")
+	}
+	if len(sources) > 0 {
+		return ok("%s, with history in %s", a.Cluster(), formatNames(sources))
 	}
 	return ok("%s, with no sign of another cluster", a.Cluster())
 }
