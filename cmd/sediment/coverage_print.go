@@ -136,7 +136,7 @@ func printClones(w io.Writer, partitions []coverage.Partition) {
 	}
 	for _, source := range slices.Sorted(maps.Keys(bySource)) {
 		fmt.Fprintf(w, "The cloned history of %s depends on archive %s, whose own retention can remove it at any time.\n",
-			someNames(slices.Compact(slices.Sorted(slices.Values(bySource[source])))), source)
+			someNames(bySource[source], false), source)
 	}
 }
 

@@ -111,7 +111,7 @@ func (ls *lsCommand) noteLeftBehind(ctx context.Context, stderr io.Writer, s sel
 		}
 		if len(names) > 0 {
 			fmt.Fprintf(stderr, "Archive %s also has %s that no restore has adopted: %s. See:\n  sediment ls %s\n",
-				a.Cluster(), count(int64(len(names)), "topic"), someNames(slices.Compact(names)), archiveFlags(s.settings, a))
+				a.Cluster(), count(int64(len(names)), "topic"), someNames(names, false), archiveFlags(s.settings, a))
 		}
 	}
 }

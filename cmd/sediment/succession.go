@@ -47,15 +47,6 @@ func clusterFlags(names []string) string { return "--cluster=" + strings.Join(na
 func noteRestoring(stderr io.Writer, a *manifest.Archive) {
 	if topics := a.Succeeds().Restoring; len(topics) > 0 {
 		fmt.Fprintf(stderr, "Warning: a restore has not finished with %s. If it has stopped, run the same 'sediment restore' again.\n",
-			someNames(topics))
+			someNames(topics, false))
 	}
-}
-
-// someNames joins the first few names.
-func someNames(names []string) string {
-	const shown = 5
-	if len(names) <= shown {
-		return strings.Join(names, ", ")
-	}
-	return fmt.Sprintf("%s and %d more", strings.Join(names[:shown], ", "), len(names)-shown)
 }
