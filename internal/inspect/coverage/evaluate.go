@@ -167,6 +167,8 @@ func (e evaluation) checkLost() finding {
 		return finding{}
 	case e.AcceptLost:
 		return finding{Lost, "The archive has a gap, and Kafka no longer has those offsets."}
+	case e.missing()[0].First < e.archived.adopted.Offset:
+		return finding{Lost, "The adopted history has a gap, which no backfill can fill. Pass --accept lost."}
 	}
 	return finding{Lost, "The archive has a gap, and Kafka no longer has those offsets. " +
 		"Backfill them from a copy of a replica, or pass --accept lost."}
