@@ -4,7 +4,6 @@ import (
 	"context"
 	"fmt"
 	"io"
-	"slices"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/manifest"
