@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"math"
+	"math/rand/v2"
 	"slices"
 	"testing"
 	"time"
@@ -103,7 +104,7 @@ func drawChain(t *rapid.T, secret keystest.Key) (*fixture, *model) {
 
 func TestLinkedPartitionsAgreeWithOneListOfRecords(t *testing.T) {
 	secret := keystest.New(t)
-	rapid.Check(t, func(t *rapid.T) {
+	property := rapid.MakeFuzz(func(t *rapid.T) {
 		f, m := drawChain(t, secret)
 		r := f.reader(ReaderOptions{CacheBytes: smallBlocks, SkipGaps: true, ReadsAll: rapid.Bool().Draw(t, "reads ahead")})
 		extent, err := r.Extent(t.Context(), f.id, m.floor)
@@ -118,6 +119,11 @@ func TestLinkedPartitionsAgreeWithOneListOfRecords(t *testing.T) {
 		checkTail(t, f, r, m)
 		checkInspectors(t, f, m)
 	})
+	for seed := range byte(60) {
+		choices := make([]byte, 256<<10)
+		_, _ = rand.NewChaCha8([32]byte{seed}).Read(choices) // it never fails
+		t.Run(fmt.Sprint(seed), func(t *testing.T) { property(t, choices) })
+	}
 }
 
 // checkSeeks has one session jump to and fro, so that it meets what it has pinned for another manifest.
