@@ -29,6 +29,8 @@ type client struct {
 	mu sync.Mutex
 	// defaults is nil until [client.topicDefaults] has them.
 	defaults map[string]string
+	// adjusted has what [adjustConfigs] has found, by the source's configs. Many topics have the same.
+	adjusted map[string]adjustment
 }
 
 // target is a topic of the target cluster.
@@ -57,7 +59,7 @@ func connect(ctx context.Context, c Cluster) (*client, error) {
 		kafka.Close()
 		return nil, fmt.Errorf("reach the brokers at %s: %w", strings.Join(c.Brokers, ","), err)
 	}
-	return &client{kafka: kafka, admin: kadm.NewClient(kafka), cluster: c}, nil
+	return &client{kafka: kafka, admin: kadm.NewClient(kafka), cluster: c, adjusted: map[string]adjustment{}}, nil
 }
 
 // retry calls try until it succeeds, or fails in a way that Kafka says will not pass.
@@ -66,13 +68,17 @@ func retry(ctx context.Context, try func() error) error {
 	pauses.InitialInterval, pauses.MaxInterval = 50*time.Millisecond, 2*time.Second
 	_, err := backoff.Retry(ctx, func() (struct{}, error) {
 		err := try()
-		code, refused := errors.AsType[*kerr.Error](err)
-		if refused && !code.Retriable && code != kerr.OutOfOrderSequenceNumber && code != kerr.DuplicateSequenceNumber {
+		if isFinal(err) {
 			err = backoff.Permanent(err)
 		}
 		return struct{}{}, err
 	}, backoff.WithBackOff(pauses), backoff.WithMaxElapsedTime(retryTimeout))
 	return err
+}
+
+func isFinal(err error) bool {
+	code, refused := errors.AsType[*kerr.Error](err)
+	return refused && !code.Retriable && code != kerr.OutOfOrderSequenceNumber && code != kerr.DuplicateSequenceNumber
 }
 
 // brokerError adds the broker's message to an error code.
@@ -122,94 +128,14 @@ func (c *client) describe(ctx context.Context, name string) (t *target, _ error)
 		} else if err != nil {
 			return err
 		}
-		t.configs, err = c.describeConfigs(ctx, name)
-		return err
+		described := c.describeConfigs(ctx, name)[name]
+		t.configs = described.effective
+		return described.err
 	})
 	if err != nil {
 		return nil, fmt.Errorf("describe topic %s on the target: %w", name, err)
 	}
 	return t, nil
-}
-
-// topicConfigs returns all that are in effect. It waits for a topic that the broker does not know yet.
-func (c *client) topicConfigs(ctx context.Context, name string) (configs map[string]string, _ error) {
-	err := retry(ctx, func() (err error) {
-		configs, err = c.describeConfigs(ctx, name)
-		return err
-	})
-	if err != nil {
-		return nil, fmt.Errorf("describe the configs of topic %s on the target: %w", name, err)
-	}
-	return configs, nil
-}
-
-func (c *client) describeConfigs(ctx context.Context, name string) (map[string]string, error) {
-	all, err := c.admin.DescribeTopicConfigs(ctx, name)
-	described, refused := all.On(name, func(r *kadm.ResourceConfig) error { return r.Err })
-	configs := map[string]string{}
-	for _, config := range described.Configs {
-		configs[config.Key] = config.MaybeValue()
-	}
-	return configs, cmp.Or(err, refused)
-}
-
-// overrides returns the configs that are set on the topic itself.
-func (c *client) overrides(ctx context.Context, name string) (map[string]string, error) {
-	configs := map[string]string{}
-	err := retry(ctx, func() error {
-		all, err := c.admin.DescribeTopicConfigs(ctx, name)
-		described, refused := all.On(name, func(r *kadm.ResourceConfig) error { return r.Err })
-		for _, config := range described.Configs {
-			if config.Source == kmsg.ConfigSourceDynamicTopicConfig {
-				configs[config.Key] = config.MaybeValue()
-			}
-		}
-		return cmp.Or(err, refused)
-	})
-	return configs, err
-}
-
-// alterConfigs makes all of the changes or none. An empty value takes the topic's override away.
-func (c *client) alterConfigs(ctx context.Context, name string, configs map[string]string) error {
-	var changes []kadm.AlterConfig
-	for key, value := range configs {
-		if value == "" {
-			changes = append(changes, kadm.AlterConfig{Op: kadm.DeleteConfig, Name: key})
-		} else {
-			changes = append(changes, kadm.AlterConfig{Op: kadm.SetConfig, Name: key, Value: &value})
-		}
-	}
-	return retry(ctx, func() error {
-		all, err := c.admin.AlterTopicConfigs(ctx, changes, name)
-		_, refused := all.On(name, func(r *kadm.AlterConfigsResponse) error { return withMessage(r.Err, r.ErrMessage) })
-		return cmp.Or(err, refused)
-	})
-}
-
-// mayAlterConfigs also answers for a topic that does not exist.
-func (c *client) mayAlterConfigs(ctx context.Context, name string) bool {
-	all, err := c.admin.ValidateAlterTopicConfigs(ctx, nil, name)
-	return err != nil || len(all) != 1 || !errors.Is(all[0].Err, kerr.TopicAuthorizationFailed)
-}
-
-// maxRequestBytes returns a broker's socket.request.max.bytes, or -1 if it does not say.
-func (c *client) maxRequestBytes(ctx context.Context, node int32) int64 {
-	all, _ := c.admin.DescribeBrokerConfigs(ctx, node)
-	configs := map[string]string{}
-	for _, described := range all {
-		for _, config := range described.Configs {
-			configs[config.Key] = config.MaybeValue()
-		}
-	}
-	return intConfig(configs, maxRequestBytes)
-}
-
-func configPointers(configs map[string]string) map[string]*string {
-	pointers := map[string]*string{}
-	for key, value := range configs {
-		pointers[key] = &value
-	}
-	return pointers
 }
 
 func (c *client) create(

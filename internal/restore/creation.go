@@ -46,12 +46,16 @@ func (c *client) planCreation(ctx context.Context, t *Topic, replicas int16) (cr
 	validate := func(configs map[string]string) (creation, error) {
 		return c.validate(ctx, t.Name, max(t.Source.Partitions, 1), replicas, configs)
 	}
-	planned, err := validate(configs)
-	if isRefusedConfig(err) {
-		planned, err = adjustConfigs(t, configs, validate)
+	var planned creation
+	found, err := c.adjust(configs, validate)
+	if err == nil { // ACLs and policies can differ by name
+		planned, err = validate(maps.Clone(found.configs))
 	}
 	if err != nil {
 		return creation{}, fmt.Errorf("the target would not create topic %s: %w", t.Name, err)
+	}
+	for _, note := range found.notes {
+		t.note("%s", note)
 	}
 	planned.Defaults = defaults
 	if needed := intConfig(planned.effective(), minInSync); needed > int64(planned.Replicas) {
@@ -70,47 +74,63 @@ func isRefusedConfig(err error) bool {
 // allowedBound finds the nearest value that Kafka takes, in its refusal of another.
 var allowedBound = regexp.MustCompile(`Value must be (?:at least|no more than) (-?[0-9.]+)`)
 
-// adjustConfigs adds the configs one by one, since some are refused only together. One that is refused
-// gets the nearest value that Kafka allows, or is left out. Those that decide which records stay cannot be.
-func adjustConfigs(
-	t *Topic, configs map[string]string, validate func(map[string]string) (creation, error),
-) (creation, error) {
-	essential := maps.Clone(configs)
-	maps.DeleteFunc(essential, func(key, _ string) bool {
-		return key != cleanupPolicy && key != retentionTime && key != retentionBytes
-	})
-	accepted, err := validate(essential)
-	if err != nil {
-		return creation{}, err
+// adjustment is the configs that a cluster takes for those of a source.
+type adjustment struct {
+	configs map[string]string
+	notes   []string
+}
+
+// adjust is [adjustConfigs], once for each set of configs.
+func (c *client) adjust(configs map[string]string, validate func(map[string]string) (creation, error)) (adjustment, error) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	key := fmt.Sprintf("%q", configs) // in order of key
+	if found, known := c.adjusted[key]; known {
+		return found, nil
 	}
-	try := func(key, value string) error {
-		more := maps.Clone(accepted.Configs)
-		more[key] = value
-		next, err := validate(more)
-		if err == nil {
-			accepted = next
-		}
-		return err
+	found, err := adjustConfigs(configs, validate)
+	if err == nil {
+		c.adjusted[key] = found
+	}
+	return found, err
+}
+
+// adjustConfigs adds configs that are refused one by one, since some are refused only together. One that is refused
+// gets the nearest value that Kafka allows, or is left out. Those that decide which records stay cannot be.
+func adjustConfigs(configs map[string]string, validate func(map[string]string) (creation, error)) (adjustment, error) {
+	a := adjustment{configs: maps.Clone(configs)}
+	if _, err := validate(configs); !isRefusedConfig(err) {
+		return a, err
+	}
+	maps.DeleteFunc(a.configs, func(key, _ string) bool {
+		return key != cleanupPolicy && !slices.Contains(retentionKeys, key)
+	})
+	if _, err := validate(a.configs); err != nil {
+		return adjustment{}, err
 	}
 	for _, key := range slices.Sorted(maps.Keys(configs)) {
-		if _, done := essential[key]; done {
+		if _, essential := a.configs[key]; essential {
 			continue
 		}
-		err := try(key, configs[key])
-		if isRefusedConfig(err) {
-			if bound := allowedBound.FindStringSubmatch(err.Error()); bound != nil {
-				if err = try(key, bound[1]); err == nil {
-					t.note("changed %s from %s to %s, the nearest that the target allows", key, configs[key], bound[1])
-				}
-			}
+		a.configs[key] = configs[key]
+		_, err := validate(a.configs)
+		if bound := allowedBound.FindStringSubmatch(fmt.Sprint(err)); bound != nil {
+			a.configs[key] = bound[1]
+			_, err = validate(a.configs)
 		}
-		if isRefusedConfig(err) {
-			t.note("left out the config %s=%s, which the target refuses: %v", key, configs[key], err)
-		} else if err != nil {
-			return creation{}, err
+		switch {
+		case isRefusedConfig(err):
+			delete(a.configs, key)
+			a.notes = append(a.notes,
+				fmt.Sprintf("left out the config %s=%s, which the target refuses: %v", key, configs[key], err))
+		case err != nil:
+			return adjustment{}, err
+		case a.configs[key] != configs[key]:
+			a.notes = append(a.notes,
+				fmt.Sprintf("changed %s from %s to %s, the nearest that the target allows", key, configs[key], a.configs[key]))
 		}
 	}
-	return accepted, nil
+	return a, nil
 }
 
 // topicDefaults returns the configs of a topic with no overrides. It asks once, under

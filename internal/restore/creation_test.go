@@ -11,6 +11,7 @@ import (
 	"github.com/twmb/franz-go/pkg/kerr"
 
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 func TestConfigsThatTheTargetRefusesAreAdjusted(t *testing.T) {
@@ -124,6 +125,18 @@ func TestOpenPrintsTheCommandForARetentionThatIsNotSafe(t *testing.T) {
 	}
 	testenv.KafkaTool(t, class, strings.Fields(command)...)
 	l.requireOverrides(map[string]string{retentionTime: "7200000"})
+}
+
+func TestOpenGoesOnPastATopicThatFails(t *testing.T) {
+	l := newLive(t)
+	l.createClosed()
+	c, topic := l.connect(map[string]string{maxMessageBytes: "5000"})
+	other := &Topic{Name: "A" + l.name(), Source: manifest.Topic{Configs: map[string]string{maxMessageBytes: "many"}}}
+	require.NoError(t, l.kafka.CreateTopic(t.Context(), other.Name, 1, map[string]string{maxMessageBytes: closedMessageBytes}))
+	err := c.openAll(t.Context(), map[*Topic]restoredLog{topic: {Oldest: -1}, other: {Oldest: -1}})
+	require.ErrorContains(t, err, "topic "+other.Name)
+	require.Empty(t, other.Notes)
+	l.requireOverrides(topic.Source.Configs)
 }
 
 func TestAPrintedCommandHasTheClientsConfig(t *testing.T) {

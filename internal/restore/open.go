@@ -3,6 +3,7 @@ package restore
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"slices"
@@ -42,37 +43,54 @@ func (l restoredLog) outlasts(configs map[string]string, now time.Time) bool {
 	return (age < 0 || l.Oldest < 0 || now.Add(expiryMargin).UnixMilli()-l.Oldest < age) && (size < 0 || l.Largest <= size)
 }
 
-// open lets producers write to a seeded topic, and gives it its source's retention where that is safe.
-// It leaves a topic that is open as it is, since an operator may have changed its configs.
+// open is [client.openAll] for one topic.
 func (c *client) open(ctx context.Context, t *Topic, restored restoredLog) error {
-	current, err := c.topicConfigs(ctx, t.Name)
-	if err != nil {
-		return err
+	return c.openAll(ctx, map[*Topic]restoredLog{t: restored})
+}
+
+// openAll lets producers write to seeded topics, and gives each its source's retention where that is safe. It leaves
+// a topic that is open as it is, since an operator may have changed its configs. It goes on past a topic that fails.
+func (c *client) openAll(ctx context.Context, restored map[*Topic]restoredLog) error {
+	topics := slices.SortedFunc(maps.Keys(restored), func(a, b *Topic) int { return cmp.Compare(a.Name, b.Name) })
+	var names []string
+	for _, t := range topics {
+		names = append(names, t.Name)
 	}
-	if current[maxMessageBytes] != closedMessageBytes {
-		c.noteRetention(ctx, t, current)
-		return nil
+	described, changes := c.topicConfigs(ctx, names...), map[string]map[string]string{}
+	for _, t := range topics {
+		if current := described[t.Name].effective; current[maxMessageBytes] == closedMessageBytes {
+			changes[t.Name] = c.opening(ctx, t, restored[t], current[cleanupPolicy])
+		}
 	}
+	refusals := c.alterEach(ctx, changes)
+	var failures []error
+	for _, t := range topics {
+		current := described[t.Name]
+		if err := cmp.Or(current.err, refusals[t.Name]); err != nil {
+			failures = append(failures, fmt.Errorf("topic %s: %w", t.Name, err))
+			continue
+		}
+		if _, givenBack := changes[t.Name][retentionTime]; givenBack {
+			current.effective, _ = c.originalRetention(ctx, t)
+		}
+		c.noteRetention(ctx, t, current.effective)
+	}
+	return errors.Join(failures...)
+}
+
+// opening returns the changes that open a topic.
+func (c *client) opening(ctx context.Context, t *Topic, restored restoredLog, policy string) map[string]string {
 	changes := originalConfigs(t, maxMessageBytes)
 	if changes[maxMessageBytes] == closedMessageBytes { // as when the source was lost during its own restore
 		changes[maxMessageBytes] = ""
 		t.note("left out %s=%s, with which its source took no records", maxMessageBytes, closedMessageBytes)
 	}
 	original, known := c.originalRetention(ctx, t)
-	original[cleanupPolicy] = current[cleanupPolicy]
-	safe := known && restored.outlasts(original, time.Now())
-	if safe {
+	original[cleanupPolicy] = policy
+	if known && restored.outlasts(original, time.Now()) {
 		maps.Copy(changes, originalConfigs(t, retentionKeys...))
 	}
-	if err := c.alterConfigs(ctx, t.Name, changes); err != nil {
-		return fmt.Errorf("open topic %s to producers: %w", t.Name, err)
-	}
-	if safe {
-		t.note("has its original retention, %s", describeRetention(t, original))
-	} else {
-		c.noteRetention(ctx, t, current)
-	}
-	return nil
+	return changes
 }
 
 // originalConfigs returns the source's overrides, and "" for each that it does not have.

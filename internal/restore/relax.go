@@ -144,7 +144,7 @@ func (x *relaxer) relax(ctx context.Context, r refusedBatch) error {
 	if len(changes) > 0 {
 		if err := x.change(ctx, changes); err != nil {
 			return backoff.Permanent(fmt.Errorf("the target needs %s for %s, and the restore could not set that: %w; "+
-				"run this, and then the restore again:\n  %s",
+				"allow AlterConfigs on the topic or run this, and then run the restore again:\n  %s",
 				formatConfigs(changes), why, err, alterCommand(x.job.toolFlags(), x.topic.Name, changes)))
 		}
 		x.topic.note("set %s for %s", formatConfigs(changes), why)
