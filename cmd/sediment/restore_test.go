@@ -128,11 +128,11 @@ func TestRestorePrintsCommandsThatWork(t *testing.T) {
 
 	// The new cluster's agents start a second archive.
 	sediment(t, "backfill", "--store", store, "--log-dir", restore[4], "--cluster", "new").ok(t)
-	sediment(t, "ls", "--store", store).failed(t, exitFailed, "--cluster")
+	sediment(t, "ls", "--store", store).failed(t, exitUsage, "--cluster")
 	pasted := 0
 	for line := range strings.Lines(out) {
 		if command, found := strings.CutPrefix(line, "  sediment "); found {
-			require.Regexp(t, "Released|orders", sediment(t, strings.Fields(command)...).ok(t))
+			require.Regexp(t, "orders|payments|profiles", sediment(t, strings.Fields(command)...).ok(t))
 			pasted++
 		}
 	}
