@@ -18,6 +18,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/storeurl"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 type gcCommand struct {
@@ -100,28 +101,21 @@ func (gc *gcCommand) openArchive(
 	if brokers == nil {
 		return openToChange(ctx, settings, gc.dryRun)
 	}
-	chosen := *settings
-	if settings.Cluster == "" {
-		source, err := openStore(ctx, settings, storeurl.Options{})
-		if err != nil {
-			return nil, err
-		}
-		id, err := brokers.ID(ctx, "")
-		if err != nil {
-			return nil, fmt.Errorf("nothing was deleted: %w", err)
-		}
-		if own, err := manifest.OpenByClusterID(ctx, source, id); err == nil { // otherwise the next step says why
-			chosen.Cluster = own.Cluster()
-		}
+	id, err := brokers.ID(ctx, "")
+	if err != nil {
+		return nil, fmt.Errorf("nothing was deleted: %w", err)
 	}
-	a, err := openToChange(ctx, &chosen, gc.dryRun)
+	a, err := openArchiveOf(ctx, settings, id)
 	if err != nil {
 		return nil, err
 	}
 	if _, err := brokers.ID(ctx, a.ClusterID()); err != nil {
 		return nil, fmt.Errorf("nothing was deleted: %w", err)
 	}
-	return a, nil
+	if gc.dryRun {
+		return a, nil
+	}
+	return a, store.Probe(ctx, a.Store(), layout.ProbePrefix)
 }
 
 // archiveFlags choose an archive in a command that is printed to be pasted.

@@ -3,6 +3,7 @@ package main
 import (
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -70,6 +71,37 @@ func TestASuccessorsHoldStopsATrimOfItsSource(t *testing.T) {
 	require.Contains(t, trimOrders(t, dir, "--cluster prod --all --yes").ok(t), "whose readers lose it too")
 	require.Zero(t, ordersLogs(t, dir))
 	require.Contains(t, sediment(t, "hold", "--store", dir, "--cluster", "prod").ok(t), "does not cover archive next")
+}
+
+func TestGCAndRepairTakeTheBrokersOwnArchive(t *testing.T) {
+	dir := agedAndLinked(t, archivetest.Restore{Clone: true})
+	// The brokerless server gives its archive's cluster id.
+	server := startDaemon(t, "serve", "--store", dir, "--cluster", "next", "--state-dir", t.TempDir(), "--listen", "127.0.0.1:0")
+	brokers := server.address("serving the archive")
+	for command, want := range map[string]string{"gc": "Nothing to delete", "repair": "2 partitions of 1 topic"} {
+		sediment(t, command, "--store", dir).failed(t, exitUsage, "several archives")
+		require.Contains(t, sediment(t, command, "--store", dir, "--brokers", brokers).ok(t), want)
+	}
+}
+
+func TestTrimByTimeLooksOnlyBelowAJointInsideAnEntry(t *testing.T) {
+	dir := archiveOf(t, []segmenttest.Batch{stamped(0, 2, 1), stamped(2, 4, 50), stamped(4, 6, 2), stamped(6, 8, 3), stamped(8, 9, 90)})
+	s := testenv.Bucket{URL: dir}.Open(t)
+	source, err := manifest.Open(t.Context(), s, "")
+	require.NoError(t, err)
+	archivetest.Restore{
+		From: source, To: archivetest.Open(t, s, "next"), Joints: []manifest.Joint{{Offset: 6, Horizon: 9}},
+		Source: layout.Partition{Topic: "orders", TopicID: segmenttest.TopicID},
+		Target: layout.Partition{Topic: "orders", TopicID: agedSuccessorID},
+	}.Link(t)
+	before := func(seconds int64) string { return "--before-time " + date(time.UnixMilli(second(seconds))) }
+	for _, yes := range []string{"", " --yes"} {
+		out := trimOrders(t, dir, before(10)+yes).ok(t)
+		require.Contains(t, out, "offsets [0, 2), 0 entries")
+		require.Contains(t, out, "offsets [4, 6). To remove both, use --partition 0 --before-offset 6.")
+	}
+	require.Contains(t, trimOrders(t, dir, before(80)+" --yes").ok(t), "offsets [2, 6), 0 entries")
+	require.Equal(t, 1, ordersLogs(t, dir))
 }
 
 func TestGCNamesTheTrimThatLetsTheTopicsRetentionApply(t *testing.T) {

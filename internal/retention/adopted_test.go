@@ -159,6 +159,16 @@ func TestWhatLiesPastTheJointGoesOnlyByATrimOfTheSource(t *testing.T) {
 	source.requireLogs()
 }
 
+func TestALaterJointBelowAnEarlierOneEndsBothHistories(t *testing.T) {
+	first := newFixture(t).topic("a", manifest.Policy{}, 9*day, 0, 0)
+	second := first.adopted(manifest.Policy{}, 0)
+	third := second.restored(until(100, 400), byAge(day), 9*day, 0)
+	third.f.collect()
+	first.requireLogs(100, 200)
+	second.requireLogs(300)
+	third.requireLogs(200)
+}
+
 func TestAPredecessorsDivergedEntriesExpireEvenAfterItsHistory(t *testing.T) {
 	source := newFixture(t).topic("a", manifest.Policy{}, 20*day, 0)
 	source.cut(100)
