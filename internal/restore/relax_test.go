@@ -77,7 +77,8 @@ func TestTheTargetTakesWhateverTheSourceHeld(t *testing.T) {
 		},
 		"keyless": {
 			configs: configs{cleanupPolicy: "compact", retentionTime: "1"}, exists: true,
-			batch: batchOf(plain, small, kgo.Record{Value: []byte("keyless")}), note: "records without a key",
+			batch: batchOf(plain, small, kgo.Record{Value: []byte("keyless")}),
+			note:  "set cleanup.policy=delete, retention.ms=-1 for records without a key",
 		},
 		"restamping": {
 			configs: configs{timestampType: "LogAppendTime", timestampBefore: "1000"},
