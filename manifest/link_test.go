@@ -198,6 +198,7 @@ func TestNoWriterReachesBelowTheJoint(t *testing.T) {
 	for name, c := range map[string]change{"add": next.upload(20, 25).add, "straddle": next.upload(20, 30).add, "truncate": cut(24)} {
 		_, err := next.try(next.m, c)
 		require.ErrorIs(t, err, manifest.ErrBelowJoint, name)
+		require.NotContains(t, err.Error(), "broken record", "it is refused before any page is written")
 	}
 	next.commit(hide(20), cut(25))
 	next.requireAncestors("prod{0 25}")
