@@ -56,8 +56,12 @@ func TestARestoredArchiveStandsInForTheNameInTheSettings(t *testing.T) {
 	t.Parallel()
 	s := storeOf(t, "a>b b>a c>b d=c e f>e")
 	for _, claim := range []manifest.Claim{
-		{ClusterID: "c"}, {Cluster: "b", ClusterID: "c"}, {Cluster: "a", ClusterID: "c"}, {Cluster: "a", ClusterID: "d"},
-		{Cluster: "b", ClusterID: "a"}, {Cluster: "unused", ClusterID: "c"},
+		{ClusterID: "c"},
+		{Cluster: "b", ClusterID: "c"},
+		{Cluster: "a", ClusterID: "c"},
+		{Cluster: "a", ClusterID: "d"},
+		{Cluster: "b", ClusterID: "a"},
+		{Cluster: "unused", ClusterID: "c"},
 	} {
 		a, err := claim.Open(t.Context(), s)
 		require.NoError(t, err, claim)

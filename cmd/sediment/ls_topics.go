@@ -92,11 +92,12 @@ func (s deletionState) printTopics(stdout io.Writer, topics []manifest.Topic) {
 			state += ", on hold"
 		}
 		expiring := topic.Policy.Retention != "" && topic.Policy.Retention != manifest.Forever
-		if topic.Sealed {
+		switch {
+		case topic.Sealed:
 			kept += " (not applied: it is sealed)"
-		} else if retention.StoppedByOffloading(topic) {
+		case retention.StoppedByOffloading(topic):
 			kept += " (not applied until gc --confirm: it was offloaded)"
-		} else if expiring && !retention.Expires(topic, topic.Policy) {
+		case expiring && !retention.Expires(topic, topic.Policy):
 			kept += fmt.Sprintf(" (not applied: cleanup.policy is %s)", cmp.Or(topic.CleanupPolicy, "unknown"))
 		}
 		if topic.Policy.Purge {

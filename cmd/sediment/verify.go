@@ -229,7 +229,7 @@ func (v *verifyCommand) print(stdout io.Writer, cluster string, result archive.V
 		[]keptJSON{},
 		manifest.TopicRef{},
 	}
-	name := result.Partition.String()
+	name := result.String()
 	if by := result.AdoptedBy; by.Topic != "" {
 		line.AdoptedBy = manifest.TopicRef{Cluster: cluster, Topic: by.Topic, TopicID: by.TopicID}
 		name = fmt.Sprintf("%s, adopted from %s of archive %s", by, name, result.Cluster)

@@ -125,10 +125,10 @@ func TestAScanCanLeaveOutAnEntryWhoseMarkerIsLostPastTheJoint(t *testing.T) {
 	r := f.reader(ReaderOptions{})
 	_, entries, err := r.Served(t.Context(), f.id)
 	require.NoError(t, err)
-	for _, err = range r.Batches(t.Context(), Scan{Partition: f.id, Range: manifest.Range{End: 10}, Entries: entries}) {
+	blamed := new(EntryError)
+	for _, err := range r.Batches(t.Context(), Scan{Partition: f.id, Range: manifest.Range{End: 10}, Entries: entries}) {
+		require.ErrorAs(t, err, &blamed)
 	}
-	var blamed *EntryError
-	require.ErrorAs(t, err, &blamed)
 	require.Equal(t, manifest.Range{End: 10}, blamed.Range)
 }
 
