@@ -70,7 +70,7 @@ func (r ArchiveRecord) checkFormat(name string, needed int) error {
 	if r.Format >= needed {
 		return nil
 	}
-	return fmt.Errorf("archive %q has format %d, and compression, encrypt_to and --clone need format %d; %w",
+	return fmt.Errorf("archive %q has format %d, and compression and encrypt_to need format %d, as does --clone; %w",
 		name, r.Format, needed, ErrNeedsUpgrade)
 }
 

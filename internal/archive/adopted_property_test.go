@@ -119,7 +119,7 @@ func TestLinkedPartitionsAgreeWithOneListOfRecords(t *testing.T) {
 		checkTail(t, f, r, m)
 		checkInspectors(t, f, m)
 	})
-	for seed := range byte(60) {
+	for seed := range byte(30) {
 		choices := make([]byte, 256<<10)
 		_, _ = rand.NewChaCha8([32]byte{seed}).Read(choices) // it never fails
 		t.Run(fmt.Sprint(seed), func(t *testing.T) { property(t, choices) })

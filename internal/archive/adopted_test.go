@@ -102,6 +102,14 @@ func TestAReaderOfACloneLearnsThatItsSourceHasDroppedRecords(t *testing.T) {
 	}
 }
 
+func TestAMarkerThatReachesTheSourceAfterACloneDecidesNothing(t *testing.T) {
+	source := newFixture(t)
+	source.add(0, st.Records(0, 5), st.Txn(7, 5, 10))
+	f := source.restored("new", "orders", 10, true)
+	source.add(10, st.Marker(7, 10, st.Commit))
+	require.Equal(t, between(0, 5), f.readAll(f.reader(ReaderOptions{}), 0, true), "the clone's brokers have it as aborted")
+}
+
 // Both have one name, id and generation, and producer 7. What is known of the one says nothing of the other.
 func TestTwoArchivesShareNothingThatIsKnownOfATransaction(t *testing.T) {
 	source := newFixture(t)
