@@ -62,3 +62,7 @@ func ParseAgentKey(cluster, key string) (node int32, ok bool) {
 func RestoreKey(cluster, targetID string) string {
 	return CatalogPrefix + cluster + "/restores/" + targetID + ".json"
 }
+
+// SeedingPrefix returns the prefix under which the hosts of a restore into running brokers meet. It goes by
+// the id of the target cluster, which is all that they are sure to share.
+func SeedingPrefix(clusterID string) string { return CatalogPrefix + "_restores/" + clusterID + "/" }

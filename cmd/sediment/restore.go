@@ -21,17 +21,22 @@ func newRestore() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "restore",
 		Short: "Rebuild topics, and consumer groups' positions, from the archive",
-		Long: `Rebuild topics in one of two ways. Run the same command again after an interruption.
+		Long: `Rebuild topics. Run the same command again after an interruption.
 
---to-log-dir keeps offsets. Run it once to see how to create the topics. Create
-them, stop every broker that has a replica, and run it on each before any starts.
+With --to-log-dir and --to-brokers, it keeps offsets. Run the same command on each
+broker's host, all at once, with the brokers running. --adopt downloads only recent
+records, and links the rest to the new topics, so it is quick at any size. --clone
+does that for a drill, and leaves the source alone. With neither, the brokers get all.
 
---to-brokers creates the topics on a live cluster and produces their committed
-records, at new offsets. After --to-log-dir it only checks the result.
+--to-brokers alone produces the committed records, at new offsets.
 
-The source gets a hold, which stays until 'sediment hold --release'.`,
-		Example: `  sediment restore --store s3://archive/kafka --topic orders --to-brokers kafka-1:9092 --groups
-  sediment restore --store s3://archive/kafka --topic '*' --to-log-dir /var/lib/kafka
+--to-log-dir alone keeps offsets, for stopped brokers. Run it once to see how to create
+the topics. Create them, stop the brokers, and run it on each before any starts.
+
+Without --adopt or --clone, the source gets a hold, until 'sediment hold --release'.`,
+		Example: `  sediment restore --store s3://archive/kafka --topic '*' --adopt --groups --acls \
+    --to-log-dir /var/lib/kafka --to-brokers kafka-1:9092 --replication-factor 3
+  sediment restore --store s3://archive/kafka --topic orders --to-brokers kafka-1:9092 --groups
   sediment restore --store s3://archive/kafka --topic orders --rename orders=orders-before \
     --until-time 2026-01-31T12:00:00Z --to-brokers kafka-1:9092 --dry-run`,
 		Args: cobra.NoArgs,
@@ -57,13 +62,26 @@ func (r *restoreCommand) run(ctx context.Context, stdout, stderr io.Writer) erro
 		return usageError{err}
 	}
 	defer limitMemory(ctx, settings.ReadCache)()
+	progress := newProgress(stderr, newLogger(stderr, settings))
+	r.options.Progress, r.options.Reader = progress.update, settings.ReaderOptions()
+	r.options.Reader.Diverged = r.diverged
+	if r.seeds() {
+		err = r.runSeeding(ctx, settings, progress, stdout)
+	} else {
+		err = r.runAlone(ctx, settings, progress, stdout)
+	}
+	if err != nil && ctx.Err() != nil {
+		return errors.New("interrupted; running it again goes on from there")
+	}
+	return err
+}
+
+// runAlone is a restore that needs no other host.
+func (r *restoreCommand) runAlone(ctx context.Context, settings *config.Settings, progress *progress, stdout io.Writer) error {
 	a, err := openToChange(ctx, settings, r.options.DryRun)
 	if err != nil {
 		return err
 	}
-	progress := newProgress(stderr, newLogger(stderr, settings))
-	r.options.Progress, r.options.Reader = progress.update, settings.ReaderOptions()
-	r.options.Reader.Diverged = r.diverged
 	var topics []*restore.Topic
 	if len(r.logDirs) > 0 {
 		topics, err = restore.ToLogDirs(ctx, a, r.logDirs, r.options)
@@ -75,11 +93,8 @@ func (r *restoreCommand) run(ctx context.Context, stdout, stderr io.Writer) erro
 		err = errors.Join(err, r.printResult(stdout, topics))
 	}
 	r.printNotes(stdout, archiveFlags(settings, a), topics)
-	switch {
-	case errors.Is(err, restore.ErrNoTopic):
+	if errors.Is(err, restore.ErrNoTopic) {
 		return r.topics.noMatch(a)
-	case err != nil && ctx.Err() != nil:
-		return errors.New("interrupted; running it again goes on from there")
 	}
 	return err
 }

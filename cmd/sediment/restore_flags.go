@@ -15,21 +15,24 @@ import (
 )
 
 type restoreFlags struct {
-	topics           topicChoice
-	logDirs, brokers []string
-	renames          []string
-	diverged         int
-	cluster          restore.Cluster
-	options          restore.Options
+	topics            topicChoice
+	logDirs, brokers  []string
+	renames, excludes []string
+	seed              seedFlags
+	diverged          int
+	cluster           restore.Cluster
+	options           restore.Options
 }
 
 func (f *restoreFlags) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	f.topics.bind(cmd)
+	f.seed.bind(cmd)
+	flags.StringArrayVar(&f.excludes, "exclude", nil, "leave out the topics that match this `GLOB`; repeatable")
 	bindDiverged(cmd, &f.diverged)
 	f.cluster.MapDir = "offset-maps"
-	flags.StringArrayVar(&f.logDirs, "to-log-dir", nil, "write into `DIR`, a log directory of a stopped broker; repeatable")
-	flags.StringSliceVar(&f.brokers, "to-brokers", nil, "produce to the cluster at `HOST:PORT,...`")
+	flags.StringArrayVar(&f.logDirs, "to-log-dir", nil, "write into `DIR`, a log directory of this host's broker; repeatable")
+	flags.StringSliceVar(&f.brokers, "to-brokers", nil, "restore to the running cluster at `HOST:PORT,...`")
 	flags.Var((*nonEmpty)(&f.options.From.Text), "from-time", "start at the first record at or after `TIME`: "+timeForms)
 	flags.Var((*nonEmpty)(&f.options.Until.Text), "until-time", "end before the first record at or after `TIME`")
 	flags.StringArrayVar(&f.renames, "rename", nil, "restore a topic under another name, as `OLD=NEW`; repeatable")
@@ -43,7 +46,6 @@ func (f *restoreFlags) bind(cmd *cobra.Command) {
 	flags.BoolVar(&f.options.DryRun, "dry-run", false, "show what would be restored, and write nothing")
 	cmd.MarkFlagsOneRequired("topic", "topic-id")
 	cmd.MarkFlagsOneRequired("to-log-dir", "to-brokers")
-	cmd.MarkFlagsMutuallyExclusive("to-log-dir", "to-brokers")
 	cmd.MarkFlagsMutuallyExclusive("to-log-dir", "check")
 }
 
@@ -60,9 +62,11 @@ func (f *restoreFlags) check(cmd *cobra.Command) (err error) {
 			recordTime(until.Timestamp))
 	case slices.Contains(f.logDirs, ""):
 		return errors.New("--to-log-dir is empty")
-	case f.cluster.Groups && len(f.logDirs) > 0:
-		return errors.New("--groups needs running brokers: restore the files without it, start the brokers, " +
-			"and run it again with --to-brokers and --groups")
+	case cmd.Flags().Changed("to-brokers") && len(f.brokers) == 0:
+		return errors.New("--to-brokers is empty")
+	case f.cluster.Groups && len(f.brokers) == 0:
+		return errors.New("--groups needs running brokers: add --to-brokers. After a restore into stopped brokers, " +
+			"start them, and run it with --to-brokers, --check and --groups")
 	case cmd.Flags().Changed("replication-factor") && f.cluster.ReplicationFactor < 1:
 		return errors.New("--replication-factor must be at least 1")
 	}
@@ -70,12 +74,26 @@ func (f *restoreFlags) check(cmd *cobra.Command) (err error) {
 	if err != nil {
 		return err
 	}
-	f.options.Match, err = f.topics.matcher()
-	return err
+	if f.options.Match, err = f.matcher(); err != nil {
+		return err
+	}
+	return f.checkSeeding(cmd)
+}
+
+func (f *restoreFlags) matcher() (func(name, id string) bool, error) {
+	match, err := f.topics.matcher()
+	if err != nil || len(f.excludes) == 0 {
+		return match, err
+	}
+	excluded, err := config.ParseGlobs(f.excludes)
+	if err != nil {
+		return nil, fmt.Errorf("--exclude: %w", err)
+	}
+	return func(name, id string) bool { return match(name, id) && !excluded.Match(name) }, nil
 }
 
 func (f *restoreFlags) useBrokers(settings *config.Settings) error {
-	if len(f.logDirs) > 0 {
+	if len(f.brokers) == 0 {
 		return nil
 	}
 	if err := settings.UseBrokers(strings.Join(f.brokers, ",")); err != nil {

@@ -25,21 +25,20 @@ func newBrokerDir(t *testing.T, topic string, partitions int32) string {
 func TestRestoreUsage(t *testing.T) {
 	const files = "--topic orders --to-log-dir /nowhere "
 	for flags, message := range map[string]string{
-		"--to-log-dir /nowhere":                    "[topic topic-id]",
-		"--topic orders":                           "[to-log-dir to-brokers]",
-		"--topic orders --to-brokers kafka":        `--to-brokers: "kafka" is not HOST:PORT`,
-		"--topic orders --to-brokers=":             "--to-brokers is empty",
-		"--topic orders --to-log-dir=":             "--to-log-dir is empty",
-		files + "--to-brokers broker.invalid:9092": "[to-log-dir to-brokers]",
-		files + "--check":                          "[to-log-dir check]",
-		files + "--groups":                         "--groups needs running brokers",
-		files + "--from-time soon":                 `--from-time: "soon" is not a time`,
-		files + "--until-time=":                    "it is empty",
-		files + "--from-time 1h --until-time 2h":   "must be before",
-		files + "--rename orders":                  "is not OLD=NEW",
-		files + "--rename orders=../x":             "is not a legal topic name",
-		files + "--rename a=b --rename a=c":        "names a twice",
-		files + "--replication-factor 0":           "at least 1",
+		"--to-log-dir /nowhere":                  "[topic topic-id]",
+		"--topic orders":                         "[to-log-dir to-brokers]",
+		"--topic orders --to-brokers kafka":      `--to-brokers: "kafka" is not HOST:PORT`,
+		"--topic orders --to-brokers=":           "--to-brokers is empty",
+		"--topic orders --to-log-dir=":           "--to-log-dir is empty",
+		files + "--check":                        "[to-log-dir check]",
+		files + "--groups":                       "--groups needs running brokers",
+		files + "--from-time soon":               `--from-time: "soon" is not a time`,
+		files + "--until-time=":                  "it is empty",
+		files + "--from-time 1h --until-time 2h": "must be before",
+		files + "--rename orders":                "is not OLD=NEW",
+		files + "--rename orders=../x":           "is not a legal topic name",
+		files + "--rename a=b --rename a=c":      "names a twice",
+		files + "--replication-factor 0":         "at least 1",
 	} {
 		sediment(t, append([]string{"restore", "--store", t.TempDir()}, strings.Fields(flags)...)...).failed(t, exitUsage, message)
 	}

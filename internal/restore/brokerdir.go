@@ -63,6 +63,9 @@ func (f brokerDir) write(name string, data []byte) error {
 	if err != nil {
 		return err
 	}
+	if len(data) == 0 { // syncing the directory is enough
+		return file.Close()
+	}
 	_, err = file.Write(data)
 	return errors.Join(err, file.Sync(), file.Close())
 }

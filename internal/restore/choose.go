@@ -21,13 +21,12 @@ func (j *job) choose(ctx context.Context, targetID func(name string) (string, er
 	if err != nil {
 		return err
 	}
-	sources := map[string]string{}
-	for _, name := range slices.Sorted(maps.Keys(incarnations)) {
+	sources, err := j.targetNames(incarnations)
+	if err != nil {
+		return err
+	}
+	for _, name := range slices.Sorted(maps.Values(sources)) {
 		t := &Topic{Name: j.targetName(name)}
-		if other, taken := sources[t.Name]; taken {
-			return fmt.Errorf("topics %s and %s would both be restored as %s", other, name, t.Name)
-		}
-		sources[t.Name] = name
 		if t.targetID, err = targetID(t.Name); err != nil {
 			return err
 		}
@@ -43,6 +42,19 @@ func (j *job) choose(ctx context.Context, targetID func(name string) (string, er
 		j.topics = append(j.topics, t)
 	}
 	return nil
+}
+
+// targetNames returns the name of each target's source.
+func (j *job) targetNames(incarnations map[string][]manifest.Topic) (map[string]string, error) {
+	sources := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(incarnations)) {
+		target := j.targetName(name)
+		if other, taken := sources[target]; taken {
+			return nil, fmt.Errorf("topics %s and %s would both be restored as %s", other, name, target)
+		}
+		sources[target] = name
+	}
+	return sources, nil
 }
 
 func (j *job) targetName(source string) string {
@@ -103,8 +115,17 @@ func (j *job) chooseSource(ctx context.Context, t *Topic, incarnations []manifes
 	if t.Source.State == manifest.Deleted {
 		t.note("Kafka had deleted its source by %s", t.Source.DeletedAt.UTC().Format(time.RFC3339))
 	}
+	if slices.ContainsFunc(t.Source.Joints, func(joint manifest.Joint) bool { return joint.Offset < joint.Horizon }) {
+		earlier := t.Source.Predecessor
+		t.note("its source was itself restored with --until-time; --cluster %s --topic-id %s restores what that was cut from",
+			earlier.Cluster, earlier.TopicID)
+	}
 	for _, older := range incarnations {
-		if older.ID != t.Source.ID {
+		switch {
+		case older.ID == t.Source.ID:
+		case older.Sealed && slices.ContainsFunc(incarnations, func(s manifest.Topic) bool { return s.Predecessor.TopicID == older.ID }):
+			// It is part of a later one's history.
+		default:
 			t.note("the archive also has an older topic of this name; --topic-id %s restores that one", older.ID)
 		}
 	}
@@ -123,7 +144,7 @@ func (j *job) skipUnfinishedRestores(ctx context.Context, t *Topic, incarnations
 		if err != nil || !slices.ContainsFunc(older, func(s manifest.Topic) bool { return s.ID == p.TopicID }) {
 			break
 		}
-		if p.Method == byFiles || p.Done {
+		if p.Method == byFiles && !p.Abandoned || p.Done {
 			t.note("its source was itself restored, with %s, and may have less than that topic", p)
 			break
 		}

@@ -99,14 +99,14 @@ func TestOpenGivesTheOriginalConfigsBackOnce(t *testing.T) {
 	l.createClosed()
 	c, topic := l.connect(map[string]string{maxMessageBytes: "5000", retentionBytes: "9000"})
 	fresh := restoredLog{Oldest: time.Now().UnixMilli()}
-	require.NoError(t, c.open(t.Context(), topic, fresh))
+	require.NoError(t, c.openAll(t.Context(), map[*Topic]restoredLog{topic: fresh}))
 	l.requireOverrides(topic.Source.Configs)
 	require.Contains(t, notesOf(topic), "the cluster's default retention.ms (here 604800000) and retention.bytes=9000")
 
 	require.NoError(t, c.alterConfigs(t.Context(), l.name(), map[string]string{retentionBytes: "99000"}))
 	changed := map[string]string{maxMessageBytes: "5000", retentionBytes: "99000"}
 	l.requireOverrides(changed)
-	require.NoError(t, c.open(t.Context(), topic, fresh))
+	require.NoError(t, c.openAll(t.Context(), map[*Topic]restoredLog{topic: fresh}))
 	require.Contains(t, notesOf(topic), "retention.bytes=99000; its original retention was")
 	l.requireOverrides(changed)
 }
@@ -115,7 +115,7 @@ func TestOpenPrintsTheCommandForARetentionThatIsNotSafe(t *testing.T) {
 	l := newLive(t)
 	l.createClosed()
 	c, topic := l.connect(map[string]string{retentionTime: "7200000", maxMessageBytes: closedMessageBytes})
-	require.NoError(t, c.open(t.Context(), topic, restoredLog{Oldest: 5}))
+	require.NoError(t, c.openAll(t.Context(), map[*Topic]restoredLog{topic: restoredLog{Oldest: 5}}))
 	l.requireOverrides(map[string]string{retentionTime: unlimited, retentionBytes: unlimited})
 
 	_, command, _ := strings.Cut(notesOf(topic), "\n  kafka-configs.sh ")

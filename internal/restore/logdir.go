@@ -81,20 +81,33 @@ func (d *logDir) close() {
 	}
 }
 
-// checkSpace leaves a margin for the indexes, and for the broker to start in.
 func (d *logDir) checkSpace(replicas []*replica) error {
-	const marginPercent = 5
-	var disk unix.Statfs_t
-	if err := unix.Statfs(d.path, &disk); err != nil {
-		return fmt.Errorf("find the free space of %s: %w", d.path, err)
-	}
-	var need uint64
+	free, _, err := diskSpace(d.path)
+	var need int64
 	for _, r := range replicas {
-		need += uint64(max(r.bytes+r.bytes/100*marginPercent-r.stagedBytes(), 0))
+		need += max(withMargin(r.bytes)-r.stagedBytes(), 0)
 	}
-	if free := disk.Bavail * uint64(disk.Bsize); need > free {
-		return fmt.Errorf("%s has %s free, and the restore needs %s; --from-time restores less",
-			d.path, humanize.IBytes(free), humanize.IBytes(need))
+	if err == nil && need > free {
+		return errNoSpace(d.path, free, need, "--from-time")
 	}
-	return nil
+	return err
+}
+
+// withMargin adds room for the indexes, and for the broker to start in.
+func withMargin(bytes int64) int64 {
+	const marginPercent = 5
+	return bytes + bytes/100*marginPercent
+}
+
+func diskSpace(path string) (free, size int64, _ error) {
+	var disk unix.Statfs_t
+	if err := unix.Statfs(path, &disk); err != nil {
+		return 0, 0, fmt.Errorf("find the free space of %s: %w", path, err)
+	}
+	return int64(disk.Bavail * uint64(disk.Bsize)), int64(disk.Blocks * uint64(disk.Bsize)), nil
+}
+
+func errNoSpace(path string, free, need int64, flag string) error {
+	return fmt.Errorf("%s has %s free, and the restore needs %s; %s restores less",
+		path, humanize.IBytes(uint64(max(free, 0))), humanize.IBytes(uint64(need)), flag)
 }

@@ -43,11 +43,6 @@ func (l restoredLog) outlasts(configs map[string]string, now time.Time) bool {
 	return (age < 0 || l.Oldest < 0 || now.Add(expiryMargin).UnixMilli()-l.Oldest < age) && (size < 0 || l.Largest <= size)
 }
 
-// open is [client.openAll] for one topic.
-func (c *client) open(ctx context.Context, t *Topic, restored restoredLog) error {
-	return c.openAll(ctx, map[*Topic]restoredLog{t: restored})
-}
-
 // openAll lets producers write to seeded topics, and gives each its source's retention where that is safe. It leaves
 // a topic that is open as it is, since an operator may have changed its configs. It goes on past a topic that fails.
 func (c *client) openAll(ctx context.Context, restored map[*Topic]restoredLog) error {

@@ -33,10 +33,14 @@ type plan struct {
 	Until    Time   `json:"until,omitzero"`
 	Diverged int    `json:"diverged,omitzero"`
 	// ProducerID is shared by all runs that produce, so that brokers refuse a record twice.
-	ProducerID    int64           `json:"producer_id,omitzero"`
-	ProducerEpoch int16           `json:"producer_epoch,omitzero"`
-	Done          bool            `json:"done,omitzero"`
-	Partitions    []partitionPlan `json:"partitions"`
+	ProducerID    int64 `json:"producer_id,omitzero"`
+	ProducerEpoch int16 `json:"producer_epoch,omitzero"`
+	Done          bool  `json:"done,omitzero"`
+	// Abandoned means that the target failed its check, and was deleted.
+	Abandoned bool `json:"abandoned,omitzero"`
+	// Local is set if only a tail of this length is restored.
+	Local      *manifest.Milliseconds `json:"local_ms,omitempty"`
+	Partitions []partitionPlan        `json:"partitions"`
 	// Relaxed has the target's configs that are changed while it is produced to,
 	// with the override that each gets back, or "" for none.
 	Relaxed map[string]string `json:"relaxed,omitempty"`
@@ -59,6 +63,9 @@ func (p *plan) check() error {
 // partitionPlan is the offsets to restore of one partition.
 type partitionPlan struct {
 	manifest.Range
+	// Start is where the archive started, and Oldest the earliest timestamp to restore, or one before it.
+	Start  int64 `json:"start,omitzero"`
+	Oldest int64 `json:"oldest,omitzero"`
 	// Horizon is where the archive ended. No later marker counts.
 	Horizon int64            `json:"horizon"`
 	Bytes   int64            `json:"bytes"`
@@ -109,7 +116,11 @@ func (j *job) planKey(targetID string) string {
 
 // loadPlan returns the zero plan where there is none.
 func (j *job) loadPlan(ctx context.Context, targetID string) (plan, error) {
-	p, _, err := planCodec.Load(ctx, j.archive.Store(), j.planKey(targetID))
+	return loadPlan(ctx, j.archive, targetID)
+}
+
+func loadPlan(ctx context.Context, source *manifest.Archive, targetID string) (plan, error) {
+	p, _, err := planCodec.Load(ctx, source.Store(), layout.RestoreKey(source.Cluster(), targetID))
 	if errors.Is(err, store.ErrNotFound) {
 		return plan{}, nil
 	}
@@ -140,17 +151,36 @@ func (j *job) savePlan(ctx context.Context, t *Topic) error {
 	return nil
 }
 
-// updatePlan changes the stored plan. change may run several times.
-func (j *job) updatePlan(ctx context.Context, t *Topic, change func(*plan)) error {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	p, err := planCodec.Update(ctx, j.archive.Store(), j.planKey(t.targetID), func(p *plan) error {
+// replacePlan stores the plan of a target that only this run can know of.
+func (j *job) replacePlan(ctx context.Context, targetID string, p plan) error {
+	_, err := planCodec.Update(ctx, j.archive.Store(), j.planKey(targetID), func(stored *plan) error {
+		*stored = p
+		return nil
+	})
+	return err
+}
+
+// planKeeper has the stored plans of a job's topics.
+type planKeeper interface {
+	// amendPlan returns the plan as it is stored afterwards. change may run several times.
+	amendPlan(ctx context.Context, t *Topic, change func(*plan)) (plan, error)
+}
+
+// amendPlan implements planKeeper for the plans that go by their target's id.
+func (j *job) amendPlan(ctx context.Context, t *Topic, change func(*plan)) (plan, error) {
+	return planCodec.Update(ctx, j.archive.Store(), j.planKey(t.targetID), func(p *plan) error {
 		if p.Format == 0 || len(p.Partitions) != len(t.plan.Partitions) {
 			return fmt.Errorf("the plan for topic %s was removed from the catalog while it was in use", t.Name)
 		}
 		change(p)
 		return nil
 	})
+}
+
+func (j *job) updatePlan(ctx context.Context, t *Topic, change func(*plan)) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	p, err := j.plans.amendPlan(ctx, t, change)
 	if err != nil {
 		return err
 	}

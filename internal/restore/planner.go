@@ -3,11 +3,14 @@ package restore
 import (
 	"context"
 	"fmt"
+	"math"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -16,10 +19,7 @@ const skipAdvice = "--on-gap skip restores the rest"
 
 // makePlan makes a topic's plan, and finds what can be known to be missing without reading the data.
 func (j *job) makePlan(ctx context.Context, t *Topic, how method) error {
-	t.plan = plan{
-		Format: planFormat, Method: how, Topic: t.Source.Name, TopicID: t.Source.ID,
-		From: j.From, Until: j.Until, Diverged: j.Reader.Diverged, Partitions: make([]partitionPlan, t.Source.Partitions),
-	}
+	t.plan = j.newPlan(t, how)
 	if err := j.checkLayers(ctx, t); err != nil {
 		return err
 	}
@@ -27,11 +27,18 @@ func (j *job) makePlan(ctx context.Context, t *Topic, how method) error {
 	group.SetLimit(workers)
 	for index := range t.Source.Partitions {
 		group.Go(func() (err error) {
-			t.plan.Partitions[index], err = j.planPartition(ctx, t.Source.Partition(index))
+			t.plan.Partitions[index], _, _, err = j.planPartition(ctx, t.plan, t.Source.Partition(index))
 			return err
 		})
 	}
 	return group.Wait()
+}
+
+func (j *job) newPlan(t *Topic, how method) plan {
+	return plan{
+		Format: planFormat, Method: how, Topic: t.Source.Name, TopicID: t.Source.ID,
+		From: j.From, Until: j.Until, Diverged: j.Reader.Diverged, Partitions: make([]partitionPlan, t.Source.Partitions),
+	}
 }
 
 // checkLayers refuses a layer of diverged entries that no partition has.
@@ -53,31 +60,59 @@ func (j *job) checkLayers(ctx context.Context, t *Topic) error {
 	return nil
 }
 
-func (j *job) planPartition(ctx context.Context, p layout.Partition) (partitionPlan, error) {
-	bounds, entries, err := j.reader.Served(ctx, p)
-	x := partitionPlan{Range: manifest.Range{First: bounds.Start, End: bounds.End}, Horizon: bounds.End}
-	if err == nil && j.Until.Text != "" {
-		x.End, err = j.offsetAt(ctx, p, j.Until, x.End)
+// planPartition also returns the bounds that it went by, and the entries from the first offset to restore on.
+func (j *job) planPartition(
+	ctx context.Context, asked plan, p layout.Partition,
+) (x partitionPlan, bounds archive.Bounds, entries []archive.Served, err error) {
+	if bounds, _, err = j.reader.ServedFrom(ctx, p, math.MaxInt64); err != nil {
+		return x, bounds, nil, err
 	}
-	if err == nil && j.From.Text != "" {
-		x.First, err = j.offsetAt(ctx, p, j.From, x.End)
+	x = partitionPlan{Start: bounds.Start, Horizon: bounds.End, Oldest: math.MaxInt64}
+	if x.Range, err = j.planRange(ctx, asked, p, bounds); err != nil {
+		return x, bounds, nil, err
 	}
-	if err != nil {
-		return x, err
+	if x.First < x.Horizon {
+		if _, entries, err = j.reader.ServedFrom(ctx, p, x.First); err != nil {
+			return x, bounds, nil, err
+		}
 	}
 	for _, e := range entries {
-		if e.Kind != manifest.Gap || e.End <= x.First {
-			continue
-		}
-		x.Gaps = append(x.Gaps, e.Shown)
-		if e.Shown.Intersect(x.Range).Len() > 0 && !j.Reader.SkipGaps {
-			return x, fmt.Errorf("%s has a %w at offsets [%d, %d), which Kafka dropped before they were archived; %s",
-				p, archive.ErrGap, e.Shown.First, e.End, skipAdvice)
+		wanted := e.Shown.Intersect(x.Range).Len() > 0
+		switch {
+		case e.Kind == manifest.Data && wanted:
+			x.Oldest = min(x.Oldest, max(e.FirstTimestamp, 0))
+		case e.Kind == manifest.Gap && wanted && !j.Reader.SkipGaps:
+			return x, bounds, nil, fmt.Errorf("%s has a %w at offsets [%d, %d), which Kafka dropped before they were archived; %s",
+				p, archive.ErrGap, e.Shown.First, e.Shown.End, skipAdvice)
+		case e.Kind == manifest.Gap:
+			x.Gaps = append(x.Gaps, e.Shown)
 		}
 	}
-	x.Bytes = bytesIn(entries, x.Range)
-	x.Damaged, err = j.unreadable(ctx, j.archive.Partition(p), entries, x.Range)
-	return x, err
+	if x.Bytes = bytesIn(entries, x.Range); x.Oldest == math.MaxInt64 {
+		x.Oldest = segment.None
+	}
+	x.Damaged, err = j.unreadable(ctx, entries, x)
+	return x, bounds, entries, err
+}
+
+func (j *job) planRange(ctx context.Context, asked plan, p layout.Partition, bounds archive.Bounds) (r manifest.Range, err error) {
+	r = manifest.Range{First: bounds.Start, End: bounds.End}
+	var until time.Time
+	if asked.Until.Text != "" {
+		until = time.UnixMilli(asked.Until.Timestamp)
+		if r.End, err = j.offsetAt(ctx, p, asked.Until, r.End); err != nil {
+			return r, err
+		}
+	}
+	switch {
+	case asked.From.Text != "":
+		r.First, err = j.offsetAt(ctx, p, asked.From, r.End)
+	case asked.Local != nil && *asked.Local == 0:
+		r.First = r.End
+	case asked.Local != nil:
+		r.First, err = j.reader.TailStart(ctx, p, r.End, until, asked.Local.Duration())
+	}
+	return r, err
 }
 
 // offsetAt returns the offset of the first record at or after a time, but no more than end.
@@ -99,23 +134,43 @@ func bytesIn(entries []archive.Served, r manifest.Range) (bytes int64) {
 	return bytes
 }
 
-// unreadable returns the entries in r with an object that is gone or has another size.
-func (j *job) unreadable(
-	ctx context.Context, partition *manifest.Partition, entries []archive.Served, r manifest.Range,
-) (damaged []manifest.Range, _ error) {
-	listing, err := audit.List(ctx, partition)
-	if err != nil {
-		return nil, err
-	}
+// unreadable returns the planned entries with an object that is gone or has another size.
+func (j *job) unreadable(ctx context.Context, entries []archive.Served, x partitionPlan) (damaged []manifest.Range, _ error) {
+	var listed *manifest.Partition
+	var listing audit.Listing
 	for _, e := range entries {
+		if e.Kind != manifest.Data || e.Shown.Intersect(x.Range).Len() == 0 {
+			continue
+		}
+		if e.Partition != listed { // adopted history lies elsewhere
+			var err error
+			if listing, err = listPlanned(ctx, e.Partition, entries, x); err != nil {
+				return nil, err
+			}
+			listed = e.Partition
+		}
 		switch name := listing.Unreadable(e.Entry); {
-		case name == "" || e.Shown.Intersect(r).Len() == 0:
+		case name == "":
 		case j.Reader.SkipGaps:
 			damaged = append(damaged, e.Shown)
 		default:
 			return nil, fmt.Errorf("%s is %w at offsets [%d, %d): %s is missing, or does not have %d bytes; %s",
-				partition, manifest.ErrDamaged, e.Shown.First, e.End, partition.Key(name), e.Objects()[name].Size, skipAdvice)
+				listed, manifest.ErrDamaged, e.Shown.First, e.Shown.End, listed.Key(name), e.Objects()[name].Size, skipAdvice)
 		}
 	}
 	return damaged, nil
+}
+
+// listPlanned does not list the history before a tail.
+func listPlanned(ctx context.Context, p *manifest.Partition, entries []archive.Served, x partitionPlan) (audit.Listing, error) {
+	if x.First == x.Start {
+		return audit.List(ctx, p)
+	}
+	var planned []manifest.Entry
+	for _, e := range entries {
+		if e.Partition == p && e.Kind == manifest.Data && e.First < x.End {
+			planned = append(planned, e.Entry)
+		}
+	}
+	return audit.ListAround(ctx, p, planned)
 }

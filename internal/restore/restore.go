@@ -1,6 +1,6 @@
-// Package restore rebuilds topics from an archive: as files in a stopped
-// broker's log directory, which keeps offsets, or by producing to a live
-// cluster. A plan in the catalog makes every run for one target write the same log.
+// Package restore rebuilds topics from an archive. It keeps offsets by writing files,
+// for running brokers (see [Seed]) or stopped ones, or else it produces the records.
+// A plan in the catalog makes every run for one target write the same log.
 package restore
 
 import (
@@ -15,7 +15,7 @@ import (
 )
 
 // workers is how many partitions are worked on at once.
-const workers = 8
+const workers = 16
 
 // Options says what to restore.
 type Options struct {
@@ -96,6 +96,9 @@ func (t *Topic) describe() {
 		p := &t.Partitions[i]
 		x := t.plan.Partitions[p.Index]
 		p.Offsets, p.Skipped, p.Bytes = x.Range, x.skipped(), x.Bytes
+		if t.Linked {
+			p.History = manifest.Range{First: x.Start, End: x.End}
+		}
 	}
 }
 
@@ -105,13 +108,35 @@ type job struct {
 	archive *manifest.Archive
 	reader  *archive.Reader
 	topics  []*Topic
+	plans   planKeeper
 
 	mu          sync.Mutex
 	done, total int64
 }
 
 func newJob(a *manifest.Archive, options Options) *job {
-	return &job{Options: options, archive: a, reader: archive.NewReader(a, options.Reader)}
+	j := &job{Options: options, archive: a, reader: archive.NewReader(a, options.Reader)}
+	j.plans = j
+	return j
+}
+
+// eachTopic calls do for every topic and its index, and stops at the first error.
+func (j *job) eachTopic(ctx context.Context, do func(context.Context, int, *Topic) error) error {
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(workers)
+	for i, t := range j.topics {
+		group.Go(func() error {
+			err := ctx.Err()
+			if err == nil {
+				err = do(ctx, i, t)
+			}
+			if err != nil {
+				return fmt.Errorf("topic %s: %w", t.Name, err)
+			}
+			return nil
+		})
+	}
+	return group.Wait()
 }
 
 // eachPartition calls do for every partition, and stops at the first error.

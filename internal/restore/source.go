@@ -52,16 +52,19 @@ func (j *job) copyPartition(ctx context.Context, t *Topic, index int32, attempt 
 
 func (j *job) openSource(ctx context.Context, t *Topic, index int32) (*source, error) {
 	s := &source{partitionPlan: t.currentPlan().Partitions[index], job: j, partition: t.Source.Partition(index)}
-	bounds, entries, err := j.reader.Served(ctx, s.partition)
+	if s.Len() == 0 {
+		return s, nil
+	}
+	bounds, entries, err := j.reader.ServedFrom(ctx, s.partition, s.First)
 	if err != nil {
 		return nil, err
 	}
-	if s.Len() > 0 && (bounds.Start > s.First || bounds.End < s.Horizon) {
+	if bounds.Start > s.First || bounds.End < s.Horizon {
 		return nil, fmt.Errorf("the restore began with offsets [%d, %d) of %s, and the archive now has [%d, %d); "+
 			"only a restore into a new topic can use those", s.First, s.Horizon, s.partition, bounds.Start, bounds.End)
 	}
 	s.entries = slices.DeleteFunc(entries,
-		func(e archive.Served) bool { return e.End <= s.First || e.Shown.First >= s.Horizon })
+		func(e archive.Served) bool { return e.Shown.End <= s.First || e.Shown.First >= s.Horizon })
 	for _, e := range s.entries {
 		// A live topic can be truncated, and go on after a gap.
 		r := e.Shown.Intersect(s.Range)
