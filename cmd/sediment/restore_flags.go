@@ -27,7 +27,6 @@ type restoreFlags struct {
 func (f *restoreFlags) bind(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	f.topics.bind(cmd)
-	f.seed.bind(cmd)
 	flags.StringArrayVar(&f.excludes, "exclude", nil, "leave out the topics that match this `GLOB`; repeatable")
 	bindDiverged(cmd, &f.diverged)
 	f.cluster.MapDir = "offset-maps"
@@ -44,6 +43,7 @@ func (f *restoreFlags) bind(cmd *cobra.Command) {
 	flags.Var((*nonEmpty)(&f.cluster.MapDir), "map-dir",
 		"with --to-brokers, write the maps from old offsets to new under `DIR`")
 	flags.BoolVar(&f.options.DryRun, "dry-run", false, "show what would be restored, and write nothing")
+	f.seed.bind(cmd)
 	cmd.MarkFlagsOneRequired("topic", "topic-id")
 	cmd.MarkFlagsOneRequired("to-log-dir", "to-brokers")
 	cmd.MarkFlagsMutuallyExclusive("to-log-dir", "check")

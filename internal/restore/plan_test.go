@@ -19,7 +19,7 @@ import (
 // planned returns a job and a topic whose plan is not saved yet.
 func (f *fixture) planned() (*job, *Topic) {
 	p := plan{Format: planFormat, Method: byProducing, Topic: orders.Topic, TopicID: orders.TopicID, Partitions: make([]partitionPlan, 1)}
-	return &job{archive: f.archive}, &Topic{Name: orders.Topic, targetID: segmenttest.OtherTopicID, plan: p}
+	return newJob(f.archive, f.options), &Topic{Name: orders.Topic, targetID: segmenttest.OtherTopicID, plan: p}
 }
 
 func markDone(p *plan) { p.Done = true }
