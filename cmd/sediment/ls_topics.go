@@ -97,6 +97,8 @@ func (s deletionState) printTopics(stdout io.Writer, topics []manifest.Topic) {
 			kept += " (not applied: it is sealed)"
 		case retention.StoppedByOffloading(topic):
 			kept += " (not applied until gc --confirm: it was offloaded)"
+		case topic.Policy.Retention == manifest.FollowTopic && len(topic.Joints) > 0:
+			kept += " (not applied while a partition has adopted history)"
 		case expiring && !retention.Expires(topic, topic.Policy):
 			kept += fmt.Sprintf(" (not applied: cleanup.policy is %s)", cmp.Or(topic.CleanupPolicy, "unknown"))
 		}
