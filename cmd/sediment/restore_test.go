@@ -24,6 +24,7 @@ func newBrokerDir(t *testing.T, topic string, partitions int32) string {
 
 func TestRestoreUsage(t *testing.T) {
 	const files = "--topic orders --to-log-dir /nowhere "
+	const seeded = files + "--to-brokers 127.0.0.1:1 "
 	for flags, message := range map[string]string{
 		"--to-log-dir /nowhere":                  "[topic topic-id]",
 		"--topic orders":                         "[to-log-dir to-brokers]",
@@ -38,6 +39,16 @@ func TestRestoreUsage(t *testing.T) {
 		files + "--rename orders":                "is not OLD=NEW",
 		files + "--rename orders=../x":           "is not a legal topic name",
 		files + "--rename a=b --rename a=c":      "names a twice",
+		files + "--adopt":                        "--adopt needs both --to-log-dir and --to-brokers",
+		files + "--acls":                         "--acls needs both",
+		files + "--exclude [":                    "--exclude:",
+		seeded + "--adopt --clone":               "[adopt clone]",
+		seeded + "--local 1h":                    "--local needs --adopt or --clone",
+		seeded + "--adopt --local soon":          `--local: "soon" is not a duration`,
+		seeded + "--adopt --from-time 1h":        "takes no --from-time",
+		seeded + "--clone --diverged":            "diverged records are no history",
+		seeded + "--adopt --to-cluster a/b":      "--to-cluster:",
+		seeded + "--wait 0":                      "at least 1s",
 		files + "--replication-factor 0":         "at least 1",
 	} {
 		sediment(t, append([]string{"restore", "--store", t.TempDir()}, strings.Fields(flags)...)...).failed(t, exitUsage, message)
@@ -55,6 +66,9 @@ func TestRestoreChoosesTopics(t *testing.T) {
 	restore("--topic * --rename orders=payments").failed(t, exitFailed, "would both be restored as payments")
 	restore("--topic orders --rename orders=__consumer_offsets").failed(t, exitFailed, "one of Kafka's own")
 	restore("--topic orders --diverged --dry-run").failed(t, exitFailed, "nothing of topic orders has diverged")
+	chosen := restore("--topic * --exclude p* --dry-run").ok(t)
+	require.Contains(t, chosen, "--topic orders ")
+	require.NotContains(t, chosen, "payments")
 	require.NotContains(t, restore("--topic orders --dry-run").ok(t), "has a hold")
 	restore("--topic orders --replication-factor 3").failed(t, exitFailed, "its source has a hold",
 		"--create --topic orders --partitions 2 --replication-factor 3 --config retention.bytes=-1 --config retention.ms=-1\n")
