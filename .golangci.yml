@@ -111,6 +111,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/internal/access$
             - github.com/sediment-kafka/sediment/internal/logdir$
             - github.com/sediment-kafka/sediment/internal/iotimeout$
             - github.com/sediment-kafka/sediment/internal/failure$
@@ -344,6 +345,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/internal/quota$
             - github.com/sediment-kafka/sediment/internal/relay
             - github.com/sediment-kafka/sediment/internal/wire$
             - github.com/sediment-kafka/sediment/internal/coldread$
@@ -376,11 +378,25 @@ linters:
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/internal/cluster$
+        access:
+          files: ["${base-path}/internal/access/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/access
+            - github.com/sediment-kafka/sediment/internal/versioned$
+            - github.com/sediment-kafka/sediment/internal/cluster$
+            - github.com/sediment-kafka/sediment/internal/dev/memstoretest$
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/manifest$
         restore:
           files: ["${base-path}/internal/restore/**"]
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/internal/access$
+            - github.com/sediment-kafka/sediment/internal/heartbeat$
             - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/internal/restore
             - github.com/sediment-kafka/sediment/internal/audit$
@@ -447,6 +463,7 @@ linters:
           list-mode: lax
           deny: *module
           allow:
+            - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/internal/consume
             - github.com/sediment-kafka/sediment/consumer$
             - github.com/sediment-kafka/sediment/manifest$
