@@ -32,6 +32,8 @@ func TestALostClusterIsRestored(t *testing.T) {
 
 	r.command(t, "hold", "--release", "--topic", "*").ok(t)
 	require.Contains(t, r.command(t, "gc").ok(t), "plain-0")
+
+	t.Run("by adoption", r.byAdoption) // it destroys the cluster
 }
 
 func (r *recovery) command(t *testing.T, args ...string) result {

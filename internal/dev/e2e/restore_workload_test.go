@@ -31,6 +31,9 @@ type lostCluster struct {
 	cut time.Time
 	// producerID, which is above 0, has written to txn-0.
 	producerID int64
+	// ledger is further topics, which ledgerRig has archived to a store of their own.
+	ledger    *ledger
+	ledgerRig *rig
 }
 
 type topicPartition struct {
@@ -46,9 +49,10 @@ type seenRecord struct {
 
 var lostPartitions = []topicPartition{{"plain", 0}, {"plain", 1}, {"plain", 2}, {"txn", 0}, {"compacted", 0}, {"stamped", 0}}
 
-// newSteadyCluster does not take a slow broker for a dead one.
+// newSteadyCluster does not take a slow broker for a dead one. A killed broker,
+// and on Kafka 4 each restart, costs the test one session timeout.
 func newSteadyCluster(t *testing.T) *testenv.Cluster {
-	return testenv.NewKafka(t, testenv.KafkaOptions{Brokers: 3, Properties: configs{"broker.session.timeout.ms": "60000"}})
+	return testenv.NewKafka(t, testenv.KafkaOptions{Brokers: 3, Properties: configs{"broker.session.timeout.ms": "12000"}})
 }
 
 // loseCluster fills three brokers, archives them with an agent each, and kills them.
@@ -82,6 +86,9 @@ func loseCluster(t *testing.T) *lostCluster {
 	waitFor(t, "the open transaction is aborted", func() bool { _, _, err := fence.ProducerID(ctx); return err == nil })
 	lost.committed = readPartitions(t, kafka, lostPartitions, kgo.ReadCommitted())
 	require.Less(t, len(lost.committed[topicPartition{"txn", 0}]), len(lost.all[topicPartition{"txn", 0}]))
+
+	lost.ledgerRig = newRigOn(t, kafka, testenv.MinIO(t))
+	lost.ledger = newLedger(lost.ledgerRig)
 	return lost
 }
 
