@@ -13,8 +13,8 @@ STATIC_FLAGS := -trimpath -tags $(TAGS)
 GO_TEST      := go test -tags $(TAGS) -p 2 -timeout 25m
 
 .DEFAULT_GOAL := build
-.PHONY: build test-quick test test-in-process test-with-servers test-kafkas test-spark chaos bench dist record-release \
-	lint fuzz demo help
+.PHONY: build test-quick test test-in-process test-with-servers test-adoption test-kafkas test-spark chaos bench dist \
+	record-release lint fuzz demo help
 
 build: ## build bin/sediment
 	$(STATIC_GO) build $(STATIC_FLAGS) -o bin/ ./cmd/sediment
@@ -41,7 +41,11 @@ test-in-process:
 test-with-servers:
 	@$(if $(WITH_SERVERS),$(GO_TEST) $(SERVER_RACE) $(WITH_SERVERS))
 
-test-kafkas: ## run the end-to-end tests on Kafka 4, on 3.9, and on 3.9 under ZooKeeper
+test-adoption: ## restore onto running brokers in each way, with bad input, restarts and a kill at each step
+	$(FETCH) kafka librdkafka minio
+	CI=true $(GO_TEST) ./internal/dev/e2e -count 1 -v -run '^Test(Adoption|ALostCluster)' -adoption
+
+test-kafkas: ## run the end-to-end tests, and those of test-adoption, on Kafka 4, on 3.9, and on 3.9 under ZooKeeper
 	internal/dev/e2e/each-kafka
 
 test-spark: ## fetch Spark, and have it read a time range of an archive with PARTITIONS (200) partitions

@@ -61,7 +61,7 @@ func (d *drill) clone() {
 	waitFor(d.t, "the clone's old records expire", func() bool {
 		return d.ls(append(own, "--topic", d.prefix+cards.topic)...)[0].Start == oldRecords
 	})
-	d.read(append(own, "trim", "--topic", d.prefix+orders.topic, "--before", "1s", "--yes")...).ok(d.t)
+	d.read(append(own, "trim", "--topic", d.prefix+orders.topic, "--all", "--yes")...).ok(d.t)
 	d.deleteTopic(cards.topic)
 	waitFor(d.t, "the clone is purged", func() bool {
 		d.gc(own...).ok(d.t)
