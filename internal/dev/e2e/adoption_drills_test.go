@@ -69,6 +69,7 @@ func TestAdoptionDrills(t *testing.T) {
 	run("follower at the wrong offset", (*drill).followerAtWrongOffset)
 	run("restart while staging", (*drill).restartWhileStaging)
 	run("restart once placed", (*drill).restartOncePlaced)
+	run("restart before creation", (*drill).restartBeforeCreation)
 
 	run("killed beside agents", (*drill).killedBesideAgents)
 	t.Run("killed at each step", func(t *testing.T) { killAtEachStep(t, newDrill) })

@@ -77,9 +77,11 @@ func writes(suffix, text string) func(testenv.Request) bool {
 }
 
 var (
-	// Before oncePlaced every host has put its replicas in place, and no topic exists.
+	// At oncePlaced every host has put its replicas in place, and no topic exists.
 	oncePlaced = writes("/state.json", `"creating"`)
-	// Before onceCreated the topics exist, and are neither checked nor linked.
+	// At beforeCreation the other hosts know that the topics are about to be created.
+	beforeCreation = writes("/archive.json", `"restoring"`)
+	// At onceCreated the topics exist, and are neither checked nor linked.
 	onceCreated = writes("/plan.json", `"target_id"`)
 )
 
@@ -237,11 +239,22 @@ func (d *drill) restartWhileStaging() {
 func (d *drill) restartOncePlaced() {
 	coordinator, hosts := d.holdCoordinator(oncePlaced, d.adopt())
 	d.restart(d.kafka.Brokers[1])
+	hosts[1].wait().failed(d.t, 1, "has restarted", "same command again")
 	coordinator.release()
-	for _, host := range hosts {
-		if outcome := host.wait(); outcome.status != 0 {
-			outcome.failed(d.t, 1, "same command again")
-		}
+	allOK(d.t, append(d.startRestores(d.kafka.Brokers[1:2], d.adopt()...), hosts[0], hosts[2]))
+	d.requireAdopted()
+	d.requireLogDirsOnline()
+}
+
+// restartBeforeCreation comes too late for any host to notice, so only the check of the replicas is left.
+func (d *drill) restartBeforeCreation() {
+	coordinator, hosts := d.holdCoordinator(beforeCreation, d.adopt())
+	d.restart(d.kafka.Brokers[1])
+	coordinator.release()
+	if testenv.UnderZooKeeper() {
+		allOK(d.t, hosts)
+	} else {
+		allFailed(d.t, hosts, "broker 2 started "+d.prefix+orders.topic, "same command again")
 	}
 	for _, p := range ledgerPartitions {
 		d.requireNeverWrong(p)
