@@ -15,11 +15,15 @@ import (
 
 // startKafka starts one broker, until the row ends.
 func (r *harness) startKafka(ctx context.Context) (*testenv.Cluster, error) {
+	return r.startBrokers(ctx, 1)
+}
+
+func (r *harness) startBrokers(ctx context.Context, brokers int) (*testenv.Cluster, error) {
 	dir, err := r.newDir("kafka")
 	if err != nil {
 		return nil, err
 	}
-	c, err := testenv.StartKafka(ctx, dir, testenv.KafkaOptions{Properties: map[string]string{
+	c, err := testenv.StartKafka(ctx, dir, testenv.KafkaOptions{Brokers: brokers, Properties: map[string]string{
 		// Kafka's defaults, in place of the hasty periods that tests have.
 		"log.retention.check.interval.ms":               "300000",
 		"log.cleaner.backoff.ms":                        "15000",

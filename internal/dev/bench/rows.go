@@ -50,6 +50,7 @@ func allRows() []row {
 		{"relay", (*harness).relayRow},
 		{"producer", (*harness).producerRow},
 		{"requests", oncePerBinary((*harness).requestsRow)},
+		{"adopt", (*harness).adoptRow},
 	}
 }
 
