@@ -117,7 +117,7 @@ func open(ctx context.Context, s store.Store, cluster string) (*Archive, error) 
 	if err := layout.CheckCluster(cluster); err != nil {
 		return nil, err
 	}
-	record, _, err := archiveCodec.Load(ctx, s, layout.ArchiveKey(cluster))
+	record, _, err := inArchive(archiveCodec, cluster).Load(ctx, s, layout.ArchiveKey(cluster))
 	if err != nil {
 		return nil, err
 	}
@@ -177,7 +177,7 @@ func (a *Archive) Store() store.Store { return a.store }
 
 // Partition returns a partition of the archive, whether or not it is archived.
 func (a *Archive) Partition(p layout.Partition) *Partition {
-	return &Partition{p, a.store, layout.Dir(a.cluster, a.record.EntropyBits, p), defaultPaging, a.Format()}
+	return &Partition{p, a.store, a.cluster, layout.Dir(a.cluster, a.record.EntropyBits, p), defaultPaging, a.Format()}
 }
 
 // Record reads the archive's record as it is now.
@@ -187,11 +187,12 @@ func (a *Archive) Record(ctx context.Context) (ArchiveRecord, error) {
 
 // Update changes the archive's record. change may run several times.
 func (a *Archive) Update(ctx context.Context, change func(*ArchiveRecord) error) (ArchiveRecord, error) {
-	record, err := archiveCodec.Update(ctx, a.store, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
-		switch key := layout.ArchiveKey(a.cluster); {
+	codec, key := inArchive(archiveCodec, a.cluster), layout.ArchiveKey(a.cluster)
+	record, err := codec.Update(ctx, a.store, key, func(r *ArchiveRecord) error {
+		switch {
 		case r.ID == "":
 			return fmt.Errorf("%w: %s was removed or replaced while it was in use; if its topics are still there, %w",
-				ErrNoArchive, key, ErrNeedsRepair)
+				ErrNoArchive, key, NeedsRepair(a.cluster))
 		case r.ID != a.record.ID && !r.wasRebuiltFrom(a.record):
 			return fmt.Errorf("%w: %s was removed or replaced while it was in use", ErrNoArchive, key)
 		case a.forWriting && r.ClusterID == "":

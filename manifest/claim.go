@@ -67,7 +67,7 @@ func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 	a.forWriting = true
 	a.record, err = archiveCodec.Update(ctx, s, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
 		if r.ID == "" && !isNew {
-			return fmt.Errorf("%s was removed while it was being opened; %w", layout.ArchiveKey(a.cluster), ErrNeedsRepair)
+			return fmt.Errorf("%s was removed while it was being opened; %w", layout.ArchiveKey(a.cluster), NeedsRepair(a.cluster))
 		}
 		if r.ID == "" {
 			*r = c.newArchiveRecord()

@@ -27,7 +27,7 @@ func (p *Partition) Update(ctx context.Context, m *Manifest, change func(*Edit) 
 				return nil, backoff.Permanent(err)
 			}
 			if stored.version == m.version && errors.Is(raceErr, store.ErrNotFound) {
-				return nil, backoff.Permanent(fmt.Errorf("%w; %w", raceErr, ErrNeedsRepair))
+				return nil, backoff.Permanent(fmt.Errorf("%w; %w", raceErr, NeedsRepair(p.cluster)))
 			}
 			m = stored
 		}

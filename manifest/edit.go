@@ -87,7 +87,7 @@ func (e *Edit) checkAdd(ctx context.Context, entry Entry) (present bool, err err
 	}
 	if formatOf([]Entry{entry}) > e.next.Format {
 		return false, fmt.Errorf("entry %d is compressed or encrypted, and the archive has format %d; %w",
-			entry.First, e.next.Format, ErrNeedsUpgrade)
+			entry.First, e.next.Format, remedy{ErrNeedsUpgrade, e.partition.cluster})
 	}
 	existing, err := e.entriesIn(ctx, entry.Range)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/sediment-kafka/sediment/internal/versioned"
 )
@@ -34,6 +35,24 @@ var (
 	ErrNeedsRepair = errors.New("run 'sediment repair'")
 )
 
+// NeedsRepair returns [ErrNeedsRepair] with a command that names the archive.
+// In a store that has several, a command with no name fails, or takes another.
+func NeedsRepair(cluster string) error { return remedy{ErrNeedsRepair, cluster} }
+
+// remedy is an error that gives a command in quotes, and the archive that the command is for.
+type remedy struct {
+	err     error
+	cluster string
+}
+
+func (r remedy) Error() string {
+	text := r.err.Error()
+	end := strings.LastIndex(text, "'")
+	return text[:end] + " --cluster=" + r.cluster + text[end:]
+}
+
+func (r remedy) Unwrap() error { return r.err }
+
 // header is the part that every JSON object of an archive shares.
 type header struct {
 	Format int `json:"format"`
@@ -49,6 +68,12 @@ var (
 
 func newCodec[R any](check func(*R) error) versioned.Codec[R] {
 	return versioned.Codec[R]{Format: NewestFormat, Check: check, Remedy: ErrNeedsRepair}
+}
+
+// inArchive returns a codec whose errors name the archive to repair.
+func inArchive[R any](codec versioned.Codec[R], cluster string) versioned.Codec[R] {
+	codec.Remedy = NeedsRepair(cluster)
+	return codec
 }
 
 // Format returns the archive's format, as it was when its record was last read.
@@ -71,7 +96,7 @@ func (r ArchiveRecord) checkFormat(name string, needed int) error {
 		return nil
 	}
 	return fmt.Errorf("archive %q has format %d, and compression and encrypt_to need format %d, as does --clone; %w",
-		name, r.Format, needed, ErrNeedsUpgrade)
+		name, r.Format, needed, remedy{ErrNeedsUpgrade, name})
 }
 
 // Upgrade moves the archive to [NewestFormat], after which earlier releases refuse it.

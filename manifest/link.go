@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"iter"
+	"slices"
 	"time"
 
 	"github.com/sediment-kafka/sediment/layout"
@@ -152,7 +154,7 @@ func (p *Partition) CreateLinked(ctx context.Context, adopted Adopted) (*Manifes
 // Predecessor returns the partition that has p's adopted history.
 func (p *Partition) Predecessor(link Link) *Partition {
 	id := layout.Partition{Topic: link.Topic, TopicID: link.TopicID, Index: p.Index}
-	return &Partition{id, p.store, layout.Dir(link.Cluster, link.EntropyBits, id), p.paging, Format1}
+	return &Partition{id, p.store, link.Cluster, layout.Dir(link.Cluster, link.EntropyBits, id), p.paging, Format1}
 }
 
 // MaxLinks is how many predecessors a partition can have.
@@ -164,56 +166,103 @@ type Ancestor struct {
 	// Link is the one that leads to it.
 	Link     Adopted
 	Manifest *Manifest
-	// Shown is those of its own offsets that the partition shows. Its Len may be 0.
+	// Shown is those of its own offsets that the partition shows. Its Len may be 0,
+	// and its End is still the lowest joint on the way, or else the manifest's end.
 	Shown Range
+	// Cloned means that a link on the way is a clone's, so the partition has no say in how long this stays.
+	Cloned bool
 }
 
-// LinkError is why a predecessor cannot be read.
+// ShownEntries yields, in order, the entries that have any of the Shown offsets. The last may go on past a joint.
+func (a Ancestor) ShownEntries(ctx context.Context) iter.Seq2[Entry, error] {
+	return func(yield func(Entry, error) bool) {
+		if a.Shown.Len() == 0 {
+			return
+		}
+		for e, err := range a.Entries(ctx, a.Manifest, a.Shown.First) {
+			if err == nil && e.First >= a.Shown.End || !yield(e, err) || e.End >= a.Shown.End {
+				return
+			}
+		}
+	}
+}
+
+// ShownTotals adds up [Ancestor.ShownEntries]. It reads only the pages that show in part.
+func (a Ancestor) ShownTotals(ctx context.Context) (Totals, error) {
+	shown := Manifest{Entries: slices.Clone(a.Manifest.Entries)}
+	for _, page := range a.Manifest.Pages {
+		switch part := page.Intersect(a.Shown); {
+		case part == page.Range:
+			shown.Pages = append(shown.Pages, page)
+		case part.Len() > 0:
+			entries, err := a.ReadPage(ctx, page)
+			if err != nil {
+				return Totals{}, err
+			}
+			shown.Entries = append(shown.Entries, entries...)
+		}
+	}
+	shown.Entries = slices.DeleteFunc(shown.Entries, func(e Entry) bool { return e.Intersect(a.Shown).Len() == 0 })
+	return shown.Totals(), nil
+}
+
+// LinkError is why a predecessor cannot be read, or deleted from.
 type LinkError struct {
 	Predecessor TopicRef
 	Err         error
 }
 
 func (e *LinkError) Error() string {
-	text := fmt.Sprintf("the history adopted from %s: %v", e.Predecessor, e.Err)
-	if errors.Is(e.Err, ErrNeedsRepair) { // with no name, a repair would take the successor's archive
-		text += " with --cluster=" + e.Predecessor.Cluster
-	}
-	return text
+	return fmt.Sprintf("the history adopted from %s: %v", e.Predecessor, e.Err)
 }
 
 func (e *LinkError) Unwrap() error { return e.Err }
 
+// loader reads a manifest, as [Partition.Load] does.
+type loader = func(*Partition, context.Context) (*Manifest, error)
+
 // Ancestors follows m's link for as long as any offset shows through, and returns the
 // nearest first. With an error it returns those before. load reads a manifest, as [Partition.Load] does.
-func (p *Partition) Ancestors(
-	ctx context.Context, m *Manifest, load func(*Partition, context.Context) (*Manifest, error),
-) (ancestors []Ancestor, _ error) {
-	below := Range{m.Floor, m.End}
-	for m.HasAdopted() {
+func (p *Partition) Ancestors(ctx context.Context, m *Manifest, load loader) ([]Ancestor, error) {
+	return p.ancestors(ctx, m, load, false)
+}
+
+// AncestorsToExpire is [Partition.Ancestors] for retention. It goes on to the adopted ones that show nothing, since
+// what a floor hides may be yet to delete. It accepts a clone's truncated source, so that a trim can end that link.
+func (p *Partition) AncestorsToExpire(ctx context.Context, m *Manifest) ([]Ancestor, error) {
+	return p.ancestors(ctx, m, (*Partition).Load, true)
+}
+
+func (p *Partition) ancestors(ctx context.Context, m *Manifest, load loader, toExpire bool) (all []Ancestor, _ error) {
+	below, cloned := Range{m.Floor, m.End}, false
+	// A purge raises the floor, and gives up nothing of the predecessor's.
+	for m.Adopted.Offset > 0 && !m.Tombstone {
 		link := m.Adopted
-		below = below.Intersect(Range{m.Floor, link.Offset})
-		if below.Len() == 0 {
+		below, cloned = below.Intersect(Range{m.Floor, link.Offset}), cloned || link.Clone
+		hidden := below.Len() == 0
+		if hidden && (cloned || !toExpire) {
 			break
 		}
-		if len(ancestors) == MaxLinks {
-			return ancestors, fmt.Errorf("%s is %w: its links form a circle", p, ErrDamaged)
+		if len(all) == MaxLinks {
+			return all, fmt.Errorf("%s is %w: its links form a circle", p, ErrDamaged)
 		}
 		p = p.Predecessor(link.Link)
 		var err error
 		m, err = load(p, ctx)
-		if errors.Is(err, store.ErrNotFound) {
-			// It does not wrap that error, which would have a reader load its own manifest again.
-			err = fmt.Errorf("it is %w: %s is missing; %w", ErrDamaged, p.Key(layout.ManifestName), ErrNeedsRepair)
-		} else if err == nil {
+		switch missing := errors.Is(err, store.ErrNotFound); {
+		case missing && hidden:
+			return all, nil
+		case missing: // It does not wrap that error, which would have a reader load its own manifest again.
+			err = fmt.Errorf("it is %w: %s is missing; %w", ErrDamaged, p.Key(layout.ManifestName), NeedsRepair(p.cluster))
+		case err == nil && !hidden && (!cloned || !toExpire):
 			err = link.checkStillHeld(m, below.End)
 		}
 		if err != nil {
-			return ancestors, &LinkError{link.TopicRef, err}
+			return all, &LinkError{link.TopicRef, err}
 		}
-		ancestors = append(ancestors, Ancestor{p, link, m, below.Intersect(Range{m.Start(), m.End})})
+		all = append(all, Ancestor{p, link, m, below.Intersect(Range{m.Start(), m.End}), cloned})
 	}
-	return ancestors, nil
+	return all, nil
 }
 
 // checkStillHeld refuses a predecessor whose offsets below end are no longer those that were linked.
@@ -225,8 +274,12 @@ func (a Adopted) checkStillHeld(m *Manifest, end int64) error {
 			kept = min(kept, d.Offset)
 		}
 	}
-	if kept < end && !m.Tombstone {
+	switch {
+	case kept >= end || m.Tombstone:
+		return nil
+	case a.Clone:
 		return fmt.Errorf("it is %w: it had offsets up to %d, and has been truncated at %d", ErrDamaged, end, kept)
 	}
-	return nil
+	return fmt.Errorf("it is %w: it had offsets up to %d, and its manifest ends at %d, so that may be an older version; %w",
+		ErrDamaged, end, kept, NeedsRepair(a.Cluster))
 }

@@ -28,7 +28,7 @@ func (p *Partition) CheckAbsence(ctx context.Context) error {
 			return fmt.Errorf("list %s: %w", p.dir, err)
 		}
 		if _, ours := layout.Generation(strings.TrimPrefix(object.Key, p.dir)); ours {
-			return checkNotLost(ctx, p.store, p.Key(layout.ManifestName), "partition", object.Key)
+			return checkNotLost(ctx, p.store, p.cluster, p.Key(layout.ManifestName), "partition", object.Key)
 		}
 	}
 	return nil
@@ -54,7 +54,7 @@ func (a *Archive) CheckTopicAbsence(ctx context.Context, t Topic) error {
 			if err != nil || evidence == "" {
 				return err
 			}
-			return checkNotLost(ctx, a.store, layout.TopicKey(a.cluster, t.Name, t.ID), "topic", evidence)
+			return checkNotLost(ctx, a.store, a.cluster, layout.TopicKey(a.cluster, t.Name, t.ID), "topic", evidence)
 		})
 	}
 	return group.Wait()
@@ -71,7 +71,7 @@ func checkNoLostArchive(ctx context.Context, s store.Store, cluster string) erro
 		if archives[name].HasRecord {
 			continue
 		}
-		if err := checkNotLost(ctx, s, layout.ArchiveKey(name), "archive", archives[name].Evidence); err != nil {
+		if err := checkNotLost(ctx, s, name, layout.ArchiveKey(name), "archive", archives[name].Evidence); err != nil {
 			return err
 		}
 	}
@@ -79,11 +79,11 @@ func checkNoLostArchive(ctx context.Context, s store.Store, cluster string) erro
 }
 
 // checkNotLost reads a record again, after evidence showed that it once existed.
-func checkNotLost(ctx context.Context, s store.Store, key, owner, evidence string) error {
+func checkNotLost(ctx context.Context, s store.Store, cluster, key, owner, evidence string) error {
 	switch _, _, err := s.Get(ctx, key); {
 	case errors.Is(err, store.ErrNotFound):
 		return fmt.Errorf("%s is missing, and the %s has other objects, so it is %w (%s is still there); %w",
-			key, owner, ErrDamaged, evidence, ErrNeedsRepair)
+			key, owner, ErrDamaged, evidence, NeedsRepair(cluster))
 	case err != nil:
 		return fmt.Errorf("read %s: %w", key, err)
 	}

@@ -107,7 +107,7 @@ func (p *Partition) ReadPage(ctx context.Context, page Page) ([]Entry, error) {
 		return nil, err
 	}
 	if err := checkEntries(body.Entries, page.Range); err != nil {
-		return nil, pageCodec.Damaged(p.Key(page.Name), err)
+		return nil, inArchive(pageCodec, p.cluster).Damaged(p.Key(page.Name), err)
 	}
 	return body.Entries, nil
 }

@@ -16,9 +16,10 @@ import (
 // and is safe for concurrent use.
 type Partition struct {
 	layout.Partition
-	store  store.Store
-	dir    string
-	paging paging
+	store   store.Store
+	cluster string
+	dir     string
+	paging  paging
 	// format is the archive's. A manifest takes it at its next commit.
 	format int
 }
@@ -27,12 +28,15 @@ type Partition struct {
 // the prefix of them all.
 func (p *Partition) Key(name string) string { return p.dir + name }
 
+// Cluster returns the name of the archive that has the partition.
+func (p *Partition) Cluster() string { return p.cluster }
+
 // Store returns the store that has the partition.
 func (p *Partition) Store() store.Store { return p.store }
 
 // Load reads the manifest. The error is [store.ErrNotFound] if there is none.
 func (p *Partition) Load(ctx context.Context) (*Manifest, error) {
-	m, version, err := manifestCodec.Load(ctx, p.store, p.Key(layout.ManifestName))
+	m, version, err := inArchive(manifestCodec, p.cluster).Load(ctx, p.store, p.Key(layout.ManifestName))
 	if err != nil {
 		return nil, err
 	}
@@ -143,7 +147,7 @@ func (p *Partition) PutObject(ctx context.Context, name string, data []byte) err
 
 // readObject decodes an immutable object, and checks that it is the one described.
 func readObject[R any](ctx context.Context, p *Partition, codec versioned.Codec[R], name string, want Object) (r R, _ error) {
-	key := p.Key(name)
+	codec, key := inArchive(codec, p.cluster), p.Key(name)
 	data, _, err := p.store.Get(ctx, key)
 	if err != nil {
 		return r, fmt.Errorf("read %s: %w", key, err)

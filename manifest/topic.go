@@ -108,17 +108,18 @@ func (a *Archive) loadTopic(ctx context.Context, name, id string) (Topic, store.
 		return Topic{}, store.Absent, err
 	}
 	key := layout.TopicKey(a.cluster, name, id)
-	t, version, err := topicCodec.Load(ctx, a.store, key)
+	t, version, err := inArchive(topicCodec, a.cluster).Load(ctx, a.store, key)
 	if err == nil {
-		err = t.checkKey(key, name, id)
+		err = t.checkKey(a.cluster, name, id)
 	}
 	return t, version, err
 }
 
 // checkKey refuses a record that stands under another topic's key.
-func (t *Topic) checkKey(key, name, id string) error {
+func (t *Topic) checkKey(cluster, name, id string) error {
 	if t.Name != name || t.ID != id {
-		return topicCodec.Damaged(key, fmt.Errorf("it describes topic %s with id %s", t.Name, t.ID))
+		cause := fmt.Errorf("it describes topic %s with id %s", t.Name, t.ID)
+		return inArchive(topicCodec, cluster).Damaged(layout.TopicKey(cluster, name, id), cause)
 	}
 	return nil
 }
@@ -130,11 +131,11 @@ func (a *Archive) UpdateTopic(ctx context.Context, name, id string, change func(
 		return Topic{}, err
 	}
 	key := layout.TopicKey(a.cluster, name, id)
-	return topicCodec.Update(ctx, a.store, key, func(t *Topic) error {
+	return inArchive(topicCodec, a.cluster).Update(ctx, a.store, key, func(t *Topic) error {
 		if t.Name == "" {
 			*t = Topic{header: header{a.Format()}, Name: name, ID: id, State: Live}
 		}
-		if err := t.checkKey(key, name, id); err != nil {
+		if err := t.checkKey(a.cluster, name, id); err != nil {
 			return err
 		}
 		return change(t)

@@ -160,7 +160,8 @@ type ledTopic struct {
 	described atomic.Pointer[cluster.Topic] // the brokers' last answer, or nil
 	warned    atomic.Bool
 	// awaitedRestore means that the log has told of that wait.
-	awaitedRestore atomic.Bool
+	awaitedRestore     atomic.Bool
+	warnedOfHeldSource atomic.Bool
 }
 
 // recordedTopic is what was last written to the catalog, or found not to need writing.

@@ -249,6 +249,22 @@ func TestASuccessorsFirstPolicyWaitsForItsPredecessorsGrace(t *testing.T) {
 	})
 }
 
+func TestAHoldOnTheSourceIsLoggedOnceWithTheCommandThatEndsIt(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		policy := manifest.Policy{Retention: manifest.ByAge, MaxAge: 1}
+		f.adopt(200, func(t *manifest.Topic) { t.CleanupPolicy, t.Policy, t.Hold = "delete", policy, true })
+		f.log.Append(200)
+		agent := f.leading(200, keeping(policy), func(o *AgentOptions) { o.SweepInterval = time.Second })
+		time.Sleep(5 * time.Second) // each sweep meets the hold again
+		release := "'sediment hold --release --cluster=lost --topic=t --topic-id=" + lostTopic.TopicID + "'"
+		require.Equal(t, 1, strings.Count(f.lines.String(), release))
+		require.Equal(t, 2, f.logObjects())
+
+		f.changeTopic(archivetest.Open(f, f.store, "lost"), lostTopic, func(t *manifest.Topic) { t.Hold = false })
+		agent.awaitStatus("the expiry", func(p PartitionStatus) bool { return p.ArchiveStart == 200 })
+	})
+}
+
 func TestAnEncryptedTopicsSuccessorIsNotStoredInTheClear(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		f.adopt(200, func(t *manifest.Topic) { t.AddRecipients("age1someone") })

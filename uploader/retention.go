@@ -37,11 +37,9 @@ type retentionState struct {
 	findings retention.Findings
 	// putBack is when the agent last saw an older manifest take the place of a newer one.
 	putBack time.Time
+	// cluster names the archive in which it saw that.
+	cluster string
 }
-
-// errPutBack shows for a while even if uploads leave nothing to repair, since other objects may have been put back too.
-var errPutBack = fmt.Errorf("its manifest was put back to an older version; "+
-	"the agent uploads again what the broker still has, and for the rest %w", manifest.ErrNeedsRepair)
 
 func (r *retentionState) expiryDue(policy manifest.Policy, logStart int64, now time.Time) bool {
 	switch {
@@ -89,7 +87,9 @@ func (r *retentionState) problem(now time.Time) error {
 	if err := cmp.Or(r.findings.Err(), r.failure); err != nil || now.Sub(r.putBack) > failure.Tolerance {
 		return err
 	}
-	return errPutBack
+	// This shows for a while even if uploads leave nothing to repair, since other objects may have been put back too.
+	return fmt.Errorf("its manifest was put back to an older version; "+
+		"the agent uploads again what the broker still has, and for the rest %w", manifest.NeedsRepair(r.cluster))
 }
 
 func (j *syncJob) expireAndSweep(ctx context.Context, sweep bool) error {
@@ -112,7 +112,8 @@ func (j *syncJob) expireAndSweep(ctx context.Context, sweep bool) error {
 func (j *syncJob) readTopic(ctx context.Context) (manifest.Topic, error) {
 	topic, err := j.conn.engine.Archive.Topic(ctx, j.replica.ID.Topic, j.replica.ID.TopicID)
 	if errors.Is(err, store.ErrNotFound) {
-		return topic, fmt.Errorf("the topic's record is missing: %w; %w", err, manifest.ErrNeedsRepair)
+		return topic, fmt.Errorf("the topic's record is missing: %w; %w",
+			err, manifest.NeedsRepair(j.conn.engine.Archive.Cluster()))
 	}
 	lacksPolicy := topic.Policy == manifest.Policy{} && j.rule.Policy != manifest.Policy{}
 	if err == nil && (lacksPolicy || topic.Partitions < j.position.Partitions) {
@@ -144,22 +145,28 @@ func (j *syncJob) sweep(ctx context.Context, topic manifest.Topic, voidUploads b
 
 func (j *syncJob) expire(ctx context.Context, topic manifest.Topic) (err error) {
 	j.retention.outlook, err = j.conn.collector.Expire(ctx, topic, j.replica.ID.Index, &j.position)
+	flags := retention.TopicFlags(j.conn.engine.Archive.Cluster(), topic)
 	if waiting := j.retention.outlook.Waiting; len(waiting) > 0 && !waiting[0].Due.Equal(j.retention.announced) {
 		j.retention.announced = waiting[0].Due
 		for _, d := range waiting {
 			j.agent.options.Log.Warn().Func(d.Describe).
-				Msg("a shorter retention will delete this when its grace ends; 'sediment gc --topic NAME --confirm' ends the wait")
+				Msgf("a shorter retention will delete this when its grace ends; 'sediment gc %s --confirm' ends the wait", flags)
 		}
 	}
 	if joint := j.retention.outlook.StoppedBelow; joint > 0 && !j.retention.stopped {
 		j.retention.stopped = true
 		j.log.Warn().Msgf("the retention 'topic' deletes nothing while this partition has adopted history; "+
-			"'sediment trim --topic %s --partition %d --before-offset %d' removes that", topic.Name, j.replica.ID.Index, joint)
+			"'sediment trim %s --partition %d --before-offset %d' removes that", flags, j.replica.ID.Index, joint)
 	}
-	if errors.Is(err, retention.ErrHeld) {
-		return nil
+	if !errors.Is(err, retention.ErrHeld) {
+		return err
 	}
-	return err
+	// Nothing in this archive's own catalog shows a hold on a predecessor.
+	if errors.As(err, new(*manifest.LinkError)) && !j.topic.warnedOfHeldSource.Swap(true) {
+		j.agent.options.Log.Warn().Err(err).Str("topic", topic.Name).
+			Msg("retention keeps this topic's adopted history, and all that follows it, while its source is on hold")
+	}
+	return nil
 }
 
 // updateSummary shows what expiry, or another writer, has done to the archive.

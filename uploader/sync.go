@@ -205,7 +205,7 @@ func (j *syncJob) startOverIfShrunk(m *manifest.Manifest) bool {
 			Msg("the manifest has gone back to an earlier revision; uploading what it lacks and the broker still has")
 		j.retention.sweepAt = time.Now() // it finds what the manifest has ceased to name
 		if before.generation > 0 {       // and not only the checkpoint remembers the later one
-			j.retention.putBack = time.Now()
+			j.retention.putBack, j.retention.cluster = time.Now(), j.conn.engine.Archive.Cluster()
 		}
 	}
 	if j.sync.doneOffset == 0 || m.End >= j.sync.doneOffset && !before.mayHaveLost(m) {

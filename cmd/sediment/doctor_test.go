@@ -56,7 +56,8 @@ func TestDoctorChecksRecipientsAgainstTheArchive(t *testing.T) {
 	d.has(t, "encrypted topics", doctor.OK, "none")
 
 	e.store = archiveWithAGap(t)
-	e.diagnose("compression: zstd").has(t, "archive", doctor.Failed, "has format 1", "sediment upgrade, which shows")
+	e.diagnose("compression: zstd").has(t, "archive", doctor.Failed, "has format 1",
+		"sediment upgrade --cluster=prod", "sediment upgrade, which shows")
 }
 
 // mockKMS has the one key alias/archive, and is the only endpoint that the AWS SDK knows.

@@ -91,7 +91,7 @@ func (gc *gcCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 	}
 	printOutcome(stdout, outcome, collector.Brokers != nil)
 	printStopped(stdout, outcome.Stopped, archiveFlags(settings, a))
-	return errors.Join(err, printFindings(stdout, outcome.Findings))
+	return errors.Join(err, printFindings(stdout, outcome.Findings, archiveFlags(settings, a)))
 }
 
 // openArchive is openToChange. With brokers and no --cluster, it takes their own archive from among several.
@@ -132,7 +132,7 @@ func printStopped(stdout io.Writer, joints map[layout.Partition]int64, flags str
 }
 
 // printFindings names the objects that the sweeps kept, and returns an error if they missed any.
-func printFindings(stdout io.Writer, all []retention.Findings) (err error) {
+func printFindings(stdout io.Writer, all []retention.Findings, flags string) (err error) {
 	slices.SortFunc(all, func(a, b retention.Findings) int { return comparePartitions(a.Partition, b.Partition) })
 	keptAny := false
 	for _, findings := range all {
@@ -144,7 +144,8 @@ func printFindings(stdout io.Writer, all []retention.Findings) (err error) {
 		err = errors.Join(err, findings.MissingErr())
 	}
 	if keptAny {
-		fmt.Fprintln(stdout, "A kept object goes once its records are uploaded again; 'sediment repair' takes in any other.")
+		fmt.Fprintf(stdout, "A kept object goes once its records are uploaded again; 'sediment repair %s' takes in any other.\n",
+			flags)
 	}
 	return err
 }

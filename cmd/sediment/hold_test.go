@@ -20,7 +20,7 @@ func TestHoldOnATopic(t *testing.T) {
 	dir := expiringArchive(t)
 	require.Contains(t, sediment(t, "hold", "--store", dir, "--topic", "orders").ok(t), "Put a hold on topic orders")
 	require.Contains(t, sediment(t, "gc", "--store", dir, "--confirm").ok(t), "on hold for topic orders")
-	trimOrders(t, dir, "--all --yes").failed(t, exitFailed, "hold --release --topic orders")
+	trimOrders(t, dir, "--all --yes").failed(t, exitFailed, "hold --release --cluster=prod --topic=orders")
 	requireStarts(t, dir, 10, 0, 0)
 
 	require.Contains(t, sediment(t, "hold", "--store", dir, "--release").ok(t), "still has a hold of its own")

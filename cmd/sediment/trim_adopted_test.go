@@ -66,7 +66,7 @@ func TestTrimOfACloneOnlyHides(t *testing.T) {
 func TestASuccessorsHoldStopsATrimOfItsSource(t *testing.T) {
 	dir := agedAndLinked(t, archivetest.Restore{})
 	require.NotContains(t, sediment(t, "hold", "--store", dir, "--topic", "orders").ok(t), "does not cover")
-	trimOrders(t, dir, "--cluster prod --all --yes").failed(t, exitFailed, "hold --release --cluster next --topic orders")
+	trimOrders(t, dir, "--cluster prod --all --yes").failed(t, exitFailed, "hold --release --cluster=next --topic=orders --topic-id=")
 	sediment(t, "hold", "--store", dir, "--release", "--cluster", "next", "--topic", "orders").ok(t)
 	require.Contains(t, trimOrders(t, dir, "--cluster prod --all --yes").ok(t), "whose readers lose it too")
 	require.Zero(t, ordersLogs(t, dir))

@@ -250,3 +250,11 @@ func TestVerifyHoldsTheManifestsLinkAgainstTheRecords(t *testing.T) {
 	_, problems = f.verifyAll(VerifyOptions{})
 	require.Len(t, problems, 1)
 }
+
+func TestVerifyFindsAnAdoptedPredecessorWithNoSeal(t *testing.T) {
+	source, f := linked(t, false)
+	source.edit(func(e *manifest.Edit) error { e.Unseal(); return nil })
+	_, problems := f.verifyAll(VerifyOptions{})
+	require.Len(t, problems, 1)
+	require.ErrorContains(t, problems[0], "'sediment repair --cluster=prod'")
+}

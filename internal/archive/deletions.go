@@ -42,7 +42,7 @@ func (h History) MissingDeletions(
 		return nil, nil
 	}
 	for _, part := range h.Parts {
-		entries, err := part.ShownEntries(ctx)
+		entries, err := part.ReadEntries(ctx)
 		if err != nil {
 			return nil, err
 		}

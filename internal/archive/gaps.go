@@ -22,11 +22,8 @@ func (r *Reader) Gaps(ctx context.Context, p layout.Partition, within manifest.R
 			if err != nil {
 				return nil, err
 			}
-			for _, gap := range own {
-				if gap = gap.Intersect(within).Intersect(manifest.Range{First: part.Start, End: part.End}); gap.Len() > 0 {
-					gaps = append(gaps, gap)
-				}
-			}
+			shown := within.Intersect(manifest.Range{First: part.Start, End: part.End})
+			gaps = append(gaps, rangesWithin(own, shown)...)
 		}
 		return gaps, nil
 	})

@@ -26,8 +26,6 @@ type History struct {
 // Part is a predecessor that shows some of a partition's offsets.
 type Part struct {
 	manifest.Ancestor
-	// Cloned means that a link on the way is a clone's, so the partition has no say in how long this stays.
-	Cloned bool
 	// depth is the number of links that lead to it.
 	depth int
 }
@@ -45,13 +43,13 @@ func readHistory(
 	if err != nil && !breaksLink(err) {
 		return History{}, err
 	}
-	h, floor, cloned := History{Start: m.Start()}, m.Floor, false
+	h, floor := History{Start: m.Start()}, m.Floor
 	for i, a := range ancestors {
 		const spread = 1_000_003 // a plain sum could stay the same as one manifest changes and another drops out
 		h.revisions = (h.revisions + a.Manifest.Revision) * spread
-		floor, cloned = max(floor, a.Manifest.Floor), cloned || a.Link.Clone
+		floor = max(floor, a.Manifest.Floor)
 		if a.Shown.Len() > 0 {
-			h.Start, h.Parts = a.Shown.First, append(h.Parts, Part{a, cloned, i + 1})
+			h.Start, h.Parts = a.Shown.First, append(h.Parts, Part{a, i + 1})
 		}
 	}
 	slices.Reverse(h.Parts)
@@ -68,14 +66,13 @@ func breaksLink(err error) bool { return Lasting(err) || errors.Is(err, store.Er
 // Gaps returns the gaps that the history shows.
 func (h History) Gaps(ctx context.Context) (gaps []manifest.Range, _ error) {
 	for _, part := range h.Parts {
-		_, err := part.Reread(ctx, part.Manifest, func(m *manifest.Manifest) error {
-			own, err := part.Gaps(ctx, m, part.Shown.First)
-			gaps = append(gaps, rangesWithin(own, part.Shown)...)
-			return err
+		own, err := reread(ctx, part, func(a manifest.Ancestor, ctx context.Context) ([]manifest.Range, error) {
+			return a.Gaps(ctx, a.Manifest, a.Shown.First)
 		})
 		if err != nil {
 			return nil, err
 		}
+		gaps = append(gaps, rangesWithin(own, part.Shown)...)
 	}
 	return gaps, nil
 }
@@ -90,40 +87,32 @@ func rangesWithin(ranges []manifest.Range, limit manifest.Range) (within []manif
 	return within
 }
 
-// ShownEntries returns the entries that have an offset which the part shows. The last may go on past the joint.
-func (p Part) ShownEntries(ctx context.Context) (entries []manifest.Entry, _ error) {
-	_, err := p.Reread(ctx, p.Manifest, func(m *manifest.Manifest) error {
-		entries = nil
-		for e, err := range p.Entries(ctx, m, p.Shown.First) {
-			if err != nil || e.First >= p.Shown.End {
-				return err
+// ReadEntries collects [manifest.Ancestor.ShownEntries].
+func (p Part) ReadEntries(ctx context.Context) ([]manifest.Entry, error) {
+	return reread(ctx, p, func(a manifest.Ancestor, ctx context.Context) (entries []manifest.Entry, _ error) {
+		for e, err := range a.ShownEntries(ctx) {
+			if err != nil {
+				return nil, err
 			}
 			entries = append(entries, e)
 		}
-		return nil
+		return entries, nil
 	})
-	return entries, err
 }
 
-// Totals adds up [Part.ShownEntries]. It reads only the pages that are partly shown.
-func (p Part) Totals(ctx context.Context) (totals manifest.Totals, _ error) {
-	hidden := func(r manifest.Range) bool { return r.Intersect(p.Shown).Len() == 0 }
-	_, err := p.Reread(ctx, p.Manifest, func(m *manifest.Manifest) error {
-		shown := manifest.Manifest{Entries: slices.Clone(m.Entries)}
-		for _, page := range m.Pages {
-			if page.Intersect(p.Shown) == page.Range {
-				shown.Pages = append(shown.Pages, page)
-			} else if !hidden(page.Range) {
-				entries, err := p.ReadPage(ctx, page)
-				if err != nil {
-					return err
-				}
-				shown.Entries = append(shown.Entries, entries...)
-			}
-		}
-		shown.Entries = slices.DeleteFunc(shown.Entries, func(e manifest.Entry) bool { return hidden(e.Range) })
-		totals = shown.Totals()
-		return nil
+// ReadTotals returns [manifest.Ancestor.ShownTotals].
+func (p Part) ReadTotals(ctx context.Context) (manifest.Totals, error) {
+	return reread(ctx, p, manifest.Ancestor.ShownTotals)
+}
+
+// reread calls read again if an expiry has replaced one of the part's pages meanwhile.
+func reread[T any](
+	ctx context.Context, p Part, read func(manifest.Ancestor, context.Context) (T, error),
+) (result T, err error) {
+	_, err = p.Reread(ctx, p.Manifest, func(m *manifest.Manifest) (err error) {
+		p.Manifest = m
+		result, err = read(p.Ancestor, ctx)
+		return err
 	})
-	return totals, err
+	return result, err
 }

@@ -67,9 +67,9 @@ func (l *Listing) readAdopted(ctx context.Context, withEntries bool) (err error)
 	for _, part := range l.History.Parts {
 		adopted := AdoptedListing{Part: part}
 		if withEntries {
-			adopted.Entries, err = part.ShownEntries(ctx)
+			adopted.Entries, err = part.ReadEntries(ctx)
 		} else {
-			adopted.Totals, err = part.Totals(ctx)
+			adopted.Totals, err = part.ReadTotals(ctx)
 		}
 		if err != nil {
 			return err

@@ -218,7 +218,7 @@ func (v *verifier) checkUnnamed(ctx context.Context, a *audit.Audit) error {
 		kept.Stranded = verdict.Worth == audit.Needed && object.Generation != a.Manifest.Generation
 		if kept.Stranded {
 			v.Problems = append(v.Problems, fmt.Errorf("no manifest names %s, and it is kept because %s; %w",
-				kept.Key, kept.Why, manifest.ErrNeedsRepair))
+				kept.Key, kept.Why, manifest.NeedsRepair(v.partition.Cluster())))
 		}
 		v.Kept = append(v.Kept, kept)
 	}

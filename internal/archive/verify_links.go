@@ -56,6 +56,10 @@ func (l *linkVerifier) follow(ctx context.Context, topic *manifest.Topic, own *v
 		own.Problems = append(own.Problems, err)
 	}
 	for _, part := range history.Parts {
+		if !part.Cloned && !part.Manifest.Sealed {
+			own.Problems = append(own.Problems, fmt.Errorf("%s is adopted, and has lost its seal; %w",
+				part.Key(layout.ManifestName), manifest.NeedsRepair(part.Cluster())))
+		}
 		v := newVerifier(part.Link.Cluster, part.Partition, l.options)
 		if part.Cloned { // the rest of a live source is no concern of its clone's
 			v.within = manifest.Range{First: part.Shown.First, End: part.Link.Horizon}
@@ -83,7 +87,7 @@ func (l *linkVerifier) checkAgreement(topic *manifest.Topic, p *manifest.Partiti
 		return nil
 	case m == nil:
 		return fmt.Errorf("%s is missing, so the history adopted from %s cannot be read; %w",
-			key, want.TopicRef, manifest.ErrNeedsRepair)
+			key, want.TopicRef, manifest.NeedsRepair(p.Cluster()))
 	}
 	got := m.Adopted
 	got.Time = want.Time // equal times need not compare as equal
@@ -91,7 +95,7 @@ func (l *linkVerifier) checkAgreement(topic *manifest.Topic, p *manifest.Partiti
 		return nil
 	}
 	return fmt.Errorf("%s is %w: it has %s, and the topic's record has %s; %w",
-		key, ErrDamaged, describeLink(m.Adopted), describeLink(want), manifest.ErrNeedsRepair)
+		key, ErrDamaged, describeLink(m.Adopted), describeLink(want), manifest.NeedsRepair(p.Cluster()))
 }
 
 func describeLink(a manifest.Adopted) string {

@@ -70,7 +70,8 @@ func (a *Audit) Follow(ctx context.Context, m *manifest.Manifest) error {
 	}
 	lost, err := a.Partition.Reread(ctx, m, func(m *manifest.Manifest) error { return a.read(ctx, m) })
 	if lost {
-		return fmt.Errorf("%s is %w: a page is missing: %w; %w", a.Partition, manifest.ErrDamaged, err, manifest.ErrNeedsRepair)
+		return fmt.Errorf("%s is %w: a page is missing: %w; %w",
+			a.Partition, manifest.ErrDamaged, err, manifest.NeedsRepair(a.Partition.Cluster()))
 	}
 	return err
 }
@@ -160,7 +161,7 @@ func (a *Audit) CheckCurrent() error {
 		if object.Ahead(a.Manifest) && !a.Manifest.Tombstone {
 			return fmt.Errorf("%s was put back to an older version: it has generation %d, and %s is of generation %d; %w",
 				a.Partition.Key(layout.ManifestName), a.Manifest.Generation, object.Name, object.Generation,
-				manifest.ErrNeedsRepair)
+				manifest.NeedsRepair(a.Partition.Cluster()))
 		}
 	}
 	return nil

@@ -56,7 +56,7 @@ func Uncatalogued(
 		}
 		reported[topic] = true
 		problems = append(problems, fmt.Errorf("the catalog is %w: %s; %w",
-			manifest.ErrDamaged, problem, manifest.ErrNeedsRepair))
+			manifest.ErrDamaged, problem, manifest.NeedsRepair(a.Cluster())))
 	}
 	return problems, nil
 }

@@ -38,7 +38,7 @@ func (p *Partition) allowEncoding(ctx context.Context) error {
 	_, err := archive.UpdateTopic(ctx, id.Topic, id.TopicID, func(t *manifest.Topic) error {
 		if t.Partitions == 0 {
 			return fmt.Errorf("the record of topic %s, which says whether it is encrypted, is gone; %w",
-				id.Topic, manifest.ErrNeedsRepair)
+				id.Topic, manifest.NeedsRepair(archive.Cluster()))
 		}
 		t.AddRecipients(names...)
 		return checkRecipients(*t, encoding)

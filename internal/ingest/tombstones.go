@@ -137,13 +137,10 @@ func (p *Partition) addAdopted(ctx context.Context, before *earlierData) {
 		return
 	}
 	for _, a := range ancestors {
-		for e, err := range a.Entries(ctx, a.Manifest, a.Shown.First) {
+		for e, err := range a.ShownEntries(ctx) {
 			if err != nil {
 				*before = unknown
 				return
-			}
-			if e.Intersect(a.Shown).Len() == 0 {
-				break
 			}
 			if e.Kind != manifest.Data {
 				continue

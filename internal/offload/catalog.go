@@ -19,8 +19,19 @@ const (
 	markOffloaded catalogAccess = true
 )
 
-var errHeld = errors.New("deletion is on hold, and the brokers have the only copy of records that " +
-	"the archive's retention or a trim has removed; 'sediment hold --release' ends that")
+// checkHolds returns what to say of a hold that keeps records on the brokers, or nil if there is none.
+func checkHolds(archive string, record manifest.ArchiveRecord, topic manifest.Topic) error {
+	flags := "--cluster=" + archive
+	switch {
+	case record.Hold:
+	case topic.Hold:
+		flags += " --topic=" + topic.Name + " --topic-id=" + topic.ID
+	default:
+		return nil
+	}
+	return fmt.Errorf("deletion is on hold, and the brokers have the only copy of records that "+
+		"the archive's retention or a trim has removed; 'sediment hold --release %s' ends that", flags)
+}
 
 // checkCatalog goes by the catalog as it is now, and not by this agent's settings.
 // Deleters obey only the catalog, and any agent can write it.
@@ -49,7 +60,7 @@ func (b batch) checkCatalog(ctx context.Context, access catalogAccess) {
 			if objection.cause != "" {
 				m.block(objection.cause, objection.err)
 			}
-			m.checkFloor(topic.Policy, record.Hold || topic.Hold, time.Now())
+			m.checkFloor(topic.Policy, checkHolds(b.archive.Cluster(), record, topic), time.Now())
 		}
 	})
 }
@@ -59,7 +70,7 @@ func (b batch) checkTopicRecord(ctx context.Context, m *move, access catalogAcce
 	var policyErr error
 	topic, err := b.archive.UpdateTopic(ctx, m.Replica.ID.Topic, m.Replica.ID.TopicID, func(t *manifest.Topic) error {
 		if t.Partitions == 0 {
-			return fmt.Errorf("the topic's record is missing; %w", manifest.ErrNeedsRepair)
+			return fmt.Errorf("the topic's record is missing; %w", manifest.NeedsRepair(b.archive.Cluster()))
 		}
 		policyErr = m.retention.CheckPolicy(t.Policy)
 		if t.State != manifest.Live {
@@ -80,12 +91,12 @@ func (b batch) checkTopicRecord(ctx context.Context, m *move, access catalogAcce
 // checkFloor is for records that the archive has removed, so that the brokers have their
 // only copy. They go only if the policy of today would remove them too, and not if a
 // trim did, or a retention that has since been lengthened.
-func (m *move) checkFloor(policy manifest.Policy, held bool, now time.Time) {
+func (m *move) checkFloor(policy manifest.Policy, held error, now time.Time) {
 	if m.floor <= m.Position.LogStart {
 		return
 	}
-	if held {
-		m.limit(m.Position.LogStart, Held, errHeld)
+	if held != nil {
+		m.limit(m.Position.LogStart, Held, held)
 	}
 	// The segment that the floor falls in is too young for the policy, in a healthy archive too.
 	if kept := m.log[len(Expired(policy, m.log, now))]; kept.End <= m.floor {

@@ -76,7 +76,7 @@ func (m *move) checkObjects(
 	for _, e := range entries {
 		if name := listing.Unreadable(e); name != "" {
 			m.limit(e.First, Damage, fmt.Errorf("%s is missing or has the wrong size: %w; %w",
-				archived.Key(name), store.ErrNotFound, manifest.ErrNeedsRepair))
+				archived.Key(name), store.ErrNotFound, manifest.NeedsRepair(archived.Cluster())))
 			return
 		}
 	}

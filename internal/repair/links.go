@@ -89,7 +89,8 @@ func (r *run) readAllCatalogs(ctx context.Context, c catalog) (all []catalogued,
 // readLinks comes before the partitions, and gives a folder to each that a link needs and that has no object left.
 func (t *topicRepair) readLinks(ctx context.Context) error {
 	l := &t.links
-	l.predecessor, l.joints, l.sealed = t.record.Predecessor, t.record.Joints, t.record.Sealed
+	l.predecessor, l.joints = t.record.Predecessor, t.record.Joints
+	l.sealed = t.record.Sealed || t.record.Successor != manifest.TopicRef{}
 	for i := 0; t.failure != nil && i < len(t.folders); i++ {
 		switch m, err := t.archive.Partition(t.folders[i].Partition).Load(ctx); {
 		case err == nil:

@@ -89,7 +89,9 @@ func TestALinkThatIsLostTwiceOverIsReported(t *testing.T) {
 }
 
 func TestASealComesBackFromWhateverIsLeft(t *testing.T) {
-	for _, lost := range []string{"manifest", "record", "both", "older manifest", "older record", "the end", "all objects"} {
+	for _, lost := range []string{
+		"manifest", "record", "both", "older manifest", "older record", "the end", "all objects", "cancelled",
+	} {
 		t.Run(lost, func(t *testing.T) {
 			withEncoding(t, "plain", func(t *testing.T, f *fixture) {
 				entries := f.addRuns(3, 0, 100, 200)
@@ -106,6 +108,13 @@ func TestASealComesBackFromWhateverIsLeft(t *testing.T) {
 					putBack()
 				case "older record":
 					f.store.Write(f.topicKey(), record)
+				case "cancelled": // by another restore, just before this one named the successor
+					putBack()
+					_, err := f.archive.UpdateTopic(t.Context(), "t", st.TopicID, func(t *manifest.Topic) error {
+						t.Sealed = false
+						return nil
+					})
+					require.NoError(t, err)
 				case "the end":
 					f.store.Remove(append(f.store.Keys(f.partition.Key(entries[1].Stem)), f.manifestKey())...)
 					shape = "0-100 gap:100-200"

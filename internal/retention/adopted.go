@@ -25,19 +25,19 @@ type predecessor struct {
 }
 
 // checkPredecessors reads afresh the records of the predecessors in h that are not cloned.
-// It returns [ErrHeld] if deletion is stopped for any.
+// It returns [ErrHeld], in a [manifest.LinkError], if deletion is stopped for any.
 func (c *Collector) checkPredecessors(ctx context.Context, topic manifest.Topic, h history) (all []predecessor, _ error) {
 	successor, owned := c.Archive.Ref(topic), true
 	for _, part := range h[1:h.notCloned()] {
-		p, record, err := c.readLinked(ctx, part.link.TopicRef)
+		p, record, err := c.readLinked(ctx, part.Link.TopicRef)
 		if err == nil {
-			err = checkHolds(record, p.topic, " --cluster "+part.link.Cluster)
+			err = checkHolds(part.Link.Cluster, record, p.topic)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("%s has adopted %s: %w", topic.Name, part.link.TopicRef, err)
+			return nil, &manifest.LinkError{Predecessor: part.Link.TopicRef, Err: err}
 		}
 		owned = owned && p.topic.Sealed && part.Manifest.Sealed && p.topic.Successor == successor
-		p.owned, successor = owned, part.link.TopicRef
+		p.owned, successor = owned, part.Link.TopicRef
 		all = append(all, p)
 	}
 	return all, nil
@@ -53,7 +53,8 @@ func (c *Collector) readLinked(ctx context.Context, ref manifest.TopicRef) (p pr
 	p.topic, err = a.Topic(ctx, ref.Topic, ref.TopicID)
 	if errors.Is(err, store.ErrNotFound) {
 		// It does not wrap that error, which a commit would take for a race.
-		err = fmt.Errorf("%s is missing; %w", layout.TopicKey(ref.Cluster, ref.Topic, ref.TopicID), manifest.ErrNeedsRepair)
+		key := layout.TopicKey(ref.Cluster, ref.Topic, ref.TopicID)
+		err = fmt.Errorf("%s is missing; %w", key, manifest.NeedsRepair(ref.Cluster))
 	}
 	if err != nil {
 		return p, manifest.ArchiveRecord{}, err
@@ -71,7 +72,7 @@ func (c *Collector) checkLogDeletable(ctx context.Context, topic manifest.Topic)
 	name := topic.Name
 	for range manifest.MaxLinks {
 		ref := topic.Successor
-		if !topic.Sealed || ref == (manifest.TopicRef{}) {
+		if !hasSuccessor(topic) {
 			break
 		}
 		next, record, err := c.readLinked(ctx, ref)
@@ -80,7 +81,7 @@ func (c *Collector) checkLogDeletable(ctx context.Context, topic manifest.Topic)
 			break
 		}
 		if err == nil {
-			err = checkHolds(record, next.topic, " --cluster "+ref.Cluster)
+			err = checkHolds(ref.Cluster, record, next.topic)
 		}
 		if err != nil {
 			return fmt.Errorf("%s was adopted by %s: %w", name, ref, err)
@@ -109,7 +110,7 @@ func Unprotected(ctx context.Context, a *manifest.Archive, topic manifest.Topic)
 func (h history) hidden(floor int64, owned int, like Deletion) (all []Deletion) {
 	for _, part := range slices.Backward(h[owned:]) {
 		d := like
-		d.Partition, d.From, d.Hidden = h[0].Partition.Partition, part.link.TopicRef, true
+		d.Partition, d.From, d.Hidden = h[0].Partition.Partition, part.Link.TopicRef, true
 		if d.Offsets = part.Shown.Intersect(manifest.Range{End: floor}); d.Offsets.Len() > 0 {
 			all = append(all, d)
 		}
@@ -148,7 +149,7 @@ func (c *Collector) expirePredecessors(ctx context.Context, topic manifest.Topic
 			return err
 		}
 		for _, d := range deletions {
-			d.Partition, d.From = h[0].Partition.Partition, part.link.TopicRef
+			d.Partition, d.From = h[0].Partition.Partition, part.Link.TopicRef
 			c.report(d)
 		}
 		c.progress.set(h[0].Partition, linkProgress{})
@@ -186,7 +187,7 @@ func (c *Collector) sweepPredecessors(
 	}
 	progress := linkProgress{sweptBelow: floor, drained: !m.HasAdopted()}
 	for i, p := range predecessors {
-		if p.topic.Sealed && p.topic.Successor == (manifest.TopicRef{}) {
+		if p.topic.Sealed && !hasSuccessor(p.topic) {
 			return nil // The restore is yet to name it.
 		}
 		if !p.owned {

@@ -240,9 +240,6 @@ func TestAHoldAnywhereOnTheWayKeepsAdoptedHistoryInView(t *testing.T) {
 	for name, stop := range map[string]func(archived, bool){
 		"topic":   func(a archived, on bool) { a.change(func(t *manifest.Topic) { t.Hold = on }) },
 		"archive": func(a archived, on bool) { a.f.changeArchive(func(r *manifest.ArchiveRecord) { r.Hold = on }) },
-		"rewound": func(a archived, on bool) {
-			a.f.changeArchive(func(r *manifest.ArchiveRecord) { r.Rewound = map[bool]string{true: "it is"}[on] })
-		},
 	} {
 		for held := range 3 {
 			t.Run(fmt.Sprint(name, held), func(t *testing.T) {
@@ -262,6 +259,77 @@ func TestAHoldAnywhereOnTheWayKeepsAdoptedHistoryInView(t *testing.T) {
 			})
 		}
 	}
+}
+
+func TestOnlyTheLastSuccessorsRewoundMarkStopsDeletion(t *testing.T) {
+	mark := func(a archived) { a.f.changeArchive(func(r *manifest.ArchiveRecord) { r.Rewound = "it is" }) }
+	first := newFixture(t).topic("a", manifest.Policy{}, 9*day, 0, 0, 0)
+	unadopted, unnamed := first.f.topic("b", byAge(day), 9*day), first.f.topic("c", manifest.Policy{}, 9*day)
+	unnamed.change((*manifest.Topic).Seal)
+	second := first.adopted(manifest.Policy{}, 0)
+	third := second.adopted(byAge(day))
+	mark(first)
+	mark(second)
+
+	require.Empty(t, third.f.collect().Held)
+	first.requireLogs(100, 200, 300)
+	require.NoError(t, third.trim(Trim{BeforeOffset: 200}))
+	require.NoError(t, first.trim(Trim{BeforeOffset: 300}))
+	first.requireLogs(300)
+	require.ErrorIs(t, unadopted.trim(Trim{All: true}), ErrHeld)
+	require.ErrorIs(t, unnamed.trim(Trim{All: true}), ErrHeld)
+
+	mark(third)
+	for _, a := range []archived{first, second, third} {
+		require.ErrorIs(t, a.trim(Trim{All: true}), ErrHeld)
+	}
+}
+
+func TestAPredecessorThatWasPutBackProvesNothing(t *testing.T) {
+	for name, policy := range map[string]manifest.Policy{"age": byAge(day), "topic": {Retention: manifest.FollowTopic}} {
+		t.Run(name, func(t *testing.T) {
+			source := newFixture(t).topic("a", manifest.Policy{}, 9*day)
+			require.NoError(t, source.trim(Trim{All: true}))
+			key := source.Key(layout.ManifestName)
+			older := source.f.store.Read(key)
+			source.add(func(e *manifest.Entry) { e.MaxTimestamp = source.f.now.UnixMilli() })
+			successor := source.adopted(policy, 9*day)
+			f := successor.f
+			f.positions[cluster.Partition(successor.Partition.Partition)] = cluster.Position{LogStart: 300}
+			f.store.Write(key, older)
+
+			_, err := f.Collect(t.Context(), Pass{})
+			require.Zero(t, successor.manifest().Floor, "it would hide the records that a repair brings back")
+			require.ErrorContains(t, err, "'sediment repair --cluster="+source.ref().Cluster+"'")
+			require.ErrorIs(t, successor.trim(Trim{BeforeOffset: 200}), manifest.ErrNeedsRepair)
+		})
+	}
+}
+
+// One restore is cancelled, and takes the seal back, while another is about to name the successor.
+func TestASourceThatHasASuccessorAndHasLostItsSealKeepsItsRecords(t *testing.T) {
+	policy := byAge(day)
+	policy.Purge = true
+	source := newFixture(t).topic("a", policy, 9*day)
+	successor, f := source.adopted(manifest.Policy{}), source.f
+	require.NoError(t, source.edit(func(edit *manifest.Edit) error { edit.Unseal(); return nil }))
+	source.change(func(t *manifest.Topic) { t.Sealed = false })
+	f.existences[source.TopicID] = cluster.TopicDeleted
+	for range 2 {
+		f.collect()
+		f.wait(30 * day)
+	}
+	source.requireLogs(0)
+	successor.change(func(t *manifest.Topic) { t.Hold = true })
+	require.ErrorIs(t, source.trim(Trim{All: true}), ErrHeld)
+}
+
+func TestATrimEndsACloneWhoseSourceWasTruncated(t *testing.T) {
+	source := newFixture(t).topic("a", manifest.Policy{}, 0, 0)
+	clone := source.restored(archivetest.Restore{Clone: true}, manifest.Policy{})
+	source.cut(100)
+	require.NoError(t, clone.trim(Trim{BeforeOffset: 200}))
+	require.False(t, clone.manifest().HasAdopted())
 }
 
 func TestAHoldBetweenTheTwoStepsKeepsTheObjects(t *testing.T) {

@@ -130,7 +130,7 @@ func (p *pass) updateRecord(ctx context.Context, topic *manifest.Topic) error {
 		}
 	}
 	waits := len(topic.Earlier) > 0 || awaitsPurge(*topic) || StoppedByOffloading(*topic)
-	if !p.Confirm || !waits || topic.Hold || topic.Sealed {
+	if !p.Confirm || !waits || topic.Hold || adopted(*topic) {
 		return nil
 	}
 	if _, _, err := p.checkDeletable(ctx, *topic); errors.Is(err, ErrHeld) {

@@ -109,20 +109,27 @@ func (c *Collector) checkDeletable(ctx context.Context, topic manifest.Topic) (_
 			return topic, now, err
 		}
 	}
-	return topic, now, checkHolds(record, topic, "")
+	return topic, now, checkHolds(c.Archive.Cluster(), record, topic)
 }
 
-// checkHolds returns [ErrHeld] if either record stops deletion. flags choose the archive in the command that it names.
-func checkHolds(record manifest.ArchiveRecord, topic manifest.Topic, flags string) error {
+// checkHolds returns [ErrHeld] if either record of the named archive stops deletion.
+func checkHolds(name string, record manifest.ArchiveRecord, topic manifest.Topic) error {
 	switch {
-	case record.Rewound != "":
+	// The mark is for good, and says not to believe the archive's cluster, which has no say once there is a successor.
+	case record.Rewound != "" && !hasSuccessor(topic):
 		return fmt.Errorf("%w: the archive is ahead of its cluster (%s)", ErrHeld, record.Rewound)
 	case record.Hold:
-		return fmt.Errorf("%w for the whole archive; 'sediment hold --release%s' ends that", ErrHeld, flags)
+		return fmt.Errorf("%w for the whole archive; 'sediment hold --release --cluster=%s' ends that", ErrHeld, name)
 	case topic.Hold:
-		return fmt.Errorf("%w for topic %s; 'sediment hold --release%s --topic %[2]s' ends that", ErrHeld, topic.Name, flags)
+		return fmt.Errorf("%w for topic %s; 'sediment hold --release %s' ends that", ErrHeld, topic.Name, TopicFlags(name, topic))
 	}
 	return nil
+}
+
+// TopicFlags choose one topic in a command that is printed. A restore can leave
+// several of one name, in one archive or in two. An id can start with a dash.
+func TopicFlags(archive string, topic manifest.Topic) string {
+	return fmt.Sprintf("--cluster=%s --topic=%s --topic-id=%s", archive, topic.Name, topic.ID)
 }
 
 // update changes a topic's record: in the catalog, or in a dry run only here.

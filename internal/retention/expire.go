@@ -103,7 +103,7 @@ func (c *Collector) Expire(ctx context.Context, topic manifest.Topic, index int3
 // start of an offloaded topic does not say what the user wants to keep. A sealed
 // topic goes by its successor's policy.
 func Expires(topic manifest.Topic, p manifest.Policy) bool {
-	if topic.Sealed {
+	if adopted(topic) {
 		return false
 	}
 	switch p.Retention {
@@ -178,7 +178,7 @@ func (x expiry) waiting(ctx context.Context, h history, allowed removal) ([]Dele
 			return nil, err
 		}
 		for _, d := range deletions {
-			d.Partition, d.From = h[0].Partition.Partition, part.link.TopicRef
+			d.Partition, d.From = h[0].Partition.Partition, part.Link.TopicRef
 			waiting = append(waiting, d)
 		}
 	}

@@ -21,6 +21,9 @@ type Findings struct {
 	Missing []error
 	// Broken is set if the manifest or a page is lost, damaged or put back. The sweep has failed with it.
 	Broken error
+
+	// cluster names the archive.
+	cluster string
 }
 
 // Kept is an unnamed .log object for whose deletion there is no proof.
@@ -85,7 +88,7 @@ func (f Findings) MissingErr() error {
 		return nil
 	}
 	// A missing object is not wrapped, since callers take that error for a race.
-	return fmt.Errorf("%s%s; %w", f.Missing[0].Error(), andMore(len(f.Missing)), manifest.ErrNeedsRepair)
+	return fmt.Errorf("%s%s; %w", f.Missing[0].Error(), andMore(len(f.Missing)), manifest.NeedsRepair(f.cluster))
 }
 
 // Err returns [manifest.ErrNeedsRepair] if the partition is broken, or any object is missing or stranded.
@@ -95,7 +98,7 @@ func (f Findings) Err() error {
 		return err
 	}
 	return fmt.Errorf("no manifest names %s, and it is kept because %s%s; %w",
-		stranded[0].Key, stranded[0].Why, andMore(len(stranded)), manifest.ErrNeedsRepair)
+		stranded[0].Key, stranded[0].Why, andMore(len(stranded)), manifest.NeedsRepair(f.cluster))
 }
 
 func andMore(all int) string {

@@ -191,7 +191,8 @@ func (j *Janitor) nextPass(nextPurge time.Time) time.Time {
 func (j *Janitor) noteOutcome(outcome Outcome, full bool, err error) {
 	log, now := j.collector.Log, time.Now()
 	if outcome.Braked && !j.braked {
-		log.Warn().Msg("so many topics were deleted that none is purged until you run 'sediment gc --confirm'; try it with --dry-run first")
+		log.Warn().Msgf("so many topics were deleted that none is purged until you run 'sediment gc --confirm' "+
+			"on this archive; try 'sediment gc --confirm --cluster=%s --dry-run' first", j.collector.Archive.Cluster())
 	}
 	i := slices.IndexFunc(outcome.Held, func(err error) bool { return errors.Is(err, cluster.ErrMetadataIncomplete) })
 	if i >= 0 && !j.unproven {

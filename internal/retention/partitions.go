@@ -87,7 +87,7 @@ func (p *pass) leaders(ctx context.Context, partitions []layout.Partition, recor
 	var wanted []cluster.Partition
 	for _, id := range partitions {
 		topic := recordOf(id)
-		if topic.State == manifest.Live && !topic.Sealed && slices.ContainsFunc(topic.Policies(time.Time{}), follows) {
+		if topic.State == manifest.Live && !adopted(topic) && slices.ContainsFunc(topic.Policies(time.Time{}), follows) {
 			wanted = append(wanted, cluster.Partition(id))
 		}
 	}

@@ -12,6 +12,12 @@ import (
 
 // These functions read a topic's record. They are pure.
 
+// adopted reports whether a topic's own policy no longer applies. A successor counts even with no
+// seal: a restore that is cancelled can take that back just before another names the successor.
+func adopted(topic manifest.Topic) bool { return topic.Sealed || hasSuccessor(topic) }
+
+func hasSuccessor(topic manifest.Topic) bool { return topic.Successor != manifest.TopicRef{} }
+
 func compactOnly(topic manifest.Topic) bool {
 	return strings.Contains(topic.CleanupPolicy, "compact") && !strings.Contains(topic.CleanupPolicy, "delete")
 }
@@ -40,11 +46,11 @@ func shortenedAt(topic manifest.Topic, now time.Time) (at time.Time) {
 // StoppedByOffloading reports whether the retention 'topic' waits for an operator, because the topic was offloaded.
 func StoppedByOffloading(topic manifest.Topic) bool {
 	return topic.Offloaded && topic.Policy.Retention == manifest.FollowTopic && topic.State == manifest.Live &&
-		!topic.Sealed
+		!adopted(topic)
 }
 
 func awaitsPurge(topic manifest.Topic) bool {
-	return topic.State == manifest.Deleted && topic.Policy.Purge && !topic.Sealed
+	return topic.State == manifest.Deleted && topic.Policy.Purge && !adopted(topic)
 }
 
 // purgeAt returns when all the graces of a topic that awaits purge have ended.
@@ -70,7 +76,7 @@ func Braked(topics []manifest.Topic) bool {
 		switch {
 		case awaitsPurge(topic) && !topic.PurgeConfirmed:
 			awaiting++
-		case topic.State == manifest.Live && !topic.Sealed:
+		case topic.State == manifest.Live && !adopted(topic):
 			live++
 		}
 	}
@@ -91,7 +97,7 @@ func SetCleanupPolicy(topic *manifest.Topic, cleanupPolicy string, now time.Time
 // InheritPolicy gives a successor that has no policy yet its predecessor's, and what still binds with that.
 // The successor's first own policy then waits if it keeps less, and only then.
 func InheritPolicy(successor *manifest.Topic, predecessor manifest.Topic) {
-	predecessor.Sealed = false
+	predecessor.Sealed, predecessor.Successor = false, manifest.TopicRef{}
 	inherit := func(p manifest.Policy) manifest.Policy {
 		if p.Retention == manifest.ByAge && !Expires(predecessor, p) {
 			return manifest.Policy{Retention: manifest.Forever, Purge: p.Purge, Grace: p.Grace}

@@ -54,12 +54,13 @@ func (c *Collector) markDeleted(ctx context.Context, topic *manifest.Topic) erro
 			t.State, t.DeletedAt = manifest.Deleted, now.UTC().Truncate(time.Millisecond)
 		}
 	})
-	if err != nil || c.DryRun || topic.Sealed {
+	if err != nil || c.DryRun || adopted(*topic) {
 		return err
 	}
 	line := c.Log.Warn().Str("topic", topic.Name).Str("topic_id", topic.ID)
 	if awaitsPurge(*topic) {
-		line.Time("due", purgeAt(*topic)).Msg("Kafka has deleted this topic; its archive goes when the grace ends, unless you run 'sediment hold'")
+		line.Time("due", purgeAt(*topic)).Msgf("Kafka has deleted this topic; its archive goes when the grace ends, "+
+			"unless you run 'sediment hold %s'", TopicFlags(c.Archive.Cluster(), *topic))
 	} else {
 		line.Msg("Kafka has deleted this topic; its archive is kept")
 	}

@@ -89,7 +89,7 @@ func (c *Collector) sweepOwn(
 func (c *Collector) sweepOnce(
 	ctx context.Context, topic manifest.Topic, archived *manifest.Partition, abandoned func(leftover) bool,
 ) (sweepResult, error) {
-	result := sweepResult{Findings: Findings{Partition: archived.Partition}}
+	result := sweepResult{Findings: Findings{Partition: archived.Partition, cluster: archived.Cluster()}}
 	a, err := audit.Partition(ctx, archived)
 	if err != nil || a.Manifest == nil {
 		return result, err

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // Trim says what to remove on purpose. Set one of its first three fields.
@@ -166,13 +167,17 @@ func (c *Collector) loadToTrim(ctx context.Context, topic manifest.Topic, archiv
 // loadHistory lets a trim up to a joint end a link to a predecessor of which nothing at all is left. Nothing else can.
 func (t Trim) loadHistory(ctx context.Context, archived *manifest.Partition, m *manifest.Manifest) (history, error) {
 	h, err := loadHistory(ctx, archived, m)
-	if !errors.Is(err, errPredecessorMissing) || t.OnlyDiverged {
+	if !errors.Is(err, manifest.ErrNeedsRepair) || t.OnlyDiverged {
 		return h, err
 	}
 	last := h[len(h)-1]
 	link := last.Manifest.Adopted
-	if !t.All && t.BeforeOffset < min(link.Offset, last.limit) {
+	if !t.All && t.BeforeOffset < min(link.Offset, last.Shown.End) {
 		return nil, err
 	}
-	return h, last.Predecessor(link.Link).CheckAbsence(ctx)
+	predecessor := last.Predecessor(link.Link)
+	if _, loadErr := predecessor.Load(ctx); !errors.Is(loadErr, store.ErrNotFound) {
+		return nil, err
+	}
+	return h, predecessor.CheckAbsence(ctx)
 }

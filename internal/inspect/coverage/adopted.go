@@ -28,7 +28,7 @@ func (a *archiveSummary) addHistory(ctx context.Context, m *manifest.Manifest, h
 		}
 		if a.newest < 0 && err == nil { // without it, the tail's first record would seem to be the first that waits
 			var totals manifest.Totals
-			totals, err = part.Totals(ctx)
+			totals, err = part.ReadTotals(ctx)
 			a.newest = totals.MaxTimestamp
 		}
 	}
@@ -46,7 +46,7 @@ func adoptedFrom(
 		return nil, err
 	}
 	for _, part := range history.Parts {
-		shown, err := part.ShownEntries(ctx)
+		shown, err := part.ReadEntries(ctx)
 		if err != nil {
 			return nil, err
 		}

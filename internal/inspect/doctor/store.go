@@ -75,11 +75,12 @@ func (c *checker) checkArchive(ctx context.Context) Finding {
 		c.newArchive = true
 		return ok("none yet; the agent will create it")
 	case errors.Is(err, manifest.ErrNeedsUpgrade):
-		return failed(err.Error(), "sediment upgrade, which shows what it would do; or turn compression and encrypt_to off")
+		return failed(err.Error(),
+			"run that sediment upgrade, which shows what it would do; or turn compression and encrypt_to off")
 	case errors.Is(err, store.ErrDenied):
 		return failed(err.Error(), "grant "+c.permissionName(reading))
 	case errors.Is(err, manifest.ErrNeedsRepair):
-		return failed(err.Error(), "sediment repair, which shows what it would do")
+		return failed(err.Error(), "run that sediment repair, which shows what it would do")
 	case err != nil:
 		return failed(err.Error(), "set store, cluster and entropy_bits as this cluster's other agents have them, "+
 			"or give cluster a new name to start another archive")
