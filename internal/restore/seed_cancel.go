@@ -3,6 +3,8 @@ package restore
 import (
 	"context"
 	"errors"
+	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/sediment-kafka/sediment/manifest"
@@ -68,14 +70,31 @@ func (j *seedJob) cancel(ctx context.Context) error {
 	return j.unseal(ctx)
 }
 
+// lookUpTargets finds which targets exist, and which of those are closed. It looks
+// again where a broker does not know one, since another host may have just deleted it.
+func (j *seedJob) lookUpTargets(ctx context.Context) (cluster clusterView, closed map[string]bool, _ error) {
+	err := retry(ctx, func() (err error) {
+		closed = map[string]bool{}
+		cluster, err = j.client.lookUpCluster(ctx, j.plan.names())
+		if err != nil {
+			return err
+		}
+		for names := range slices.Chunk(slices.Sorted(maps.Keys(cluster.topics)), topicsPerRequest) {
+			for name, described := range j.client.describeConfigs(ctx, names...) {
+				if described.err != nil {
+					return fmt.Errorf("describe the configs of topic %s: %w", name, described.err)
+				}
+				closed[name] = described.effective[maxMessageBytes] == closedMessageBytes
+			}
+		}
+		return nil
+	})
+	return cluster, closed, err
+}
+
 // abandonClosed deletes the targets that are still closed, and so hold only what the archive has.
 func (j *seedJob) abandonClosed(ctx context.Context) error {
-	cluster, err := j.client.lookUpCluster(ctx, j.plan.names())
-	if err != nil {
-		return err
-	}
-	closed, err := j.client.closedTopics(ctx, slices.DeleteFunc(j.plan.names(),
-		func(name string) bool { return cluster.topics[name].id == "" }))
+	cluster, closed, err := j.lookUpTargets(ctx)
 	if err != nil {
 		return err
 	}
