@@ -6,6 +6,8 @@ import (
 	"errors"
 	"slices"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -65,6 +67,28 @@ type catalogued struct {
 	manifest.Topic
 }
 
+// allCatalogs are read when a topic first needs them, since few repairs do.
+type allCatalogs struct {
+	archives catalog
+	// reading guards the rest. It is held across requests, so a wait for it ends with the context.
+	reading *semaphore.Weighted
+	read    bool
+	topics  []catalogued
+}
+
+func (r *run) allTopics(ctx context.Context) (_ []catalogued, err error) {
+	c := r.catalogs
+	if err := c.reading.Acquire(ctx, 1); err != nil {
+		return nil, err
+	}
+	defer c.reading.Release(1)
+	if !c.read {
+		c.topics, err = r.readAllCatalogs(ctx, c.archives)
+		c.read = err == nil
+	}
+	return c.topics, err
+}
+
 // readAllCatalogs leaves out what cannot be read, which may be someone else's.
 func (r *run) readAllCatalogs(ctx context.Context, c catalog) (all []catalogued, _ error) {
 	for name := range c {
@@ -100,7 +124,7 @@ func (t *topicRepair) readLinks(ctx context.Context) error {
 		}
 	}
 	if t.failure != nil || l.sealed {
-		if err := t.findRelatives(); err != nil {
+		if err := t.findRelatives(ctx); err != nil {
 			return err
 		}
 	}
@@ -116,8 +140,8 @@ func (t *topicRepair) readLinks(ctx context.Context) error {
 }
 
 // findRelatives finds the topics that name this one. Of several that have adopted it, the latest has taken it over.
-func (t *topicRepair) findRelatives() error {
-	all, err := t.allTopics()
+func (t *topicRepair) findRelatives(ctx context.Context) error {
+	all, err := t.allTopics(ctx)
 	l, own := &t.links, t.archive.Ref(t.record)
 	var latest catalogued
 	for _, other := range all {
@@ -186,7 +210,7 @@ func (pl *planner) linkedBounds(bounds *manifest.Range) *manifest.Range {
 // restoreLinks is for a record that lacks a link or a seal, as an older version of it does.
 func (t *topicRepair) restoreLinks(ctx context.Context, result *Result) error {
 	if t.links.sealed && !t.record.Sealed {
-		if err := t.findRelatives(); err != nil {
+		if err := t.findRelatives(ctx); err != nil {
 			return err
 		}
 	}

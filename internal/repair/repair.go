@@ -85,8 +85,8 @@ type run struct {
 	encrypter   keys.Encrypter
 	// started is the later of this machine's time and the store's. Ages count from it.
 	started time.Time
-	// allTopics reads the catalogs of all the store's archives, once.
-	allTopics func() ([]catalogued, error)
+	// catalogs are those of all the store's archives.
+	catalogs *allCatalogs
 	// mayHaveLinks means that a restore may have linked some of the archive's topics.
 	mayHaveLinks bool
 
@@ -188,7 +188,7 @@ func (r *run) prepare(ctx context.Context) ([]*topicRepair, error) {
 			manifest.ErrOtherCluster, r.summary.Cluster, id, r.liveCluster.clusterID)
 	}
 	r.report(ctx, result)
-	r.allTopics = sync.OnceValues(func() ([]catalogued, error) { return r.readAllCatalogs(ctx, c) })
+	r.catalogs = &allCatalogs{archives: c, reading: semaphore.NewWeighted(1)}
 	r.mayHaveLinks = len(c) > 1 && (r.archive.Format() >= manifest.Format2 || r.summary.ArchiveHeld)
 	return r.readTopics(ctx, c[r.summary.Cluster].Topics, folders)
 }
