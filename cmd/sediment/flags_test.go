@@ -38,7 +38,7 @@ func TestNoRepeatedFlagIsDroppedInSilence(t *testing.T) {
 	// These may be overridden. Any other flag that is not a setting selects data, and keeps both values or refuses.
 	overridable := []string{
 		"count", "reset", "isolation", "format", "encoding", "sample-period", "replication-factor", "map-dir",
-		"max-connections", "max-groups", "local-retention", "local-retention-bytes",
+		"max-connections", "max-groups", "local-retention", "local-retention-bytes", "local", "wait", "to-cluster",
 		"group", "diverged", "sample", "offset", "from-time", "until-time", "before-offset", "before-time",
 	}
 	outcomes := map[string]int{}
