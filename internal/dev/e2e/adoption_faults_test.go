@@ -11,6 +11,7 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -67,6 +68,13 @@ func (d *drill) holdCoordinator(at func(testenv.Request) bool, flags []string) (
 		require.True(d.t, first.running(), "the coordinator has ended")
 		return first.reached.Load()
 	})
+	// Otherwise it would soon send the request again.
+	require.NoError(d.t, first.cmd.Process.Signal(syscall.SIGSTOP))
+	passOn := first.release
+	first.release = func() {
+		require.NoError(d.t, first.cmd.Process.Signal(syscall.SIGCONT))
+		passOn()
+	}
 	return first, hosts
 }
 
