@@ -95,7 +95,7 @@ func (r ArchiveRecord) checkFormat(name string, needed int) error {
 	if r.Format >= needed {
 		return nil
 	}
-	return fmt.Errorf("archive %q has format %d, and compression and encrypt_to need format %d, as does --clone; %w",
+	return fmt.Errorf("archive %q has format %d, and compression and encrypt_to need format %d; %w",
 		name, r.Format, needed, remedy{ErrNeedsUpgrade, name})
 }
 

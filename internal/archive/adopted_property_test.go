@@ -146,7 +146,7 @@ func checkSeeks(t *rapid.T, f *fixture, r *Reader, m *model) {
 
 func checkScan(t *rapid.T, f *fixture, r *Reader, m *model) {
 	from := rapid.Int64Range(m.floor, m.end).Draw(t, "scan from")
-	_, entries, err := r.ServedFrom(t.Context(), f.id, from)
+	_, entries, err := r.ServedFrom(t.Context(), f.id, from, 0)
 	require.NoError(t, err)
 	next := from
 	for i, e := range entries {

@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 	"iter"
+	"time"
 
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -24,12 +25,15 @@ type Served struct {
 
 // Served returns a partition's bounds and entries as they are now.
 func (r *Reader) Served(ctx context.Context, p layout.Partition) (Bounds, []Served, error) {
-	return r.ServedFrom(ctx, p, 0)
+	return r.ServedFrom(ctx, p, 0, 0)
 }
 
-// ServedFrom is [Reader.Served] for the entries that end after an offset. It reads no earlier page.
-func (r *Reader) ServedFrom(ctx context.Context, p layout.Partition, from int64) (_ Bounds, entries []Served, _ error) {
-	v, err := r.view(ctx, p, 0)
+// ServedFrom is [Reader.Served] for the entries that end after an offset, by a
+// manifest that is less than maxAge old. It reads no earlier page.
+func (r *Reader) ServedFrom(
+	ctx context.Context, p layout.Partition, from int64, maxAge time.Duration,
+) (_ Bounds, entries []Served, _ error) {
+	v, err := r.view(ctx, p, maxAge)
 	if err != nil {
 		return Bounds{}, nil, err
 	}

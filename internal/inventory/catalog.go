@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"path"
+	"strings"
 
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/store"
@@ -56,9 +57,16 @@ func Archives(ctx context.Context, s store.Store, cluster string) (map[string]Ar
 	if err != nil {
 		return nil, err
 	}
+	// A folder such as 01101/ could be an archive of that name. It is not if all that it has is known archives.
+	hasUnknown := map[string]bool{}
+	for _, prefix := range prefixes {
+		outer, name := path.Split(strings.TrimSuffix(prefix, "/"))
+		hasUnknown[outer] = hasUnknown[outer] || !archives[name].HasRecord
+	}
 	for _, prefix := range prefixes {
 		name := path.Base(prefix)
-		if _, known := archives[name]; known || cluster != "" && name != cluster {
+		if _, known := archives[name]; known || cluster != "" && name != cluster ||
+			entropyFolder.MatchString(prefix) && !hasUnknown[prefix] {
 			continue
 		}
 		key, err := Peek(ctx, s, name, prefix)

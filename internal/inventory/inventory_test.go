@@ -41,3 +41,25 @@ func TestPartitionsAreFoundUnderAnyEntropyWithOrWithoutFolders(t *testing.T) {
 		require.NotEmpty(t, archives["01"].Evidence)
 	}
 }
+
+func TestTheObjectsOfKnownArchivesAreNotListed(t *testing.T) {
+	t.Parallel()
+	s := memstoretest.New()
+	s.Write(layout.ArchiveKey("prod"), nil)
+	manifestOf := func(cluster string, index int32) string {
+		return layout.Dir(cluster, 3, layout.Partition{Topic: "t", TopicID: layout.ZeroTopicID, Index: index}) + layout.ManifestName
+	}
+	for index := range int32(20) {
+		s.Write(manifestOf("prod", index), nil)
+	}
+	archives, err := inventory.Archives(t.Context(), s, "")
+	require.NoError(t, err)
+	require.Len(t, archives, 1)
+	// One is the catalog's. The others find the folders at the top, and in each of the eight entropy prefixes.
+	require.LessOrEqual(t, s.Count(), 1+1+8)
+
+	s.Write(manifestOf("lost", 0), nil)
+	archives, err = inventory.Archives(t.Context(), s, "")
+	require.NoError(t, err)
+	require.Equal(t, manifestOf("lost", 0), archives["lost"].Evidence)
+}

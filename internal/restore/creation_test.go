@@ -115,7 +115,7 @@ func TestOpenPrintsTheCommandForARetentionThatIsNotSafe(t *testing.T) {
 	l := newLive(t)
 	l.createClosed()
 	c, topic := l.connect(map[string]string{retentionTime: "7200000", maxMessageBytes: closedMessageBytes})
-	require.NoError(t, c.openAll(t.Context(), map[*Topic]restoredLog{topic: restoredLog{Oldest: 5}}))
+	require.NoError(t, c.openAll(t.Context(), map[*Topic]restoredLog{topic: {Oldest: 5}}))
 	l.requireOverrides(map[string]string{retentionTime: unlimited, retentionBytes: unlimited})
 
 	_, command, _ := strings.Cut(notesOf(topic), "\n  kafka-configs.sh ")

@@ -23,7 +23,7 @@ func (j *job) checkKeys(ctx context.Context, t *Topic, indexes []int32) error {
 	for _, index := range indexes {
 		checks.Go(func() error {
 			x := t.plan.Partitions[index]
-			_, entries, err := j.reader.ServedFrom(ctx, t.Source.Partition(index), x.First)
+			_, entries, err := j.reader.ServedFrom(ctx, t.Source.Partition(index), x.First, 0)
 			if err != nil {
 				return err
 			}

@@ -64,7 +64,7 @@ func (j *job) checkLayers(ctx context.Context, t *Topic) error {
 func (j *job) planPartition(
 	ctx context.Context, asked plan, p layout.Partition,
 ) (x partitionPlan, bounds archive.Bounds, entries []archive.Served, err error) {
-	if bounds, _, err = j.reader.ServedFrom(ctx, p, math.MaxInt64); err != nil {
+	if bounds, _, err = j.reader.ServedFrom(ctx, p, math.MaxInt64, 0); err != nil {
 		return x, bounds, nil, err
 	}
 	x = partitionPlan{Start: bounds.Start, Horizon: bounds.End, Oldest: math.MaxInt64}
@@ -72,7 +72,7 @@ func (j *job) planPartition(
 		return x, bounds, nil, err
 	}
 	if x.First < x.Horizon {
-		if _, entries, err = j.reader.ServedFrom(ctx, p, x.First); err != nil {
+		if _, entries, err = j.reader.ServedFrom(ctx, p, x.First, time.Minute); err != nil {
 			return x, bounds, nil, err
 		}
 	}

@@ -24,8 +24,10 @@ func (j *seedJob) checkSources(ctx context.Context, own *manifest.Archive) error
 	if own != nil {
 		j.plan.Target = own.Cluster()
 	}
-	if j.Mode == Clone && j.plan.Target == j.archive.Cluster() {
-		return j.archive.RequireFormat(ctx, manifest.Format2)
+	if j.Mode == Clone && j.plan.Target == j.archive.Cluster() && j.archive.Format() < manifest.Format2 {
+		return fmt.Errorf("archive %q has format %d, and a clone in its own cluster needs format %d; "+
+			"run 'sediment upgrade --cluster=%[1]s' once every agent and reader is of this release",
+			j.archive.Cluster(), j.archive.Format(), manifest.Format2)
 	} else if j.Mode == Clone {
 		return nil
 	}
@@ -76,20 +78,22 @@ func (j *seedJob) checkSuccessor(ctx context.Context, t *Topic) error {
 	if ref == (manifest.TopicRef{}) {
 		return nil
 	}
-	a, err := manifest.Open(ctx, j.store, ref.Cluster)
-	var successor manifest.Topic
-	if err == nil {
-		successor, err = a.Topic(ctx, ref.Topic, ref.TopicID)
-	}
-	switch {
-	case errors.Is(err, manifest.ErrNeedsRepair):
-		return err
-	case errors.Is(err, manifest.ErrNoArchive), errors.Is(err, store.ErrNotFound), successor.State == manifest.Purged:
-		return nil
-	case err != nil:
+	a, successor, err := j.readSuccessor(ctx, ref)
+	if a == nil {
 		return err
 	}
-	if err := j.checkAbandoned(ctx, a, []manifest.Topic{successor}); err != nil {
+	// The last of the chain serves this history, and may have offloaded its only other copy.
+	lastArchive, last := a, successor
+	for links := 0; last.Successor != (manifest.TopicRef{}) && links < manifest.MaxLinks; links++ {
+		nextArchive, next, err := j.readSuccessor(ctx, last.Successor)
+		if err != nil {
+			return err
+		} else if nextArchive == nil {
+			break
+		}
+		lastArchive, last = nextArchive, next
+	}
+	if err := j.checkAbandoned(ctx, lastArchive, []manifest.Topic{last}); err != nil {
 		return fmt.Errorf("its source is adopted already: %w", err)
 	}
 	hasRecords := successor.Sealed // a later topic goes on from it
@@ -106,6 +110,23 @@ func (j *seedJob) checkSuccessor(ctx context.Context, t *Topic) error {
 	}
 	t.note("takes its history over from %s, whose retention no longer applies to it", ref)
 	return nil
+}
+
+// readSuccessor returns no archive for a topic that has been purged or removed.
+func (j *seedJob) readSuccessor(ctx context.Context, ref manifest.TopicRef) (*manifest.Archive, manifest.Topic, error) {
+	var topic manifest.Topic
+	a, err := manifest.Open(ctx, j.store, ref.Cluster)
+	if err == nil {
+		topic, err = a.Topic(ctx, ref.Topic, ref.TopicID)
+	}
+	removed := errors.Is(err, manifest.ErrNoArchive) || errors.Is(err, store.ErrNotFound)
+	switch {
+	case removed && !errors.Is(err, manifest.ErrNeedsRepair), topic.State == manifest.Purged:
+		return nil, topic, nil
+	case err != nil:
+		return nil, topic, err
+	}
+	return a, topic, nil
 }
 
 // seal stops every other writer of the sources, and plans again what has changed before that.
@@ -126,19 +147,24 @@ func (j *seedJob) seal(ctx context.Context) error {
 		return err
 	}
 	return j.eachPartition(ctx, func(ctx context.Context, t *Topic, p *Partition) error {
-		archived := j.archive.Partition(t.Source.Partition(p.Index))
-		m, err := archived.Load(ctx)
-		if errors.Is(err, store.ErrNotFound) {
-			m, err = archived.Create(ctx, 0)
-		}
-		if err == nil {
-			m, err = archived.Update(ctx, m, (*manifest.Edit).Seal)
-		}
+		m, err := j.sealPartition(ctx, t, p)
 		if x := t.plan.Partitions[p.Index]; err != nil || m.End == x.Horizon && m.Floor <= x.Start {
 			return err
 		}
 		return j.planSeed(ctx, t, p)
 	})
+}
+
+func (j *seedJob) sealPartition(ctx context.Context, t *Topic, p *Partition) (*manifest.Manifest, error) {
+	archived := j.archive.Partition(t.Source.Partition(p.Index))
+	m, err := archived.Load(ctx)
+	if errors.Is(err, store.ErrNotFound) {
+		m, err = archived.Create(ctx, 0)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return archived.Update(ctx, m, (*manifest.Edit).Seal)
 }
 
 func (j *seedJob) noteUpgrade(a *manifest.Archive) {
@@ -148,6 +174,7 @@ func (j *seedJob) noteUpgrade(a *manifest.Archive) {
 
 // awaitLastUploads gives a live cluster's agents time to copy what they hold of a topic that has just been deleted.
 func (j *seedJob) awaitLastUploads(ctx context.Context) error {
+	began := time.Now()
 	const quiet, recently = 10 * time.Second, 10 * time.Minute
 	justDeleted := slices.DeleteFunc(slices.Clone(j.topics), func(t *Topic) bool {
 		return t.Source.Sealed || t.Source.State == manifest.Deleted && j.plan.Time.Sub(t.Source.DeletedAt) > recently
@@ -170,7 +197,7 @@ func (j *seedJob) awaitLastUploads(ctx context.Context) error {
 		if err := sleep(ctx, quiet); err != nil {
 			return err
 		}
-		if unfinished && now == before && time.Since(j.plan.Time) > j.Wait { // a crash has left it
+		if unfinished && now == before && time.Since(began) > j.Wait { // a crash has left it
 			return nil
 		}
 		before = now
@@ -303,18 +330,44 @@ func (j *seedJob) link(ctx context.Context, target *manifest.Archive) error {
 		return err
 	}
 	err = j.eachPartition(ctx, func(ctx context.Context, t *Topic, p *Partition) error {
-		if t.Absent {
+		link := records[t].Adopted(p.Index)
+		if link == (manifest.Adopted{}) {
 			return nil
 		}
-		_, err := target.Partition(records[t].Partition(p.Index)).CreateLinked(ctx, records[t].Adopted(p.Index))
+		archived := target.Partition(records[t].Partition(p.Index))
+		m, err := archived.CreateLinked(ctx, link)
+		if err == nil && t.Absent { // it was cancelled after it had been linked
+			_, err = archived.Update(ctx, m, func(edit *manifest.Edit) error {
+				edit.MarkPurged()
+				return nil
+			})
+		}
 		return err
 	})
 	if err != nil || j.plan.Mode == Clone {
 		return err
 	}
+	return j.nameSuccessors(ctx, target.Cluster())
+}
+
+// nameSuccessors first seals again what the cancellation of another cluster's restore has unsealed.
+func (j *seedJob) nameSuccessors(ctx context.Context, target string) error {
+	err := j.updateSources(ctx, func(*Topic, *manifest.Topic) error { return nil }) // it reads them afresh
+	if err == nil {
+		err = j.eachPartition(ctx, func(ctx context.Context, t *Topic, p *Partition) (err error) {
+			if !t.Absent && !t.Source.Sealed {
+				_, err = j.sealPartition(ctx, t, p)
+			}
+			return err
+		})
+	}
+	if err != nil {
+		return err
+	}
 	return j.updateSources(ctx, func(t *Topic, source *manifest.Topic) error {
 		if !t.Absent {
-			source.Successor = target.Ref(*records[t])
+			source.Seal()
+			source.Successor = manifest.TopicRef{Cluster: target, Topic: t.Name, TopicID: t.targetID}
 		}
 		return nil
 	})
@@ -322,6 +375,9 @@ func (j *seedJob) link(ctx context.Context, target *manifest.Archive) error {
 
 func (j *seedJob) describeTarget(record *manifest.Topic, t *Topic, planned seedTopic, now time.Time) error {
 	switch {
+	case len(record.Joints) > 0 && t.Absent:
+		record.State = manifest.Purged
+		return nil
 	case record.Partitions > 0 && (t.Absent || len(record.Joints) > 0): // an earlier run has got this far
 		return nil
 	case record.Partitions > 0:

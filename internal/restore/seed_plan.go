@@ -90,8 +90,12 @@ func (j *seedJob) draftPlan(ctx context.Context) (err error) {
 		j.result.Notes = append(j.result.Notes,
 			"each partition has one replica, which is the cluster's default; --replication-factor sets another number")
 	}
-	if j.ACLs {
-		_, err = j.restoreAccess(ctx, true)
+	if !j.ACLs {
+		return nil
+	}
+	notes, err := j.restoreAccess(ctx, true)
+	if j.options.DryRun {
+		j.result.Notes = append(j.result.Notes, notes...)
 	}
 	return err
 }
@@ -213,7 +217,7 @@ func (j *seedJob) readSources(ctx context.Context, stored seedPlan) error {
 	return j.eachTopic(ctx, func(ctx context.Context, i int, t *Topic) (err error) {
 		t.Source, err = source.Topic(ctx, stored.Topics[i].Plan.Topic, stored.Topics[i].Plan.TopicID)
 		if errors.Is(err, store.ErrNotFound) {
-			return fmt.Errorf("the record of its source is gone from archive %s; %w", stored.Source, manifest.ErrNeedsRepair)
+			return fmt.Errorf("the record of its source is gone from archive %s; %w", stored.Source, manifest.NeedsRepair(stored.Source))
 		}
 		return err
 	})

@@ -100,9 +100,12 @@ func (j *seedJob) stageReplicas(ctx context.Context) error {
 	ctx, stop := context.WithCancel(ctx)
 	var watch sync.WaitGroup
 	watch.Go(func() {
-		for j.host.checkNoRestart() == nil && sleep(ctx, watchInterval) == nil {
+		defer stop()
+		for sleep(ctx, watchInterval) == nil {
+			if j.host.checkNoRestart() != nil {
+				return
+			}
 		}
-		stop()
 	})
 	err := j.eachPartition(ctx, j.stageReplica)
 	stop()

@@ -55,7 +55,7 @@ func (j *job) openSource(ctx context.Context, t *Topic, index int32) (*source, e
 	if s.Len() == 0 {
 		return s, nil
 	}
-	bounds, entries, err := j.reader.ServedFrom(ctx, s.partition, s.First)
+	bounds, entries, err := j.reader.ServedFrom(ctx, s.partition, s.First, 0)
 	if err != nil {
 		return nil, err
 	}
