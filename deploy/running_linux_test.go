@@ -26,6 +26,7 @@ func TestRunningFromWhatIsRendered(t *testing.T) {
 	t.Run("Bitnami's sidecar", c.sidecar)
 	t.Run("a backfill and then serve", c.backfillAndServe)
 	t.Run("every metric in use exists", c.metrics)
+	t.Run("a restore's Jobs", c.restoreJobs) // last, since it adds a topic
 }
 
 // local replaces only the addresses in an example, and shortens its waits.
