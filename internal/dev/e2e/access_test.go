@@ -92,8 +92,10 @@ func (k securedKafka) testAccess(t *testing.T) {
 		lacks string
 		kadm.ACLOperation
 	}{
-		{"Describe and Alter", kadm.OpDescribe}, {"Alter", kadm.OpAlter},
-		{"DescribeConfigs and AlterConfigs", kadm.OpDescribeConfigs}, {"AlterConfigs", kadm.OpAlterConfigs},
+		{"Describe and Alter", kadm.OpDescribe},
+		{"Alter", kadm.OpAlter},
+		{"DescribeConfigs and AlterConfigs", kadm.OpDescribeConfigs},
+		{"AlterConfigs", kadm.OpAlterConfigs},
 	} {
 		_, err := access.Restore(ctx, admin, saved, options)
 		require.ErrorIs(t, err, kerr.ClusterAuthorizationFailed)
