@@ -134,8 +134,17 @@ func (j *seedJob) chooseArchive(ctx context.Context, own *manifest.Archive) (*ma
 		return own, err
 	}
 	deleted, err := j.deletedTopics(ctx, own, other)
-	if err != nil || len(deleted) == 0 || j.Mode == Clone {
-		return other, err
+	if err != nil {
+		return nil, err
+	}
+	return j.chooseBetween(own, other, deleted, theirs)
+}
+
+// chooseBetween is given the topics that the request could bring back from each archive. The other one has some.
+func (j *seedJob) chooseBetween(own, other *manifest.Archive, deleted, theirs []manifest.Topic) (*manifest.Archive, error) {
+	// A staging cluster clones its source again. Any other may mean to clone a topic of its own.
+	if len(deleted) == 0 || j.Mode == Clone && slices.Contains(own.Succeeds().Clones, other.Cluster()) {
+		return other, nil
 	}
 	// A linked topic has all that its predecessor had. Any other of the same name is a rival.
 	for _, t := range deleted {
