@@ -27,6 +27,18 @@ func brokerDirLike(path, model string, onCrashPoint func()) (brokerDir, error) {
 	return brokerDir{path, int(owner.Uid), int(owner.Gid), info.Mode().Perm() | 0o600, onCrashPoint}, nil
 }
 
+// brokerLogDir returns a log directory whose new files are like its meta.properties. The directory itself is often
+// a mount point, which is root's. So is that file, if root has formatted the directory for a broker that is not root.
+func brokerLogDir(path string, onCrashPoint func()) (brokerDir, error) {
+	dir, err := brokerDirLike(path, "meta.properties", onCrashPoint)
+	if err == nil && dir.uid == 0 {
+		if written, err := brokerDirLike(path, recoveryPoints, onCrashPoint); err == nil && written.uid != 0 {
+			return written, nil
+		}
+	}
+	return dir, err
+}
+
 func (f brokerDir) join(name string) string { return filepath.Join(f.path, name) }
 
 // crashPoint marks a state that a crash can leave.

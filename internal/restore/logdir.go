@@ -27,8 +27,7 @@ func openLogDir(path string, options Options) (*logDir, error) {
 		return nil, err
 	}
 	d := &logDir{partitions: map[string][]watcher.Partition{}}
-	// The directory itself is often a mount point, which is root's.
-	if d.brokerDir, err = brokerDirLike(dir.Path, "meta.properties", options.onCrashPoint); err != nil {
+	if d.brokerDir, err = brokerLogDir(dir.Path, options.onCrashPoint); err != nil {
 		return nil, fmt.Errorf("%s is not a broker's log directory: %w", path, err)
 	}
 	if err := d.acquire(options.DryRun); err != nil {

@@ -142,6 +142,9 @@ func (j *seedJob) run(ctx context.Context) (err error) {
 	if err := j.checkHost(ctx); err != nil {
 		return err
 	}
+	if err := j.host.eachDir((*seedDir).checkWritable); err != nil {
+		return err
+	}
 	if j.options.DryRun {
 		return j.rehearse(ctx)
 	}

@@ -30,6 +30,8 @@ type seedDir struct {
 	// stage is empty until it is opened. lock keeps a second run on this host out of it.
 	stage string
 	lock  *os.File
+	// fills means that this run has records to download to it.
+	fills bool
 }
 
 func (d *seedDir) close() {
@@ -93,7 +95,12 @@ func (d *seedDir) openStage(id string) error {
 	if err := os.RemoveAll(filepath.Join(d.stage, partialFolder)); err != nil {
 		return err
 	}
-	return errors.Join(d.mkdir(filepath.Dir(d.stage)), d.mkdir(d.stage), d.mkdir(filepath.Join(d.stage, partialFolder)))
+	for _, path := range []string{filepath.Dir(d.stage), d.stage, filepath.Join(d.stage, partialFolder)} {
+		if err := d.mkdir(path); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // acquire locks the directory itself, which the broker never does.
@@ -197,6 +204,23 @@ func (d *seedDir) spareBytes() (int64, error) {
 	const reserve, reservePercent = 1 << 30, 5
 	free, size, err := diskSpace(d.path)
 	return free - min(reserve, size/100*reservePercent), err
+}
+
+// checkRoom is needed although the downloads were seen to fit: the broker writes too, and directories may share a disk.
+func (d *seedDir) checkRoom() error {
+	if spare, err := d.spareBytes(); d.fills && err == nil && spare < 0 {
+		return fmt.Errorf("%s is nearly full, and its broker needs what is left; make room and run the same command again, "+
+			"or add --cancel on each host to remove the downloads", d.path)
+	}
+	return nil
+}
+
+// checkWritable finds a wrong user or a read-only mount before anything is sealed.
+func (d *seedDir) checkWritable() error {
+	if err := unix.Faccessat(unix.AT_FDCWD, d.path, unix.W_OK, unix.AT_EACCESS); err != nil {
+		return fmt.Errorf("write to %s: %w; run the restore as the broker's user (%d), or as root", d.path, err, d.uid)
+	}
+	return nil
 }
 
 // seedLocation is where a seed lies.

@@ -31,7 +31,7 @@ func openSeedHost(paths []string, onCrashPoint func()) (*seedHost, error) {
 			return nil, err
 		}
 		d := &seedDir{}
-		if d.brokerDir, err = brokerDirLike(dir.Path, "meta.properties", onCrashPoint); err != nil {
+		if d.brokerDir, err = brokerLogDir(dir.Path, onCrashPoint); err != nil {
 			return nil, fmt.Errorf("%s is not a broker's log directory: %w", path, err)
 		}
 		switch {
@@ -107,6 +107,7 @@ func (h *seedHost) assign(id string, seeds map[watcher.Name]*seed) error {
 		loads[s.dir].seeds++
 	}
 	return h.eachDir(func(d *seedDir) error {
+		d.fills = loads[d].bytes > 0
 		if l := loads[d]; l.bytes > max(l.free, 0) {
 			return errNoSpace(d.path, l.free, l.bytes, "--adopt with a shorter --local")
 		}
@@ -115,6 +116,11 @@ func (h *seedHost) assign(id string, seeds map[watcher.Name]*seed) error {
 }
 
 func (h *seedHost) checkNoRestart() error { return h.eachDir((*seedDir).checkNoRestart) }
+
+// checkWhileWriting finds what makes it unsafe to download any more.
+func (h *seedHost) checkWhileWriting() error {
+	return cmp.Or(h.checkNoRestart(), h.eachDir((*seedDir).checkRoom))
+}
 
 // place puts the seeds where the broker finds them.
 func (h *seedHost) place() error {

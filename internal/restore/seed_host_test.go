@@ -3,10 +3,12 @@ package restore
 import (
 	"os"
 	"path/filepath"
+	"syscall"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 	"github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/watcher"
 )
@@ -128,4 +130,18 @@ func TestAHostRefuses(t *testing.T) {
 
 	name := watcher.Name{Topic: "huge"}
 	require.ErrorContains(t, first.assign("A", map[watcher.Name]*seed{name: {Name: name, bytes: 1 << 60}}), "--local")
+}
+
+func TestSeedsAreTheBrokersWhereRootHasFormattedItsDirectory(t *testing.T) {
+	testenv.NeedsRoot(t)
+	const brokersUser = 1001
+	dir := newLogDir(t)
+	require.NoError(t, os.WriteFile(filepath.Join(dir, recoveryPoints), nil, 0o600))
+	require.NoError(t, os.Chown(filepath.Join(dir, recoveryPoints), brokersUser, brokersUser))
+	stageOrders(t, "A", 1, dir)
+	require.NoError(t, filepath.Walk(stagesIn(t, dir)[0], func(path string, info os.FileInfo, err error) error {
+		require.NoError(t, err)
+		require.EqualValues(t, brokersUser, info.Sys().(*syscall.Stat_t).Uid, path)
+		return nil
+	}))
 }

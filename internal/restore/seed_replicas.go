@@ -99,18 +99,17 @@ func (j *seedJob) stageReplicas(ctx context.Context) error {
 	const watchInterval = 200 * time.Millisecond
 	ctx, stop := context.WithCancel(ctx)
 	var watch sync.WaitGroup
+	var danger error
 	watch.Go(func() {
 		defer stop()
-		for sleep(ctx, watchInterval) == nil {
-			if j.host.checkNoRestart() != nil {
-				return
-			}
+		for danger == nil && sleep(ctx, watchInterval) == nil {
+			danger = j.host.checkWhileWriting()
 		}
 	})
 	err := j.eachPartition(ctx, j.stageReplica)
 	stop()
 	watch.Wait()
-	return cmp.Or(j.host.checkNoRestart(), err)
+	return cmp.Or(j.host.checkNoRestart(), danger, err)
 }
 
 func (j *seedJob) stageReplica(ctx context.Context, t *Topic, p *Partition) error {
