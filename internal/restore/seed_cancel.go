@@ -11,6 +11,8 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
+const cancelledByUser = "it was run with --cancel"
+
 // CancelSeeding ends the cluster's unfinished seeding, if there is one, and removes
 // what it has left on this host. Topics that it has opened to producers stay.
 func CancelSeeding(ctx context.Context, s store.Store, seeding Seeding, options Options) (Seeded, error) {
@@ -46,7 +48,7 @@ func (j *seedJob) cancel(ctx context.Context) error {
 	end := func(from ...phase) error {
 		return j.updateState(ctx, func(s *seedState) {
 			if slices.Contains(from, s.Phase) {
-				s.Phase, s.Reason = cancelled, "it was run with --cancel"
+				s.Phase, s.Reason = cancelled, cancelledByUser
 			}
 		})
 	}

@@ -48,11 +48,11 @@ func (j *seedJob) checkOnce(ctx context.Context, topics []*seedTopic) (unready [
 	if err != nil {
 		return nil, err
 	}
+	j.plan.failReplaced(cluster)
 	offsets := j.askBrokers(ctx, topics)
 	for _, t := range topics {
 		before, seen := len(unready), cluster.topics[t.Name]
-		if seen.id != "" && seen.id != t.TargetID {
-			t.Failure = "it was deleted and created again during the restore"
+		if t.Failure != "" {
 			continue
 		}
 		for index, x := range t.Plan.Partitions {
@@ -73,6 +73,19 @@ func (j *seedJob) checkOnce(ctx context.Context, topics []*seedTopic) (unready [
 		t.Checked = len(unready) == before && t.Failure == ""
 	}
 	return unready, ctx.Err()
+}
+
+// failReplaced also covers the topics that an interrupted run has checked.
+func (p *seedPlan) failReplaced(cluster clusterView) {
+	for i := range p.Topics {
+		t := &p.Topics[i]
+		if id := cluster.topics[t.Name].id; t.Failure == "" && id != "" && id != t.TargetID {
+			t.Failure = "it was deleted, and " + createdByAnother
+			if t.Checked { // it may have been opened, so one broker's word must not get it deleted
+				t.TargetID = ""
+			}
+		}
+	}
 }
 
 func (j *seedJob) askBrokers(ctx context.Context, topics []*seedTopic) map[int32]*replicaOffsets {

@@ -39,3 +39,17 @@ func TestJudgingAPartitionsReplicas(t *testing.T) {
 		require.Equal(t, [2]bool{c.wrong == "", c.waiting == ""}, [2]bool{wrong == "", waiting == ""}, title)
 	}
 }
+
+func TestATopicThatWasCreatedAgainFailsEvenAfterItsCheck(t *testing.T) {
+	p := seedPlan{Topics: []seedTopic{
+		{Name: "same", TargetID: "a", Checked: true},
+		{Name: "not known yet", TargetID: "b"},
+		{Name: "unchecked", TargetID: "c"},
+		{Name: "checked", TargetID: "d", Checked: true},
+	}}
+	p.failReplaced(clusterView{topics: map[string]topicView{"same": {id: "a"}, "unchecked": {id: "x"}, "checked": {id: "y"}}})
+	require.Empty(t, p.Topics[0].Failure+p.Topics[1].Failure)
+	require.Contains(t, p.Topics[2].Failure, "wrong offsets")
+	require.Contains(t, p.Topics[3].Failure, "wrong offsets")
+	require.Empty(t, p.Topics[3].TargetID, "it would be deleted")
+}

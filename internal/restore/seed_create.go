@@ -10,6 +10,9 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
+const createdByAnother = "another client has created it during the restore, and it may be taking records at the wrong " +
+	"offsets; stop that client, and delete the topic"
+
 // createTopics is the coordinator's last phase. A topic takes no record until it is checked and linked.
 func (j *seedJob) createTopics(ctx context.Context) (err error) {
 	if err := j.readPlan(ctx); err != nil {
@@ -77,8 +80,7 @@ func (j *seedJob) create(ctx context.Context) error {
 		case ours[t.Name]:
 			t.TargetID = cluster.topics[t.Name].id
 		case cluster.topics[t.Name].id != "":
-			t.Failure = "another client has created it during the restore, and it may be taking records at the wrong offsets; " +
-				"stop that client, and delete the topic"
+			t.Failure = createdByAnother
 		}
 	}
 	return nil

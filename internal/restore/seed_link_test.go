@@ -115,3 +115,44 @@ func TestASourceIsNotTakenFromTheEndOfItsChain(t *testing.T) {
 	f.store.Write(layout.AgentKey(third.Cluster(), 1), beat)
 	require.ErrorContains(t, j.checkSuccessor(t.Context(), j.topics[0]), "its source is adopted already")
 }
+
+func TestACancellationBeforeTheSealLeavesTheSourceUnsealed(t *testing.T) {
+	f := newFixture(t)
+	f.add(0, segmenttest.Records(0, 10))
+	j := f.adopting("second")
+	j.records, j.plan.Format = seedRecords{f.store, "second"}, seedFormat
+	j.plan.Topics[0] = seedTopic{Name: orders.Topic, Replicas: [][]int32{{1}}}
+	state, version, err := j.records.loadState(t.Context())
+	require.NoError(t, err)
+	j.state, err = j.records.begin(t.Context(), "--adopt", 1, state, version)
+	require.NoError(t, err)
+
+	other := &seedJob{records: j.records, state: j.state}
+	require.NoError(t, other.cancel(t.Context()))
+	require.NoError(t, j.savePlanAsIs(t.Context()))
+	require.NoError(t, j.fixPlan(t.Context()))
+	require.Equal(t, cancelled, j.state.Phase)
+	f.requireSealed(false)
+}
+
+func TestAClonePassesOverItsClustersOwnTopicOnlyForWhatItHasClonedBefore(t *testing.T) {
+	f := newFixture(t)
+	f.add(0, segmenttest.Records(0, 10))
+	second, drill := archivetest.Open(t, f.store, "second"), archivetest.Open(t, f.store, "drill")
+	adopted := archivetest.Restore{From: f.archive, To: second, Source: orders, Target: successor}.Link(t)
+	cloned := archivetest.Restore{From: f.archive, To: drill, Source: orders, Target: successor, Clone: true}.Link(t)
+	choose := func(own, other *manifest.Archive, ours, theirs manifest.Topic) string {
+		own, err := manifest.Open(t.Context(), f.store, own.Cluster()) // as the link has left it
+		require.NoError(t, err)
+		j := &seedJob{Seeding: Seeding{Mode: Clone}}
+		a, err := j.chooseBetween(own, other, []manifest.Topic{ours}, []manifest.Topic{theirs})
+		if err != nil {
+			require.ErrorIs(t, err, manifest.ErrWhichArchive)
+			return "neither"
+		}
+		return a.Cluster()
+	}
+	require.Equal(t, "second", choose(second, f.archive, adopted, f.source()), "in a cluster that has adopted it")
+	require.Equal(t, "prod", choose(drill, f.archive, cloned, f.source()), "in a staging cluster")
+	require.Equal(t, "neither", choose(f.archive, drill, f.source(), cloned), "in a cluster that a drill has cloned")
+}

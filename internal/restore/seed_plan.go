@@ -39,10 +39,13 @@ func (j *seedJob) fixPlan(ctx context.Context) error {
 	if err == nil {
 		err = j.savePlanAsIs(ctx)
 	}
-	if err != nil {
-		return err
+	if err == nil {
+		err = j.nextPhase(ctx)
 	}
-	return j.nextPhase(ctx)
+	if err == nil && j.Mode == Adopt && j.state.Reason == cancelledByUser { // it may have come before the seal
+		return j.unseal(ctx)
+	}
+	return err
 }
 
 // draftPlan works out the plan, and writes nothing.
