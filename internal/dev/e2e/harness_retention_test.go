@@ -95,6 +95,16 @@ func (p *partition) waitState(state manifest.State) {
 	waitFor(p.t, fmt.Sprint(p.topic, " is ", state), func() bool { return p.record().State == state })
 }
 
+// waitMarkers waits until no transaction is open. A broker writes a marker only after it has answered the producer.
+func (p *partition) waitMarkers() {
+	p.t.Helper()
+	kafka, only := p.rig.kafka, topicPartition{p.topic, p.index}
+	waitFor(p.t, fmt.Sprint("every marker of ", p, " is written"), func() bool {
+		stable := listedOffsets(p.t, kafka.Admin.ListCommittedOffsets, []topicPartition{only})[only]
+		return stable == endOffsets(p.t, kafka, []topicPartition{only})[only]
+	})
+}
+
 // waitEqual is waitFor with a failure that shows the difference.
 func waitEqual[T any](t *testing.T, what string, poll func() (want, got T)) {
 	t.Helper()

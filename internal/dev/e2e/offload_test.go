@@ -141,6 +141,7 @@ func TestTheLogStartWaitsAtDamageAGapAndATransaction(t *testing.T) {
 	// The transaction ends on the broker, but its marker cannot be uploaded.
 	proxy.Inject(noUploads)
 	require.NoError(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
+	p.waitMarkers()
 	p.produce(250)
 	agent.waitFor("the marker's segment is due too", func() bool {
 		return agent.metric(`offload_blocked_bytes{cause="transaction"}`) == int64(len(p.written(p.rolled()))-len(p.written(beforeTransaction)))
