@@ -97,11 +97,15 @@ func (e *Edit) checkAdd(ctx context.Context, entry Entry) (present bool, err err
 		existing[0].Intersect(entry.Range) == entry.Range {
 		return true, nil
 	}
+	return false, cmp.Or(e.checkGeneration(entry), e.checkShared(entry))
+}
+
+// checkGeneration refuses a new entry whose objects a sweep may have deleted.
+func (e *Edit) checkGeneration(entry Entry) error {
 	if generation, _ := entry.generation(); entry.Kind == Data && generation != e.base.Generation {
-		// A sweep may have deleted its objects.
-		return false, fmt.Errorf("%w: %s is not of generation %d", ErrStale, entry.Stem, e.base.Generation)
+		return fmt.Errorf("%w: %s is not of generation %d", ErrStale, entry.Stem, e.base.Generation)
 	}
-	return false, e.checkShared(entry)
+	return nil
 }
 
 func (e *Edit) add(ctx context.Context, entry Entry, t Transactions) (err error) {

@@ -58,7 +58,7 @@ func (e Entry) checkStored() error {
 
 // formatOf returns the oldest format that can have the entries.
 func formatOf(entries []Entry) int {
-	if slices.ContainsFunc(entries, func(e Entry) bool { return e.Encoding != "" }) {
+	if slices.ContainsFunc(entries, func(e Entry) bool { return e.Encoding != "" || e.Erased > 0 || e.Merges > 0 }) {
 		return Format2
 	}
 	return Format1

@@ -90,6 +90,10 @@ type Entry struct {
 	Abandoned []int64 `json:"abandoned,omitzero"`
 	// Deletions is unset where no offset lacks a record, and where an earlier release has written the entry.
 	Deletions Deletions `json:"deletions,omitzero"`
+	// Erased counts the records that erasures have taken out.
+	Erased int64 `json:"erased,omitzero"`
+	// Merges is the most merges that any of its bytes has been through.
+	Merges int `json:"merges,omitzero"`
 }
 
 // Objects returns the entry's objects by name.

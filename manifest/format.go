@@ -17,7 +17,7 @@ import (
 const (
 	// Format1 is what every release reads.
 	Format1 = 1
-	// Format2 adds compression, encryption, and links between topics.
+	// Format2 adds compression, encryption, links between topics, and the replacing of entries.
 	Format2 = 2
 	// NewestFormat is the newest that this release reads and writes.
 	NewestFormat = Format2
@@ -89,6 +89,16 @@ func (a *Archive) RequireFormat(ctx context.Context, format int) error {
 		return err
 	}
 	return record.checkFormat(a.cluster, format)
+}
+
+// RequireFormatFor is [Archive.RequireFormat] for a command, which the error names.
+func (a *Archive) RequireFormatFor(ctx context.Context, format int, command string) error {
+	err := a.RequireFormat(ctx, format)
+	if errors.Is(err, ErrNeedsUpgrade) {
+		return fmt.Errorf("archive %q has format %d, and %s needs format %d; %w",
+			a.cluster, a.Format(), command, format, remedy{ErrNeedsUpgrade, a.cluster})
+	}
+	return err
 }
 
 func (r ArchiveRecord) checkFormat(name string, needed int) error {

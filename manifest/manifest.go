@@ -29,6 +29,8 @@ type Manifest struct {
 	// BelowLogStart is the offsets that the floor hides only because the log start
 	// lay inside a batch. Should a writer drop it, the floor just stays for good.
 	BelowLogStart Range `json:"below_log_start,omitzero"`
+	// ErasedBelow is an offset below which a writer must apply the partition's erasure records.
+	ErasedBelow int64 `json:"erased_below,omitzero"`
 	// End is where the entries end or, while there are none, where they will start.
 	End int64 `json:"end"`
 	// EndEpoch is the leader epoch of the last batch, even if that has expired.
@@ -91,6 +93,9 @@ func (m *Manifest) span() Range {
 func (m *Manifest) check() error {
 	if m.Floor < 0 || m.End < m.Floor || m.Generation < 0 {
 		return fmt.Errorf("floor %d, end %d and generation %d cannot all be right", m.Floor, m.End, m.Generation)
+	}
+	if m.ErasedBelow < 0 || m.ErasedBelow > 0 && m.Format < Format2 {
+		return fmt.Errorf("it states format %d, and erasures below offset %d", m.Format, m.ErasedBelow)
 	}
 	for _, d := range m.Diverged {
 		if len(d.Pages) == 0 {
