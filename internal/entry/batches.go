@@ -19,6 +19,8 @@ type Batches struct {
 	file         segment.File
 	// bound is an offset that none of them reaches.
 	bound int64
+	// LastEpoch, if set, is the leader epoch of the batch that ends at the bound. It saves a search.
+	LastEpoch *int32
 }
 
 // Scan returns the batches of file that have the offsets r.
@@ -35,6 +37,9 @@ func Scan(file segment.File, r manifest.Range) (*Batches, error) {
 // last returns the end and the leader epoch of the last batch, or of a later one of the same log. That takes
 // a small read. Where that fails the epoch is unknown, and the scan reports any fault that matters.
 func (b *Batches) last() (end int64, epoch int32) {
+	if b.LastEpoch != nil {
+		return b.bound, *b.LastEpoch
+	}
 	if index := b.file.Index; (index == nil || index.Size() == 0) && b.file.Size > longestSkip {
 		return b.bound, segment.None // the search would read the whole file a second time
 	}

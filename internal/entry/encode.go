@@ -83,7 +83,7 @@ func (l *encodedLog) encrypt(ctx context.Context, w Writer, stem string, batches
 	}
 	label := keys.Label{Entry: labelOf(w.Partition, layout.LogName(stem, l.encoding))}
 	label.End, label.Epoch = batches.last()
-	l.Reader, l.header, err = w.Encrypter.Encrypt(ctx, l.Reader, w.Encoding.EncryptTo, label)
+	l.Reader, l.header, err = w.Encrypter.EncryptForCheck(ctx, l.Reader, w.Encoding.EncryptTo, label, w.Opener)
 	l.limit = keys.EncryptedSize(int64(len(l.header)), l.limit)
 	return err
 }

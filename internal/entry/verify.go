@@ -4,12 +4,11 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"fmt"
+	"io"
 	"maps"
 	"slices"
 
 	"github.com/sediment-kafka/sediment/internal/entry/keys"
-	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -23,17 +22,15 @@ var (
 // that gives with the entry and with its other objects. A problem is
 // [manifest.ErrDamaged], or a reason why the check could not be made, such as [ErrNoKey].
 func Verify(ctx context.Context, partition *manifest.Partition, e manifest.Entry, keyring *keys.Keyring) (problems []error) {
-	log := NewLog(partition, e, keyring)
-	rebuilt, indexes, err := log.rescan(ctx)
-	if _, damaged := errors.AsType[*segment.DamageError](err); damaged {
-		err = log.Stored.Damaged(err)
-	}
+	checked, err := NewLog(partition, e, keyring).openChecked(ctx, e.Encrypted())
 	if err != nil {
 		return []error{err}
 	}
-	if err := compare(rebuilt.Entry, e); err != nil {
-		return []error{log.Stored.Damaged(err)}
+	defer checked.Close()
+	if _, err := io.CopyBuffer(struct{ io.Writer }{io.Discard}, checked, make([]byte, min(e.Log.Size, streamBuffer))); err != nil {
+		return []error{err}
 	}
+	rebuilt, indexes := checked.rebuilt, checked.indexes
 	for _, name := range slices.Sorted(maps.Keys(indexes)) {
 		if name == e.Stem+layout.TxnSuffix {
 			continue
@@ -74,46 +71,6 @@ func (o Object) VerifyChecksum(ctx context.Context) error {
 		return o.Damaged(errChecksum)
 	}
 	return err
-}
-
-func (l Log) rescan(ctx context.Context) (Written, Indexes, error) {
-	stream, err := l.Stream(ctx)
-	if err != nil {
-		return Written{}, nil, err
-	}
-	defer stream.Close()
-	stream.Limit = l.entry.End
-	batches, err := Scan(stream.File, l.entry.Range)
-	if err != nil {
-		return Written{}, nil, err
-	}
-	if l.entry.Encrypted() {
-		batches.KeepTable()
-	}
-	if err := batches.Discard(func(int64) {}); err != nil {
-		return Written{}, nil, err
-	}
-	stored, err := stream.log.describeStored(stream.stored)
-	if err != nil {
-		return Written{}, nil, err
-	}
-	rebuilt, indexes, err := batches.Describe(l.entry.Stem)
-	rebuilt.SetStored(l.entry.Encoding, stored)
-	return rebuilt, indexes, err
-}
-
-func compare(rebuilt, e manifest.Entry) error {
-	switch {
-	case rebuilt.End != e.End || rebuilt.Log.Size != e.Log.Size:
-		return fmt.Errorf("its batches end at offset %d and byte %d, instead of %d and %d",
-			rebuilt.End, rebuilt.Log.Size, e.End, e.Log.Size)
-	case rebuilt.Log.CRC32C != e.Log.CRC32C, rebuilt.Stored != e.Stored:
-		return errChecksum
-	case rebuilt.Records != e.Records, !slices.Equal(rebuilt.Epochs, e.Epochs),
-		rebuilt.FirstTimestamp != e.FirstTimestamp, rebuilt.MaxTimestamp != e.MaxTimestamp:
-		return errors.New("its records, timestamps or leader epochs are not those in the manifest")
-	}
-	return nil
 }
 
 // sameTransactions compares meaning. Unlike an index, whose bytes the format

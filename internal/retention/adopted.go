@@ -91,6 +91,11 @@ func (c *Collector) checkLogDeletable(ctx context.Context, topic manifest.Topic)
 	return nil
 }
 
+// CheckHolds returns [ErrHeld] if a hold on the archive, on the topic or on one of its successors stops deletion now.
+func CheckHolds(ctx context.Context, a *manifest.Archive, topic manifest.Topic) error {
+	return (&Collector{Archive: a}).checkLogDeletable(ctx, topic)
+}
+
 // Unprotected returns the nearest predecessor that a hold on topic is not known to
 // protect: a clone's source, or one that another topic has adopted since.
 func Unprotected(ctx context.Context, a *manifest.Archive, topic manifest.Topic) (_ manifest.TopicRef, found bool) {

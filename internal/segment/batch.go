@@ -50,6 +50,14 @@ func (b Batch) Codec() kgo.CompressionCodecType {
 	return kgo.CompressionCodecType(binary.BigEndian.Uint16(b.Bytes[attributesAt:]) & codecBits)
 }
 
+// Epoch returns its leader epoch, or None.
+func (b Batch) Epoch() int32 {
+	if b.IsLegacy() {
+		return None
+	}
+	return int32(binary.BigEndian.Uint32(b.Bytes[epochAt:]))
+}
+
 // Producer returns its producer's id and epoch, or None.
 func (b Batch) Producer() (id int64, epoch int16) {
 	if b.IsLegacy() {

@@ -23,39 +23,58 @@ const clipWholeBytes = 8 << 20
 // Clip returns a batch of format 2 with only b's offsets from first up to end.
 // Its Bytes are nil if those have no record.
 func (d *Decoder) Clip(ctx context.Context, b Batch, first, end int64) (Batch, error) {
+	header, err := headerOf(b)
+	if err != nil {
+		return Batch{}, err
+	}
+	records, err := d.encodeAgain(ctx, b, &header, first, end, func(*Record) bool { return true })
+	switch {
+	case err != nil || header.NumRecords == 0:
+		return Batch{}, err
+	case records.compressor == nil:
+		return compressAndSerialize(header, records.buffer.Bytes(), records.codec), nil
+	}
+	return records.serializeCompressed(header), nil
+}
+
+// headerOf returns b's header in format 2, without its records, its codec and its delete horizon.
+func headerOf(b Batch) (kmsg.RecordBatch, error) {
 	header := kmsg.RecordBatch{ProducerID: None, ProducerEpoch: None, FirstSequence: None}
 	if !b.IsLegacy() {
 		if err := header.ReadFrom(b.Bytes); err != nil {
-			return Batch{}, fmt.Errorf("decode the batch at offset %d: %w", b.First, err)
+			return header, fmt.Errorf("decode the batch at offset %d: %w", b.First, err)
 		}
 	}
 	header.Attributes &= logAppendTimeBit | transactionalBit
-	header.FirstOffset, header.LastOffsetDelta, header.NumRecords = first, int32(end-first-1), 0
+	header.Records, header.NumRecords = nil, 0
+	return header, nil
+}
+
+// encodeAgain returns the records from offset first up to end that keep selects, and describes them in header.
+func (d *Decoder) encodeAgain(
+	ctx context.Context, b Batch, header *kmsg.RecordBatch, first, end int64, keep func(*Record) bool,
+) (*spillingWriter, error) {
+	header.FirstOffset, header.LastOffsetDelta = first, int32(end-first-1)
 	if err := acquire(ctx, d.clips, 1); err != nil {
-		return Batch{}, err
+		return nil, err
 	}
 	defer d.clips.Release(1)
 
 	// Our compressor can miss repeats that the producer's found.
 	limit := int64(len(b.Bytes)) + max(d.maxRecordBytes, budgetBytes)
-	out := spillingWriter{codec: b.Codec()}
+	out := &spillingWriter{codec: b.Codec()}
 	var r Record
 	err := d.Records(ctx, b, first, end, &r, func() bool {
-		writeRecord(&out, &header, &r, r.Offset-first)
+		if keep(&r) {
+			writeRecord(out, header, &r, r.Offset-first)
+		}
 		return int64(out.buffer.Len()) <= limit
 	})
 	err = cmp.Or(err, out.close())
-	switch size := int64(out.buffer.Len()); {
-	case err != nil || header.NumRecords == 0:
-		return Batch{}, err
-	case size > limit:
-		what := fmt.Sprintf("a copy of the batch at offset %d, up to offset %d,", b.First, r.Offset)
-		return Batch{}, tooLarge(what, size, limit)
-	case out.compressor == nil:
-		return compressAndSerialize(header, out.buffer.Bytes(), out.codec), nil
+	if size := int64(out.buffer.Len()); err == nil && size > limit {
+		err = tooLarge(fmt.Sprintf("a copy of the batch at offset %d, up to offset %d,", b.First, r.Offset), size, limit)
 	}
-	header.Records, header.Attributes = out.buffer.Bytes(), header.Attributes|int16(out.codec)
-	return serialize(header), nil
+	return out, err
 }
 
 // spillingWriter keeps records as they are up to [clipWholeBytes], and from then on compresses all as they come.
@@ -86,6 +105,16 @@ func (w *spillingWriter) close() error {
 		return nil
 	}
 	return cmp.Or(w.chunks.Flush(), w.compressor.Close())
+}
+
+// serializeCompressed uses the codec even if the records do not shrink.
+func (w *spillingWriter) serializeCompressed(header kmsg.RecordBatch) Batch {
+	records, codec := w.buffer.Bytes(), w.codec
+	if c := compressors[codec]; c != nil && w.compressor == nil {
+		records, codec = c().Compress(new(bytes.Buffer), records)
+	}
+	header.Records, header.Attributes = records, header.Attributes|int16(codec)
+	return serialize(header)
 }
 
 func newStreamCompressor(codec kgo.CompressionCodecType, out *bytes.Buffer) io.WriteCloser {

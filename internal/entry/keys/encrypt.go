@@ -19,8 +19,16 @@ type Encrypter struct {
 
 // Encrypt returns plain as an age file, and that file's header. It reads nothing of plain yet.
 func (e *Encrypter) Encrypt(ctx context.Context, plain io.Reader, to Recipients, label Label) (io.Reader, []byte, error) {
+	return e.EncryptForCheck(ctx, plain, to, label, nil)
+}
+
+// EncryptForCheck is Encrypt, and makes an empty keyring open this one file. With
+// that, a writer who has only public keys can read back what it has written.
+func (e *Encrypter) EncryptForCheck(
+	ctx context.Context, plain io.Reader, to Recipients, label Label, opener *Keyring,
+) (io.Reader, []byte, error) {
 	label.Recipients = to.Names()
-	all := recipientList{extra: []*age.Stanza{label.stanza()}}
+	all := recipientList{extra: []*age.Stanza{label.stanza()}, opener: opener}
 	for _, text := range to.List() {
 		if err := e.add(ctx, &all, text, slices.ContainsFunc(to.List(), isPostQuantum)); err != nil {
 			return nil, nil, fmt.Errorf("encrypt to %s: %w", nameOf(text), err)
@@ -66,6 +74,8 @@ func (e *Encrypter) add(ctx context.Context, all *recipientList, text string, po
 type recipientList struct {
 	recipients []age.Recipient
 	extra      []*age.Stanza
+	// opener, if set, is given the file key.
+	opener *Keyring
 }
 
 func (l recipientList) Wrap(fileKey []byte) (all []*age.Stanza, _ error) {
@@ -78,6 +88,9 @@ func (l recipientList) Wrap(fileKey []byte) (all []*age.Stanza, _ error) {
 	}
 	if len(all) == 0 {
 		return nil, errors.New("there are no recipients")
+	}
+	if l.opener != nil {
+		l.opener.identities.Store(&[]age.Identity{age.NewInjectedFileKeyIdentity(bytes.Clone(fileKey))})
 	}
 	return append(all, l.extra...), nil
 }
