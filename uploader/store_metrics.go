@@ -11,6 +11,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/iotimeout"
+	"github.com/sediment-kafka/sediment/internal/storageclass"
 	"github.com/sediment-kafka/sediment/store"
 )
 
@@ -43,6 +44,17 @@ type countingFolderStore struct {
 func (c countingFolderStore) ListFolder(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
 	return countListing(ctx, c.list, c.folders.ListFolder(ctx, prefix))
 }
+
+// ListCold finds nothing in a store that has no classes.
+func (c *countingStore) ListCold(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
+	lister, ok := c.Store.(store.ColdLister)
+	if !ok {
+		return func(func(store.Object, error) bool) {}
+	}
+	return countListing(ctx, c.list, lister.ListCold(ctx, prefix))
+}
+
+func (c *countingStore) WritesCold() bool { return storageclass.WritesCold(c.Store) }
 
 // done counts an operation. A missing key, a lost race and an upload that a
 // sweep aborted are answers, and not errors of the store.

@@ -63,7 +63,7 @@ func Open(ctx context.Context, c Config) (store.Store, error) {
 	}
 	return remote.Open(ctx, s, remote.Config{
 		Name: name, Prefix: c.Prefix, CreateBucket: c.CreateBucket, MaxMemory: c.MaxMemory,
-		DeleteBatch: 1, Credentials: credentialsHint,
+		DeleteBatch: 1, Credentials: credentialsHint, WritesCold: isCold(c.AccessTier),
 	})
 }
 

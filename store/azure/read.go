@@ -33,8 +33,15 @@ func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[sto
 		return s.listFolder(ctx, query)
 	}
 	blobs, next, err := s.list(ctx, query, container.ListBlobsInclude{})
+	if query.OnlyCold {
+		blobs = slices.DeleteFunc(blobs, func(b *container.BlobItem) bool { return !isCold(string(value(b.Properties.AccessTier))) })
+	}
 	return remote.Page[store.Object]{Items: objectsOf(blobs), Next: next}, err
 }
+
+// isCold is false only for the tiers that have no minimum storage duration. A listing names the tier
+// that a blob has from its account's default too, so it names none only where the account has no tiers.
+func isCold(tier string) bool { return !slices.Contains([]string{"", "Hot", "Premium"}, tier) }
 
 func (s *service) list(
 	ctx context.Context, query remote.Query, include container.ListBlobsInclude,

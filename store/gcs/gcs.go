@@ -81,7 +81,7 @@ func Open(ctx context.Context, c Config) (store.Store, error) {
 	s.bucket = client.Bucket(c.Bucket)
 	return remote.Open(ctx, s, remote.Config{
 		Name: name, Prefix: c.Prefix, CreateBucket: c.CreateBucket, MaxMemory: c.MaxMemory,
-		DeleteBatch: 1, Credentials: credentialsHint,
+		DeleteBatch: 1, Credentials: credentialsHint, WritesCold: c.StorageClass != "" && isCold(c.StorageClass),
 	})
 }
 

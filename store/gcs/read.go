@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strconv"
 
 	"cloud.google.com/go/storage"
@@ -83,7 +84,7 @@ func translateBucket(err error) error {
 func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[store.Object], error) {
 	var page remote.Page[store.Object]
 	ask := &storage.Query{Prefix: query.Prefix, Delimiter: query.Delimiter, Projection: storage.ProjectionNoACL}
-	if err := ask.SetAttrSelection([]string{"Name", "Size"}); err != nil {
+	if err := ask.SetAttrSelection([]string{"Name", "Size", "StorageClass"}); err != nil {
 		return page, err
 	}
 	var objects []*storage.ObjectAttrs
@@ -93,10 +94,18 @@ func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[sto
 	}
 	page.Next = next
 	for _, object := range objects {
+		if query.OnlyCold && !isCold(object.StorageClass) {
+			continue
+		}
 		// The SDK gives a folder as an object with only a prefix.
 		page.Items = append(page.Items, store.Object{Key: cmp.Or(object.Prefix, object.Name), Size: object.Size})
 	}
 	return page, nil
+}
+
+// isCold is false only for the classes that have no minimum storage duration: Standard, and its forerunners.
+func isCold(class string) bool {
+	return !slices.Contains([]string{"STANDARD", "MULTI_REGIONAL", "REGIONAL", "DURABLE_REDUCED_AVAILABILITY"}, class)
 }
 
 // Unfinished finds nothing: GCS neither lists nor bills an upload session, and

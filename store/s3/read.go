@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -49,10 +50,18 @@ func (s *service) List(ctx context.Context, query remote.Query) (remote.Page[sto
 		s.isMinIO.Store(strings.HasPrefix(answer.Header.Get("Server"), "MinIO"))
 	}
 	for _, object := range output.Contents {
+		if query.OnlyCold && !isCold(string(object.StorageClass)) {
+			continue
+		}
 		page.Items = append(page.Items, store.Object{Key: aws.ToString(object.Key), Size: aws.ToInt64(object.Size)})
 	}
 	for _, folder := range output.CommonPrefixes {
 		page.Items = append(page.Items, store.Object{Key: aws.ToString(folder.Prefix)})
 	}
 	return page, nil
+}
+
+// isCold is false only for the classes that have no minimum storage duration.
+func isCold(class string) bool {
+	return !slices.Contains([]string{"STANDARD", "REDUCED_REDUNDANCY", "INTELLIGENT_TIERING"}, class)
 }

@@ -87,7 +87,7 @@ func open(ctx context.Context, c Config, settings aws.Config) (store.Store, erro
 	}
 	return remote.Open(ctx, s, remote.Config{
 		Name: name, Prefix: c.Prefix, CreateBucket: c.CreateBucket, MaxMemory: c.MaxMemory,
-		DeleteBatch: deleteBatch, Credentials: credentialsHint,
+		DeleteBatch: deleteBatch, Credentials: credentialsHint, WritesCold: c.StorageClass != "" && isCold(c.StorageClass),
 	})
 }
 

@@ -64,3 +64,22 @@ func (s *Store) SetNow(now time.Time) {
 	defer s.mu.Unlock()
 	s.now = now
 }
+
+// MakeCold moves objects to a cold class, as a lifecycle rule would.
+func (s *Store) MakeCold(keys ...string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, key := range keys {
+		if o, ok := s.objects[key]; ok {
+			o.cold = true
+			s.objects[key] = o
+		}
+	}
+}
+
+// SetWritesCold sets the answer of [Store.WritesCold].
+func (s *Store) SetWritesCold(cold bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.writesCold = cold
+}

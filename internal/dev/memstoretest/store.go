@@ -21,11 +21,12 @@ import (
 // Store keeps its objects in a map. It is safe for concurrent use, and starts
 // no goroutine, so it works under testing/synctest.
 type Store struct {
-	mu      sync.Mutex
-	objects map[string]object
-	uploads []store.Upload
-	serial  int
-	now     time.Time
+	mu         sync.Mutex
+	objects    map[string]object
+	uploads    []store.Upload
+	serial     int
+	now        time.Time
+	writesCold bool
 
 	before, after Hook
 	counts        map[Op]int
@@ -34,6 +35,7 @@ type Store struct {
 type object struct {
 	data    []byte // never changed in place
 	version store.Version
+	cold    bool
 }
 
 var _ store.Store = (*Store)(nil)
@@ -82,7 +84,7 @@ func (s *Store) PutIf(ctx context.Context, key string, data []byte, expected sto
 
 func (s *Store) write(key string, data []byte) store.Version {
 	s.serial++
-	s.objects[key] = object{bytes.Clone(data), store.Version(strconv.Itoa(s.serial))}
+	s.objects[key] = object{data: bytes.Clone(data), version: store.Version(strconv.Itoa(s.serial))}
 	return s.objects[key].version
 }
 
@@ -154,6 +156,25 @@ func (s *Store) ListFolder(ctx context.Context, prefix string) iter.Seq2[store.O
 		}
 		return slices.Compact(children)
 	})
+}
+
+// ListCold implements [store.ColdLister]. It yields what [Store.MakeCold] has named. To hooks and counts it is a [List].
+func (s *Store) ListCold(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
+	return listing(ctx, s, List, prefix, func() (objects []store.Object) {
+		for _, key := range slices.Sorted(maps.Keys(s.objects)) {
+			if o := s.objects[key]; o.cold && strings.HasPrefix(key, prefix) {
+				objects = append(objects, store.Object{Key: key, Size: int64(len(o.data))})
+			}
+		}
+		return objects
+	})
+}
+
+// WritesCold implements [store.ColdLister]. It answers what [Store.SetWritesCold] has set.
+func (s *Store) WritesCold() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.writesCold
 }
 
 // Delete implements [store.Store]. The hooks run for each key.

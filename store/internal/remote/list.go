@@ -20,6 +20,18 @@ func (s *bucket) List(ctx context.Context, prefix string) iter.Seq2[store.Object
 	})
 }
 
+func (s *bucket) ListCold(ctx context.Context, prefix string) iter.Seq2[store.Object, error] {
+	fetchPage := func(ctx context.Context, query Query) (Page[store.Object], error) {
+		query.OnlyCold = true
+		return s.service.List(ctx, query)
+	}
+	return list(ctx, s, prefix, fetchPage, func(o *store.Object) bool {
+		return s.makeRelative(&o.Key, prefix) && keys.Check(o.Key) == nil
+	})
+}
+
+func (s *bucket) WritesCold() bool { return s.writesCold }
+
 func (s *bucket) Unfinished(ctx context.Context, prefix string) iter.Seq2[store.Upload, error] {
 	return list(ctx, s, prefix, s.service.Unfinished, func(u *store.Upload) bool {
 		return s.makeRelative(&u.Key, prefix) && keys.Check(u.Key) == nil

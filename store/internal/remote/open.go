@@ -31,6 +31,8 @@ type Config struct {
 	DeleteBatch int
 	// Credentials tells a user who is denied what to check.
 	Credentials string
+	// WritesCold means that the service is set to write records in a class that charges for early deletion.
+	WritesCold bool
 }
 
 type bucket struct {
@@ -38,13 +40,14 @@ type bucket struct {
 	name        string
 	prefix      string // empty, or ends in a slash
 	deleteBatch int
+	writesCold  bool
 	retries     RetryPolicy
 	pool        *parts.Pool
 }
 
 // Open returns the store, once the service has shown that it lists the bucket.
 func Open(ctx context.Context, service Service, c Config) (store.Store, error) {
-	s := &bucket{service: service, name: c.Name, deleteBatch: c.DeleteBatch, retries: RetryPolicyOf(ctx)}
+	s := &bucket{service: service, name: c.Name, deleteBatch: c.DeleteBatch, writesCold: c.WritesCold, retries: RetryPolicyOf(ctx)}
 	if prefix := strings.Trim(c.Prefix, "/"); prefix != "" {
 		s.prefix = prefix + "/"
 	}

@@ -49,6 +49,8 @@ type Query struct {
 	// Delimiter, if set, makes List fold the keys that have it after Prefix into
 	// one item for each folder, whose key ends in it.
 	Delimiter string
+	// OnlyCold makes List leave out the objects whose class is known not to charge for early deletion.
+	OnlyCold bool
 }
 
 // Page is a piece of a listing. It may be empty and still have a next one.
