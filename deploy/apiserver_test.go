@@ -45,7 +45,8 @@ func TestARealAPIServer(t *testing.T) {
 	})
 	t.Run("finds the pods without a host path restricted", func(t *testing.T) {
 		output(t, server.try(t, "restricted", bitnami(t)))
-		output(t, server.try(t, "restricted", output(t, template(t, minimalValues, "relay", "backfill", "verify", "restore-strimzi", "agent: {enabled: false}"))))
+		output(t, server.try(t, "restricted", output(t, template(t, minimalValues, "relay", "backfill", "verify", "repack", "erase",
+			"restore-strimzi", "agent: {enabled: false}"))))
 	})
 	t.Run("refuses mistakes", func(t *testing.T) {
 		for right, want := range map[string]string{"mountPropagation": "unknown field", "{name: state": "Not found"} {
@@ -77,6 +78,21 @@ func TestARealAPIServer(t *testing.T) {
 		require.Len(t, second, 1)
 		require.NotEqual(t, first, second)
 	})
+	t.Run("starts an erasure only by hand", func(t *testing.T) {
+		release, where := strings.Repeat("e", 53), []string{"--kubeconfig", string(server), "-n", "erasures"}
+		install := slices.Concat([]string{"upgrade", "--install", release, chart, "--set", "erase.yes=true"}, where,
+			values(t, minimalValues, "erase", "{agent: {enabled: false}, erase: {shards: 100}}"))
+		jobs := func() string { return output(t, server.kubectl(t, "", "get", "jobs", "-n", "erasures", "-o", "name")) }
+		_, start, found := strings.Cut(output(t, helm(t, install...)), "for good:\n  kubectl ")
+		require.True(t, found)
+		require.Empty(t, jobs())
+		start, _, _ = strings.Cut(start, "\n")
+		output(t, server.kubectl(t, "", strings.Fields(start)...))
+		output(t, server.kubectl(t, "", "delete", "-n", "erasures", strings.TrimSpace(jobs())))
+		output(t, helm(t, append(install, "--set", "image.tag=next")...))
+		output(t, helm(t, append([]string{"rollback", release}, where...)...))
+		require.Empty(t, jobs())
+	})
 	t.Run("lets Helm install, upgrade and uninstall", func(t *testing.T) {
 		where := []string{"--kubeconfig", string(server), "-n", "open"}
 		install := slices.Concat([]string{"upgrade", "--install", "archive", chart}, where, values(t, "strimzi", "relay", "backfill", "verify"))
@@ -93,6 +109,8 @@ const namespaces = `---
 {kind: Namespace, apiVersion: v1, metadata: {name: open}}
 ---
 {kind: Namespace, apiVersion: v1, metadata: {name: restores}}
+---
+{kind: Namespace, apiVersion: v1, metadata: {name: erasures}}
 ---
 {kind: Namespace, apiVersion: v1, metadata: {name: restricted, labels: {pod-security.kubernetes.io/warn: restricted}}}
 `

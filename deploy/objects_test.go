@@ -27,7 +27,9 @@ type object struct {
 			Metadata metadata
 			Spec     podSpec
 		}
-		Job struct{ Spec jobSpec } `yaml:"jobTemplate"`
+		Job      struct{ Spec jobSpec } `yaml:"jobTemplate"`
+		Schedule string
+		Suspend  bool
 	}
 }
 

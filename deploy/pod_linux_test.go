@@ -6,6 +6,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -72,6 +73,23 @@ func (p *pod) command(env []string, args ...string) *exec.Cmd {
 	}
 	cmd.SysProcAttr = &syscall.SysProcAttr{Chroot: p.root, Credential: &p.user, Pdeathsig: syscall.SIGKILL}
 	return cmd
+}
+
+// runShards runs each pod of the CronJob's Job in turn.
+func (p *pod) runShards(t *testing.T, all objects, env []string) (printed string, failed int) {
+	t.Helper()
+	for index := range all.find(t, "CronJob", "").Spec.Job.Spec.Completions {
+		cmd := p.command(env)
+		for i, arg := range cmd.Args { // as the kubelet does with the variable that the Job's controller adds
+			cmd.Args[i] = strings.ReplaceAll(arg, "$(JOB_COMPLETION_INDEX)", strconv.Itoa(index))
+		}
+		text, err := cmd.CombinedOutput()
+		printed += string(text)
+		if err != nil {
+			failed++
+		}
+	}
+	return printed, failed
 }
 
 // awaitProbes waits until the container passes each of its probes.

@@ -18,21 +18,7 @@ func TestTheCronJobsShardsFindDamage(t *testing.T) {
 	all := render(t, minimalValues, "verify", "config: {store: "+strconv.Quote(bucket.URL)+"}", "verify: {sample: 100%}")
 	output(t, exec.Command(testenv.StaticProgram(t), "backfill", "--log-dir", testenv.RecordedLogDir(t), "--store", bucket.URL))
 	p := newPod(t, all, "CronJob")
-	runJob := func() (printed string, failed int) {
-		for index := range all.find(t, "CronJob", "").Spec.Job.Spec.Completions {
-			cmd := p.command(bucket.Env)
-			for i, arg := range cmd.Args { // as the kubelet does with the variable that the Job's controller adds
-				cmd.Args[i] = strings.ReplaceAll(arg, "$(JOB_COMPLETION_INDEX)", strconv.Itoa(index))
-			}
-			text, err := cmd.CombinedOutput()
-			printed += string(text)
-			if err != nil {
-				failed++
-			}
-		}
-		return printed, failed
-	}
-	printed, failed := runJob()
+	printed, failed := p.runShards(t, all, bucket.Env)
 	require.Zero(t, failed, printed)
 
 	target := bucket.Open(t)
@@ -45,7 +31,7 @@ func TestTheCronJobsShardsFindDamage(t *testing.T) {
 			damaged = append(damaged, object.Key)
 		}
 	}
-	printed, failed = runJob()
+	printed, failed = p.runShards(t, all, bucket.Env)
 	require.Positive(t, failed)
 	for _, key := range damaged {
 		require.Equal(t, 1, strings.Count(printed, key+" is damaged"), printed)

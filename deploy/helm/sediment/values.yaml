@@ -7,7 +7,7 @@ config:
   log_dir: null # /var/lib/kafka
   # With no host, or the kubelet's probes cannot reach it.
   http: ":9308"
-  # compression and encrypt_to go here too. identity_file does not: see config under serve, verify and restore.
+  # compression and encrypt_to go here too. identity_file does not: see config under serve and the Jobs.
 
 # No image is published: build deploy/Dockerfile and push it to your registry.
 image:
@@ -154,6 +154,65 @@ verify:
   resources:
     requests: {cpu: 100m, memory: 256Mi}
     limits: {cpu: "1", memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# A CronJob that runs repack. It writes and deletes in the store, with credentials of its own. Kubernetes 1.29 or later.
+repack:
+  enabled: false
+  # Without this, a run only shows what it would do.
+  # "yes": true
+  # In UTC, such as "0 4 * * *". Without it, only "kubectl create job --from" starts a run.
+  schedule: ""
+  # How many pods share the partitions, up to 100.
+  shards: 1
+  # Such as [--topic, "orders.*"].
+  args: []
+  # Settings on top of config, whose compression, encrypt_to and topics apply. Encrypted topics need identity_file.
+  config: {}
+  envSecrets: []
+  fileSecrets: []
+  env: []
+  serviceAccount:
+    existing: ""
+    annotations: {}
+  podLabels: {}
+  podAnnotations: {}
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {cpu: "2", memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# A suspended CronJob that runs erase, with credentials like repack's. Only "kubectl create job --from" starts a run.
+erase:
+  enabled: false
+  # Without this, a run only shows what it would do.
+  # "yes": true
+  topic: ""
+  # A Secret whose item "keys" has the records' keys, one a line.
+  keysSecret: ""
+  # How many pods share the partitions, up to 100.
+  shards: 1
+  # Such as [--key-encoding, base64], or [--deleted-keys] in place of keysSecret.
+  args: []
+  # Settings on top of config. An encrypted topic needs identity_file.
+  config: {}
+  envSecrets: []
+  fileSecrets: []
+  env: []
+  serviceAccount:
+    existing: ""
+    annotations: {}
+  podLabels: {}
+  podAnnotations: {}
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {cpu: "2", memory: 1Gi}
   nodeSelector: {}
   tolerations: []
   affinity: {}

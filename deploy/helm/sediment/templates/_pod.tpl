@@ -1,6 +1,6 @@
 {{/*
 The parts that all pods share. Each takes root; pod, the values of the agent,
-serve, verify or a restore; and owner, whose account and settings the pod uses.
+serve, a bulk command or a restore; and owner, whose account and settings the pod uses.
 */}}
 
 {{- define "sediment.podSpec" -}}

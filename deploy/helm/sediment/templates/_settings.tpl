@@ -7,7 +7,7 @@
   {{- end -}}
 {{- end -}}
 {{- if .Values.config.identity_file -}}
-  {{- fail "config goes to the agents, which need no secret key; set identity_file under serve.config, verify.config or restore.config" -}}
+  {{- fail "config goes to the agents, which need no secret key; set identity_file in the config under serve, verify, repack, erase or restore" -}}
 {{- end -}}
 {{- if and (hasKey .Values.config "encrypt_to") (has (toJson .Values.config.encrypt_to) (list "null" "\"\"" "[]")) -}}
   {{- fail "config.encrypt_to is empty, which would store records in the clear; give a public key, or write off" -}}
@@ -40,6 +40,16 @@
 {{- define "sediment.verifySettings" -}}
 {{- $settings := pick (include "sediment.agentSettings" . | fromYaml) "store" "cluster" "log_level" "log_format" -}}
 {{- toYaml (mergeOverwrite $settings .Values.verify.config) -}}
+{{- end -}}
+
+{{- define "sediment.repackSettings" -}}
+{{- $settings := pick (include "sediment.agentSettings" . | fromYaml) "store" "cluster" "log_level" "log_format" "compression" "encrypt_to" "topics" -}}
+{{- toYaml (mergeOverwrite $settings .Values.repack.config) -}}
+{{- end -}}
+
+{{- define "sediment.eraseSettings" -}}
+{{- $settings := pick (include "sediment.agentSettings" . | fromYaml) "store" "cluster" "log_level" "log_format" -}}
+{{- toYaml (mergeOverwrite $settings .Values.erase.config) -}}
 {{- end -}}
 
 {{- define "sediment.restoreSettings" -}}

@@ -10,7 +10,7 @@ apiVersion: batch/v1
 kind: Job
 metadata:
   {{- /* A Job cannot be changed, so other values make another Job. */}}
-  name: {{ include "sediment.name" . }}-backfill-{{ list (omit .Values "serve" "verify" "restore" "monitoring") .Chart | toJson | sha256sum | trunc 8 }}
+  name: {{ include "sediment.name" . }}-backfill-{{ list (omit .Values "serve" "verify" "repack" "erase" "restore" "monitoring") .Chart | toJson | sha256sum | trunc 8 }}
   labels:
     {{- include "sediment.selector" $job | nindent 4 }}
 spec:
