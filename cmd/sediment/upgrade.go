@@ -21,7 +21,8 @@ func newUpgrade() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "upgrade",
 		Short: "Move the archive to the newest format",
-		Long: `Move the archive to the newest format, which compression and encryption need.
+		Long: `Move the archive to the newest format, which compression, encryption, merging
+and erasing need.
 It changes one record of the catalog, and rewrites no entry. Agents can keep running.
 Releases that do not know the format then refuse the archive, and there is no way
 back, so first update every agent and reader. Without --yes, upgrade shows what it would do.`,
