@@ -152,10 +152,7 @@ func (l *ledger) writeMore(r *rig) {
 			l.commit(payments, records)
 		}
 	}
-	p := []topicPartition{r.prefixed(payments)}
-	waitEqual(r.t, "the end of payments, and its last stable offset", func() (want, got int64) {
-		return endOffsets(r.t, r.kafka, p)[p[0]], listedOffsets(r.t, r.kafka.Admin.ListCommittedOffsets, p)[p[0]]
-	})
+	r.partition(r.prefix+payments.topic, payments.index).waitMarkers()
 }
 
 // leaveOpen begins a transaction that is lost with its cluster, and writes a record after it.

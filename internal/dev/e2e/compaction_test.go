@@ -58,6 +58,7 @@ func TestAnAbortThatCompactionRemovedIsNotReadAsACommit(t *testing.T) {
 	require.NoError(t, producer.BeginTransaction())
 	p.produceWith(producer, 10)
 	require.NoError(t, producer.EndTransaction(t.Context(), kgo.TryCommit))
+	p.waitMarkers()
 	waitFor(t, "compaction has removed the abort", func() bool {
 		p.produce(50)                                                             // the cleaner returns only for new segments
 		log, _ := os.ReadFile(filepath.Join(p.dir(), "00000000000000000000.log")) // a swap hides it for a moment

@@ -148,7 +148,9 @@ func fillCompacted(t *testing.T, kafka *testenv.Cluster) {
 
 // fillTransactions interleaves two producers across segments, and leaves a third open.
 func (l *lostCluster) fillTransactions(t *testing.T, kafka *testenv.Cluster) {
+	var written int64
 	write := func(client *kgo.Client, text string) {
+		written++
 		record := &kgo.Record{Topic: "txn", Value: []byte(strings.Repeat(text, 40))}
 		produceAll(t, client, record)
 		if record.Attrs.IsTransactional() {
@@ -159,6 +161,13 @@ func (l *lostCluster) fillTransactions(t *testing.T, kafka *testenv.Cluster) {
 		require.NoError(t, client.BeginTransaction())
 		return client
 	}
+	// The broker writes a marker after it answers. Waiting fixes its offset, and those of the other producer's records.
+	end := func(client *kgo.Client, outcome kgo.TransactionEndTry) {
+		require.NoError(t, client.EndTransaction(t.Context(), outcome))
+		written++
+		p := topicPartition{"txn", 0}
+		waitFor(t, "the marker is written", func() bool { return endOffsets(t, kafka, []topicPartition{p})[p] == written })
+	}
 	newClient := func(id string) *kgo.Client {
 		return kafka.NewClient(t, kgo.TransactionalID(id), kgo.TransactionTimeout(10*time.Minute))
 	}
@@ -168,16 +177,12 @@ func (l *lostCluster) fillTransactions(t *testing.T, kafka *testenv.Cluster) {
 		for i := range 4 {
 			write(long, fmt.Sprint("long", round, i))
 			write(begin(short), fmt.Sprint("short", round, i))
-			require.NoError(t, short.EndTransaction(t.Context(), i%2 == round))
+			end(short, i%2 == round)
 		}
-		require.NoError(t, long.EndTransaction(t.Context(), round == 1))
+		end(long, round == 1)
 	}
 	write(begin(newClient("left-open")), "open")
 	write(kafka.Client, "after")
-	waitFor(t, "every marker is written", func() bool {
-		p := topicPartition{"txn", 0}
-		return endOffsets(t, kafka, []topicPartition{p})[p] == 28
-	})
 }
 
 func (l *lostCluster) archive(t *testing.T, kafka *testenv.Cluster) {

@@ -2,7 +2,6 @@ package e2e
 
 import (
 	"bytes"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"os"
@@ -80,7 +79,7 @@ func (w *workload) finish() {
 		w.end(transactor)
 	}
 	for _, p := range w.partitions() {
-		w.waitStable(p)
+		p.waitMarkers()
 		w.send(w.producers[0], p) // so that every reader's last record is a known one
 	}
 	w.compact()
@@ -135,16 +134,6 @@ func (w *workload) time() int64 {
 	}
 	w.times = append(w.times, t)
 	return t
-}
-
-// waitStable waits for the markers, which the broker writes after it has answered.
-func (w *workload) waitStable(p *partition) {
-	waitFor(w.t, fmt.Sprint("the transactions of ", p, " have ended"), func() bool {
-		stable, stableErr := w.kafka.Admin.ListCommittedOffsets(w.t.Context(), p.topic)
-		end, endErr := w.kafka.Admin.ListEndOffsets(w.t.Context(), p.topic)
-		require.NoError(w.t, errors.Join(stableErr, endErr, stable.Error(), end.Error()))
-		return stable[p.topic][0].Offset == end[p.topic][0].Offset
-	})
 }
 
 // compact turns the cleaner on after the last record, so that its one pass is final.

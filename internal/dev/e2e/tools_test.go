@@ -105,6 +105,11 @@ func (r *rig) archiveHistory(partitions int, dayStart time.Time) *history {
 		h.visible = append(h.visible, transact(kgo.TryCommit, transactional)...)
 		transact(kgo.TryAbort, transactional, onlyAborted)
 	}
+	for index := range partitions {
+		if kind := index % partitionKinds; kind == transactional || kind == onlyAborted {
+			r.partition(h.topic, int32(index)).waitMarkers()
+		}
+	}
 	h.archive()
 	return h
 }
