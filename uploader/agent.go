@@ -42,6 +42,8 @@ type Rule struct {
 	LocalRetention LocalRetention
 	// Encoding says how new entries are stored.
 	Encoding Encoding
+	// MergeOff keeps the agent from merging small entries, which it otherwise does in an archive of format 2.
+	MergeOff bool
 }
 
 // LocalRetention is what stays on the brokers once it is archived.

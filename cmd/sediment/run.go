@@ -30,9 +30,10 @@ func newRun() *cobra.Command {
 		Short: "Archive the partitions that this machine's broker leads",
 		Long: `Run the agent. It uploads each segment once it is rolled and committed, and the
 active one's tail after --max-upload-interval. It only reads the log directories.
-It applies retention to the archive. With --local-retention or its size limit, it
-also has the brokers delete old segments, once those are archived. It reloads its
-rules for topics and its --upload-rate when the --config file changes or on SIGHUP.`,
+It applies retention to the archive, and merges small entries while it is idle.
+With --local-retention or its size limit, it also has the brokers delete old
+segments, once those are archived. It reloads its rules for topics and its
+--upload-rate when the --config file changes or on SIGHUP.`,
 		Example: `  sediment run --log-dir /var/lib/kafka --brokers localhost:9092 --store s3://archive/kafka --retention 90d
   sediment run --config /etc/sediment/sediment.yaml`,
 		Args: cobra.NoArgs,
@@ -52,7 +53,7 @@ rules for topics and its --upload-rate when the --config file changes or on SIGH
 func bindAgent(cmd *cobra.Command) *config.Binding {
 	return bindUploader(cmd,
 		config.KeyStateDir, config.KeyRetention, config.KeyRetentionBytes, config.KeyOnTopicDelete, config.KeyDeleteGrace,
-		config.KeyLocalRetention, config.KeyLocalRetentionBytes,
+		config.KeyLocalRetention, config.KeyLocalRetentionBytes, config.KeyMerge,
 		config.KeyMaxUploadInterval, config.KeyRescanInterval, config.KeyRetentionInterval, config.KeySweepInterval,
 		config.KeyGroupsInterval, config.KeyRetryStart, config.KeyHTTP,
 	).Require(config.KeyBrokers)
@@ -215,6 +216,6 @@ func ruleOf(t config.Topic) uploader.Rule {
 	}
 	return uploader.Rule{
 		Upload: t.Upload, MaxUploadInterval: t.MaxUploadInterval, Policy: policy,
-		LocalRetention: uploader.LocalRetention(t.Local), Encoding: t.Encoding,
+		LocalRetention: uploader.LocalRetention(t.Local), Encoding: t.Encoding, MergeOff: t.MergeOff,
 	}
 }

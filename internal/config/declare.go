@@ -85,6 +85,10 @@ func declareMaintenance(s *Settings) []setting {
 			usage: "how long a deleted topic's archive stays, and how long a shortened retention waits",
 		},
 		{
+			key: KeyMerge, arg: "on|off", defaultText: "on", set: setter(&s.MergeOff, parseIsOff),
+			usage: "whether the agent merges a partition's small entries, in an archive of format 2",
+		},
+		{
 			key: KeyRetentionInterval, arg: "DURATION", defaultText: "1m", set: setter(&s.RetentionInterval, parseInterval),
 			usage: "how often a partition's leader applies its retention, and its local retention",
 		},

@@ -23,6 +23,7 @@ type digestedRule struct {
 	LocalCompacted    bool          `json:"local_compacted,omitzero"`
 	Compress          bool          `json:"compress,omitzero"`
 	EncryptTo         []string      `json:"encrypt_to,omitempty"`
+	MergeOff          bool          `json:"merge_off,omitzero"`
 }
 
 // RulesDigest sums up the settings that decide what is archived, kept and offloaded.
@@ -37,7 +38,7 @@ func (s *Settings) RulesDigest() string {
 			RetentionBytes: t.RetentionBytes, RetentionFromRule: t.RetentionFromRule,
 			OnTopicDelete: t.OnTopicDelete, DeleteGraceMs: t.DeleteGrace.Milliseconds(),
 			LocalMs: t.Local.Age.Milliseconds(), LocalBytes: t.Local.Bytes, LocalCompacted: t.Local.Compacted,
-			Compress: t.Encoding.Compress, EncryptTo: t.Encoding.EncryptTo.List(),
+			Compress: t.Encoding.Compress, EncryptTo: t.Encoding.EncryptTo.List(), MergeOff: t.MergeOff,
 		})
 	}
 	data, _ := json.Marshal(rules) // they have nothing that JSON cannot encode

@@ -15,6 +15,7 @@ func TestRulesDigestIgnoresSpellingAndOtherSettings(t *testing.T) {
 	for _, same := range []*Settings{
 		load(t, "# a week\nretention: 168h\ntopics:\n  - local_retention: 3600s\n    upload: true\n    match: a[^b]"),
 		load(t, "retention: 7d\ncompression: off\nencrypt_to: off\nidentity_file: "+keystest.New(t).File+rules),
+		load(t, "retention: 7d\nmerge: true"+rules),
 		load(t, "retention: 1d"+rules, "--retention=7d"),
 		load(t, "retention: 7d\non_topic_delete: DELETE\nmax_upload_interval: 1h"+rules),
 		load(t, "retention: 7d\nlog_dir: /data\nupload_rate: 1MiB/s\nhttp: '127.0.0.1:1'\nmax_held_bytes: 1GiB"+rules),
@@ -35,6 +36,7 @@ func TestRulesDigestTellsEveryRuleApart(t *testing.T) {
 		top + "topics: [{match: a, retention: 7d}]",
 		top + "compression: zstd", top + "encrypt_to: " + key, top + "encrypt_to: " + otherKey,
 		top + "topics: [{match: a, compression: zstd}]", top + "topics: [{match: a, encrypt_to: " + key + "}]",
+		top + "merge: off", top + "topics: [{match: a, merge: off}]",
 		top + "local_retention: 1h\ntopics: [{match: a}]", top + "local_retention: 1h\ntopics: [{match: a, read: true}]",
 		top + "topics: [{match: a, upload: false}, {match: '*'}]", top + "topics: [{match: '*'}, {match: a, upload: false}]",
 	} {

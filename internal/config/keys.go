@@ -28,6 +28,7 @@ const (
 	KeyUploadRate          Key = "upload_rate"
 	KeyCompression         Key = "compression"
 	KeyEncryptTo           Key = "encrypt_to"
+	KeyMerge               Key = "merge"
 	KeyMaxMemory           Key = "max_memory"
 	KeyMaxHeldBytes        Key = "max_held_bytes"
 	KeyRescanInterval      Key = "rescan_interval"

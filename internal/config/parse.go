@@ -37,6 +37,14 @@ func parseBool(text string) (bool, error) {
 	return false, fmt.Errorf("%q is not a choice; write true or false", text)
 }
 
+func parseIsOff(text string) (bool, error) {
+	on, err := parseBool(text)
+	if err != nil {
+		return false, fmt.Errorf("%q is not a choice; write on or off", text)
+	}
+	return !on, nil
+}
+
 func parseLogLevel(text string) (string, error) {
 	if strings.EqualFold(text, "warning") {
 		return "warn", nil

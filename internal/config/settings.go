@@ -43,6 +43,7 @@ type Settings struct {
 	Compression         Compression
 	EncryptTo           keys.Recipients
 	encryptionOff       bool
+	MergeOff            bool
 
 	RetentionInterval time.Duration
 	SweepInterval     time.Duration

@@ -24,6 +24,7 @@ type Topic struct {
 	// Local is what stays on the brokers. It is zero if the agent deletes nothing there.
 	Local    LocalRetention
 	Encoding entry.Encoding
+	MergeOff bool
 }
 
 // A rule is one item of the file's topics list.
@@ -43,7 +44,7 @@ func (r *rule) declare() []setting {
 	for _, s := range declare(&r.values) {
 		switch s.key {
 		case KeyRetention, KeyRetentionBytes, KeyMaxUploadInterval, KeyOnTopicDelete, KeyDeleteGrace,
-			KeyLocalRetention, KeyLocalRetentionBytes, KeyCompression, KeyEncryptTo:
+			KeyLocalRetention, KeyLocalRetentionBytes, KeyCompression, KeyEncryptTo, KeyMerge:
 			settings = append(settings, s)
 		}
 	}
@@ -92,6 +93,7 @@ func (s *Settings) applyRule(r rule) Topic {
 		OnTopicDelete:     from(KeyOnTopicDelete).OnTopicDelete,
 		DeleteGrace:       from(KeyDeleteGrace).DeleteGrace,
 		RetentionFromRule: r.values.IsSet(KeyRetention),
+		MergeOff:          from(KeyMerge).MergeOff,
 		Local:             s.localRetention(r),
 		Encoding: entry.Encoding{
 			Compress: from(KeyCompression).Compression == CompressionZstd, EncryptTo: from(KeyEncryptTo).EncryptTo,

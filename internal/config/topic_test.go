@@ -59,3 +59,13 @@ func TestOnTopicDeleteFollowsEachTopicsRetention(t *testing.T) {
 	require.Equal(t, Delete, load(t, file, "--on-topic-delete=delete").Topic("other").OnTopicDelete)
 	require.Equal(t, Keep, load(t, file, "--on-topic-delete=keep").Topic("short").OnTopicDelete)
 }
+
+func TestMergingIsOnUnlessTheSettingOrARuleTurnsItOff(t *testing.T) {
+	s := load(t, "topics: [{match: a, merge: off}]")
+	require.True(t, s.Topic("a").MergeOff)
+	require.False(t, s.Topic("b").MergeOff)
+
+	s = load(t, "topics: [{match: a, merge: on}, {match: b}]", "--merge=off")
+	require.False(t, s.Topic("a").MergeOff)
+	require.True(t, s.Topic("b").MergeOff)
+}
