@@ -81,7 +81,7 @@ func (l *encodedLog) encrypt(ctx context.Context, w Writer, stem string, batches
 	if l.compressor != nil {
 		l.encoding = manifest.ZstdAge
 	}
-	label := keys.Label{Entry: labelOf(w.Partition, layout.LogName(stem, l.encoding))}
+	label := keys.Label{Entry: labelOf(w.Partition, layout.LogName(stem, l.encoding)), Copy: w.Copy}
 	label.End, label.Epoch = batches.last()
 	l.Reader, l.header, err = w.Encrypter.EncryptForCheck(ctx, l.Reader, w.Encoding.EncryptTo, label, w.Opener)
 	l.limit = keys.EncryptedSize(int64(len(l.header)), l.limit)

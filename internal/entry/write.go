@@ -32,6 +32,8 @@ type Writer struct {
 	Encrypter *keys.Encrypter
 	// Opener, if set, is made to open the last entry that was encrypted, and no other.
 	Opener *keys.Keyring
+	// Copy is as in [keys.Label].
+	Copy bool
 	// Quota, if set, limits the rate. It counts bytes as Kafka has them, and so bounds the disk and the CPU too.
 	Quota *quota.Quota
 	// OnProgress, if set, is told of each further count of bytes that are read and sent.

@@ -92,7 +92,7 @@ func (r *Rewriter) Write(ctx context.Context, generation int64, encoding entry.E
 	batches.LastEpoch = new(lastEpoch(parts[len(parts)-1].Entry))
 	writer := entry.Writer{
 		Partition: r.Partition, Generation: generation, Encoding: encoding, Encrypter: r.Encrypter,
-		Opener: new(keys.Keyring), Quota: r.Quota, OnProgress: r.OnProgress,
+		Opener: new(keys.Keyring), Copy: true, Quota: r.Quota, OnProgress: r.OnProgress,
 	}
 	written, err := writer.Write(ctx, batches)
 	if err != nil {

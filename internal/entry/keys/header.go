@@ -3,6 +3,7 @@ package keys
 import (
 	"bytes"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -16,6 +17,7 @@ const (
 	nonceSize = 16
 
 	labelStanza = "sediment"
+	copyArg     = "copy"
 )
 
 var errNoLabel = errors.New("its header does not say what it holds")
@@ -30,13 +32,16 @@ type Label struct {
 	Epoch int32
 	// Recipients has their names. An [Encrypter] fills it in.
 	Recipients []string
+	// Copy means that it was made from the archive's own entries, to replace them.
+	Copy bool
 }
 
 func (l Label) stanza() *age.Stanza {
-	return &age.Stanza{
-		Type: labelStanza, Args: []string{l.Entry, strconv.FormatInt(l.End, 10), strconv.Itoa(int(l.Epoch))},
-		Body: []byte(strings.Join(l.Recipients, " ")),
+	args := []string{l.Entry, strconv.FormatInt(l.End, 10), strconv.Itoa(int(l.Epoch))}
+	if l.Copy {
+		args = append(args, copyArg)
 	}
+	return &age.Stanza{Type: labelStanza, Args: args, Body: []byte(strings.Join(l.Recipients, " "))}
 }
 
 // Header is the start of an encrypted object, up to its first chunk.
@@ -100,7 +105,7 @@ func parseLabel(s *age.Stanza) (Label, error) {
 	if endErr != nil || epochErr != nil || end < 0 {
 		return Label{}, errNoLabel
 	}
-	return Label{s.Args[0], end, int32(epoch), strings.Fields(string(s.Body))}, nil
+	return Label{s.Args[0], end, int32(epoch), strings.Fields(string(s.Body)), slices.Contains(s.Args[3:], copyArg)}, nil
 }
 
 func isUnprintable(r rune) bool { return r < ' ' || r > '~' }
