@@ -20,10 +20,10 @@ type Worth int
 
 // The worths, least first.
 const (
-	// Redundant means that each of its batches is below the floor, or in a named object.
+	// Redundant means that each of its batches is below the floor, or in a named object, apart from erased records.
 	Redundant Worth = iota
 	// Uncompacted means that it also has records which compaction had removed
-	// by the time that the archive's own copy was made.
+	// by the time that the archive's own copy was made, or which may have been erased.
 	Uncompacted
 	// Needed means that it has records that the archive lacks, or may have some.
 	Needed
@@ -83,9 +83,9 @@ func (p Prover) Judge(ctx context.Context, log Object) (Verdict, error) {
 	if verdict, decided := p.JudgeByName(log); decided {
 		return verdict, nil
 	}
-	c := comparison{Prover: p, copies: map[string]*logReader{}}
-	defer c.closeUnless(nil)
 	unnamed := p.Listing.EntryOf(log).Log(p.Partition, p.Keyring)
+	c := comparison{Prover: p, object: log, unnamed: unnamed, copies: map[string]*logReader{}, labels: map[string]keys.Label{}}
+	defer c.closeUnless(nil)
 	reader := &logReader{log: unnamed}
 	defer reader.close()
 	verdict := Verdict{Object: log}
@@ -95,7 +95,7 @@ func (p Prover) Judge(ctx context.Context, log Object) (Verdict, error) {
 			break
 		}
 		if errors.Is(err, entry.ErrNoKey) {
-			verdict.Worth, verdict.Why, err = c.judgeByLabel(ctx, log, unnamed)
+			verdict.Worth, verdict.Why, err = c.judgeByLabel(ctx)
 			if err == nil {
 				break
 			}
@@ -147,7 +147,10 @@ func (p Prover) entriesAt(offset int64) (entries []manifest.Entry) {
 // comparison looks for the batches of one object, in order, among the named ones.
 type comparison struct {
 	Prover
-	copies map[string]*logReader // the named entries that are open, by stem
+	object  Object
+	unnamed entry.Log
+	copies  map[string]*logReader // the named entries that are open, by stem
+	labels  map[string]keys.Label // those that have been read, by key
 	// unread are the encrypted entries that it has relied on. Their headers do not come from their .log.
 	unread []manifest.Entry
 }
@@ -180,8 +183,11 @@ func (c *comparison) find(ctx context.Context, batch segment.Header) (_ Worth, w
 	least, why := Needed, fmt.Sprintf("the archive lacks its offsets, from %d on", max(batch.First, c.Floor))
 	for i, e := range entries {
 		worth, reason, err := c.compare(ctx, batch, e)
-		if err != nil || worth == Redundant {
-			return worth, "", err
+		if err != nil {
+			return Needed, "", err
+		}
+		if worth == Redundant {
+			return worth, "", nil
 		}
 		if i == 0 || worth < least {
 			least, why = worth, reason
@@ -201,16 +207,46 @@ func (c *comparison) compare(ctx context.Context, batch segment.Header, e manife
 		return Needed, unusable(batch.First), err
 	}
 	sameEnd := archived.End == batch.End && archived.Epoch == batch.Epoch
-	// Compaction takes records from a batch, or marks it, and leaves its offsets and epoch.
-	sameOrigin := sameEnd && archived.First == batch.First
+	// Compaction takes records from a batch, or marks it, and leaves its offsets and epoch. So does an erasure.
+	// An old compressed message does not say where it starts.
+	sameOrigin := sameEnd && (archived.First == batch.First || batch.Epoch == segment.None && (hasHoles(archived) || hasHoles(batch)))
 	onlyMarked := (archived.Cleaned || batch.Cleaned) && archived.Records == batch.Records && archived.MaxTime == batch.MaxTime
 	switch {
 	case archived.SameBatch(batch), sameOrigin && (archived.Records > batch.Records || onlyMarked):
 		return Redundant, "", nil
-	case archived.First >= batch.End, sameOrigin && archived.Records < archived.End-archived.First:
+	case sameOrigin && c.isOnlyTrimmed(e, archived):
+		return Redundant, "", nil
+	case archived.First >= batch.End, sameOrigin && hasHoles(archived):
+		if e.Erased > 0 {
+			worth, why := judgeErased(e, batch.First)
+			return worth, why, nil
+		}
 		return Uncompacted, compacted, nil
+	case sameEnd && archived.Size == batch.Size && isFormat0(archived) && isFormat0(batch) && min(archived.CRC, batch.CRC) == segment.None:
+		// A table has too little to tell two of these apart.
+		if copied, err := c.eitherIsCopy(ctx, e); copied || err != nil {
+			return Redundant, "", err
+		}
 	}
 	return Needed, fmt.Sprintf("it has other records at offset %d than the archive has", batch.First), nil
+}
+
+func hasHoles(b segment.Header) bool { return b.Records < b.End-b.First }
+
+// isOnlyTrimmed reports whether an entry's batch lacks nothing but records from below the floor.
+func (c *comparison) isOnlyTrimmed(e manifest.Entry, b segment.Header) bool {
+	return b.First < c.Floor && hasHoles(b) && b.Records >= b.End-c.Floor && e.Deletions == manifest.DeletionsKept
+}
+
+func isFormat0(b segment.Header) bool { return b.Epoch == segment.None && b.MaxTime == segment.None }
+
+// judgeErased is for an object that has records which an entry lacks, and an erasure may have taken out of it.
+func judgeErased(e manifest.Entry, offset int64) (_ Worth, why string) {
+	if e.Deletions == manifest.DeletionsKept { // so none of them is a tombstone that compaction removed
+		return Redundant, ""
+	}
+	return Uncompacted, fmt.Sprintf("it may have erased records from offset %d on, or ones that compaction removed "+
+		"from the archive's copy; running the erasure again removes the erased ones", offset)
 }
 
 func unusable(offset int64) string {
