@@ -20,7 +20,7 @@ func TestEveryFieldIsDocumentedAndPinned(t *testing.T) {
 	require.NoError(t, err)
 	documented := strings.Join(regexp.MustCompile("(?m)^\\| `[^|]*").FindAllString(string(page), -1), "")
 	pinned := ""
-	for _, dir := range []string{goldenDir, goldenDirOfFormat2, goldenDirOfLinks} {
+	for _, dir := range []string{goldenDir, goldenDirOfFormat2, goldenDirOfLinks, goldenDirOfReplaced} {
 		pinned += strings.Join(slices.Collect(maps.Keys(jsonObjects(goldenIn(t, dir)))), "")
 	}
 

@@ -18,7 +18,7 @@ func TestRandomEditsAgreeWithTheModel(t *testing.T) {
 	t.Parallel()
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			h := history{fixture: newFixture(t, 80), random: rand.New(rand.NewPCG(seed, 0))}
+			h := history{fixture: fixtureOfFormat(t, 80, manifest.Format2), random: rand.New(rand.NewPCG(seed, 0))}
 			h.model = model{first: 80, end: 80, generation: 1}
 			h.SetPaging(2+h.random.IntN(3), h.random.IntN(3), 1+h.random.IntN(5))
 			h.rewriteLog(0, 0)
@@ -26,6 +26,7 @@ func TestRandomEditsAgreeWithTheModel(t *testing.T) {
 			for range 45 {
 				snapshots[h.m] = asJSON(t, h.m)
 				h.edit()
+				h.replace()
 				h.checkEntries()
 				h.checkTransactions()
 				h.checkObjects()
@@ -165,6 +166,49 @@ func (h *history) cut(edit *manifest.Edit, offset int64) (want, got error) {
 	}
 	head := h.copyOf(first, offset)
 	return m.add(head.Entry), head.add(edit)
+}
+
+// replace sometimes merges a run, rewrites a diverged entry or marks an erasure.
+func (h *history) replace() {
+	m := &h.model
+	switch dice := h.random.IntN(12); {
+	case m.buried || dice > 4:
+		return
+	case dice == 0:
+		h.commit(markErased(m.end))
+	case dice == 1 && len(m.diverged) > 0:
+		i := h.random.IntN(len(m.diverged))
+		entries := slices.DeleteFunc(h.diverged(h.m.Diverged[i]), func(e manifest.Entry) bool { return e.Kind != manifest.Data })
+		j := h.random.IntN(len(entries))
+		with := h.upload(entries[j].First, entries[j].End)
+		h.t.Log("replace the diverged", with.Range)
+		h.commit(replaceDiverged(entries[j], with))
+		m.diverged[i][j] = with.Stem
+	default:
+		run := h.mergeable()
+		if len(run) == 0 {
+			return
+		}
+		with := h.copyOf(run[0].First, run[len(run)-1].End)
+		h.t.Log("replace", with.Range)
+		h.commit(replace(run, with))
+		for offset := with.First; offset < with.End; offset++ {
+			m.cells[offset].stem = with.Stem
+		}
+	}
+	m.generation++
+}
+
+// mergeable returns up to five neighbouring data entries.
+func (h *history) mergeable() (run []manifest.Entry) {
+	entries := h.entries(h.m)
+	for _, e := range entries[h.random.IntN(len(entries)+1):] {
+		if e.Kind != manifest.Data || len(run) == 5 || len(run) > 0 && len(e.Abandoned) > 0 {
+			break
+		}
+		run = append(run, e)
+	}
+	return run
 }
 
 func (h *history) checkEntries() {
