@@ -25,7 +25,7 @@ var plainLabel = stanza("sediment e 1 0", "age1x")
 func TestAHeaderShowsItsLabelWithNoKey(t *testing.T) {
 	key := newX25519(t)
 	object, header := encrypt(t, &Encrypter{}, []byte("records"), key.public)
-	require.Equal(t, Label{testLabel.Entry, 42, 7, []string{key.public}}, header.Label)
+	require.Equal(t, Label{testLabel.Entry, 42, 7, []string{key.public}, false}, header.Label)
 	for size := range len(header.Bytes) {
 		_, err := ParseHeader(object[:size])
 		require.Error(t, err, size)
@@ -36,7 +36,7 @@ func TestAHeaderMayGainStanzasAndArguments(t *testing.T) {
 	header, err := ParseHeader(headerOf(stanza("later a", "b"), stanza("sediment e 1 -1 later", "a b"),
 		stanza(kmsStanza+" "+testARN+" later", "blob")))
 	require.NoError(t, err)
-	require.Equal(t, Label{"e", 1, -1, []string{"a", "b"}}, header.Label)
+	require.Equal(t, Label{"e", 1, -1, []string{"a", "b"}, false}, header.Label)
 	require.Equal(t, []wrappedIdentity{{kmsKey{testARN, "eu-west-1"}, []byte("blob")}}, header.wrapped)
 }
 
