@@ -39,7 +39,7 @@ func TestNoRepeatedFlagIsDroppedInSilence(t *testing.T) {
 	overridable := []string{
 		"count", "reset", "isolation", "format", "encoding", "sample-period", "replication-factor", "map-dir",
 		"max-connections", "max-groups", "local-retention", "local-retention-bytes", "local", "wait", "to-cluster",
-		"group", "diverged", "sample", "offset", "from-time", "until-time", "before-offset", "before-time",
+		"group", "diverged", "sample", "offset", "from-time", "until-time", "before-offset", "before-time", "key-encoding",
 	}
 	outcomes := map[string]int{}
 	eachFlag(newRoot(), func(cmd *cobra.Command, flag *pflag.Flag) {
