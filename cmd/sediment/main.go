@@ -40,7 +40,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newRun(), newBackfill(), newLs(), newConsume(), newServe(), newRestore(),
 		newCoverage(), newVerify(), newRepair(), newDoctor(), newStatus(), newAgents(),
-		newGC(), newTrim(), newErase(), newHold(), newUpgrade(), newVersion(),
+		newGC(), newTrim(), newRepack(), newErase(), newHold(), newUpgrade(), newVersion(),
 	)
 	finishHelp(root)
 	return root

@@ -4,19 +4,13 @@ package repack
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"maps"
-	"slices"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/sediment-kafka/sediment/internal/entry"
-	"github.com/sediment-kafka/sediment/internal/panics"
 	"github.com/sediment-kafka/sediment/internal/rewrite"
 	"github.com/sediment-kafka/sediment/manifest"
-	"github.com/sediment-kafka/sediment/store"
 )
 
 // Merger merges the small entries of one partition. It keeps no state.
@@ -32,6 +26,9 @@ type Merger struct {
 	OnDemand bool
 	// Clock, if set, stands in for this machine's.
 	Clock func() time.Time
+
+	// settled has the offsets that a job has left alone, or would have rewritten already.
+	settled offsetSet
 }
 
 // Cursor is how far merging has got in a partition. The zero value is the start. Go back to
@@ -48,8 +45,7 @@ type Result struct {
 	Manifest *manifest.Manifest
 	Next     Cursor
 	Outlook
-	// Before is the entries that were replaced, and After those that have taken their place.
-	Before, After Size
+	Change
 	// Cold and Unreadable are entries that stay as they are. Later steps from Next do not report them again.
 	Cold       []manifest.Entry
 	Unreadable []Unreadable
@@ -66,22 +62,9 @@ func (g *Merger) Step(ctx context.Context, m *manifest.Manifest, from Cursor) (R
 		err = s.merge(ctx)
 	}
 	if err != nil {
-		return Result{Manifest: m, Next: from}, g.staleIfOvertaken(ctx, m, err)
+		return Result{Manifest: m, Next: from}, staleIfOvertaken(ctx, g.Rewriter.Partition, m, err)
 	}
 	return s.result(), nil
-}
-
-// staleIfOvertaken marks the errors that another writer's commit can cause.
-func (g *Merger) staleIfOvertaken(ctx context.Context, m *manifest.Manifest, err error) error {
-	overtaken := errors.Is(err, store.ErrAborted) || errors.Is(err, manifest.ErrTombstone)
-	if errors.Is(err, store.ErrNotFound) {
-		later, loadErr := g.Rewriter.Partition.Load(ctx)
-		overtaken = loadErr == nil && later.Revision != m.Revision
-	}
-	if overtaken && !errors.Is(err, manifest.ErrStale) {
-		return fmt.Errorf("%w: %w", manifest.ErrStale, err)
-	}
-	return err
 }
 
 // step is the work of one call of [Merger.Step].
@@ -154,7 +137,7 @@ func (g *Merger) planStep(ctx context.Context, m *manifest.Manifest, from Cursor
 func (s *step) usable(e manifest.Entry) bool {
 	_, skipped := s.skipped[e.Stem]
 	locked := e.Encrypted() && (s.merger.Rewriter.Keyring == nil || s.merger.Encoding.EncryptTo.IsZero())
-	return !skipped && !locked && e.First >= s.done.Manifest.RemovedBelow()
+	return !skipped && !locked && !s.merger.settled.overlaps(e.Range) && e.First >= s.done.Manifest.RemovedBelow()
 }
 
 // skipCold reports whether it has found a cold entry among the planned ones.
@@ -182,38 +165,21 @@ func (s *step) skipCold(ctx context.Context, asked map[string]bool) (found bool,
 	return found, nil
 }
 
-// writersOnDemand is how many entries of one partition a command writes at once.
-const writersOnDemand = 4
-
 func (s *step) merge(ctx context.Context) error {
-	r := s.merger.Rewriter
+	r, parallel := s.merger.Rewriter, 1
+	if s.merger.OnDemand {
+		parallel = parallelEntries
+	}
 	if err := noteRecipients(ctx, r.Archive, s.topic, s.merger.Encoding); err != nil {
 		return err
 	}
 	written, unreadable := make([]rewrite.Replacement, len(s.runs)), make([][]Unreadable, len(s.runs))
-	writers, writing := errgroup.WithContext(ctx)
-	if writers.SetLimit(1); s.merger.OnDemand {
-		writers.SetLimit(writersOnDemand)
-	}
-	for i, run := range s.runs {
-		writers.Go(func() error {
-			return panics.Recover(func() (err error) {
-				written[i], unreadable[i], err = s.write(writing, run)
-				return err
-			})
-		})
-	}
-	err := writers.Wait()
-	written = slices.DeleteFunc(written, func(w rewrite.Replacement) bool { return w.Old == nil })
-	if err != nil {
-		discard(ctx, r, written...)
+	err := forEach(ctx, len(s.runs), parallel, func(ctx context.Context, i int) (err error) {
+		written[i], unreadable[i], err = s.write(ctx, s.runs[i])
 		return err
-	}
-	if s.done.Manifest, err = r.Commit(ctx, s.done.Manifest, written...); err != nil {
+	})
+	if s.done.Manifest, s.done.Change, err = commit(ctx, r, s.done.Manifest, written, err); err != nil {
 		return err
-	}
-	for _, w := range written {
-		s.done.Before, s.done.After = s.done.Before.plus(sizeOf(w.Old...)), s.done.After.plus(sizeOf(w.New))
 	}
 	for i, found := range unreadable {
 		s.skipUnreadable(s.runs[i], found)
@@ -221,18 +187,11 @@ func (s *step) merge(ctx context.Context) error {
 	return nil
 }
 
-// discard cleans up after an interruption too.
-func discard(ctx context.Context, r *rewrite.Rewriter, replacements ...rewrite.Replacement) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second)
-	defer cancel()
-	r.Discard(ctx, replacements...)
-}
-
 // write returns either the new entry, or the parts that stand in its way.
 func (s *step) write(ctx context.Context, run run) (rewrite.Replacement, []Unreadable, error) {
 	r, m := s.merger.Rewriter, s.done.Manifest
 	encoding, err := encodingFor(s.merger.Encoding, run.parts...)
-	if err = errors.Join(err, ctx.Err()); err != nil {
+	if err != nil {
 		return rewrite.Replacement{}, nil, err
 	}
 	parts := make([]rewrite.Part, len(run.parts))

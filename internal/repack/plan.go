@@ -14,7 +14,7 @@ type planner struct {
 	// usable says whether the caller may, and can, read and replace a data entry.
 	usable func(manifest.Entry) bool
 	// missing has the offsets whose deletions may be missing. A run lies wholly inside or outside of them.
-	missing []manifest.Range
+	missing offsetSet
 }
 
 // plan is one commit's worth of merges.
@@ -75,10 +75,10 @@ func (p planner) mergeable(e manifest.Entry) bool {
 // longestRun starts at the first entry. closed means that one of the others does not fit.
 func (p planner) longestRun(entries []manifest.Entry) (r run, closed bool) {
 	r = newRun(entries[0])
-	missing := overlaps(p.missing, entries[0].Range)
+	missing := p.missing.overlaps(entries[0].Range)
 	for i := 1; i < len(entries); i++ {
 		e := entries[i]
-		fits := i < p.parts && overlaps(p.missing, e.Range) == missing && (e.Kind == manifest.Empty || p.mergeable(e))
+		fits := i < p.parts && p.missing.overlaps(e.Range) == missing && (e.Kind == manifest.Empty || p.mergeable(e))
 		if fits && e.Kind == manifest.Data {
 			r, fits = r.extend(entries[:i+1], p.limits)
 		}
@@ -126,15 +126,4 @@ func (p planner) planOpen(r run, result *plan) {
 	default:
 		result.At = closes
 	}
-}
-
-// overlaps takes ranges that are in order.
-func overlaps(ranges []manifest.Range, r manifest.Range) bool {
-	i, _ := slices.BinarySearchFunc(ranges, r.First, func(other manifest.Range, first int64) int {
-		if other.End <= first {
-			return -1
-		}
-		return 1
-	})
-	return i < len(ranges) && ranges[i].First < r.End
 }

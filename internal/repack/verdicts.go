@@ -17,7 +17,7 @@ type verdicts struct {
 	window    window
 	// doubtful means that an entry in the window may lack deletions. Otherwise no earlier page is read.
 	doubtful bool
-	missing  []manifest.Range
+	missing  offsetSet
 }
 
 func readVerdicts(ctx context.Context, topic manifest.Topic, p *manifest.Partition, w window) (v verdicts, err error) {
@@ -37,7 +37,7 @@ func mayLackDeletions(e manifest.Entry) bool {
 func (v verdicts) freeze(e manifest.Entry) manifest.Entry {
 	switch {
 	case !v.doubtful || !mayLackDeletions(e):
-	case overlaps(v.missing, e.Range):
+	case v.missing.overlaps(e.Range):
 		e.Deletions = manifest.DeletionsMissing
 	case e.Deletions == "":
 		e.Deletions = manifest.DeletionsKept
@@ -73,7 +73,7 @@ func (v verdicts) survive(ctx context.Context, runs []run) (bool, error) {
 		for _, part := range r.parts {
 			e.Records += part.Records
 		}
-		if e.Deletions = manifest.DeletionsKept; overlaps(v.missing, e.Range) {
+		if e.Deletions = manifest.DeletionsKept; v.missing.overlaps(e.Range) {
 			e.Deletions = manifest.DeletionsMissing
 		}
 		merged = append(merged, e)

@@ -5,9 +5,13 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"time"
+
+	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/ingest"
+	"github.com/sediment-kafka/sediment/internal/panics"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/internal/rewrite"
 	"github.com/sediment-kafka/sediment/internal/segment"
@@ -15,29 +19,56 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// Size is what some entries take in the store, with their indexes.
-type Size struct{ Entries, Objects, Bytes int64 }
+// parallelEntries is how many entries of one partition a command works on at once.
+const parallelEntries = 4
 
-func sizeOf(entries ...manifest.Entry) (s Size) {
-	for _, e := range entries {
-		if e.Kind == manifest.Data {
-			s.Entries++
-		}
-		for name, object := range e.Objects() {
-			if e.Stored.Stem == "" || name != e.LogName() { // A shared object counts for the entry that it was written for.
-				s.Objects, s.Bytes = s.Objects+1, s.Bytes+object.Size
+// forEach calls do for each index below n, and stops at the first error.
+func forEach(ctx context.Context, n, parallel int, do func(ctx context.Context, i int) error) error {
+	workers, ctx := errgroup.WithContext(ctx)
+	workers.SetLimit(parallel)
+	for i := range n {
+		workers.Go(func() error {
+			if err := ctx.Err(); err != nil {
+				return err
 			}
-		}
+			return panics.Recover(func() error { return do(ctx, i) })
+		})
 	}
-	return s
+	return workers.Wait()
 }
 
-func (s Size) plus(other Size) Size {
-	return Size{s.Entries + other.Entries, s.Objects + other.Objects, s.Bytes + other.Bytes}
+// commit commits those of the replacements that are not zero or, after an error in writing them, deletes them.
+func commit(
+	ctx context.Context, r *rewrite.Rewriter, m *manifest.Manifest, written []rewrite.Replacement, writeErr error,
+) (_ *manifest.Manifest, change Change, _ error) {
+	written = slices.DeleteFunc(written, func(w rewrite.Replacement) bool { return w.Old == nil })
+	if writeErr != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 2*time.Second) // also after an interruption
+		defer cancel()
+		r.Discard(ctx, written...)
+		return m, change, writeErr
+	}
+	next, err := r.Commit(ctx, m, written...)
+	if err != nil {
+		return m, change, err
+	}
+	for _, w := range written {
+		change.Add(Change{sizeOf(w.Old...), sizeOf(w.New)})
+	}
+	return next, change, nil
 }
 
-func (s Size) minus(other Size) Size {
-	return s.plus(Size{-other.Entries, -other.Objects, -other.Bytes})
+// staleIfOvertaken marks the errors that another writer's commit can cause.
+func staleIfOvertaken(ctx context.Context, p *manifest.Partition, m *manifest.Manifest, err error) error {
+	overtaken := errors.Is(err, store.ErrAborted) || errors.Is(err, manifest.ErrTombstone)
+	if errors.Is(err, store.ErrNotFound) {
+		later, loadErr := p.Load(ctx)
+		overtaken = loadErr == nil && later.Revision != m.Revision
+	}
+	if overtaken && !errors.Is(err, manifest.ErrStale) {
+		return fmt.Errorf("%w: %w", manifest.ErrStale, err)
+	}
+	return err
 }
 
 // checkTopic reads the topic's record afresh, since a hold may have begun, or another writer may have begun to encrypt.
@@ -108,4 +139,12 @@ func checkCurrent(ctx context.Context, r *rewrite.Rewriter, m *manifest.Manifest
 		break
 	}
 	return fmt.Errorf("%w: %w", manifest.ErrStale, cause)
+}
+
+func allowWriting(ctx context.Context, a *manifest.Archive, topic manifest.Topic, encoding entry.Encoding) error {
+	topic, err := checkTopic(ctx, a, topic, encoding)
+	if err != nil {
+		return err
+	}
+	return noteRecipients(ctx, a, topic, encoding)
 }
