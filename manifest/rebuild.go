@@ -56,6 +56,15 @@ func (a *Archive) RebuildTopic(ctx context.Context, t Topic) error {
 	return err
 }
 
+// CreateErased is [Partition.Create] for a partition whose erasure records have outlived all its
+// objects. adopted may be zero. A manifest that is there already gets no mark.
+func (p *Partition) CreateErased(ctx context.Context, start int64, adopted Adopted, erasedBelow int64) (*Manifest, error) {
+	if adopted != (Adopted{}) {
+		start = adopted.Offset
+	}
+	return p.create(ctx, Manifest{header: header{Format2}, End: start, Adopted: adopted, ErasedBelow: erasedBelow})
+}
+
 func isLostOrDamaged(err error) bool {
 	return errors.Is(err, store.ErrNotFound) || errors.Is(err, ErrDamaged)
 }
@@ -109,6 +118,8 @@ type Blueprint struct {
 	// Adopted and Sealed are for a manifest that lacks them. Those of the stored one stay.
 	Adopted Adopted
 	Sealed  bool
+	// ErasedBelow raises that of the stored manifest.
+	ErasedBelow int64
 	// EmptyEnd is where a manifest that is lost, and gets no History, ends.
 	EmptyEnd int64
 }
@@ -136,7 +147,8 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 	}
 	next.Format = max(next.Format, r.partition.format, formatOf(b.History))
 	next.Adopted, next.Sealed = cmp.Or(next.Adopted, b.Adopted), next.Sealed || b.Sealed
-	if next.Sealed || next.Adopted != (Adopted{}) {
+	next.ErasedBelow = max(next.ErasedBelow, b.ErasedBelow)
+	if next.Sealed || next.Adopted != (Adopted{}) || next.ErasedBelow > 0 {
 		next.Format = max(next.Format, Format2)
 	}
 	next.Generation, next.Diverged = b.Generation, slices.Clone(b.Diverged)

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/iotimeout"
 	"github.com/sediment-kafka/sediment/internal/logdir"
@@ -31,6 +32,8 @@ type BackfillOptions struct {
 	Match func(topic, topicID string) bool
 	// Encoding, if set, gives a topic's.
 	Encoding func(topic string) Encoding
+	// Keyring opens the records of an encrypted topic's erasures. Without it, the offsets that those cover are not copied.
+	Keyring *Keyring
 	// IncludeUncommitted copies past the high watermark, to rescue a last copy.
 	IncludeUncommitted bool
 	// IncludeDeleted also copies what lies on disk below a replica's log start.
@@ -41,6 +44,12 @@ type BackfillOptions struct {
 	// Progress, if set, is told how many bytes have been read, of how many. Calls do not overlap.
 	Progress func(done, total int64)
 }
+
+// Keyring has the identities that decrypt.
+type Keyring = keys.Keyring
+
+// NewKeyring reads age identity files. The keyring also asks KMS for what was encrypted to a key there.
+func NewKeyring(identityFiles ...string) (*Keyring, error) { return keys.NewKeyring(identityFiles...) }
 
 // Backfilled is what a backfill did with one partition's directory, or under
 // DryRun would do. For a whole log directory that hangs, it has only Path and Err.
@@ -62,6 +71,8 @@ type Backfilled struct {
 	BelowLogStart manifest.Range
 	// Saved is as in [manifest.Totals]. It is not known in a dry run.
 	Saved int64
+	// Erased counts the records that were left out because an erasure has removed them. It is not known in a dry run.
+	Erased int64
 }
 
 // backfill is one run of [Backfill].
@@ -238,7 +249,7 @@ func (b *backfill) eachReplica(
 				}
 				one.segments.Close()
 				results[i] = one.result
-				results[i].Err = errors.Join(one.result.Err, err)
+				results[i].Err = errors.Join(one.result.Err, one.refused(), err)
 			}
 			return nil
 		})

@@ -6,9 +6,12 @@ import (
 	"errors"
 	"fmt"
 	"math"
+	"strings"
 
 	"github.com/rs/zerolog"
 
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
+	"github.com/sediment-kafka/sediment/internal/erasure"
 	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -28,6 +31,7 @@ type replicaBackfill struct {
 	result   Backfilled
 	// reported has the damage that is in the result.
 	reported map[string]bool
+	refusals []ingest.Refusal
 
 	// These are as of the last listing.
 	listed ingest.Segments
@@ -97,6 +101,9 @@ func (r *replicaBackfill) estimate(ctx context.Context) error {
 		return err
 	}
 	m, ranges, err := r.preview(ctx, dryRun)
+	for replans := 0; errors.Is(err, manifest.ErrStale) && replans < maxReplans; replans++ {
+		m, ranges, err = r.preview(ctx, dryRun)
+	}
 	if err != nil {
 		return err
 	}
@@ -151,6 +158,9 @@ func (r *replicaBackfill) preview(ctx context.Context, thorough bool) (*manifest
 		if thorough {
 			err = archived.CheckAbsence(ctx)
 		}
+		if thorough && err == nil && archive.Format() >= manifest.Format2 {
+			m.ErasedBelow, err = ingest.ErasedBelow(ctx, archived, r.listed)
+		}
 	}
 	switch {
 	case err != nil:
@@ -158,7 +168,8 @@ func (r *replicaBackfill) preview(ctx context.Context, thorough bool) (*manifest
 	case m.Tombstone:
 		return nil, nil, manifest.ErrTombstone
 	}
-	p := ingest.Preview(ingest.Job{Source: r.replica.Source(r.listed, backfillTopic{}), LogStart: r.logStart}, archived, m)
+	job := ingest.Job{Source: r.replica.Source(r.listed, backfillTopic{}), LogStart: r.logStart, Erasures: r.erasures()}
+	p := ingest.Preview(job, archived, m)
 	if thorough {
 		if err := cmp.Or(p.CheckJoint(), p.CheckLineage(ctx, r.bound)); err != nil {
 			return nil, nil, err
@@ -168,7 +179,30 @@ func (r *replicaBackfill) preview(ctx context.Context, thorough bool) (*manifest
 	if err == nil && m.Sealed {
 		return m, nil, refusedBySeal(plan.Ranges)
 	}
+	if err == nil && thorough {
+		plan.Ranges, r.refusals, err = p.SplitRefused(ctx, plan)
+	}
 	return m, plan.Ranges, err
+}
+
+func (r *replicaBackfill) erasures() *erasure.Loader {
+	return &erasure.Loader{Keyring: r.backfill.options.Keyring}
+}
+
+// refused names the offsets that the last plan has left out because they may have erased records. It is nil if there are none.
+func (r *replicaBackfill) refused() error {
+	if len(r.refusals) == 0 {
+		return nil
+	}
+	var spans []string
+	for _, refusal := range r.refusals {
+		spans = append(spans, fmt.Sprintf("[%d, %d)", refusal.First, refusal.End))
+	}
+	cause, remedy := r.refusals[0].Err, ""
+	if errors.Is(cause, keys.ErrNoKey) && !strings.Contains(cause.Error(), "--identity-file") { // it has other keys, or KMS
+		remedy = "; give a recipient's key with --identity-file"
+	}
+	return fmt.Errorf("left out offsets %s: %w%s", strings.Join(spans, ", "), cause, remedy)
 }
 
 // checkTopic returns the topic's record, or the zero one if the copy may create that.
@@ -253,6 +287,7 @@ func (r *replicaBackfill) copyListed(ctx context.Context) error {
 		return err
 	}
 	_, err = p.Upload(ctx, plan)
+	r.refusals = p.Refusals()
 	r.noteUncommitted(p.Manifest())
 	if err != nil {
 		return err
@@ -284,6 +319,7 @@ func (r *replicaBackfill) openPartition(ctx context.Context) (*ingest.Partition,
 	return b.engine.Open(ctx, ingest.Job{
 		ID: r.replica.ID, Source: r.replica.Source(r.listed, topic), Fence: fence, Supervisor: r, Log: r.log,
 		Start: r.logStart, LogStart: r.logStart, CopyingSince: b.engine.Started, Encoding: b.encoding(r.replica.ID.Topic),
+		Erasures: r.erasures(),
 	})
 }
 
@@ -298,6 +334,7 @@ func (r *replicaBackfill) OnCommit(c ingest.Commit) {
 	sum := &r.result
 	sum.Entries, sum.Bytes, sum.Records = sum.Entries+c.Entries, sum.Bytes+c.Bytes, sum.Records+c.Records
 	sum.Saved, sum.Gaps = sum.Saved+c.Bytes-c.StoredBytes, append(sum.Gaps, c.Gaps...)
+	sum.Erased += c.Erased
 }
 
 // OnDamage goes on, and has the result name the damage.

@@ -29,7 +29,8 @@ func newBackfill() *cobra.Command {
 		Use:   "backfill",
 		Short: "Copy what the archive lacks from a broker's disk, and exit",
 		Long: `Copy the committed records that the archive lacks, from the log directories of
-any replica, running or not. Interrupt it at any time; running it again goes on.`,
+any replica, running or not. Interrupt it at any time; running it again goes on.
+It leaves out erased records. If their topic is encrypted, that takes --identity-file.`,
 		Example: `  sediment backfill --log-dir /var/lib/kafka --store s3://archive/kafka
   sediment backfill --log-dir /mnt/dead-broker --store s3://archive/kafka --topic 'orders.*' --dry-run`,
 		Args: cobra.NoArgs,
@@ -37,7 +38,7 @@ any replica, running or not. Interrupt it at any time; running it again goes on.
 			return b.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
-	b.binding = bindUploader(cmd).Default(config.KeyUploadRate, "unlimited")
+	b.binding = bindUploader(cmd, config.KeyIdentityFile).Default(config.KeyUploadRate, "unlimited")
 	b.topics.bind(cmd)
 	cmd.Flags().BoolVar(&b.options.IncludeUncommitted, "include-uncommitted", false, "also copy records past the replica's high watermark, to rescue a last copy")
 	cmd.Flags().BoolVar(&b.options.IncludeDeleted, "include-deleted", false, "also copy records that are still on disk below the replica's log start")
@@ -61,7 +62,7 @@ func (b *backfillCommand) run(ctx context.Context, stdout, stderr io.Writer) err
 	progress := newProgress(stderr, log)
 	b.options.Options, b.options.Progress = uploaderOptions(settings, target, log), progress.update
 	b.options.Encoding = func(topic string) uploader.Encoding { return settings.Topic(topic).Encoding }
-	b.options.Format = b.format(settings)
+	b.options.Format, b.options.Keyring = b.format(settings), settings.Keyring
 
 	began := time.Now()
 	results, err := uploader.Backfill(ctx, b.options)
@@ -189,6 +190,9 @@ func notesOf(r uploader.Backfilled) (notes []string) {
 	}
 	if r.BelowLogStart.Len() > 0 {
 		notes = append(notes, fmt.Sprintf("left out offsets %s, which are below the log start: Kafka has deleted them; --include-deleted copies them", span(r.BelowLogStart)))
+	}
+	if r.Erased > 0 {
+		notes = append(notes, fmt.Sprintf("left out %s that an erasure has removed from the archive", count(r.Erased, "record")))
 	}
 	if r.Uncommitted {
 		notes = append(notes, fmt.Sprintf("left out the records from offset %d on, which this replica has not noted as committed", r.Committed))

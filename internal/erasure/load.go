@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"math"
 	"slices"
+	"strings"
 
 	"github.com/dustin/go-humanize"
 
 	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // ErrUnreadable means that a writer cannot tell which records were erased at some offsets, and so must not store those.
@@ -29,17 +31,9 @@ type Loader struct {
 // A record that is lost, damaged, too large or locked is no error here: the filter refuses the batches that it may cover.
 func (l Loader) Load(ctx context.Context, partition *manifest.Partition, erasedBelow int64) (*Filter, error) {
 	load := loading{Loader: l, partition: partition, erasedBelow: erasedBelow, digests: map[kind][]ownedDigest{}}
-	shared := partition.Partition
-	shared.Index = layout.AllPartitions
-	for _, scope := range []layout.Partition{shared, partition.Partition} {
-		for object, err := range partition.Store().List(ctx, layout.PartitionErasuresPrefix(partition.Cluster(), scope)) {
-			if err == nil {
-				err = load.add(ctx, object.Key, object.Size)
-			}
-			if err != nil {
-				return nil, fmt.Errorf("read the erasure records of %s: %w", partition, err)
-			}
-		}
+	err := eachRecord(ctx, partition, func(object store.Object) error { return load.add(ctx, object) })
+	if err != nil {
+		return nil, err
 	}
 	if load.filter.End() < erasedBelow {
 		prefix := layout.ErasuresPrefix(partition.Cluster(), partition.Topic, partition.TopicID)
@@ -47,6 +41,44 @@ func (l Loader) Load(ctx context.Context, partition *manifest.Partition, erasedB
 	}
 	return load.finish(), nil
 }
+
+// Reach returns the offset below which a partition's erasure records cover anything, or 0 if it has
+// none. It needs no key. It is [math.MaxInt64] if a record is so damaged that it may cover any offset.
+func Reach(ctx context.Context, partition *manifest.Partition) (end int64, _ error) {
+	err := eachRecord(ctx, partition, func(object store.Object) error {
+		r, err := loadHead(ctx, partition.Store(), object)
+		end = max(end, EndOf(boundsIn(r, partition)))
+		if errors.Is(err, manifest.ErrDamaged) {
+			end, err = math.MaxInt64, nil
+		}
+		return err
+	})
+	return end, err
+}
+
+func boundsIn(r record, partition *manifest.Partition) []Bound {
+	return slices.DeleteFunc(r.Bounds, func(b Bound) bool { return b.Partition != partition.Index })
+}
+
+// eachRecord visits the records that a partition has alone, and those that it may share.
+func eachRecord(ctx context.Context, partition *manifest.Partition, visit func(store.Object) error) error {
+	shared := partition.Partition
+	shared.Index = layout.AllPartitions
+	for _, scope := range []layout.Partition{shared, partition.Partition} {
+		for object, err := range partition.Store().List(ctx, layout.PartitionErasuresPrefix(partition.Cluster(), scope)) {
+			if err == nil && isRecord(object) {
+				err = visit(object)
+			}
+			if err != nil {
+				return fmt.Errorf("read the erasure records of %s: %w", partition, err)
+			}
+		}
+	}
+	return nil
+}
+
+// isRecord passes over the object that some tools make for a folder.
+func isRecord(object store.Object) bool { return strings.HasSuffix(object.Key, ".json") }
 
 type loading struct {
 	Loader
@@ -62,21 +94,38 @@ type ownedDigest struct {
 	erasure int32
 }
 
-func (l *loading) add(ctx context.Context, key string, size int64) error {
-	if l.bytes += size; l.MaxBytes > 0 && l.bytes > l.MaxBytes {
-		l.refuse(nil, fmt.Errorf("with %s they take more than %s, which is too much for an agent; run 'sediment backfill'",
+func (l *loading) add(ctx context.Context, object store.Object) error {
+	key, tooLarge := object.Key, l.MaxBytes > 0 && l.bytes+object.Size > l.MaxBytes
+	var r record
+	var err error
+	if !tooLarge {
+		r, _, err = codec.Load(ctx, l.partition.Store(), key)
+	}
+	var damage error
+	if errors.Is(err, manifest.ErrDamaged) {
+		damage = fmt.Errorf("%w; delete it, and run that erasure again", err)
+	}
+	if tooLarge || damage != nil { // Its bounds spare the offsets that it does not cover.
+		r, err = loadHead(ctx, l.partition.Store(), object)
+	}
+	bounds := boundsIn(r, l.partition)
+	switch {
+	case errors.Is(err, manifest.ErrDamaged):
+		l.refuse(nil, fmt.Errorf("%w; delete it, and run that erasure again", err))
+		return nil
+	case errors.Is(err, store.ErrNotFound): // it was deleted since the listing, and counts as any other that is missing
+		return nil
+	case err != nil || len(bounds) == 0:
+		return err
+	case damage != nil:
+		l.refuse(bounds, damage)
+		return nil
+	case tooLarge:
+		l.refuse(bounds, fmt.Errorf("with %s they take more than %s, which is too much for an agent; run 'sediment backfill'",
 			key, humanize.IBytes(uint64(l.MaxBytes))))
 		return nil
 	}
-	r, _, err := codec.Load(ctx, l.partition.Store(), key)
-	if errors.Is(err, manifest.ErrDamaged) {
-		l.refuse(nil, fmt.Errorf("%w; delete it, and run that erasure again", err))
-		return nil
-	}
-	bounds := slices.DeleteFunc(r.Bounds, func(b Bound) bool { return b.Partition != l.partition.Index })
-	if err != nil || len(bounds) == 0 {
-		return err
-	}
+	l.bytes += object.Size
 	digests, err := r.plainDigests(ctx, l.Keyring)
 	if err != nil {
 		l.refuse(bounds, fmt.Errorf("%s: %w", key, err))

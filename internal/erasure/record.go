@@ -27,6 +27,8 @@ type record struct {
 	Salt   []byte    `json:"salt"`
 	// Headers means that the digests are of headers, and not of keys.
 	Headers bool `json:"headers,omitzero"`
+	// HeadCRC32C covers the bounds, the salt and Headers. A writer may read no further.
+	HeadCRC32C uint32 `json:"head_crc32c"`
 	// Digests are in order, one after another. If Encrypted, they are inside an age file.
 	Digests   []byte `json:"digests"`
 	Encrypted bool   `json:"encrypted,omitzero"`
@@ -37,13 +39,66 @@ type record struct {
 var codec = versioned.Codec[record]{Format: manifest.NewestFormat, Check: (*record).check}
 
 func (r *record) check() error {
+	if err := r.checkHead(); err != nil {
+		return err
+	}
+	if manifest.Describe(r.Digests).CRC32C != r.CRC32C || !r.Encrypted && len(r.Digests)%len(Digest{}) != 0 {
+		return errors.New("its digests do not match their checksum")
+	}
+	if !r.Encrypted && bytes.HasPrefix(r.Digests, []byte(ageIntro)) {
+		return errors.New("its digests are encrypted, and it does not say so")
+	}
+	return nil
+}
+
+// ageIntro starts each age file.
+const ageIntro = "age-encryption.org/"
+
+func (r *record) checkHead() error {
 	switch {
 	case len(r.Salt) != len(Salt{}) || len(r.Bounds) == 0:
 		return fmt.Errorf("it has %d bounds, and a salt of %d bytes", len(r.Bounds), len(r.Salt))
-	case manifest.Describe(r.Digests).CRC32C != r.CRC32C, !r.Encrypted && len(r.Digests)%len(Digest{}) != 0:
-		return errors.New("its digests do not match their checksum")
+	case r.headChecksum() != r.HeadCRC32C:
+		return errors.New("its bounds and its salt do not match their checksum")
 	}
 	return nil
+}
+
+// headChecksum is needed because a flipped bit in any of these would leave a record that silently matches nothing.
+func (r *record) headChecksum() uint32 {
+	text := fmt.Appendf(nil, "%x %t", r.Salt, r.Headers)
+	for _, b := range r.Bounds {
+		text = fmt.Appendf(text, " %d %d %d", b.Partition, b.End, b.Epoch)
+	}
+	return manifest.Describe(text).CRC32C
+}
+
+var headCodec = versioned.Codec[record]{Format: manifest.NewestFormat, Check: (*record).checkHead}
+
+// maxHeadBytes has room for the bounds of some 20,000 partitions.
+const maxHeadBytes = 1 << 20
+
+// loadHead reads a record up to its digests.
+func loadHead(ctx context.Context, s store.Store, object store.Object) (record, error) {
+	const field = `"digests"`
+	for _, size := range []int64{16 << 10, maxHeadBytes} {
+		data := make([]byte, min(size, object.Size))
+		if len(data) == 0 {
+			break
+		}
+		body, err := s.GetRange(ctx, object.Key, 0, int64(len(data)))
+		if err == nil {
+			_, err = io.ReadFull(body, data)
+			_ = body.Close() // it was only read
+		}
+		if err != nil {
+			return record{}, fmt.Errorf("read %s: %w", object.Key, err)
+		}
+		if head, _, found := bytes.Cut(data, []byte(field)); found {
+			return headCodec.Decode(object.Key, append(head, field+":null}"...))
+		}
+	}
+	return record{}, headCodec.Damaged(object.Key, errors.New("it has no digests"))
 }
 
 // Encryption says to whom a record is encrypted. The zero value leaves it in the clear.
@@ -64,6 +119,10 @@ func Save(
 	r := record{
 		Format: manifest.Format2, Time: time.Now().UTC().Truncate(time.Second),
 		Bounds: bounds, Salt: set.salt[:], Headers: set.headers,
+	}
+	r.HeadCRC32C = r.headChecksum()
+	if err := r.checkHead(); err != nil {
+		return "", fmt.Errorf("the erasure's record: %w", err)
 	}
 	digests := make([]byte, 0, len(set.digests)*len(Digest{}))
 	for _, d := range set.digests {
@@ -120,6 +179,9 @@ func Encrypt(
 	for object, err := range a.Store().List(ctx, layout.ErasuresPrefix(a.Cluster(), topic.Name, topic.ID)) {
 		if err != nil {
 			return changed, fmt.Errorf("list the erasure records of %s: %w", topic.Name, err)
+		}
+		if !isRecord(object) {
+			continue
 		}
 		r, version, err := codec.Load(ctx, a.Store(), object.Key)
 		if err != nil {

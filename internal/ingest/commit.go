@@ -14,6 +14,8 @@ type Commit struct {
 	manifest.Range
 	// These count only entries that have a .log.
 	Entries, Bytes, Records int64
+	// Erased counts the records that were left out, since an erasure has removed them.
+	Erased int64
 	// StoredBytes is what the .log objects take in the store.
 	StoredBytes int64
 	// MissingDeletions counts the entries from which compaction may have removed a tombstone.
@@ -42,6 +44,7 @@ func (p *Partition) commitResults(ctx context.Context, results []uploadResult) (
 	if err := p.commit(ctx, sound); err != nil {
 		return 0, err
 	}
+	p.noteRefusals(sound)
 	err := last.err
 	if err == nil && last.damage != nil {
 		err = p.reportDamage(ctx, last)
@@ -164,7 +167,7 @@ func (p *Partition) report(entries []*entry.Written, gaps []manifest.Range) {
 	for _, e := range entries {
 		if e.Kind == manifest.Data {
 			sum.Entries, sum.Bytes, sum.Records = sum.Entries+1, sum.Bytes+e.Log.Size, sum.Records+e.Records
-			sum.StoredBytes += e.StoredLog().Size
+			sum.StoredBytes, sum.Erased = sum.StoredBytes+e.StoredLog().Size, sum.Erased+e.Erased
 			log.Debug().Int64("first", e.First).Int64("end", e.End).Int64("bytes", e.Log.Size).Str("stem", e.Stem).
 				Msg("committed an entry")
 		}

@@ -151,3 +151,9 @@ func (d diskFile) Open() (OpenFile, error) {
 	}
 	return OpenFile{segment.File{Data: file, Size: file.Size, Base: d.Base, Limit: d.Next}, file.Modified, file.Close}, nil
 }
+
+func (f *fixture) compareLastBatch() comparison {
+	found, err := f.leaderJob().compareLastBatch(f.Context())
+	require.NoError(f, err)
+	return found
+}

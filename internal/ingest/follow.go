@@ -36,9 +36,9 @@ func (p *Partition) FollowLeader(ctx context.Context, leader Leader, verified Ep
 		return nil
 	}
 	// The batches themselves outrank what the broker remembers of its epochs.
-	comparison := p.compareLastBatch(ctx)
-	if comparison == sameBatch {
-		return nil
+	comparison, err := p.compareLastBatch(ctx)
+	if err != nil || comparison == sameBatch {
+		return err
 	}
 	if err := p.truncateToLeader(ctx, leader); err != nil {
 		return err
@@ -61,7 +61,12 @@ func (p *Partition) explainHigherEpoch(ctx context.Context, leader Leader, writt
 			"every replica must answer to tell which: %w", manifest.ErrStale, evidence, err)
 	case !behind:
 		return fmt.Errorf("%w: %s. Other brokers know better, so check this one's connection to its controller", manifest.ErrStale, evidence)
-	case p.current.LeaderEpoch > epoch || p.compareLastBatch(ctx) != sameBatch:
+	case p.current.LeaderEpoch > epoch:
+		return RewindError(evidence)
+	}
+	if comparison, err := p.compareLastBatch(ctx); err != nil {
+		return err
+	} else if comparison != sameBatch {
 		return RewindError(evidence)
 	}
 	// The archive ends in the leader's own batch from before the epochs started again, as a backfill can leave it.
@@ -126,7 +131,7 @@ func (p *Partition) firstAbove(ctx context.Context, epoch int32, limit int64) (i
 	first := limit
 	for e, err := range p.archived.Entries(ctx, p.current, 0) {
 		if err != nil {
-			return 0, err
+			return 0, p.staleIfReplaced(ctx, err)
 		}
 		for _, start := range e.Epochs {
 			if start.Epoch > epoch {
@@ -144,7 +149,7 @@ func (p *Partition) Truncate(ctx context.Context, offset int64) error {
 	oldEnd := p.current.End
 	head, err := p.keepHead(ctx, offset)
 	if err != nil {
-		return err
+		return p.staleIfReplaced(ctx, err)
 	}
 	err = p.updateIfUnchanged(ctx, func(edit *manifest.Edit) error {
 		if err := edit.Fence(p.job.Fence.Epoch()); err != nil {
@@ -180,6 +185,11 @@ func (p *Partition) keepHead(ctx context.Context, offset int64) (*entry.Written,
 		return nil, err
 	}
 	head.Uploaded, head.Modified, head.Abandoned, head.Deletions = e.Uploaded, e.Modified, e.Abandoned, e.Deletions
+	// Nothing tells where the erased records were. Each has left an offset without a record.
+	head.Merges, head.Erased = e.Merges, min(e.Erased, head.Len()-head.Records-head.Markers)
+	if head.MaxTimestamp < 0 && e.MaxTimestamp >= 0 { // an erasure has taken its timestamps, and it must still age
+		head.Modified = e.Written().UTC()
+	}
 	return head, nil
 }
 

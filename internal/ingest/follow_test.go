@@ -33,9 +33,9 @@ func TestNeitherCompactionNorDamageLooksLikeAnotherHistory(t *testing.T) {
 			f := newFixture(t)
 			f.write(0, 0, 100)
 			f.archive()
-			require.Equal(t, sameBatch, f.leaderJob().compareLastBatch(t.Context()))
+			require.Equal(t, sameBatch, f.compareLastBatch())
 			f.log.Replace(0, st.Run(0, 90, 10), last)
-			require.Equal(t, undecided, f.leaderJob().compareLastBatch(t.Context()))
+			require.Equal(t, undecided, f.compareLastBatch())
 		})
 	}
 }

@@ -6,11 +6,13 @@ package ingest
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/rs/zerolog"
 
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/erasure"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -24,6 +26,8 @@ type Job struct {
 	Supervisor Supervisor
 	Log        zerolog.Logger
 	Encoding   entry.Encoding
+	// Erasures reads erasure records. Nil is an agent's, which has no key and reads little. Refusals are then logged.
+	Erasures *erasure.Loader
 
 	// Start is where the archive starts if it has no manifest yet.
 	Start int64
@@ -80,6 +84,9 @@ type Partition struct {
 	archived *manifest.Partition
 	// planned is the manifest that uploads are planned for, and current the newest.
 	planned, current *manifest.Manifest
+	// erasures is set before an upload that needs it.
+	erasures *erasure.Filter
+	refusals []Refusal
 }
 
 // Open reads the partition's manifest, or creates it.
@@ -87,7 +94,7 @@ func (e *Engine) Open(ctx context.Context, job Job) (*Partition, error) {
 	archived := e.Archive.Partition(job.ID)
 	m, err := archived.Load(ctx)
 	if errors.Is(err, store.ErrNotFound) {
-		m, err = e.create(ctx, archived, job.Start)
+		m, err = e.create(ctx, archived, job)
 	}
 	switch {
 	case err != nil:
@@ -102,25 +109,32 @@ func (e *Engine) Open(ctx context.Context, job Job) (*Partition, error) {
 	return p, nil
 }
 
-// create starts a partition at its joint if the topic has one for it, and otherwise at start.
-func (e *Engine) create(ctx context.Context, archived *manifest.Partition, start int64) (*manifest.Manifest, error) {
+// create starts a partition at its joint if the topic has one for it, and otherwise at the job's start.
+func (e *Engine) create(ctx context.Context, archived *manifest.Partition, job Job) (*manifest.Manifest, error) {
 	// A manifest must not reappear in a store that was emptied meanwhile.
 	if _, err := e.Archive.Record(ctx); err != nil {
 		return nil, err
 	}
 	if e.Archive.Format() < manifest.Format2 {
-		return archived.Create(ctx, start)
+		return archived.Create(ctx, job.Start)
 	}
 	topic, err := e.Archive.Topic(ctx, archived.Topic, archived.TopicID)
-	switch adopted := topic.Adopted(archived.Index); {
+	switch {
 	case err != nil && !errors.Is(err, store.ErrNotFound):
 		return nil, err
 	case topic.Sealed:
 		return nil, manifest.ErrSealed
+	}
+	erasedBelow, err := ErasedBelow(ctx, archived, job.Source.Segments())
+	switch adopted := topic.Adopted(archived.Index); {
+	case err != nil:
+		return nil, err
+	case erasedBelow > 0:
+		return archived.CreateErased(ctx, job.Start, adopted, erasedBelow)
 	case adopted != manifest.Adopted{}:
 		return archived.CreateLinked(ctx, adopted)
 	}
-	return archived.Create(ctx, start)
+	return archived.Create(ctx, job.Start)
 }
 
 // Preview returns a partition for a dry run. Call only its methods that write nothing.
@@ -149,11 +163,22 @@ func (p *Partition) updateIfUnchanged(ctx context.Context, change func(*manifest
 	return err
 }
 
+// staleIfReplaced makes [manifest.ErrStale] of the failure to find a page or an object that a later commit has deleted.
+func (p *Partition) staleIfReplaced(ctx context.Context, err error) error {
+	if !errors.Is(err, store.ErrNotFound) || errors.Is(err, manifest.ErrStale) {
+		return err
+	}
+	if m, loadErr := p.archived.Load(ctx); loadErr == nil && m.Revision != p.current.Revision {
+		return fmt.Errorf("%w: %w", manifest.ErrStale, err)
+	}
+	return err
+}
+
 // entryAt returns the entry that has offset, or the zero one.
 func (p *Partition) entryAt(ctx context.Context, offset int64) (manifest.Entry, error) {
 	for e, err := range p.archived.Entries(ctx, p.current, offset) {
 		if err != nil || e.First <= offset {
-			return e, err
+			return e, p.staleIfReplaced(ctx, err)
 		}
 		break
 	}

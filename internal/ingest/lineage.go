@@ -37,7 +37,35 @@ func (p *Partition) CheckLineage(ctx context.Context, bound int64) error {
 	if err != nil {
 		return err
 	}
-	return segments.checkEdges(edges, bound)
+	if err := segments.checkEdges(edges, bound); err != nil {
+		return err
+	}
+	return p.staleIfReplaced(ctx, p.checkInsideMerged(ctx, bound))
+}
+
+// checkInsideMerged compares the source's last batch below bound with the archive's, if that lies in a merged
+// entry. Such an entry says where each epoch starts, and no longer where the one before it had its last batch.
+func (p *Partition) checkInsideMerged(ctx context.Context, bound int64) error {
+	s, _ := p.job.Source.Segments().At(bound - 1)
+	ours, err := s.Find(bound - 1)
+	if AsDamage(err) != nil { // the upload reports it, if it matters
+		return nil
+	}
+	if err != nil || ours.Epoch == segment.None || ours.First >= bound {
+		return err
+	}
+	offset := min(ours.End, bound) - 1
+	e, err := p.entryAt(ctx, offset)
+	later := sort.Search(len(e.Epochs), func(i int) bool { return e.Epochs[i].First > offset })
+	if err != nil || e.Merges == 0 || later == 0 || e.Epochs[later-1].Epoch == ours.Epoch {
+		return err
+	}
+	// Compaction may have removed that epoch from the archive's copy, so it takes a batch to contradict it.
+	theirs, err := headerAt(ctx, entry.NewLog(p.archived, e, nil), offset)
+	if err == nil && theirs.Size > 0 && theirs.First <= offset && theirs.Epoch != segment.None {
+		return fmt.Errorf("%w: their leader epochs disagree at offset %d", ErrOtherLineage, offset)
+	}
+	return err
 }
 
 func (segments Segments) checkEdges(edges []EpochOffset, bound int64) error {
@@ -80,7 +108,7 @@ func (p *Partition) CheckPrefix(ctx context.Context, bound int64) error {
 	if found == rewritten {
 		return fmt.Errorf("%w: they have different records at offset %d", ErrOtherLineage, bound-1)
 	}
-	return err
+	return p.staleIfReplaced(ctx, err)
 }
 
 // epochEdges returns the first and last archived offset of each epoch in and next to r.
@@ -93,7 +121,7 @@ func (p *Partition) epochEdges(ctx context.Context, r manifest.Range) (edges []E
 	}
 	for e, err := range p.archived.Entries(ctx, p.current, min(r.First, p.current.End)-1) {
 		if err != nil {
-			return nil, err
+			return nil, p.staleIfReplaced(ctx, err)
 		}
 		for _, epoch := range e.Epochs {
 			add(epoch.First, epoch.Epoch)
@@ -105,7 +133,13 @@ func (p *Partition) epochEdges(ctx context.Context, r manifest.Range) (edges []E
 			}
 		}
 	}
-	return edges, nil
+	// A merged entry reaches far from r, and the epochs may have started again on the way.
+	first := sort.Search(len(edges), func(i int) bool { return edges[i].Offset > r.First })
+	last := sort.Search(len(edges), func(i int) bool { return edges[i].Offset >= r.End-1 })
+	if last > 0 && last < len(edges) && edges[last].Offset >= r.End && edges[last].Epoch < edges[last-1].Epoch {
+		edges[last] = EpochOffset{edges[last].Offset - 1, edges[last-1].Epoch}
+	}
+	return edges[min(max(first-1, 0), last):min(last+1, len(edges))], nil
 }
 
 // agreeWith reports whether the log's batch nearest to an archived offset can be of the same history.
@@ -144,12 +178,16 @@ const batchIdentity = 21
 
 // compareLastBatch usually costs one small read. A batch that cannot be read decides
 // nothing: the epochs still do, and an unreadable object must not stop uploads.
-func (p *Partition) compareLastBatch(ctx context.Context) comparison {
+// The only error is [manifest.ErrStale].
+func (p *Partition) compareLastBatch(ctx context.Context) (comparison, error) {
 	found, err := p.compareBatchAt(ctx, p.current.End-1)
+	if err = p.staleIfReplaced(ctx, err); errors.Is(err, manifest.ErrStale) {
+		return undecided, err
+	}
 	if err != nil && ctx.Err() == nil && !errors.Is(err, watcher.ErrGone) {
 		p.job.Log.Warn().Err(err).Msg("cannot compare the archive's last batch with the broker's; going by leader epochs alone")
 	}
-	return found
+	return found, nil
 }
 
 // compareBatchAt compares the batches that have offset. That takes one read if the offset is the last of its entry.
@@ -184,34 +222,48 @@ func (p *Partition) compareBatchAt(ctx context.Context, offset int64) (compariso
 			return sameBatch, nil
 		}
 	}
-	return compareHeaders(ctx, archived, ours.Header, offset)
+	theirs, err := headerAt(ctx, archived, offset)
+	if err != nil || theirs.Size == 0 {
+		return undecided, err
+	}
+	cleaned := theirs.First < max(p.current.ErasedBelow, p.current.Floor)
+	return compareHeaders(ours.Header, theirs, offset, cleaned), nil
 }
 
-// compareHeaders compares a batch with the archive's at one of its offsets. That needs no key.
-func compareHeaders(ctx context.Context, archived entry.Log, ours segment.Header, offset int64) (comparison, error) {
+// headerAt returns an entry's first batch that ends after offset, or the zero one. That needs no key.
+func headerAt(ctx context.Context, archived entry.Log, offset int64) (segment.Header, error) {
 	headers, done, err := archived.Headers(ctx, offset)
 	defer done()
 	if err != nil {
-		return undecided, err
+		return segment.Header{}, err
 	}
-	theirs, err := headers.Next()
+	header, err := headers.Next()
+	if errors.Is(err, io.EOF) {
+		return segment.Header{}, nil
+	}
+	return header, err
+}
+
+// compareHeaders compares a batch with the archive's at one of its offsets.
+// cleaned means that an erasure or a repack may have taken records out of the archive's.
+func compareHeaders(ours, theirs segment.Header, offset int64, cleaned bool) comparison {
+	sameOrigin := theirs.Epoch != segment.None && theirs.Epoch == ours.Epoch && theirs.First == ours.First && theirs.End == ours.End
 	switch {
-	case errors.Is(err, io.EOF):
-		return undecided, nil
-	case err != nil:
-		return undecided, err
 	case theirs.SameBatch(ours):
-		return sameBatch, nil
+		return sameBatch
+	case cleaned && sameOrigin && theirs.Records < theirs.End-theirs.First: // nothing else is left to compare
+		return sameBatch
 	case theirs.First <= offset && whole(ours) && whole(theirs) && theirs.Epoch == ours.Epoch && theirs.MaxTime != ours.MaxTime:
-		return rewritten, nil
+		return rewritten
 	}
-	return undecided, nil
+	return undecided
 }
 
 // whole reports whether a batch has an epoch, and the largest timestamp that
-// it was written with. Compaction changes that only by removing some of several records.
+// it was written with. Compaction changes that only by removing some of several records,
+// and an erasure also by removing the only one. A restore can put such a batch on a broker.
 func whole(b segment.Header) bool {
-	return b.Epoch != segment.None && (b.Records == b.End-b.First || b.End-b.First == 1)
+	return b.Epoch != segment.None && (b.Records == b.End-b.First || b.End-b.First == 1 && b.MaxTime != segment.None)
 }
 
 // checkedBatch is one batch that has passed its checksum.

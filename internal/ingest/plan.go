@@ -28,7 +28,7 @@ func (p *Partition) Plan(ctx context.Context, within manifest.Range) (Plan, erro
 	m := p.current
 	gaps, err := p.archived.Gaps(ctx, m, within.First)
 	if err != nil {
-		return Plan{}, err
+		return Plan{}, p.staleIfReplaced(ctx, err)
 	}
 	before, after := manifest.Range{End: m.Start()}, manifest.Range{First: m.End, End: math.MaxInt64}
 	// See logstart.go for why the log start limits only the archive's start.

@@ -32,7 +32,7 @@ func (p *Partition) markDeletions(ctx context.Context, entries []*entry.Written)
 		}
 		switch {
 		case e.Kind == manifest.Gap, e.Records == e.Len():
-		case e.Records+e.Markers == e.Len():
+		case e.Records+e.Markers+e.Erased == e.Len():
 			e.Deletions = manifest.DeletionsKept
 		default:
 			e.Deletions, err = run.deletionsFrom(ctx, e.First)
@@ -99,6 +99,8 @@ func (r *entryRun) deletionsFrom(ctx context.Context, first int64) (manifest.Del
 type earlierData struct {
 	manifest.Range
 	bytes int64
+	// erased are the entries that an erasure has made smaller than the source's copy.
+	erased []manifest.Entry
 	// Later offsets were written after written.
 	firstUpload, written time.Time
 }
@@ -121,10 +123,24 @@ func (p *Partition) dataBefore(ctx context.Context, offset int64) (*earlierData,
 		if before.bytes == 0 {
 			before.First, before.firstUpload = e.First, e.Uploaded
 		}
+		if e.Erased > 0 {
+			before.erased = append(before.erased, e)
+		}
 		before.End, before.bytes = e.End, before.bytes+e.Log.Size
-		before.firstUpload, before.written = times.Earlier(before.firstUpload, e.Uploaded), times.Later(before.written, e.Written())
+		before.firstUpload, before.written = times.Earlier(before.firstUpload, firstUpload(e)), times.Later(before.written, e.Written())
 	}
 	return before, nil
+}
+
+// firstUpload returns a time before which none of an entry was uploaded. A merged one has that of its newest part.
+func firstUpload(e manifest.Entry) time.Time {
+	if e.Merges == 0 {
+		return e.Uploaded
+	}
+	if written := time.UnixMilli(e.FirstTimestamp); written.Before(e.Uploaded) {
+		return written
+	}
+	return time.UnixMilli(0)
 }
 
 // addAdopted counts adopted history among the earlier data. What cannot be read
@@ -164,7 +180,14 @@ func (p *Partition) sourceStillHas(archived *earlierData) bool {
 		return false
 	}
 	defer release()
-	var bytes int64
+	var bytes, counted int64
+	for _, e := range archived.erased {
+		size, same := segments.haveRecordsOf(e, maxCountedBytes-counted)
+		if !same {
+			return false
+		}
+		bytes, counted = bytes+e.Log.Size-size, counted+size
+	}
 	for _, r := range segments.Cover(0, archived.Range) {
 		if r.Segment.Swapping {
 			return false
@@ -172,4 +195,23 @@ func (p *Partition) sourceStillHas(archived *earlierData) bool {
 		bytes += r.Size()
 	}
 	return bytes == archived.bytes
+}
+
+// maxCountedBytes bounds what is read of the source to count the records that were erased from the archive.
+const maxCountedBytes = 256 << 20
+
+// haveRecordsOf reports whether the log has as many records at an entry's offsets as it had before any erasure, and their size.
+func (segments Segments) haveRecordsOf(e manifest.Entry, maxBytes int64) (size int64, same bool) {
+	var records int64
+	for _, r := range segments.Cover(0, e.Range) {
+		if size += r.Size(); size > maxBytes {
+			return 0, false
+		}
+		summary, err := new(batchCounter).scan(r, func() bool { return false })
+		if err != nil {
+			return 0, false
+		}
+		records += summary.Records
+	}
+	return size, records == e.Records+e.Erased
 }

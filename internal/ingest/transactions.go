@@ -20,11 +20,11 @@ func (p *Partition) AbandonTransaction(ctx context.Context, o manifest.OpenTrans
 	sameProducer := func(later manifest.OpenTransaction) bool { return later.Producer == o.Producer }
 	for e, err := range p.archived.Entries(ctx, p.current, stable) {
 		if err != nil {
-			return false, err
+			return false, p.staleIfReplaced(ctx, err)
 		}
 		t, err := p.archived.ReadTransactions(ctx, e)
 		if err != nil || slices.ContainsFunc(t.Open, sameProducer) {
-			return false, err
+			return false, p.staleIfReplaced(ctx, err)
 		}
 	}
 	if err := p.job.Fence.Confirm(ctx, p.current.End); err != nil {
@@ -48,7 +48,7 @@ func (p *Partition) AbandonTransaction(ctx context.Context, o manifest.OpenTrans
 // of its batches. If those were archived and the marker was not, the transaction
 // would stay open for good, or take the outcome of its producer's next one.
 func (p *Partition) lostMarkers(ctx context.Context, edit *manifest.Edit, from Segment, e entry.Written) (producers []int64, _ error) {
-	if p.job.TrustMarkers || e.Kind == manifest.Gap || e.Records+int64(len(e.Transactions.FirstMarkers)) == e.Len() {
+	if p.job.TrustMarkers || e.Kind == manifest.Gap || e.Records+e.Erased+int64(len(e.Transactions.FirstMarkers)) == e.Len() {
 		return nil, nil
 	}
 	open, err := edit.OpenAt(ctx, e.First)
@@ -75,7 +75,7 @@ func (p *Partition) lostMarker(ctx context.Context, o manifest.OpenTransaction, 
 	if lacks, err := lacksOffsetsBeforeMarker(e, o.Producer, from); !lacks || err != nil {
 		return false, err
 	}
-	first, err := p.entryAt(ctx, o.First)
+	written, err := p.writtenAt(ctx, o.First)
 	if err != nil {
 		return false, err
 	}
@@ -83,11 +83,32 @@ func (p *Partition) lostMarker(ctx context.Context, o manifest.OpenTransaction, 
 	// But what retention has taken may be the last values of its keys, so there
 	// only the time since it was copied counts.
 	began := o.Since
-	if first.FirstTimestamp > 0 && !expired {
-		began = times.Earlier(began, time.UnixMilli(first.FirstTimestamp))
+	if !written.IsZero() && !expired {
+		began = times.Earlier(began, written)
 	}
 	markerLife, _ := p.job.Source.DeleteRetention(ctx)
 	return p.engine.Now().Sub(began) >= markerLife, nil
+}
+
+// writtenAt returns about when an archived offset was written, or zero.
+func (p *Partition) writtenAt(ctx context.Context, offset int64) (time.Time, error) {
+	e, err := p.entryAt(ctx, offset)
+	stamp := e.FirstTimestamp
+	if err == nil && e.Merges > 0 { // Its first timestamp can be a day too early.
+		var batch segment.Header
+		if batch, err = headerAt(ctx, entry.NewLog(p.archived, e, nil), offset); batch.FirstTime > 0 {
+			stamp = batch.FirstTime
+		}
+	}
+	switch {
+	case err != nil:
+		return time.Time{}, p.staleIfReplaced(ctx, err)
+	case stamp > 0:
+		return time.UnixMilli(stamp), nil
+	case e.Erased > 0:
+		return e.Modified, nil
+	}
+	return time.Time{}, nil
 }
 
 // sourceKeeps reports whether the log still has a batch of o below offset end. Its

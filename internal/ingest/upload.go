@@ -55,8 +55,12 @@ func (p *Partition) Upload(ctx context.Context, plan Plan) (Outcome, error) {
 		err = p.allowEncoding(ctx)
 	}
 	if err == nil {
+		p.erasures, err = p.loadErasures(ctx, plan.Ranges)
+	}
+	if err == nil {
 		committed, err = u.run(ctx, plan.Ranges)
 	}
+	p.warnOfRefusals()
 
 	finished := committed == len(plan.Ranges)
 	if s, found := p.job.Source.Segments().At(plan.bound); found && finished && err == nil && p.job.Fence.Leads() {
@@ -209,13 +213,26 @@ func collect(
 // become a gap when a later entry is committed.
 type uploadResult struct {
 	SegmentRange
-	entries []entry.Written
+	entries  []entry.Written
+	refusals []Refusal
 	// damage is what ended the range early. The entries are the sound part before it.
 	damage error
 	err    error
 }
 
 func (r *uploadResult) whole() bool { return r.err == nil && r.damage == nil }
+
+// reached returns the offset up to which the range has been dealt with.
+func (r *uploadResult) reached() int64 {
+	end := r.First
+	if n := len(r.entries); n > 0 {
+		end = r.entries[n-1].End
+	}
+	if n := len(r.refusals); n > 0 {
+		end = max(end, r.refusals[n-1].End)
+	}
+	return end
+}
 
 func (r *uploadResult) addEmpty(first, end int64) {
 	empty := manifest.Entry{Range: manifest.Range{First: first, End: end}, Kind: manifest.Empty}
@@ -238,15 +255,12 @@ func (p *Partition) uploadSoundPart(ctx context.Context, w entry.Writer, result 
 	}
 	defer file.Close()
 	file.EpochLimit, file.MaxBatches = p.job.Fence.Epoch()+1, entry.MaxBatches(w.Encoding)
-	err = p.uploadEntries(ctx, w, file, result.Range, result)
+	err = p.uploadAllowed(ctx, w, file, result.Range, result)
 	// Damage shows only when the upload is under way, so the sound part goes again.
 	for rest := result.Range; AsDamage(err) != nil; {
 		result.damage = fmt.Errorf("%s: %w", result.Segment.File.Path(), AsDamage(err))
-		if n := len(result.entries); n > 0 {
-			rest.First = result.entries[n-1].End
-		}
-		rest.End = min(AsDamage(err).Offset, rest.End-1)
-		err = p.uploadEntries(ctx, w, file, rest, result)
+		rest.First, rest.End = result.reached(), min(AsDamage(err).Offset, rest.End-1)
+		err = p.uploadAllowed(ctx, w, file, rest, result)
 	}
 	return err
 }
@@ -258,7 +272,11 @@ func (p *Partition) uploadEntries(
 	stop := segment.AtCapacity
 	for r.Len() > 0 && stop == segment.AtCapacity {
 		var written *entry.Written
-		written, stop, err = p.writeEntry(ctx, w, file.File, r)
+		if p.mayHaveErased(r) {
+			written, stop, err = p.writeErased(ctx, w, file.File, r)
+		} else {
+			written, stop, err = p.writeEntry(ctx, w, file.File, r)
+		}
 		if err != nil {
 			return err
 		}
@@ -268,7 +286,7 @@ func (p *Partition) uploadEntries(
 		if written.First > r.First {
 			result.addEmpty(r.First, written.First)
 		}
-		if written.MaxTimestamp == segment.None {
+		if written.MaxTimestamp == segment.None && written.Modified.IsZero() {
 			written.Modified = file.Modified.UTC()
 		}
 		result.entries, r.First = append(result.entries, *written), written.End
@@ -303,18 +321,30 @@ func (p *Partition) writeEntry(
 		_, stop := batches.Result()
 		return nil, stop, nil
 	}
-	// Only the floor can fall inside a batch, and it then hides the batch's start.
-	if batches.First() < r.First && r.First != p.planned.Floor {
-		return nil, 0, fmt.Errorf("%w: it ends at offset %d, inside a batch that starts at %d", errInsideBatch, r.First, batches.First())
+	if err := p.checkStart(batches.First(), r); err != nil {
+		return nil, 0, err
 	}
-	written, err := w.Write(ctx, batches)
-	if errors.Is(err, store.ErrAborted) {
-		// A sweep raises the generation before it aborts, so no upload of this plan could be committed.
-		err = fmt.Errorf("%w: %w", manifest.ErrStale, err)
-	}
+	written, err := write(ctx, w, batches)
 	if err != nil {
 		return nil, 0, err
 	}
 	_, stop := batches.Result()
 	return &written, stop, nil
+}
+
+// checkStart takes where r's first batch starts. Only the floor can fall inside a batch, and it then hides the batch's start.
+func (p *Partition) checkStart(first int64, r manifest.Range) error {
+	if first < r.First && r.First != p.planned.Floor {
+		return fmt.Errorf("%w: it ends at offset %d, inside a batch that starts at %d", errInsideBatch, r.First, first)
+	}
+	return nil
+}
+
+func write(ctx context.Context, w entry.Writer, batches *entry.Batches) (entry.Written, error) {
+	written, err := w.Write(ctx, batches)
+	if errors.Is(err, store.ErrAborted) {
+		// A sweep raises the generation before it aborts, so no upload of this plan could be committed.
+		err = fmt.Errorf("%w: %w", manifest.ErrStale, err)
+	}
+	return written, err
 }
