@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -242,9 +243,9 @@ func (r eraseReport) remains() (items []string) {
 		case errors.Is(result.Err, context.Canceled):
 			text = "interrupted before it was all searched"
 		case errors.Is(result.Err, erase.ErrInSource):
-			text += ". Erase them there: " + r.commandFor(ref)
+			text += ". " + r.adviceForSource(ref)
 		case isDamaged:
-			last := slices.MaxFunc(damaged.Offsets, func(a, b manifest.Range) int { return int(a.End - b.End) })
+			last := slices.MaxFunc(damaged.Offsets, func(a, b manifest.Range) int { return cmp.Compare(a.End, b.End) })
 			text += fmt.Sprintf(". To delete them, with all other diverged entries below that end: "+
 				"sediment trim %s --partition %d --diverged --before-offset %d", r.flagsFor(ref), result.Index, last.End)
 		}
@@ -258,27 +259,27 @@ func (r eraseReport) flagsFor(ref manifest.TopicRef) string {
 		shellescape.Quote(storeurl.Redact(r.settings.Store)), ref.Cluster, ref.Topic, ref.TopicID)
 }
 
-// commandFor returns the same erasure for another topic. It asks for the keys on standard input, so as not to show them.
-func (r eraseReport) commandFor(ref manifest.TopicRef) string {
-	args, note := []string{}, ""
+// adviceForSource ends with the same erasure for another topic, in a form that shows no key.
+func (r eraseReport) adviceForSource(ref manifest.TopicRef) string {
+	command := "sediment erase " + r.flagsFor(ref)
 	for _, file := range r.settings.IdentityFiles {
-		args = append(args, "--identity-file", file)
+		command += " --identity-file " + shellescape.Quote(file)
 	}
 	if erase.KeyEncoding(r.match.encoding) != erase.Text {
-		args = append(args, "--key-encoding", r.match.encoding)
-	}
-	for _, file := range r.match.files {
-		args = append(args, "--keys-file", file)
+		command += " --key-encoding " + r.match.encoding
 	}
 	switch {
 	case r.match.deletedKeys:
-		args, note = append(args, "--deleted-keys"), " # a key that only the clone has deleted needs --key instead"
+		return "Erase the source's own deleted keys, and any that only the clone has deleted by --key: " + command + " --deleted-keys"
 	case len(r.match.keys) > 0:
-		args, note = append(args, "--keys-file", "-"), " # then type the same keys, one a line, and Ctrl-D"
+		return "Give the same keys, one a line on standard input, to: " + command + " --keys-file -"
 	case len(r.match.headers) > 0:
-		note = ` --header "${HEADER:?set it to NAME=VALUE}"`
+		return "Set HEADER to each NAME=VALUE in turn, and run: " + command + ` --header "$HEADER"`
 	}
-	return strings.TrimSpace("sediment erase "+r.flagsFor(ref)+" "+shellescape.QuoteCommand(args)) + note
+	for _, file := range r.match.files {
+		command += " --keys-file " + shellescape.Quote(file)
+	}
+	return "Erase them there: " + command
 }
 
 func (r eraseReport) notReached() []string {
@@ -296,7 +297,7 @@ func (r eraseReport) notReached() []string {
 			items = append(items, fmt.Sprintf("The clone's source, %s, is unchanged. Only what the clone shows of it was searched.", ref))
 		}
 		if result.UnnamedAbove > 0 {
-			items = append(items, fmt.Sprintf("%s: %s that no manifest names, above the offsets that were searched. "+
+			items = append(items, fmt.Sprintf("%s: %s that no manifest names may have records above the offsets that were searched. "+
 				"Erase again once an agent has uploaded those offsets, or 'sediment repair' has taken them in.",
 				describeResult(result), count(result.UnnamedAbove, "object")))
 		}

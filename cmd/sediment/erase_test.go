@@ -3,16 +3,23 @@ package main
 import (
 	"context"
 	"encoding/base64"
+	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/stretchr/testify/require"
+	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
+	"github.com/sediment-kafka/sediment/internal/archive/archivetest"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
+	"github.com/sediment-kafka/sediment/internal/storeurl"
+	"github.com/sediment-kafka/sediment/layout"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 const binaryKey = "\x00\xff\n"
@@ -156,4 +163,39 @@ func TestEraseNeedsAnIdentityForEachKeyOfTheTopic(t *testing.T) {
 	e.run("erase --topic orders --key a --yes", e.current).failed(t, exitFailed, "nothing was erased", e.old.Public)
 	require.Equal(t, before, contents(t, e.store))
 	e.run("erase --topic orders --key a --yes", e.current, e.old).ok(t)
+}
+
+func TestEraseInACloneGivesACommandForItsSource(t *testing.T) {
+	dir := peopleArchive(t)
+	s, err := storeurl.Open(t.Context(), dir, storeurl.Options{Write: true})
+	require.NoError(t, err)
+	source, err := manifest.Open(t.Context(), s, "prod")
+	require.NoError(t, err)
+	id := layout.Partition{Topic: "users", TopicID: st.TopicID}
+	archivetest.Restore{From: source, To: archivetest.Open(t, s, "drill"), Source: id, Target: id, Clone: true}.Link(t)
+
+	args := []string{"--cluster", "drill", "--keys-file", keysFile(t, "ann-secret"), "--yes"}
+	inClone := eraseUsers(t, dir, args...)
+	inClone.failed(t, exitFailed, "is unchanged", " 0 records, by rewriting")
+	command := regexp.MustCompile(`: sediment (erase .*)`).FindStringSubmatch(inClone.stdout)[1]
+	require.Regexp(t, "Erased: +4 records", sediment(t, strings.Fields(command+" --yes")...).ok(t))
+	eraseUsers(t, dir, args...).ok(t)
+}
+
+func TestEraseAsksOnlyTheArchivesOwnClusterForDeletedKeys(t *testing.T) {
+	other, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(2, "users"))
+	require.NoError(t, err)
+	defer other.Close()
+	dir := peopleArchive(t)
+	eraseUsers(t, dir, "--deleted-keys", "--cluster", "prod", "--brokers", other.ListenAddrs()[0], "--yes").
+		failed(t, exitFailed, "nothing was erased", "another Kafka cluster")
+}
+
+func TestEraseReadsKeysFromStandardInput(t *testing.T) {
+	dir, root := peopleArchive(t), newRoot()
+	root.SetArgs([]string{"erase", "--store", dir, "--topic", "users", "--keys-file", "-", "--yes"})
+	root.SetIn(strings.NewReader("bob\n"))
+	root.SetOut(io.Discard)
+	require.NoError(t, root.ExecuteContext(t.Context()))
+	require.Equal(t, "0124", usersLeft(t, dir, "0"))
 }

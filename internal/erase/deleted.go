@@ -57,7 +57,10 @@ func (j Job) checkKeysCanBeDeleted() error {
 
 // eraseDeletedIn returns how many keys it has found.
 func (r *run) eraseDeletedIn(ctx context.Context, c chain, finder Finder) (found int64) {
-	if c.failed() || !slices.ContainsFunc(c, func(t *target) bool { return t.archived }) {
+	if !c.failed() && len(c) > 1 && !c.own().archived {
+		c.own().Err = r.createLinked(ctx, c.own())
+	}
+	if c.failed() || !c.own().archived {
 		c.finishUnlessFailed()
 		return 0
 	}
@@ -70,13 +73,23 @@ func (r *run) eraseDeletedIn(ctx context.Context, c chain, finder Finder) (found
 		return nil
 	})
 	if err != nil && !c.failed() {
-		c.own().Err = fmt.Errorf("find the deleted keys: %w", err)
+		c.own().Err = err
 	}
 	if !c.failed() {
 		c.each(func(t *target) error { return r.finishEarlier(ctx, t) })
 	}
 	c.finishUnlessFailed()
 	return found
+}
+
+// createLinked is for a linked partition that has had no writer yet. A finder sees its history only through a manifest.
+func (r *run) createLinked(ctx context.Context, t *target) error {
+	if r.DryRun {
+		return errors.New("it has no manifest yet, without which its deleted keys cannot be counted; an agent, or --yes, makes one")
+	}
+	_, err := t.partition.CreateLinked(ctx, t.topic.Adopted(t.Index))
+	t.archived = err == nil
+	return err
 }
 
 func (c chain) finishUnlessFailed() {
@@ -126,7 +139,8 @@ func (r *run) eraseDeletedKeys(ctx context.Context, c chain, set *erasure.Set) b
 	if !sources.each(cleanSource) {
 		return false
 	}
-	if c.own().Err = r.saveRecords(ctx, set, c); c.failed() {
+	if err := r.saveRecords(ctx, set, c); err != nil {
+		c.own().Err = err
 		return false
 	}
 	return written.each(func(t *target) error { return r.mark(ctx, t) }) && written.each(outsideHistory) && written.each(history)

@@ -29,7 +29,8 @@ func (t *target) findEncrypted(ctx context.Context, m *manifest.Manifest) error 
 		if !e.Encrypted() {
 			continue
 		}
-		if t.newest = e; !t.oldest.Encrypted() {
+		t.newest = e
+		if !t.oldest.Encrypted() {
 			t.oldest = e
 		}
 	}

@@ -93,10 +93,11 @@ func (p *pass) erase(ctx context.Context) error {
 		if stepErr == nil && p.cursor == cursor {
 			return nil
 		}
-		if races++; p.cursor > cursor {
+		m, err, races = next, stepErr, races+1
+		if p.cursor > cursor {
 			races = 0
 		}
-		if m, err = next, stepErr; mayBeRace(err) && races <= maxRaces {
+		if mayBeRace(err) && races <= maxRaces {
 			m, err = p.reload(ctx, m, err)
 		}
 	}
@@ -182,7 +183,9 @@ type divergenceID struct {
 }
 
 func idOf(m *manifest.Manifest, index int) divergenceID {
-	identify := func(d manifest.Divergence) divergenceID { return divergenceID{d.Range(), d.Time.UnixNano(), d.Damaged, 0} }
+	identify := func(d manifest.Divergence) divergenceID {
+		return divergenceID{d.Range(), d.Time.UnixNano(), d.Damaged, 0}
+	}
 	id, twins := identify(m.Diverged[index]), 0
 	for _, earlier := range m.Diverged[:index] {
 		if identify(earlier) == id {
@@ -209,12 +212,16 @@ func (p *pass) rewriteAll(ctx context.Context, generation int64, entries []manif
 		if failed.Load() {
 			break
 		}
-		if outcomes[i].err = p.workers.Acquire(ctx, 1); outcomes[i].err != nil {
+		if err := p.workers.Acquire(ctx, 1); err != nil {
+			outcomes[i].err = err
 			break
 		}
 		group.Go(func() {
 			defer p.workers.Release(1)
-			if outcomes[i] = p.rewriteOne(ctx, generation, e); outcomes[i].err != nil {
+			o, err := p.rewriteOne(ctx, generation, e)
+			o.err = err
+			outcomes[i] = o
+			if err != nil {
 				failed.Store(true)
 			}
 		})
@@ -232,36 +239,37 @@ func (p *pass) rewriteAll(ctx context.Context, generation int64, entries []manif
 	return outcomes[:first], outcomes[first].err
 }
 
-func (p *pass) rewriteOne(ctx context.Context, generation int64, e manifest.Entry) (o outcome) {
+func (p *pass) rewriteOne(ctx context.Context, generation int64, e manifest.Entry) (o outcome, _ error) {
 	t, rewriter := p.target, p.rewriter(p.target)
 	// With no floor, it searches what a floor only hides too.
 	part, err := rewriter.Search(ctx, e, p.filter, 0)
 	if err != nil {
-		return outcome{err: err}
+		return o, err
 	}
 	p.advance(e.Log.Size)
 	o.counts = Counts{Entries: 1, Bytes: e.Log.Size, Records: part.Cleaned.Searched, Matched: part.Cleaned.Dropped}
 	if t.Role == CloneSource {
-		return o
+		return o, nil
 	}
 	matches := part.Cleaned.Changed()
 	if !matches && e.Stored.Stem != "" {
-		matches, o.err = p.sharedObjectMatches(ctx, e)
+		matches, err = p.sharedObjectMatches(ctx, e)
 	}
-	if !matches || o.err != nil {
-		return o
+	if !matches || err != nil {
+		return o, err
 	}
 	o.counts.Rewritten = 1
 	encoding, err := p.encodingOf(ctx, t, e)
-	if o.err = err; err != nil || p.DryRun {
-		return o
+	if err != nil || p.DryRun {
+		return o, err
 	}
 	replacement, err := rewriter.Write(ctx, generation, encoding, part)
-	if o.err = err; err == nil {
-		replacement.Diverged = p.divergence != nil
-		o.replacement = &replacement
+	if err != nil {
+		return o, err
 	}
-	return o
+	replacement.Diverged = p.divergence != nil
+	o.replacement = &replacement
+	return o, nil
 }
 
 // sharedObjectMatches searches all of an object of which e has only the head. It sets

@@ -19,8 +19,8 @@ import (
 
 // A key is personal data, so no error here quotes one.
 
-// maxLineBytes is more than a key takes in base64, in a record of the size that Kafka allows by default.
-const maxLineBytes = 2 << 20
+// maxLineBytes stops a path that names a segment or a device by mistake.
+const maxLineBytes = 256 << 10
 
 // KeyEncoding says how keys, and the values of headers, are written.
 type KeyEncoding string
@@ -33,7 +33,8 @@ const (
 
 // Decode returns the bytes that a text stands for. It refuses none at all, which is what a script's unset variable gives.
 func (e KeyEncoding) Decode(text string) (key []byte, err error) {
-	if key = []byte(text); e == Base64 {
+	key = []byte(text)
+	if e == Base64 {
 		text = strings.TrimRight(strings.TrimSpace(text), "=")
 		alphabet := base64.RawStdEncoding
 		if strings.ContainsAny(text, "-_") {

@@ -42,7 +42,8 @@ func (c chain) failed() bool {
 // each stops at the first failure, which it notes, and reports whether there was none.
 func (c chain) each(do func(*target) error) bool {
 	for _, t := range c {
-		if t.Err = do(t); t.Err != nil {
+		if err := do(t); err != nil {
+			t.Err = err
 			return false
 		}
 	}
@@ -110,7 +111,8 @@ func (r *run) followLinks(ctx context.Context, own *topic, index int32) chain {
 		if err == nil && len(c) > manifest.MaxLinks {
 			err = fmt.Errorf("it is %w: its links form a circle", manifest.ErrDamaged)
 		}
-		if t.Err = err; err != nil || link.TopicRef == (manifest.TopicRef{}) {
+		t.Err = err
+		if err != nil || link.TopicRef == (manifest.TopicRef{}) {
 			return c
 		}
 		role := Adopted

@@ -79,7 +79,7 @@ type Result struct {
 	// Gaps are those among them that the archive lacks.
 	Gaps []manifest.Range
 	Counts
-	// UnnamedAbove counts the objects that no manifest names, and that start above the offsets.
+	// UnnamedAbove counts the objects that no manifest names, and that reach above the offsets.
 	UnnamedAbove int64
 	// Err says what remains.
 	Err error

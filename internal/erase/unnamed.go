@@ -13,6 +13,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/erasure"
 	"github.com/sediment-kafka/sediment/internal/retention"
+	"github.com/sediment-kafka/sediment/internal/rewrite"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -107,6 +108,8 @@ type leftoverState int
 const (
 	unsearched leftoverState = iota
 	clean
+	// cleanBelow means that it goes on above the bounds.
+	cleanBelow
 	// replaced means that it has a clean copy, and that the store has said that it is deleted.
 	replaced
 )
@@ -151,12 +154,15 @@ func (l *leftovers) sweepAndSearch(ctx context.Context) (changed bool, failures 
 		case state == replaced, a.Manifest.Tombstone && !l.DryRun:
 			failures = errors.Join(failures, fmt.Errorf("the store still lists %s, which was deleted", key))
 		case object.First() >= l.filter.End():
-			t.UnnamedAbove++
+			l.states[object.Name] = cleanBelow
 		case state == unsearched:
 			if err := l.erase(ctx, a.EntryOf(object), object); err != nil {
 				failures = errors.Join(failures, fmt.Errorf("%s, which no manifest names, may have matching records: %w", key, err))
 			}
 			changed = changed || l.states[object.Name] == replaced
+		}
+		if l.states[object.Name] == cleanBelow {
+			t.UnnamedAbove++
 		}
 		if ctx.Err() != nil {
 			return false, ctx.Err()
@@ -165,43 +171,48 @@ func (l *leftovers) sweepAndSearch(ctx context.Context) (changed bool, failures 
 	return changed, failures
 }
 
-// erase puts a clean copy in the place of an object that has matches, since its other records may exist nowhere else.
-// The copy has the same generation, so that it is no more and no less to be trusted.
 func (l *leftovers) erase(ctx context.Context, unnamed entry.Unnamed, object audit.Object) error {
-	t, rewriter := l.target, l.rewriter(l.target)
-	e, err := l.describe(ctx, t, unnamed)
+	e, err := l.describe(ctx, l.target, unnamed)
 	if err != nil {
 		return err
 	}
-	part, err := rewriter.Search(ctx, e, l.filter, 0)
+	part, err := l.rewriter(l.target).Search(ctx, e, l.filter, 0)
 	if err != nil {
 		return err
 	}
-	counts, state := Counts{Unnamed: 1, UnnamedMatched: part.Cleaned.Dropped}, clean
-	if part.Cleaned.Changed() {
-		encoding, err := l.encodingOf(ctx, t, e)
-		if err != nil {
+	survivor := object.Name
+	if part.Cleaned.Changed() && !l.DryRun {
+		if survivor, err = l.replace(ctx, object, part); err != nil {
 			return err
 		}
-		if !l.DryRun {
-			replacement, err := rewriter.Write(ctx, object.Generation, encoding, part)
-			if err != nil {
-				return err
-			}
-			if err := retention.CheckHolds(ctx, t.topic.archive, t.topic.Topic); err != nil {
-				rewriter.Discard(ctx, replacement)
-				return err
-			}
-			// The next sweep deletes its indexes.
-			if err := t.partition.Store().Delete(ctx, t.partition.Key(object.Name)); err != nil {
-				return err
-			}
-			l.states[replacement.New.LogName()], state = clean, replaced
-		}
+		l.states[object.Name] = replaced
 	}
-	l.states[object.Name] = state
-	t.Add(counts)
+	l.states[survivor] = clean
+	if e.End > l.filter.End() {
+		l.states[survivor] = cleanBelow
+	}
+	l.target.Add(Counts{Unnamed: 1, UnnamedMatched: part.Cleaned.Dropped})
 	return nil
+}
+
+// replace puts a clean copy in an object's place, since its other records may exist nowhere else, and
+// returns the copy's name. That has the same generation, so that no commit can take it for a new upload.
+func (l *leftovers) replace(ctx context.Context, object audit.Object, part rewrite.Part) (string, error) {
+	t, rewriter := l.target, l.rewriter(l.target)
+	encoding, err := l.encodingOf(ctx, t, part.Entry)
+	if err != nil {
+		return "", err
+	}
+	replacement, err := rewriter.Write(ctx, object.Generation, encoding, part)
+	if err != nil {
+		return "", err
+	}
+	if err := retention.CheckHolds(ctx, t.topic.archive, t.topic.Topic); err != nil {
+		rewriter.Discard(ctx, replacement)
+		return "", err
+	}
+	// The next sweep deletes its indexes.
+	return replacement.New.LogName(), t.partition.Store().Delete(ctx, t.partition.Key(object.Name))
 }
 
 // describe reads an object, and returns the entry that would name all of it.
