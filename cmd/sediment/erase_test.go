@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/stretchr/testify/require"
-	"github.com/twmb/franz-go/pkg/kfake"
 	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sediment-kafka/sediment/internal/archive/archivetest"
@@ -47,6 +46,14 @@ func peopleArchive(t *testing.T) string {
 	dir := backfilled(t, peopleLog(t))
 	sediment(t, "upgrade", "--store", dir, "--yes").ok(t)
 	return dir
+}
+
+func openProd(t *testing.T, dir string) *manifest.Archive {
+	s, err := storeurl.Open(t.Context(), dir, storeurl.Options{Write: true})
+	require.NoError(t, err)
+	a, err := manifest.Open(t.Context(), s, "prod")
+	require.NoError(t, err)
+	return a
 }
 
 // eraseUsers requires that no output shows a key.
@@ -167,12 +174,9 @@ func TestEraseNeedsAnIdentityForEachKeyOfTheTopic(t *testing.T) {
 
 func TestEraseInACloneGivesACommandForItsSource(t *testing.T) {
 	dir := peopleArchive(t)
-	s, err := storeurl.Open(t.Context(), dir, storeurl.Options{Write: true})
-	require.NoError(t, err)
-	source, err := manifest.Open(t.Context(), s, "prod")
-	require.NoError(t, err)
+	source := openProd(t, dir)
 	id := layout.Partition{Topic: "users", TopicID: st.TopicID}
-	archivetest.Restore{From: source, To: archivetest.Open(t, s, "drill"), Source: id, Target: id, Clone: true}.Link(t)
+	archivetest.Restore{From: source, To: archivetest.Open(t, source.Store(), "drill"), Source: id, Target: id, Clone: true}.Link(t)
 
 	args := []string{"--cluster", "drill", "--keys-file", keysFile(t, "ann-secret"), "--yes"}
 	inClone := eraseUsers(t, dir, args...)
@@ -183,12 +187,20 @@ func TestEraseInACloneGivesACommandForItsSource(t *testing.T) {
 }
 
 func TestEraseAsksOnlyTheArchivesOwnClusterForDeletedKeys(t *testing.T) {
-	other, err := kfake.NewCluster(kfake.NumBrokers(1), kfake.SeedTopics(2, "users"))
-	require.NoError(t, err)
-	defer other.Close()
 	dir := peopleArchive(t)
-	eraseUsers(t, dir, "--deleted-keys", "--cluster", "prod", "--brokers", other.ListenAddrs()[0], "--yes").
-		failed(t, exitFailed, "nothing was erased", "another Kafka cluster")
+	a := openProd(t, dir)
+	_, err := a.UpdateTopic(t.Context(), "users", st.TopicID, func(topic *manifest.Topic) error {
+		topic.CleanupPolicy = "compact"
+		return nil
+	})
+	require.NoError(t, err)
+	archivetest.Open(t, a.Store(), "other")
+	eraseWithBrokersOf := func(cluster string) result {
+		server := startDaemon(t, "serve", "--store", dir, "--cluster", cluster, "--state-dir", t.TempDir(), "--listen", "127.0.0.1:0")
+		return eraseUsers(t, dir, "--deleted-keys", "--cluster", "prod", "--brokers", server.address("serving the archive"), "--yes")
+	}
+	eraseWithBrokersOf("other").failed(t, exitFailed, "nothing was erased", "another Kafka cluster")
+	require.Contains(t, eraseWithBrokersOf("prod").ok(t), "0 deleted keys, by tombstones and by the live topic")
 }
 
 func TestEraseReadsKeysFromStandardInput(t *testing.T) {
