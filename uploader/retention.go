@@ -74,6 +74,10 @@ func (j *syncJob) applyRetention(ctx context.Context, archived bool) {
 		if sweep {
 			r.sweepAt = times.Earlier(r.sweepAt, r.notBefore)
 		}
+		if errors.Is(err, failure.ErrRewriting) {
+			r.outlook.At = r.notBefore
+			return
+		}
 		err = fmt.Errorf("apply retention: %w", err)
 		if r.failure == nil {
 			j.log.Error().Err(err).Msg("cannot delete from this partition; trying again")
@@ -97,10 +101,10 @@ func (j *syncJob) expireAndSweep(ctx context.Context, sweep bool) error {
 	if err != nil {
 		return err
 	}
-	err = j.expire(ctx, topic)
+	err = failure.RetryMissing(func() error { return j.expire(ctx, topic) })
 	listed := sweep || j.retention.findings.Unsettled()
 	if listed && (err == nil || errors.Is(err, manifest.ErrNeedsRepair)) {
-		err = cmp.Or(j.sweep(ctx, topic, sweep), err)
+		err = cmp.Or(failure.RetryMissing(func() error { return j.sweep(ctx, topic, sweep) }), err)
 	}
 	if err == nil && j.rule.Upload && (listed || !j.archive.loaded || j.retention.outlook.Start > j.archive.start) {
 		j.updateSummary(ctx, listed)

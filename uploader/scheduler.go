@@ -157,6 +157,8 @@ func (w *dirWorker) finish(job *syncJob, now time.Time) {
 			a.options.Log.Info().Str("topic", p.replica.ID.Topic).Msg("waiting for a restore to link this topic to its history")
 		}
 		w.fail(p, job.err, now)
+	case errors.Is(job.err, errOvertaken):
+		w.retryOvertaken(p, job, now)
 	default:
 		a.metrics.failures.Inc()
 		w.fail(p, job.err, now)

@@ -91,6 +91,8 @@ func (s manifestSummary) mayHaveLost(m *manifest.Manifest) bool {
 	switch {
 	case next.revision < s.revision, next.end < s.end, next.start > max(s.start, m.Floor), next.totals.Gaps > s.totals.Gaps:
 		return true
+	case next.revision > s.revision && next.totals.Gaps == 0 && next.divergences <= s.divergences:
+		return false // It has every offset, though a merge or an erasure may have changed its totals.
 	case next.generation != s.generation, next.revision == s.revision:
 		// A gap that has grown does not show in their count. A sweep changes neither of these.
 		return next.end != s.end || next.totals != s.totals

@@ -56,6 +56,7 @@ type syncJob struct {
 	retention retentionState
 	archive   archiveSummary
 	seal      sealState
+	committed bool
 	err       error
 
 	// These are for the scheduler and the worker.
@@ -123,7 +124,7 @@ func (j *syncJob) giveUpIfUnwanted(err error) error {
 }
 
 // syncPartition brings the archive up to the job's bound.
-func (j *syncJob) syncPartition(ctx context.Context) error {
+func (j *syncJob) syncPartition(ctx context.Context) (err error) {
 	// 1. Read the manifest. That happens every time, so that neither an old
 	// checkpoint nor another writer makes the agent upload anything twice.
 	p, err := j.openPartition(ctx)
@@ -131,6 +132,7 @@ func (j *syncJob) syncPartition(ctx context.Context) error {
 		return err
 	}
 	defer func() { j.archive.update(ctx, p.Archived(), p.Manifest(), false) }()
+	defer func() { err = markOvertaken(ctx, p, err) }()
 	j.seal = sealState{}
 	if err := p.CheckJoint(); err != nil {
 		return err
@@ -294,7 +296,7 @@ func (*syncJob) OnProgress(int64) {}
 
 // OnCommit implements [ingest.Supervisor].
 func (j *syncJob) OnCommit(c ingest.Commit) {
-	j.retention.grown = true
+	j.retention.grown, j.committed = true, true
 	j.agent.metrics.countCommit(c)
 	if c.Entries > 0 {
 		j.log.Info().Int64("first", c.First).Int64("end", c.End).Int64("entries", c.Entries).Int64("bytes", c.Bytes).Msg("archived")

@@ -128,7 +128,7 @@ func usageOf(m *manifest.Manifest) archiveUsage {
 // oldestTimestamp returns the first timestamp of the first entry with records from start on.
 func oldestTimestamp(entries []manifest.Entry, start int64) int64 {
 	for _, e := range entries {
-		if e.Kind == manifest.Data && e.End > start {
+		if e.Kind == manifest.Data && e.End > start && (e.Erased == 0 || e.FirstTimestamp >= 0) {
 			return e.FirstTimestamp
 		}
 	}

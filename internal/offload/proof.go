@@ -7,6 +7,7 @@ import (
 	"slices"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/internal/failure"
 	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/iotimeout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -20,24 +21,30 @@ func errOpenTransaction(offset int64) error {
 
 // prove shortens the move to what the store shows, just now, to be archived.
 func (m *move) prove(ctx context.Context, archive *manifest.Archive) {
+	unproved := *m
+	err := failure.RetryMissing(func() error {
+		*m = unproved
+		m.proveOnce(ctx, archive)
+		return m.stop.err
+	})
+	if errors.Is(err, failure.ErrRewriting) {
+		m.block(NotArchived, err)
+	}
+}
+
+func (m *move) proveOnce(ctx context.Context, archive *manifest.Archive) {
 	archived := archive.Partition(m.Replica.ID)
-	loaded, err := archived.Load(ctx)
+	current, err := archived.Load(ctx)
 	if err != nil {
 		m.block(causeOf(err), err)
 		return
 	}
-	// Expiry deletes objects that an earlier manifest named, so a missing one is tried again with the newest.
-	unproved := *m
-	_, _ = archived.Reread(ctx, loaded, func(current *manifest.Manifest) error { // m keeps the outcome
-		*m = unproved
-		m.checkManifest(current)
-		if next := m.checkAdopted(ctx, archive, archived, current); next < current.Start() {
-			m.limit(next, Gap, errGap(manifest.Range{First: next, End: current.Start()}))
-		}
-		m.checkObjects(ctx, archived, current, manifest.Range{First: current.Start(), End: current.End})
-		m.checkLineage(ctx, archived, current)
-		return m.stop.err
-	})
+	m.checkManifest(current)
+	if next := m.checkAdopted(ctx, archive, archived, current); next < current.Start() {
+		m.limit(next, Gap, errGap(manifest.Range{First: next, End: current.Start()}))
+	}
+	m.checkObjects(ctx, archived, current, manifest.Range{First: current.Start(), End: current.End})
+	m.checkLineage(ctx, archived, current)
 }
 
 // checkManifest needs no request.

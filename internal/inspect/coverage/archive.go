@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
+	"github.com/sediment-kafka/sediment/internal/failure"
 	"github.com/sediment-kafka/sediment/internal/transaction"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -67,17 +68,15 @@ func (c *collector) readArchive(ctx context.Context) error {
 }
 
 // load returns nil for a partition that was never archived.
-func load(ctx context.Context, topic *manifest.Topic, partition *manifest.Partition) (*archiveSummary, error) {
-	m, err := partition.Load(ctx)
-	if errors.Is(err, store.ErrNotFound) {
-		return nil, partition.CheckAbsence(ctx)
-	}
-	if err != nil {
-		return nil, err
-	}
-	var summary *archiveSummary
-	_, err = partition.Reread(ctx, m, func(m *manifest.Manifest) (err error) {
-		summary, err = readSummary(ctx, topic, partition, m)
+func load(ctx context.Context, topic *manifest.Topic, partition *manifest.Partition) (summary *archiveSummary, _ error) {
+	err := failure.RetryMissing(func() error {
+		m, err := partition.Load(ctx)
+		if errors.Is(err, store.ErrNotFound) {
+			return partition.CheckAbsence(ctx)
+		}
+		if err == nil {
+			summary, err = readSummary(ctx, topic, partition, m)
+		}
 		return err
 	})
 	return summary, err

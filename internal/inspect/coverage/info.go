@@ -49,6 +49,8 @@ type archiveSummary struct {
 	// newest is the largest timestamp, or -1, and uploaded when the latest entry was copied.
 	newest   int64
 	uploaded time.Time
+	// endErased means that the last entry has lost records, so the broker may have later ones than newest.
+	endErased bool
 	// followed is the time of the latest upload that another followed, with records written between
 	// the two. An agent leaves such pairs. A backfill does not, since it copies what was there when it began.
 	followed time.Time
@@ -86,12 +88,28 @@ func summarize(m *manifest.Manifest, gaps []manifest.Range) *archiveSummary {
 		if e.Uploaded.After(a.uploaded) {
 			a.uploaded = e.Uploaded
 		}
+		a.endErased = e.Erased > 0
+		if e.Erased > 0 && e.FirstTimestamp < 0 { // It shows neither when records were written nor how large they are.
+			continue
+		}
 		if a.sampleOffsets == 0 && e.FirstTimestamp >= 0 {
 			a.sampleSince = time.UnixMilli(e.FirstTimestamp)
 		}
 		a.sampleBytes, a.sampleOffsets = a.sampleBytes+e.Log.Size, a.sampleOffsets+e.Len()
 	}
 	return a
+}
+
+// searchTimes returns the timestamps from which to search for the first waiting record, the most exact first.
+func (a *archiveSummary) searchTimes() []int64 {
+	if a == nil {
+		return []int64{0}
+	}
+	times := []int64{a.newest + 1, max(a.newest, 0), 0}
+	if a.endErased {
+		return append([]int64{max(a.uploaded.UnixMilli(), times[0])}, times...)
+	}
+	return times
 }
 
 // unarchived returns the offsets that the broker has and that lie past the archive's end.

@@ -91,19 +91,15 @@ func fetchEpochEnds(ctx context.Context, node *cluster.Node, led []*partitionInf
 // The first request finds the record itself, unless timestamps tie or are out
 // of order; the last finds the log's first.
 func fetchOldestTimes(ctx context.Context, node *cluster.Node, led []*partitionInfo) error {
-	for attempt := range 3 {
+	for attempt := 0; ; attempt++ {
 		from := map[cluster.Partition]int64{}
 		for _, f := range led {
-			if f.unarchived().Len() == 0 || !f.oldest.IsZero() {
-				continue
-			}
-			from[f.Partition] = 0
-			if f.archived != nil && attempt < 2 {
-				from[f.Partition] = max(f.archived.newest+1-int64(attempt), 0)
+			if times := f.archived.searchTimes(); f.unarchived().Len() > 0 && f.oldest.IsZero() && attempt < len(times) {
+				from[f.Partition] = times[attempt]
 			}
 		}
 		if len(from) == 0 {
-			break
+			return nil
 		}
 		found, err := node.OffsetsForTimes(ctx, from)
 		if err != nil {
@@ -117,5 +113,4 @@ func fetchOldestTimes(ctx context.Context, node *cluster.Node, led []*partitionI
 			}
 		}
 	}
-	return nil
 }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/failure"
 	"github.com/sediment-kafka/sediment/internal/offload"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -73,18 +74,17 @@ func (c *collector) estimateOffloading(ctx context.Context) error {
 }
 
 func (e evaluation) estimateFrom(ctx context.Context, partition *manifest.Partition) error {
-	m, err := partition.Load(ctx)
-	if err != nil {
-		return err
-	}
-	_, err = partition.Reread(ctx, m, func(m *manifest.Manifest) (err error) {
+	return failure.RetryMissing(func() error {
+		m, err := partition.Load(ctx)
+		if err != nil {
+			return err
+		}
 		if e.tail, err = adoptedFrom(ctx, partition, m, e.position.LogStart); err != nil {
 			return err
 		}
 		e.offload, err = e.estimate(ctx, partition, m)
 		return err
 	})
-	return err
 }
 
 // pageReader is a [manifest.Partition].
