@@ -100,6 +100,7 @@ type Agent struct {
 	guard       iotimeout.Guard
 	held        heldFiles
 	scheduler   scheduler
+	merges      mergeSlot
 	topics      topicRegistry
 	checkpoints checkpointer
 	janitor     *retention.Janitor
@@ -124,6 +125,7 @@ func NewAgent(o AgentOptions) *Agent {
 	}
 	a := &Agent{options: o, started: time.Now(), quota: quota.New(o.UploadRate)}
 	a.guard.Timeout, a.problems.Log, a.topics.topics = o.diskTimeout, o.Log, map[layout.Partition]*ledTopic{}
+	a.merges.quota, a.merges.behind = a.quota, map[*partition]bool{}
 	a.held.holder = watcher.NewHolder(o.MaxHeldBytes)
 	a.janitor = retention.NewJanitor(retention.JanitorOptions{
 		RetentionInterval: o.RetentionInterval, SweepInterval: o.SweepInterval, Led: a.ledPartitions,

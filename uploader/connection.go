@@ -6,6 +6,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -22,6 +23,11 @@ type connection struct {
 	engine    *ingest.Engine
 	collector *retention.Collector
 	rewound   rewoundMark
+	classes   store.ColdLister
+
+	// Only the one merge that runs uses these. merging is nil before the first.
+	merging        *manifest.Archive
+	mergeEncrypter keys.Encrypter
 }
 
 // connect opens the archive and the checkpoint. It tries until that works, the
@@ -57,7 +63,8 @@ func (a *Agent) openArchive(ctx context.Context, claim manifest.Claim) (_ *conne
 	if err != nil {
 		return nil, err
 	}
-	archive, err := claim.Open(ctx, a.metrics.count(target))
+	counted := a.metrics.count(target)
+	archive, err := claim.Open(ctx, counted)
 	if err != nil {
 		return nil, err
 	}
@@ -68,7 +75,7 @@ func (a *Agent) openArchive(ctx context.Context, claim manifest.Claim) (_ *conne
 	collector := &retention.Collector{
 		Archive: archive, Brokers: a.brokers.forRetention(), Log: a.options.Log, Report: a.metrics.countDeletion,
 	}
-	return &connection{engine: engine, collector: collector, rewound: rewoundMark{read: time.Now()}}, nil
+	return &connection{engine: engine, collector: collector, classes: counted, rewound: rewoundMark{read: time.Now()}}, nil
 }
 
 // logStandIn tells of an archive that a restore has put in the place of the one that the options name.

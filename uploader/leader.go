@@ -42,6 +42,7 @@ type leaderState struct {
 	retention retentionState
 	archive   archiveSummary
 	seal      sealState
+	merge     mergeState
 	// syncResets counts how often sync has stopped being true. A job from before must not hand it back.
 	syncResets int
 	// restored means that the checkpoint has been asked.

@@ -28,6 +28,9 @@ type metrics struct {
 	missingDeletions             prometheus.Counter
 	heldFiles                    prometheus.Gauge
 
+	mergedEntries, mergedBytes       prometheus.Counter
+	mergeFailures, mergesInterrupted prometheus.Counter
+
 	deletedBytes, storeRequests, storeErrors *prometheus.CounterVec
 }
 
@@ -56,6 +59,11 @@ func newMetrics(a *Agent) *metrics {
 			Namespace: "sediment", Name: "held_files", Help: "Segments that the agent holds open.",
 		}),
 
+		mergedEntries:     counter("merged_entries_total", "Small entries that were replaced by merged ones."),
+		mergedBytes:       counter("merged_bytes_total", "Bytes that the merged entries take in the store."),
+		mergeFailures:     counter("merge_failures_total", "Merges that failed, and entries that merging could not read."),
+		mergesInterrupted: counter("merges_interrupted_total", "Merges that gave way to an upload or to another writer."),
+
 		deletedBytes:  counters("deleted_bytes_total", "Bytes deleted from the archive, by reason.", "reason"),
 		storeRequests: counters("store_requests_total", "Operations asked of the store.", "operation"),
 		storeErrors:   counters("store_errors_total", "Operations that the store failed, after their retries.", "operation"),
@@ -66,7 +74,7 @@ func newMetrics(a *Agent) *metrics {
 	}
 	factory.NewCounterFunc(prometheus.CounterOpts{
 		Namespace: "sediment", Name: "throttled_seconds_total", Help: "Time in which uploads waited for upload_rate.",
-	}, func() float64 { return a.quota.Throttled().Seconds() })
+	}, func() float64 { return a.merges.uploadsThrottled().Seconds() })
 	registerGauges(a, factory)
 	if a.options.Metrics != nil {
 		a.options.Metrics.MustRegister(newPartitionSeries(a))

@@ -119,12 +119,14 @@ func (w *dirWorker) apply(p *partition, event partitionEvent) {
 		p.leader = &leaderState{
 			log: a.held.holder.Log(p.replica.StatedID), topic: a.topics.retain(id, a.brokers.Topic, &a.options.Log),
 			firstReadable: -1, retention: retentionState{sweepAt: times.Jittered(a.options.SweepInterval)},
+			merge: mergeState{notBefore: time.Now().Add(a.options.RetentionInterval)},
 		}
 		a.options.Log.Debug().Stringer("partition", id).Msg("leading")
 	case !p.state.hasLeaderState() && before.hasLeaderState():
 		p.leader.log.Close()
 		a.topics.release(p.leader.topic)
 		p.leader = nil
+		a.merges.noteBehind(p, false)
 		a.checkpoints.note(id, nil)
 	case p.state.formerLeader() && !before.formerLeader():
 		p.leader.startLinger(time.Now())

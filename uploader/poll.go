@@ -57,9 +57,11 @@ type dirWorker struct {
 	// polls says when to poll a partition before the next rescan. nextPoll is the earliest, or zero.
 	polls                                     map[*partition]time.Time
 	nextPoll, rescanAt, discoverAt, publishAt time.Time
-	rescans                                   int
-	jobs                                      int // queued or running
-	changed                                   bool
+	// mergeable has the partitions that wait for the agent's one merge.
+	mergeable map[*partition]bool
+	rescans   int
+	jobs      int // queued or running
+	changed   bool
 
 	failedPaths    map[string]error
 	brokerRetryAt  time.Time // zero while the broker answers
@@ -81,6 +83,7 @@ func newDirWorker(a *Agent, path string, cancel context.CancelFunc) *dirWorker {
 	return &dirWorker{
 		agent: a, path: path, cancel: cancel, tiers: newTierReaders(),
 		partitions: map[partitionKey]*partition{}, byPath: map[string]*partition{}, polls: map[*partition]time.Time{},
+		mergeable: map[*partition]bool{},
 		rescanNow: make(chan struct{}, 1), finished: make(chan *syncJob), polled: make(chan struct{}),
 	}
 }
@@ -156,6 +159,7 @@ func (w *dirWorker) step(ctx, jobsCtx context.Context) {
 	if !w.nextPoll.IsZero() && !now.Before(w.nextPoll) {
 		w.poll(ctx, jobsCtx, w.takeDue(now.Add(pollDelay)))
 	}
+	w.startMerge(jobsCtx, time.Now())
 	if end := time.Now(); w.changed && !end.Before(w.publishAt) {
 		w.changed, w.publishAt = false, end.Add(publishPeriod)
 		w.publish(end)
@@ -164,6 +168,9 @@ func (w *dirWorker) step(ctx, jobsCtx context.Context) {
 
 func (w *dirWorker) nextStep() time.Time {
 	next := times.Earlier(w.rescanAt, times.Earlier(w.nextPoll, w.discoverAt))
+	if len(w.mergeable) > 0 {
+		next = times.Earlier(next, time.Now().Add(mergePause))
+	}
 	if w.changed {
 		return times.Earlier(next, w.publishAt)
 	}
@@ -209,6 +216,7 @@ func (w *dirWorker) poll(ctx, jobsCtx context.Context, due []*partition) {
 		if w.update(p, position, rule, conn, asked) {
 			w.queueIfDue(jobsCtx, p, rule, conn, time.Now())
 		}
+		w.cancelMergeIfNeeded(p, rule, time.Now())
 		switch {
 		case p.state == forgotten, p.state == removed:
 		case errors.Is(position.Err, errNoAnswer):

@@ -176,4 +176,7 @@ func TestOnlyAManifestThatMayHaveLessIsAReasonToListAgain(t *testing.T) {
 	} {
 		require.Equal(t, c.lost, seen.mayHaveLost(c.m), name)
 	}
+	whole := summarizeManifest(of(5, 1, 0, b, c))
+	require.False(t, whole.mayHaveLost(of(6, 2, 0, entry(manifest.Data, 20, 40))), "merged")
+	require.True(t, whole.mayHaveLost(of(6, 2, 0, b, entry(manifest.Gap, 30, 40))), "repaired")
 }

@@ -42,12 +42,17 @@ type scheduler struct {
 
 // queueIfDue queues a sync if one is due, and the last failure is long enough ago.
 func (w *dirWorker) queueIfDue(jobsCtx context.Context, p *partition, rule Rule, conn *connection, now time.Time) {
+	segments := p.leader.log.Segments()
+	w.agent.merges.noteBehind(p, len(segments) > 0 && p.leader.bound(p.state, segments, rule, now) > p.leader.sync.doneOffset)
 	if p.job != nil {
 		return // its end brings another poll
 	}
 	switch {
 	case !w.syncDue(p, rule, now):
 		w.noteNothingDue(p, now)
+		if w.mergeDue(p, rule, conn, now) {
+			w.mergeable[p] = true
+		}
 	case now.Before(p.failure.RetryAt):
 		w.pollAt(p, p.failure.RetryAt)
 	case conn != nil: // or else the first attempt to open the archive brings another poll
@@ -131,7 +136,7 @@ func (w *dirWorker) finish(job *syncJob, now time.Time) {
 	p.job, p.queueOrder, w.changed = nil, time.Time{}, true
 	w.jobs--
 	a.held.changed.Store(true)
-	l.retention, l.archive, l.seal = job.retention, job.archive, job.seal
+	l.retention, l.archive, l.seal, l.merge = job.retention, job.archive, job.seal, job.merge
 	if job.syncResets == l.syncResets {
 		l.sync = job.sync
 		l.log.Release(l.sync.doneOffset)
@@ -143,6 +148,8 @@ func (w *dirWorker) finish(job *syncJob, now time.Time) {
 		l.noteCheck(job.err, now)
 	}
 	switch {
+	case job.merges:
+		w.pollAt(p, now)
 	case job.err == nil:
 		w.succeed(p)
 		w.pollAt(p, now.Add(pollDelay))

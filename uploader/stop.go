@@ -18,6 +18,7 @@ func (w *dirWorker) stop(jobsCtx context.Context) {
 			w.apply(p, brokerSilent) // it may be stopping too
 			w.list(p)
 		}
+		w.cancelMergeIfNeeded(p, Rule{}, time.Now())
 	}
 	for retries := time.Tick(stopRetry); jobsCtx.Err() == nil && w.rescue(jobsCtx) || w.jobs > 0; {
 		for waiting := true; waiting; {
@@ -37,6 +38,7 @@ func (w *dirWorker) stop(jobsCtx context.Context) {
 		}
 		if p.leader != nil {
 			p.leader.log.Close()
+			w.agent.merges.noteBehind(p, false)
 		}
 	}
 	w.agent.noteFailedPaths("directory", w.failedPaths, nil)

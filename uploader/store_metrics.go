@@ -11,7 +11,6 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/iotimeout"
-	"github.com/sediment-kafka/sediment/internal/storageclass"
 	"github.com/sediment-kafka/sediment/store"
 )
 
@@ -24,7 +23,13 @@ type countingStore struct {
 
 type operation struct{ requests, errors prometheus.Counter }
 
-func (m *metrics) count(s store.Store) store.Store {
+// classedStore is a store that can be asked about storage classes.
+type classedStore interface {
+	store.Store
+	store.ColdLister
+}
+
+func (m *metrics) count(s store.Store) classedStore {
 	of := func(name string) operation {
 		return operation{m.storeRequests.WithLabelValues(name), m.storeErrors.WithLabelValues(name)}
 	}
@@ -54,7 +59,10 @@ func (c *countingStore) ListCold(ctx context.Context, prefix string) iter.Seq2[s
 	return countListing(ctx, c.list, lister.ListCold(ctx, prefix))
 }
 
-func (c *countingStore) WritesCold() bool { return storageclass.WritesCold(c.Store) }
+func (c *countingStore) WritesCold() bool {
+	lister, ok := c.Store.(store.ColdLister)
+	return ok && lister.WritesCold()
+}
 
 // done counts an operation. A missing key, a lost race and an upload that a
 // sweep aborted are answers, and not errors of the store.

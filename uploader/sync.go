@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/rs/zerolog"
@@ -46,6 +47,9 @@ type syncJob struct {
 	bound int64
 	// cautious means that the last job failed.
 	cautious bool
+	// merges means that it merges entries instead. lagBytes is how much a sync may have to upload.
+	merges   bool
+	lagBytes int64
 	// See leaderState for these.
 	firstLogStart, firstReadable int64
 	syncResets                   int
@@ -56,6 +60,7 @@ type syncJob struct {
 	retention retentionState
 	archive   archiveSummary
 	seal      sealState
+	merge     mergeState
 	committed bool
 	err       error
 
@@ -75,7 +80,7 @@ func (w *dirWorker) newSyncJob(ctx context.Context, p *partition, rule Rule, con
 		fence:    leaderFence{w.broker, cluster.Partition(p.replica.ID), l.position.LeaderEpoch},
 		position: l.position, segments: segments, bound: l.bound(p.state, segments, rule, now), cautious: p.failure.Err != nil,
 		firstLogStart: l.firstLogStart, firstReadable: l.firstReadable, syncResets: l.syncResets, cleaner: l.lag.cleaner,
-		sync: l.sync, retention: l.retention, archive: l.archive, seal: l.seal,
+		sync: l.sync, retention: l.retention, archive: l.archive, seal: l.seal, merge: l.merge, lagBytes: l.lag.bytes,
 		ctx: ctx, cancel: cancel, queueOrder: p.queueOrder, owner: p, finished: w.finished,
 	}
 }
@@ -125,6 +130,11 @@ func (j *syncJob) giveUpIfUnwanted(err error) error {
 
 // syncPartition brings the archive up to the job's bound.
 func (j *syncJob) syncPartition(ctx context.Context) (err error) {
+	if j.bound > j.sync.doneOffset {
+		rescue := slices.ContainsFunc(j.segments, func(s watcher.Segment) bool { return s.Dropped })
+		defer j.agent.merges.makeWay(j.lagBytes, rescue)()
+	}
+
 	// 1. Read the manifest. That happens every time, so that neither an old
 	// checkpoint nor another writer makes the agent upload anything twice.
 	p, err := j.openPartition(ctx)
@@ -297,6 +307,9 @@ func (*syncJob) OnProgress(int64) {}
 // OnCommit implements [ingest.Supervisor].
 func (j *syncJob) OnCommit(c ingest.Commit) {
 	j.retention.grown, j.committed = true, true
+	if j.rule.Encoding.EncryptTo.IsZero() {
+		j.merge.gained += int(c.Entries)
+	}
 	j.agent.metrics.countCommit(c)
 	if c.Entries > 0 {
 		j.log.Info().Int64("first", c.First).Int64("end", c.End).Int64("entries", c.Entries).Int64("bytes", c.Bytes).Msg("archived")
