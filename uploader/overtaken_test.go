@@ -69,14 +69,14 @@ func TestTransactionUpkeepGoesOnWhenItsObjectsAreReplaced(t *testing.T) {
 		}
 		f.log.Append(30)
 		require.NoError(t, f.backfillTo(30).Err)
-		f.expire(10)
+		f.expire(5)
 		f.store.Before(memstoretest.Once(memstoretest.Get, layout.TxnSuffix, func() error {
-			rewritetest.Merge(t, f.archive(), f.id, 10, 30)
+			rewritetest.Merge(t, f.archive(), f.id, 0, 30)
 			return nil
 		}))
 		agent := f.leading(30, merging, notMerging)
-		f.awaitShape("10-30")
-		agent.awaitGauge("unstable_offsets", 20)
+		f.awaitShape("0-30")
+		agent.awaitGauge("unstable_offsets", 25)
 		agent.requireNoAlarm()
 	})
 }
