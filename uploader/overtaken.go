@@ -16,7 +16,7 @@ import (
 const overtakenPause = time.Second
 
 // errOvertaken means that another writer's commit has voided a sync's uploads, or deleted what it was reading.
-var errOvertaken = fmt.Errorf("%w by a command such as repack, erase or gc", manifest.ErrStale)
+var errOvertaken = fmt.Errorf("%w, as it does under a repack, erase or gc", manifest.ErrStale)
 
 // markOvertaken returns a sync's error, as errOvertaken if the stored manifest explains it so.
 func markOvertaken(ctx context.Context, p *ingest.Partition, err error) error {

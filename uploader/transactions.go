@@ -21,6 +21,8 @@ const (
 // transactionWatch follows the transaction at which readers of a partition's archive stop.
 type transactionWatch struct {
 	finder *transaction.Finder
+	// outdated means that the last search has failed.
+	outdated bool
 	// open is nil if there is none. The other fields are about it.
 	open    *manifest.OpenTransaction
 	status  cluster.TxnStatus
@@ -39,6 +41,7 @@ func (w *transactionWatch) track(ctx context.Context, p *ingest.Partition) error
 		w.finder = new(transaction.Finder)
 	}
 	open, err := w.finder.Oldest(ctx, p.Archived(), p.Manifest())
+	w.outdated = err != nil
 	if err != nil {
 		return fmt.Errorf("find the oldest open transaction: %w", err)
 	}
@@ -60,6 +63,9 @@ func (w *transactionWatch) awaitsUpload(position cluster.Position, archiveEnd in
 
 // due reports whether the transaction alone is a reason to sync.
 func (w *transactionWatch) due(position cluster.Position, archiveEnd int64, now time.Time) bool {
+	if w.outdated {
+		return true
+	}
 	return w.overdue(position, now) && !w.awaitsUpload(position, archiveEnd) && now.Sub(w.checked) >= transactionRecheck
 }
 
