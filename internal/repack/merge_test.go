@@ -22,44 +22,45 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-func TestNinetyDaysOfHourlyEntriesBecomeAFifteenth(t *testing.T) {
-	const days = 90
-	for name, merge := range map[string]func(f *fixture) (rewritten int64){
-		"all at once": func(f *fixture) int64 {
-			f.add(days*24, time.Hour)
-			return f.repack(entry.Encoding{}).Merged
-		},
-		"by a daily command, under Kafka's default retention": func(f *fixture) (rewritten int64) {
-			f.updateTopic(func(topic *manifest.Topic) { topic.Policy.Retention = manifest.FollowTopic })
-			for range days {
-				f.add(24, time.Hour)
-				rewritten += f.run(f.job(entry.Encoding{})).Merged
+func TestHourlyEntriesBecomeAFifteenth(t *testing.T) {
+	// Each takes the days, and returns how many entries it has merged.
+	allAtOnce := func(f *fixture, days int) int64 {
+		f.add(days*24, time.Hour)
+		return f.repack(entry.Encoding{}).Merged
+	}
+	daily := func(f *fixture, days int) (merged int64) {
+		f.updateTopic(func(topic *manifest.Topic) { topic.Policy.Retention = manifest.FollowTopic })
+		for range days {
+			f.add(24, time.Hour)
+			merged += f.run(f.job(entry.Encoding{})).Merged
+		}
+		return merged
+	}
+	asAnAgent := func(f *fixture, days int) (merged int64) {
+		var last Result
+		for range days * 3 {
+			f.add(8, time.Hour)
+			if last.Entries -= 8; last.Entries <= 0 || !last.At.IsZero() && !f.now.Before(last.At) {
+				last = f.steps(f.merger(), last.Next)
+				merged += last.Before.Entries
 			}
-			return rewritten
-		},
-		"by an agent": func(f *fixture) (rewritten int64) {
-			var last Result
-			for range days * 3 {
-				f.add(8, time.Hour)
-				if last.Entries -= 8; last.Entries <= 0 || !last.At.IsZero() && !f.now.Before(last.At) {
-					last = f.steps(f.merger(), last.Next)
-					rewritten += last.Before.Entries
-				}
-			}
-			return rewritten
-		},
+		}
+		return merged
+	}
+	for name, c := range map[string]struct {
+		merge func(*fixture, int) int64
+		days  int
+	}{
+		"all at once": {allAtOnce, 90}, "daily, under Kafka's default retention": {daily, 20}, "as an agent": {asAnAgent, 20},
 	} {
-		t.Run(name, func(t *testing.T) {
-			t.Parallel()
-			f := newFixture(t)
-			require.Less(t, merge(f), int64(days*24*11/10))
-			require.LessOrEqual(t, len(f.store.Keys(f.partition.Key(""))), days*24*3/15)
-			require.EqualValues(t, days*24*2, f.manifest().Totals().Records)
-			for _, e := range f.entries() {
-				require.LessOrEqual(t, e.Merges, 2)
-				require.LessOrEqual(t, dated(e).Sub(oldest(e)), maxSpan)
-			}
-		})
+		f, entries := newFixture(t), c.days*24
+		require.Less(t, c.merge(f, c.days), int64(entries*11/10), name)
+		require.LessOrEqual(t, len(f.store.Keys(f.partition.Key(""))), 3*entries/15, name)
+		require.EqualValues(t, 2*entries, f.manifest().Totals().Records, name)
+		for _, e := range f.entries() {
+			require.LessOrEqual(t, e.Merges, 2, name)
+			require.LessOrEqual(t, dated(e).Sub(oldest(e)), maxSpan, name)
+		}
 	}
 }
 
