@@ -207,6 +207,8 @@ type lsEntryJSON struct {
 	Records      int64         `json:"records"`
 	MaxTimestamp int64         `json:"max_timestamp"`
 	Key          string        `json:"key,omitzero"`
+	// Erased counts the records that erasures have taken out of it.
+	Erased int64 `json:"erased_records,omitzero"`
 	// These two are left out for a plain entry.
 	StoredBytes int64  `json:"stored_bytes,omitzero"`
 	Encoding    string `json:"encoding,omitzero"`
@@ -241,6 +243,7 @@ func (o lsOutput) entryLine(l archive.Listing, owner *manifest.Partition, e mani
 	line := lsEntryJSON{
 		partitionJSON: o.identify(l.Partition.Partition), Start: e.First, End: e.End, Kind: e.Kind,
 		Bytes: e.Log.Size, Records: e.Records, MaxTimestamp: -1, StoredBytes: e.Stored.Size, Encoding: e.Encoding,
+		Erased: e.Erased,
 	}
 	if e.Encrypted() {
 		line.TopicEncryptedTo = l.Topic.Recipients

@@ -21,16 +21,20 @@ type Scan struct {
 	Partition layout.Partition
 	manifest.Range
 	// Entries are from [Reader.Served]. Only their markers count, so that a scan
-	// gives the same batches again after the archive has grown.
+	// gives the same batches again after the archive has grown. See [Served.Below].
 	Entries []Served
 	// Gaps are left out, and lose the transactions that reach them, even once they are filled.
 	Gaps []manifest.Range
 	// Damaged are left out. An unreadable .txn object among them counts as a gap.
+	// Each ends where an entry once did, and with Uncommitted also starts where one did.
 	Damaged []manifest.Range
 	// Uncommitted also yields the batches of transactions that are aborted, open or lost.
 	Uncommitted bool
 	// OnRead, if set, is told of each count of bytes that has been read.
 	OnRead func(bytes int64)
+
+	// edges are those of Gaps and Damaged, in order.
+	edges []int64
 }
 
 // Batch is a whole, checked batch. Its bytes are shared: do not change them.
@@ -66,43 +70,116 @@ func contains(ranges []manifest.Range, offset int64) bool {
 }
 
 // Batches yields a partition's committed batches in order, transaction markers
-// included, and ends at an error. Unlike [Reader.Fetch] it reads past an open transaction.
+// included, and ends at an error. Unlike [Session.Fetch] it reads past an open transaction.
 func (r *Reader) Batches(ctx context.Context, scan Scan) iter.Seq2[Batch, error] {
-	// A transaction that outlasts the entries is open, not lost, even where they end a
-	// diverged log: no later marker can be taken for its own.
-	scan.Entries = slices.Clone(scan.Entries)
-	if n := len(scan.Entries); n > 0 {
-		scan.Entries[n-1].Last = false
-	}
 	return func(yield func(Batch, error) bool) {
 		session := r.NewSession()
 		defer session.Close()
-		passed := map[int64]int64{}
-		for _, e := range scan.Entries {
-			wanted := e.Shown.Intersect(scan.Range)
-			if wanted.Len() == 0 || contains(scan.Gaps, wanted.First) {
+		rest := scan
+		rest.edges = scan.findEdges()
+		for attempts := 1; ; attempts++ {
+			err := rest.run(ctx, session, func(b Batch) bool {
+				rest.First, attempts = b.Wanted.End, 0
+				return !rest.yields(b) || yield(b, nil)
+			})
+			again := false
+			if errors.Is(err, store.ErrNotFound) && attempts <= reloads {
+				again, err = rest.reload(ctx, r, err)
+			}
+			if err != nil {
+				yield(Batch{}, err)
+			}
+			if !again {
+				return
+			}
+		}
+	}
+}
+
+func (s *Scan) yields(b Batch) bool { return b.Outcome == TxnCommitted || s.Uncommitted }
+
+// reload takes the entries that a merge or an erasure has put in place of
+// the scan's. If no commit explains a missing object, it returns that error.
+func (s *Scan) reload(ctx context.Context, r *Reader, missing error) (again bool, _ error) {
+	last := s.Entries[len(s.Entries)-1]
+	from, horizon := max(s.First, s.Entries[0].Shown.First), last.Shown.End
+	bounds, entries, err := r.ServedNow(ctx, s.Partition, from)
+	if err != nil {
+		return false, err
+	}
+	entries = slices.DeleteFunc(entries, func(e Served) bool { return e.Shown.First >= horizon })
+	if bounds.Start > from || bounds.End < horizon || len(entries) == 0 || entries[0].revision == last.revision ||
+		slices.ContainsFunc(entries, s.isNewGap) {
+		return false, missing
+	}
+	entries[len(entries)-1] = entries[len(entries)-1].Below(horizon)
+	s.Entries = entries
+	return true, nil
+}
+
+func (s *Scan) isNewGap(e Served) bool {
+	hadData := func(old Served) bool { return old.Kind != manifest.Gap && old.Shown.Intersect(e.Shown).Len() > 0 }
+	return e.Kind == manifest.Gap && slices.ContainsFunc(s.Entries, hadData)
+}
+
+// run calls visit with each batch, whatever its outcome, until that returns false.
+func (s Scan) run(ctx context.Context, session *Session, visit func(Batch) bool) error {
+	// A transaction that outlasts the entries is open, not lost, even where they end a
+	// diverged log: no later marker can be taken for its own.
+	s.Entries = slices.Clone(s.Entries)
+	if n := len(s.Entries); n > 0 {
+		s.Entries[n-1].Last = false
+	}
+	r, passed := session.reader, map[int64]int64{}
+	for _, whole := range s.Entries {
+		for _, e := range s.split(whole) {
+			wanted := e.Shown.Intersect(s.Range)
+			if wanted.Len() == 0 || contains(s.Gaps, wanted.First) {
 				continue
 			}
 			v := view{reader: r, partition: e.Partition}
 			if e.predecessor != nil {
 				v = *e.predecessor
 			}
-			s := entryScan{Scan: scan, view: v, session: session, entry: e, passed: passed}
-			more, err := true, error(nil)
-			switch {
-			case e.Kind == manifest.Data:
-				more, err = s.run(ctx, wanted, func(b Batch) bool { return yield(b, nil) })
-			case e.Kind == manifest.Gap && !r.options.SkipGaps:
-				err = gapError(v.partition, e.Shown)
+			if e.Kind == manifest.Gap && !r.options.SkipGaps {
+				return gapError(v.partition, e.Shown)
 			}
-			if err != nil {
-				yield(Batch{}, err)
+			if e.Kind != manifest.Data {
+				continue
 			}
-			if err != nil || !more {
-				return
+			scan := entryScan{Scan: s, view: v, session: session, entry: e, passed: passed}
+			if more, err := scan.run(ctx, wanted, visit); err != nil || !more {
+				return err
 			}
 		}
 	}
+	return nil
+}
+
+// split cuts an entry at the edges of what the scan leaves out. That may since have been filled, and merged.
+func (s *Scan) split(e Served) (parts []Served) {
+	inside, _ := slices.BinarySearch(s.edges, e.Shown.First+1)
+	for _, edge := range s.edges[inside:] {
+		if e.Kind != manifest.Data || edge >= e.Shown.End {
+			break
+		}
+		parts, e = append(parts, e.Below(edge)), e.from(edge)
+	}
+	return append(parts, e)
+}
+
+func (s *Scan) findEdges() (edges []int64) {
+	for _, gap := range s.Gaps {
+		edges = append(edges, gap.First, gap.End)
+	}
+	for _, damaged := range s.Damaged {
+		edges = append(edges, damaged.End)
+		if s.Uncommitted { // otherwise it may start inside a damaged entry, whose headers cannot be read
+			edges = append(edges, damaged.First)
+		}
+	}
+	slices.Sort(edges)
+	return slices.Compact(edges)
 }
 
 // entryScan is the part of a scan that reads one entry.
@@ -127,7 +204,7 @@ func (s *entryScan) run(ctx context.Context, wanted manifest.Range, yield func(B
 		if err := ctx.Err(); err != nil {
 			return false, err
 		}
-		fetched, err := s.session.Fetch(ctx, s.Partition, offset, scanFetchBytes, false)
+		fetched, err := s.session.serve(ctx, request{partition: s.Partition, offset: offset, maxBytes: scanFetchBytes, withEmpty: true})
 		if err != nil {
 			return false, entryError(s.entry, offset, err)
 		}
@@ -143,7 +220,7 @@ func (s *entryScan) run(ctx context.Context, wanted manifest.Range, yield func(B
 			if err != nil {
 				return false, entryError(s.entry, offsets.First, err)
 			}
-			if (end.Outcome == TxnCommitted || s.Uncommitted) && !yield(Batch{b, offsets, end}) {
+			if !yield(Batch{b, offsets, end}) {
 				return false, nil
 			}
 		}
@@ -174,7 +251,7 @@ func (s *entryScan) txnEnd(ctx context.Context, b segment.Batch) (TxnEnd, error)
 	}
 	if _, known := s.ends[producer]; !known {
 		load := func(e Served) (manifest.Transactions, error) { return s.laterTransactions(ctx, e) }
-		later := s.entriesFrom(ctx, max(s.entry.End, s.passed[producer]))
+		later := s.entriesFrom(ctx, max(s.entry.counted.End, s.passed[producer]))
 		end, passed, err := followTransaction(s.entry, open.Producer, later, load)
 		if errors.Is(err, errMarkersLost) {
 			end, err = TxnEnd{TxnLost, segment.None}, nil
@@ -223,15 +300,17 @@ func (s *entryScan) entriesFrom(ctx context.Context, offset int64) iter.Seq2[Ser
 		later = s.view.untilHorizon(ctx, offset)
 	}
 	return func(yield func(Served, error) bool) {
-		for e, err := range later {
+		for whole, err := range later {
 			if errors.Is(err, store.ErrNotFound) {
 				err = fmt.Errorf("%s is %w: %w", s.view.partition, ErrDamaged, err)
 			}
-			if e.Shown.Len() > 0 && contains(s.Gaps, e.Shown.First) {
-				e.Kind = manifest.Gap
-			}
-			if !yield(e, err) {
-				return
+			for _, e := range s.split(whole) {
+				if e.Shown.Len() > 0 && contains(s.Gaps, e.Shown.First) {
+					e.Kind = manifest.Gap
+				}
+				if (err != nil || e.counted.End > offset) && !yield(e, err) {
+					return
+				}
 			}
 		}
 	}
@@ -250,9 +329,9 @@ func (s *entryScan) laterTransactions(ctx context.Context, e Served) (manifest.T
 	return t, entryError(e, e.Shown.First, err)
 }
 
-// transactions takes a missing object for damage, since the scan's entries are fixed.
+// transactions takes a missing object for damage. [Scan.reload] may yet find that it was replaced.
 func (s *entryScan) transactions(ctx context.Context, e Served) (manifest.Transactions, error) {
-	t, err := s.view.transactions(ctx, e.Entry)
+	t, err := s.view.transactions(ctx, e)
 	if errors.Is(err, store.ErrNotFound) {
 		err = fmt.Errorf("%s is %w: %w", s.view.partition, ErrDamaged, err)
 	}

@@ -101,6 +101,7 @@ func NewDeletionCheck(topic *manifest.Topic) *DeletionCheck {
 
 // Add takes the next entry.
 func (c *DeletionCheck) Add(e manifest.Entry) {
+	e.Records += e.Erased // compaction did not remove those
 	if e.Kind != manifest.Data {
 		c.empties = append(c.empties, e)
 		return
@@ -132,7 +133,9 @@ func (c *DeletionCheck) checkEmpties(uploaded time.Time) {
 }
 
 func (c *DeletionCheck) check(e manifest.Entry, uploaded time.Time) {
-	if c.irrelevant || !c.hasData || !c.mayLack(e, uploaded) {
+	// The earlier records that a deletion is missing for can lie in the same entry, once that is merged.
+	follows := c.hasData || e.Merges > 0 && e.Deletions == manifest.DeletionsMissing
+	if c.irrelevant || !follows || !c.mayLack(e, uploaded) {
 		return
 	}
 	if n := len(c.missing); n > 0 && c.missing[n-1].End == e.First {
@@ -146,7 +149,7 @@ func (c *DeletionCheck) mayLack(e manifest.Entry, uploaded time.Time) bool {
 	switch {
 	case e.Kind == manifest.Gap:
 		return c.compacted
-	case e.Records == e.Len(), e.Deletions == manifest.DeletionsKept:
+	case e.Records >= e.Len(), e.Deletions == manifest.DeletionsKept:
 		return false
 	case e.Deletions == manifest.DeletionsMissing:
 		return true

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
@@ -11,7 +12,7 @@ import (
 )
 
 // historyRefreshes is how many refresh intervals a manifest is kept for a reader
-// that is short of its end. Such a reader only needs to learn of trims and truncations.
+// that is short of its end. Such a reader only needs to learn of trims, truncations and erasures.
 const historyRefreshes = 10
 
 // ErrNotBuffered is how a fetch fails whose context has already ended, if nothing was fetched for that offset.
@@ -35,11 +36,18 @@ type request struct {
 	offset    int64
 	maxBytes  int
 	committed bool
+	// withEmpty asks for every stored batch, even if the answer then has no record.
+	withEmpty bool
 }
+
+// skipsEmpty reports whether an answer from e starts past any empty batches. An erasure can leave
+// any number, and librdkafka takes each response that has only those for a sign that a record is
+// too large: it doubles its fetch size, and fails once that has reached 1 GiB.
+func (q request) skipsEmpty(e manifest.Entry) bool { return e.Erased > 0 && !q.withEmpty }
 
 // Fetch returns the batches from offset on: at least one, however large, and
 // more while they fit in maxBytes. The first can start before or after offset.
-// Where compaction or a skipped gap leaves no later batch, it is an empty one
+// Where compaction, an erasure or a skipped gap leaves no later batch, it is an empty one
 // that spans those offsets.
 //
 // From [Bounds.Limit] up to the end there are no batches and no error, and Fetch
@@ -47,9 +55,18 @@ type request struct {
 func (s *Session) Fetch(
 	ctx context.Context, p layout.Partition, offset int64, maxBytes int, committed bool,
 ) (Fetched, error) {
-	f, err := s.fetch(ctx, request{p, offset, maxBytes, committed})
+	return s.serve(ctx, request{partition: p, offset: offset, maxBytes: maxBytes, committed: committed})
+}
+
+func (s *Session) serve(ctx context.Context, q request) (Fetched, error) {
+	began := time.Now()
+	f, err := s.fetch(ctx, q)
+	// The records may have been erased during a long wait. If not, their block is pinned by now.
+	if len(f.Batches) > 0 && time.Since(began) >= historyRefreshes*s.reader.options.Refresh {
+		f, err = s.fetch(ctx, q)
+	}
 	if err != nil && !errors.Is(err, ctx.Err()) {
-		s.Release(p)
+		s.Release(q.partition)
 	}
 	return f, s.reader.evictIfDamaged(err)
 }
@@ -107,7 +124,7 @@ func (s *Session) fetchFrom(ctx context.Context, v view, q request) (Fetched, er
 		if e.Kind == manifest.Gap && !v.reader.options.SkipGaps {
 			return Fetched{}, gapError(v.partition, manifest.Range{First: e.First, End: min(e.End, v.End)})
 		}
-		if e.Kind != manifest.Data {
+		if e.Kind != manifest.Data || q.skipsEmpty(e) && e.Records == 0 && e.Txn.Size == 0 {
 			continue
 		}
 		if f, err := s.fetchEntry(ctx, v, e, q); err != nil || len(f.Batches) > 0 {
@@ -180,6 +197,7 @@ func (b block) run(ctx context.Context, q request, v view) (r run, _ error) {
 			return r, err
 		case err != nil, batch.First >= limit, batch.End > limit && !endsAtJoint, r.Bytes != nil && size > q.maxBytes:
 			r.stopped = true // the next fetch starts at any damage, and reports it
+		case r.Bytes == nil && batch.IsEmpty() && q.skipsEmpty(b.log.entry):
 		case r.Bytes == nil:
 			r.Batch = batch
 		default:

@@ -21,6 +21,25 @@ type Served struct {
 
 	// predecessor is set for adopted history.
 	predecessor *view
+	// counted is the offsets whose batches count for the outcome of a transaction.
+	// That is all of the entry's, unless a merge has taken away the edge at which one should end.
+	counted manifest.Range
+	// revision is that of the view which listed it.
+	revision int64
+}
+
+// Below returns e as it would be had it ended at a horizon: no later marker counts.
+func (e Served) Below(horizon int64) Served {
+	if e.Shown.End > horizon {
+		e.Shown.End, e.counted.End, e.Last = horizon, horizon, false
+	}
+	return e
+}
+
+// from returns e as it would be had it begun at an offset that it shows.
+func (e Served) from(offset int64) Served {
+	e.Shown.First, e.counted.First, e.Abandoned = offset, offset, nil
+	return e
 }
 
 // Served returns a partition's bounds and entries as they are now.
@@ -50,6 +69,7 @@ func (r *Reader) ServedFrom(
 				if e.First >= part.End {
 					break
 				}
+				e.revision = v.revision()
 				entries = append(entries, e)
 			}
 		}
@@ -58,9 +78,22 @@ func (r *Reader) ServedFrom(
 	return v.Bounds, entries, err
 }
 
+// ServedNow is [Reader.ServedFrom] by a manifest that was asked for after the call began.
+// A missing object is damage only if that still names it.
+func (r *Reader) ServedNow(ctx context.Context, p layout.Partition, from int64) (Bounds, []Served, error) {
+	if _, err := r.view(ctx, p, 0); err != nil { // this may join an earlier request
+		return Bounds{}, nil, err
+	}
+	return r.ServedFrom(ctx, p, from, 0)
+}
+
 func (v view) served(e manifest.Entry) Served {
 	shown := e.Intersect(manifest.Range{First: v.startOf(e.End), End: v.End})
-	return Served{e, shown, v.branchEndsAt(e.End), v.partition, v.link.self}
+	s := Served{Entry: e, Shown: shown, Last: v.branchEndsAt(e.End), Partition: v.partition, counted: e.Range}
+	if v.link.depth > 0 {
+		s.predecessor, s.counted.End = v.link.self, min(e.End, v.link.horizon)
+	}
+	return s
 }
 
 // servedFrom yields, in order, the manifest's own entries that end after offset.

@@ -207,12 +207,35 @@ func (v view) checkNoGapBefore(ctx context.Context, found Found, timestamp int64
 			return nil // a branch of diverged entries starts here
 		case e.Kind == manifest.Gap:
 			return gapError(v.partition, e.Range)
-		case e.Kind == manifest.Data && (offset == e.End || offset == v.End || e.FirstTimestamp < timestamp):
-			return nil // it has an earlier record
+		case e.Kind == manifest.Data:
+			if earlier, err := v.hasEarlier(ctx, e, offset, timestamp); earlier || err != nil {
+				return err
+			}
 		}
 		offset = e.First
 	}
 	return nil
+}
+
+// hasEarlier reports whether e has a record below offset, or a batch that is stamped before the time.
+func (v view) hasEarlier(ctx context.Context, e manifest.Entry, offset, timestamp int64) (earlier bool, _ error) {
+	switch {
+	case e.Records == 0 && e.MaxTimestamp < 0: // an erasure has emptied it
+		return false, nil
+	case offset == e.End, offset == v.End, 0 <= e.FirstTimestamp && e.FirstTimestamp < timestamp:
+		return true, nil
+	}
+	v, err := v.at(offset - 1)
+	if err != nil {
+		return false, err
+	}
+	// Its first records may have no timestamp, as in format 0. The block is mostly the one that had the answer.
+	everyBatch := func(segment.Batch) bool { return true }
+	err = v.stamps(ctx, e, e.First, e.First, everyBatch, func(s segment.Stamp) bool {
+		earlier = s.Offset < offset
+		return false
+	})
+	return earlier, err
 }
 
 // entryAt returns the entry that has an offset of the archive.

@@ -66,14 +66,14 @@ func followTransaction(
 		case ended || e.Last:
 			return lost, passed, nil
 		}
-		passed = e.End
+		passed = e.counted.End
 	}
 	return TxnEnd{TxnOpen, segment.None}, passed, nil
 }
 
 // outcome follows a transaction that e leaves open, from where the last such walk stopped.
 func (v view) outcome(ctx context.Context, e manifest.Entry, producer int64) (TxnOutcome, error) {
-	load := func(e Served) (manifest.Transactions, error) { return v.transactions(ctx, e.Entry) }
+	load := func(e Served) (manifest.Transactions, error) { return v.transactions(ctx, e) }
 	key := walkKey{prefix: v.partition.Key(""), generation: v.manifest.Generation, producer: producer}
 	if v.branches != nil {
 		key.revision = v.manifest.Revision
@@ -97,7 +97,7 @@ type Aborted struct {
 // aborted or have lost their outcome. Clients end an aborted range only at a
 // marker, so one more would hide committed records.
 func (v view) aborted(ctx context.Context, e manifest.Entry, span manifest.Range) (aborted []Aborted, _ error) {
-	t, err := v.transactions(ctx, e)
+	t, err := v.transactions(ctx, v.served(e))
 	if err != nil {
 		return nil, err
 	}
@@ -141,11 +141,20 @@ func (v view) abandonedAtEnd(producer int64) bool {
 	})
 }
 
-func (v view) transactions(ctx context.Context, e manifest.Entry) (manifest.Transactions, error) {
+// transactions returns those of the offsets that count. A .txn object
+// describes a whole entry, so for a part of one they come from its batches' headers.
+func (v view) transactions(ctx context.Context, e Served) (manifest.Transactions, error) {
 	if e.Txn.Size == 0 {
 		return manifest.Transactions{}, nil
 	}
-	key, load := v.transactionsItem(e)
+	key, load := v.transactionsItem(e.Entry)
+	if e.counted != e.Range {
+		key.From, key.To = e.counted.First, e.counted.End
+		load = func(ctx context.Context) (manifest.Transactions, int64, error) {
+			t, err := v.openLog(e.Entry).object.Transactions(ctx, e.counted)
+			return t, e.Txn.Size, err
+		}
+	}
 	return cache.Get(ctx, v.reader.cache, key, cache.Immutable, load)
 }
 

@@ -89,12 +89,14 @@ type verifier struct {
 	manifest *manifest.Manifest
 	sound    map[string]bool // stems that a reload need not read again
 	locked   map[string]bool
+	// suspects are the unnamed objects that an earlier attempt could not account for.
+	suspects map[string]bool
 }
 
 func newVerifier(cluster string, partition *manifest.Partition, o VerifyOptions) *verifier {
 	return &verifier{
 		Verdict: Verdict{Cluster: cluster}, partition: partition, options: o, within: everyOffset(),
-		sound: map[string]bool{}, locked: map[string]bool{},
+		sound: map[string]bool{}, locked: map[string]bool{}, suspects: map[string]bool{},
 	}
 }
 
@@ -111,7 +113,7 @@ func (v *verifier) run(ctx context.Context) {
 	}
 }
 
-// check reports true if an object went while it was being read, and a commit may explain that.
+// check reports true if a commit has overtaken it. It leaves out the problems that such a commit explains.
 func (v *verifier) check(ctx context.Context) (changed bool, _ error) {
 	a, err := audit.Partition(ctx, v.partition)
 	if err != nil {
@@ -123,23 +125,59 @@ func (v *verifier) check(ctx context.Context) (changed bool, _ error) {
 	}
 	entries := slices.DeleteFunc(slices.Clone(a.History), v.leavesOut)
 	v.Problems = v.missing(a, entries)
-	v.Gaps, err = v.partition.Gaps(ctx, a.Manifest, 0)
-	if err == nil && v.within == everyOffset() {
-		entries, err = append(entries, a.Diverged...), v.checkUnnamed(ctx, a)
-	}
-	gone := errors.Is(err, store.ErrNotFound)
-	for _, e := range entries {
-		if e.Kind == manifest.Data && err == nil {
-			problems := v.checkEntry(ctx, a, e)
-			gone = gone || errors.Is(errors.Join(problems...), store.ErrNotFound)
-			v.Problems, err = append(v.Problems, problems...), ctx.Err()
+	v.Gaps = gapsAmong(a.History)
+	if v.within == everyOffset() {
+		entries = append(entries, a.Diverged...)
+		if changed, err = v.checkUnnamed(ctx, a); err != nil {
+			return false, err
 		}
 	}
-	if gone {
-		later, loadErr := v.partition.Load(ctx)
-		changed = loadErr == nil && (later.Revision != a.Manifest.Revision || errors.Is(err, store.ErrNotFound))
+	gone := map[string][]error{} // by stem
+	for _, e := range entries {
+		if e.Kind != manifest.Data {
+			continue
+		}
+		if problems := v.checkEntry(ctx, a, e); errors.Is(errors.Join(problems...), store.ErrNotFound) {
+			gone[e.Stem] = problems
+		} else {
+			v.Problems = append(v.Problems, problems...)
+		}
+		if err := ctx.Err(); err != nil {
+			return false, err
+		}
 	}
-	return changed, err
+	replaced, err := v.reportStillNamed(ctx, a, gone)
+	return changed || replaced, err
+}
+
+// reportStillNamed takes the entries whose objects went while they were
+// being read. It reports whether a commit has taken any of them out meanwhile.
+func (v *verifier) reportStillNamed(ctx context.Context, a *audit.Audit, gone map[string][]error) (replaced bool, _ error) {
+	if len(gone) == 0 {
+		return false, nil
+	}
+	later, err := v.partition.Load(ctx)
+	if err == nil {
+		err = a.Follow(ctx, later)
+	}
+	for _, e := range slices.Concat(a.History, a.Diverged) {
+		v.Problems = append(v.Problems, gone[e.Stem]...)
+		delete(gone, e.Stem)
+	}
+	return len(gone) > 0, err
+}
+
+func gapsAmong(entries []manifest.Entry) (gaps []manifest.Range) {
+	for _, e := range entries {
+		switch n := len(gaps); {
+		case e.Kind != manifest.Gap:
+		case n > 0 && gaps[n-1].End == e.First:
+			gaps[n-1].End = e.End
+		default:
+			gaps = append(gaps, e.Range)
+		}
+	}
+	return gaps
 }
 
 func (v *verifier) leavesOut(e manifest.Entry) bool {
@@ -198,7 +236,9 @@ func (v *verifier) readEntry(ctx context.Context, e manifest.Entry) (problems []
 
 // checkUnnamed finds the .log objects that a sweep has to keep. One of the
 // manifest's own generation may be an upload under way, so it is no problem yet.
-func (v *verifier) checkUnnamed(ctx context.Context, a *audit.Audit) error {
+//
+// An entry that is replaced during the listing can look stranded, so that takes a second look, which it asks for.
+func (v *verifier) checkUnnamed(ctx context.Context, a *audit.Audit) (again bool, _ error) {
 	if err := a.CheckCurrent(); err != nil {
 		v.Problems = append(v.Problems, err)
 	}
@@ -208,19 +248,27 @@ func (v *verifier) checkUnnamed(ctx context.Context, a *audit.Audit) error {
 			continue
 		}
 		verdict, err := prover.Judge(ctx, object)
+		if errors.Is(err, store.ErrNotFound) && !v.suspects[object.Name] {
+			again, v.suspects[object.Name] = true, true
+			continue
+		}
 		if err != nil {
-			return err
+			return false, err
 		}
 		if verdict.Worth == audit.Redundant {
 			continue
 		}
 		kept := Kept{Key: v.partition.Key(object.Name), Size: object.Size, Why: verdict.Why}
 		kept.Stranded = verdict.Worth == audit.Needed && object.Generation != a.Manifest.Generation
+		if kept.Stranded && !v.suspects[object.Name] {
+			again, v.suspects[object.Name] = true, true
+			continue
+		}
 		if kept.Stranded {
 			v.Problems = append(v.Problems, fmt.Errorf("no manifest names %s, and it is kept because %s; %w",
 				kept.Key, kept.Why, manifest.NeedsRepair(v.partition.Cluster())))
 		}
 		v.Kept = append(v.Kept, kept)
 	}
-	return nil
+	return again, nil
 }

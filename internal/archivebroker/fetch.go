@@ -17,6 +17,8 @@ const (
 	maxWait = time.Minute
 	// pollInterval is how often a waiting fetch looks for growth. The reader decides how often that asks the store.
 	pollInterval = 100 * time.Millisecond
+	// coldMaxAge is how long a cold read's records wait for their client. They may have been erased since.
+	coldMaxAge = 30 * time.Second
 )
 
 func (c *conn) fetch(ctx context.Context, req *kmsg.FetchRequest) (kmsg.Response, error) {

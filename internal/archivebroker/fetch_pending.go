@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 )
@@ -48,7 +49,8 @@ func (c *conn) newPendingFetch(req *kmsg.FetchRequest) *pendingFetch {
 	// its start stays: beside a busy partition, no fetch waits long enough for another.
 	c.cold.Keep(func(w readKey, o *readResult) bool {
 		aboutTheEnd := o != nil && len(o.Batches) == 0 && !isArchiveError(o.err) && w.offset >= o.Start
-		return wanted[w.topicPartition] == w && !aboutTheEnd
+		tooOld := o != nil && len(o.Batches) > 0 && time.Since(o.at) >= coldMaxAge
+		return wanted[w.topicPartition] == w && !aboutTheEnd && !tooOld
 	})
 	c.session.Resume(func(topic string, index int32) (int64, bool) {
 		w, named := wanted[topicPartition{topic, index}]

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/twmb/franz-go/pkg/kmsg"
 
@@ -35,6 +36,8 @@ type readResult struct {
 	// hasBounds says that Bounds is set.
 	hasBounds bool
 	err       error
+	// at is when Batches were read.
+	at time.Time
 }
 
 func (o readResult) Err() error { return o.err }
@@ -71,7 +74,7 @@ func (c *conn) read(ctx context.Context, w readKey, maxBytes int) readResult {
 			hasBounds: errors.Is(err, archive.ErrOutOfRange), err: err,
 		}
 	}
-	return readResult{Fetched: fetched, hasBounds: true}
+	return readResult{Fetched: fetched, hasBounds: true, at: time.Now()}
 }
 
 func (b *Broker) checkEpochs(ctx context.Context, p layout.Partition, w readKey, batches []byte) error {

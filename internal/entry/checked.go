@@ -42,7 +42,7 @@ func (l Log) openChecked(ctx context.Context, withTable bool) (*checkedLog, erro
 	c := &checkedLog{log: l, stream: stream}
 	if c.batches, err = Scan(stream.File, l.entry.Range); err != nil {
 		stream.Close()
-		return nil, c.blame(err)
+		return nil, l.blame(err)
 	}
 	if withTable {
 		c.batches.KeepTable()
@@ -63,7 +63,7 @@ func (c *checkedLog) Read(p []byte) (n int, err error) {
 		}
 	}
 	if err != nil {
-		c.err = c.blame(err)
+		c.err = c.log.blame(err)
 		return 0, c.err
 	}
 	return n, nil
@@ -85,9 +85,9 @@ func (c *checkedLog) finish() error {
 	return nil
 }
 
-func (c *checkedLog) blame(err error) error {
+func (l Log) blame(err error) error {
 	if _, damaged := errors.AsType[*segment.DamageError](err); damaged {
-		return c.log.Stored.Damaged(err)
+		return l.Stored.Damaged(err)
 	}
 	return err
 }

@@ -74,7 +74,7 @@ func (l Log) Label(ctx context.Context) (keys.Label, error) {
 
 // Headers returns the headers of the batches that end after offset from. They come from
 // the table of an encrypted log that has one, and so need no key. Call done after use.
-func (l Log) Headers(ctx context.Context, from int64) (_ segment.Headers, done func(), _ error) {
+func (l Log) Headers(ctx context.Context, from int64) (_ segment.TransactionWalker, done func(), _ error) {
 	if l.entry.Batches.Size > 0 {
 		table, err := l.batchTable(ctx)
 		return table.Walk(from), func() {}, err
@@ -86,6 +86,17 @@ func (l Log) Headers(ctx context.Context, from int64) (_ segment.Headers, done f
 	s.Limit = l.entry.End
 	walker, err := s.Walk(from)
 	return walker, s.Close, err
+}
+
+// Transactions returns the .txn object that an entry of only some of the log's offsets would have. It needs no key.
+func (l Log) Transactions(ctx context.Context, within manifest.Range) (manifest.Transactions, error) {
+	var recorder manifest.TransactionRecorder
+	headers, done, err := l.Headers(ctx, within.First)
+	defer done()
+	if err == nil {
+		err = headers.Tell(within.End, &recorder)
+	}
+	return recorder.Transactions(), l.blame(err)
 }
 
 func (l Log) batchTable(ctx context.Context) (segment.BatchTable, error) {

@@ -71,6 +71,8 @@ type partitionPlan struct {
 	Bytes   int64            `json:"bytes"`
 	Gaps    []manifest.Range `json:"gaps,omitempty"`
 	Damaged []manifest.Range `json:"damaged,omitempty"`
+	// Erased counts the records that erasures had taken out of the entries from First on.
+	Erased int64 `json:"erased,omitzero"`
 }
 
 func (x partitionPlan) skipped() (skipped []manifest.Range) {

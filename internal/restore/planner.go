@@ -79,7 +79,7 @@ func (j *job) planPartition(
 	for _, e := range entries {
 		wanted := e.Shown.Intersect(x.Range).Len() > 0
 		switch {
-		case e.Kind == manifest.Data && wanted:
+		case e.Kind == manifest.Data && wanted && (e.Records > 0 || e.FirstTimestamp >= 0):
 			x.Oldest = min(x.Oldest, max(e.FirstTimestamp, 0))
 		case e.Kind == manifest.Gap && wanted && !j.Reader.SkipGaps:
 			return x, bounds, nil, fmt.Errorf("%s has a %w at offsets [%d, %d), which Kafka dropped before they were archived; %s",
@@ -91,7 +91,8 @@ func (j *job) planPartition(
 	if x.Bytes = bytesIn(entries, x.Range); x.Oldest == math.MaxInt64 {
 		x.Oldest = segment.None
 	}
-	x.Damaged, err = j.unreadable(ctx, entries, x)
+	x.Erased = erasedIn(entries)
+	x.Damaged, err = j.unreadable(ctx, p, entries, x)
 	return x, bounds, entries, err
 }
 
@@ -134,10 +135,21 @@ func bytesIn(entries []archive.Served, r manifest.Range) (bytes int64) {
 	return bytes
 }
 
+func erasedIn(entries []archive.Served) (records int64) {
+	for _, e := range entries {
+		records += e.Erased
+	}
+	return records
+}
+
 // unreadable returns the planned entries with an object that is gone or has another size.
-func (j *job) unreadable(ctx context.Context, entries []archive.Served, x partitionPlan) (damaged []manifest.Range, _ error) {
+func (j *job) unreadable(
+	ctx context.Context, p layout.Partition, entries []archive.Served, x partitionPlan,
+) (damaged []manifest.Range, _ error) {
 	var listed *manifest.Partition
 	var listing audit.Listing
+	// named has the stems that are still there after the listing. It is read only if an object is missing.
+	var named map[string]bool
 	for _, e := range entries {
 		if e.Kind != manifest.Data || e.Shown.Intersect(x.Range).Len() == 0 {
 			continue
@@ -147,10 +159,17 @@ func (j *job) unreadable(ctx context.Context, entries []archive.Served, x partit
 			if listing, err = listPlanned(ctx, e.Partition, entries, x); err != nil {
 				return nil, err
 			}
-			listed = e.Partition
+			listed, named = e.Partition, nil
 		}
-		switch name := listing.Unreadable(e.Entry); {
-		case name == "":
+		name := listing.Unreadable(e.Entry)
+		if name != "" && named == nil {
+			var err error
+			if named, err = j.stemsNow(ctx, p, x.First); err != nil {
+				return nil, err
+			}
+		}
+		switch {
+		case name == "", !named[e.Stem]: // a merge or an erasure has replaced it
 		case j.Reader.SkipGaps:
 			damaged = append(damaged, e.Shown)
 		default:
@@ -159,6 +178,15 @@ func (j *job) unreadable(ctx context.Context, entries []archive.Served, x partit
 		}
 	}
 	return damaged, nil
+}
+
+func (j *job) stemsNow(ctx context.Context, p layout.Partition, from int64) (map[string]bool, error) {
+	_, entries, err := j.reader.ServedNow(ctx, p, from)
+	stems := map[string]bool{}
+	for _, e := range entries {
+		stems[e.Stem] = true
+	}
+	return stems, err
 }
 
 // listPlanned does not list the history before a tail.

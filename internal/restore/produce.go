@@ -81,6 +81,11 @@ func batchBytes(configs map[string]string) int {
 }
 
 func (p *producer) copy(ctx context.Context, s *source) error {
+	// Records that the map lacks are matched by counting, so each erased one would cost a later one its place.
+	if p.end > p.offsets.newEnd && !p.plan.Done && erasedIn(s.entries) > s.Erased {
+		return errors.New("records have been erased from the archive since the restore began, " +
+			"so the place to resume is unknown; delete the topic to start again")
+	}
 	var err error
 	for b, readErr := range s.batches(ctx, max(s.First, p.offsets.oldEnd), false) {
 		err = readErr

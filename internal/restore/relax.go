@@ -235,7 +235,7 @@ func (b *produceJob) largestKnownRecord(ctx context.Context, t *Topic) (largest 
 		}
 		for _, e := range entries {
 			if e.Kind == manifest.Data && e.Records > 0 && e.Shown.Intersect(x.Range).Len() == e.Len() {
-				largest = max(largest, e.Log.Size/e.Records)
+				largest = max(largest, e.Log.Size/(e.Records+e.Erased))
 			}
 		}
 	}

@@ -33,6 +33,8 @@ type segmentWriter struct {
 	file                  *os.File // nil between segments
 	buffer                *bufio.Writer
 	base, size, firstTime int64
+	// onlyErased means that the segment so far has only batches that an erasure has emptied.
+	onlyErased bool
 }
 
 func newSegmentWriter(into brokerDir, start, maxBytes int64) segmentWriter {
@@ -57,6 +59,10 @@ func (w *segmentWriter) append(b segment.Batch) (err error) {
 		}
 		w.buffer.Reset(w.file)
 	}
+	if w.onlyErased { // those have no time to count from
+		w.firstTime = b.MaxTime
+	}
+	w.onlyErased = (w.size == 0 || w.onlyErased) && b.IsEmpty() && b.MaxTime < 0
 	w.size, w.end = w.size+size, b.End
 	_, err = w.buffer.Write(b.Bytes)
 	return err

@@ -65,7 +65,8 @@ func (j *job) openSource(ctx context.Context, t *Topic, index int32) (*source, e
 	}
 	s.entries = slices.DeleteFunc(entries,
 		func(e archive.Served) bool { return e.Shown.End <= s.First || e.Shown.First >= s.Horizon })
-	for _, e := range s.entries {
+	for i, e := range s.entries {
+		s.entries[i] = e.Below(s.Horizon) // it may have been merged with later ones
 		// A live topic can be truncated, and go on after a gap.
 		r := e.Shown.Intersect(s.Range)
 		if e.Kind == manifest.Gap && r.Len() > 0 && (!within(s.Gaps, r.First) || !within(s.Gaps, r.End-1)) {

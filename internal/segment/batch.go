@@ -42,6 +42,9 @@ func (b Batch) IsControl() bool {
 	return !b.IsLegacy() && binary.BigEndian.Uint16(b.Bytes[attributesAt:])&controlBit != 0
 }
 
+// IsEmpty reports whether compaction or an erasure has left only the batch's header.
+func (b Batch) IsEmpty() bool { return !b.IsLegacy() && len(b.Bytes) == HeaderSize }
+
 // Codec returns how its records are compressed.
 func (b Batch) Codec() kgo.CompressionCodecType {
 	if b.IsLegacy() {

@@ -85,7 +85,7 @@ func ParseBatchTable(data []byte, first int64) (BatchTable, error) {
 }
 
 // Walk returns the headers of the batches that end after offset from.
-func (t BatchTable) Walk(from int64) Headers {
+func (t BatchTable) Walk(from int64) TransactionWalker {
 	r := t.reader()
 	r.from = from
 	return r
@@ -128,6 +128,16 @@ func (r *tableReader) Next() (Header, error) {
 		}
 	}
 	return Header{}, io.EOF
+}
+
+func (r *tableReader) Tell(end int64, t Transactions) error {
+	for len(r.rows) > 0 {
+		r.read()
+		if r.current.end > r.from && r.current.first < end {
+			r.current.tell(t)
+		}
+	}
+	return nil
 }
 
 // read makes the next row current.

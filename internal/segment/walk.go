@@ -54,6 +54,13 @@ type Headers interface {
 	Next() (Header, error)
 }
 
+// TransactionWalker is [Headers] that can also describe transactions.
+type TransactionWalker interface {
+	Headers
+	// Tell reports to t those of the remaining batches that start below offset end.
+	Tell(end int64, t Transactions) error
+}
+
 // Walker steps through the batches of a file, and checks each.
 type Walker struct{ cursor cursor }
 
@@ -68,21 +75,39 @@ func (f File) Walk(from int64) (*Walker, error) {
 
 // Next returns the next batch, or [io.EOF]. Damage is a [*DamageError].
 func (w *Walker) Next() (Header, error) {
+	var b batch
+	if err := w.next(&b); err != nil {
+		return Header{}, err
+	}
+	return b.header(int64(b.crc)), nil
+}
+
+// Tell implements [TransactionWalker].
+func (w *Walker) Tell(end int64, t Transactions) error {
+	var b batch
+	for w.cursor.offset < end && !w.cursor.atEnd() {
+		if err := w.next(&b); err != nil || b.first >= end {
+			return err
+		}
+		b.tell(t)
+	}
+	return nil
+}
+
+func (w *Walker) next(b *batch) error {
 	c := &w.cursor
 	if c.atEnd() {
-		return Header{}, io.EOF
+		return io.EOF
 	}
-	var b batch
-	err := c.peek(&b, nil)
+	err := c.peek(b, nil)
 	if err == nil {
-		err = c.file.checkCRC(&b)
+		err = c.file.checkCRC(b)
 	}
 	if errors.Is(err, errChecksum) {
 		err = c.damage(jump{}, err.Error())
 	}
-	if err != nil {
-		return Header{}, err
+	if err == nil {
+		c.pass(b)
 	}
-	c.pass(&b)
-	return b.header(int64(b.crc)), nil
+	return err
 }

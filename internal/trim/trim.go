@@ -12,6 +12,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/archive"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/manifest"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 const (
@@ -20,6 +21,8 @@ const (
 	SearchBytes = 32 << 20
 	// maxRanges bounds the output, and the memory, where timestamps are thoroughly mixed.
 	maxRanges = 100
+	// searches is how often a partition is searched while its objects go missing.
+	searches = 3
 )
 
 // Job is a trim of one topic.
@@ -121,12 +124,27 @@ func (j *Job) FindRemaining(ctx context.Context, report func(Remaining)) (failur
 		if j.Trim.BeforeTime.IsZero() || ctx.Err() != nil {
 			break
 		}
-		if err := j.searchPartition(ctx, index, report); err != nil {
+		if err := j.searchAndReport(ctx, index, report); err != nil {
 			err = fmt.Errorf("search %s for older records that remain: %w", j.Topic.Partition(index), err)
 			failures = errors.Join(failures, err)
 		}
 	}
 	return errors.Join(failures, ctx.Err())
+}
+
+// searchAndReport starts again where a merge or an erasure has replaced an entry during the search.
+func (j *Job) searchAndReport(ctx context.Context, index int32, report func(Remaining)) error {
+	for attempt := 1; ; attempt++ {
+		var all []Remaining
+		err := j.searchPartition(ctx, index, func(found Remaining) { all = append(all, found) })
+		if errors.Is(err, store.ErrNotFound) && attempt < searches {
+			continue
+		}
+		for _, found := range all {
+			report(found)
+		}
+		return err
+	}
 }
 
 func (j *Job) searchPartition(ctx context.Context, index int32, report func(Remaining)) error {
