@@ -84,7 +84,7 @@ func (p Prover) Judge(ctx context.Context, log Object) (Verdict, error) {
 		return verdict, nil
 	}
 	unnamed := p.Listing.EntryOf(log).Log(p.Partition, p.Keyring)
-	c := comparison{Prover: p, object: log, unnamed: unnamed, copies: map[string]*logReader{}, labels: map[string]keys.Label{}}
+	c := comparison{Prover: p, object: log, unnamed: unnamed, copies: map[entryID]*logReader{}, labels: map[string]keys.Label{}}
 	defer c.closeUnless(nil)
 	reader := &logReader{log: unnamed}
 	defer reader.close()
@@ -149,11 +149,19 @@ type comparison struct {
 	Prover
 	object  Object
 	unnamed entry.Log
-	copies  map[string]*logReader // the named entries that are open, by stem
-	labels  map[string]keys.Label // those that have been read, by key
+	copies  map[entryID]*logReader // the named entries that are open
+	labels  map[string]keys.Label  // those that have been read, by key
 	// unread are the encrypted entries that it has relied on. Their headers do not come from their .log.
 	unread []manifest.Entry
 }
+
+// entryID tells entries apart. In a repair's plan, several parts of one object have its stem.
+type entryID struct {
+	stem string
+	end  int64
+}
+
+func idOf(e manifest.Entry) entryID { return entryID{e.Stem, e.End} }
 
 // confirm upholds a verdict of [Redundant] only if the objects that it rests on are sound.
 func (c *comparison) confirm(ctx context.Context, verdict Verdict) (Verdict, error) {
@@ -258,14 +266,14 @@ func (c *comparison) archivedAt(ctx context.Context, e manifest.Entry, offset in
 	if c.Listing.state(e.LogName(), e.StoredLog()) == wrongSize {
 		return segment.Header{}, false, nil
 	}
-	if c.copies[e.Stem] == nil {
+	if c.copies[idOf(e)] == nil {
 		e.First = Object{Name: e.Stem}.First() // [From] may have raised it
-		c.copies[e.Stem] = &logReader{log: entry.NewLog(c.Partition, e, c.Keyring)}
+		c.copies[idOf(e)] = &logReader{log: entry.NewLog(c.Partition, e, c.Keyring)}
 		if e.Encrypted() {
 			c.unread = append(c.unread, e)
 		}
 	}
-	archived, err := c.copies[e.Stem].from(ctx, offset)
+	archived, err := c.copies[idOf(e)].from(ctx, offset)
 	if errors.Is(err, io.EOF) || c.isLost(e, err) {
 		return archived, false, nil
 	}
@@ -273,10 +281,10 @@ func (c *comparison) archivedAt(ctx context.Context, e manifest.Entry, offset in
 }
 
 func (c *comparison) closeUnless(entries []manifest.Entry) {
-	for stem, archived := range c.copies {
-		if !slices.ContainsFunc(entries, func(e manifest.Entry) bool { return e.Stem == stem }) {
+	for id, archived := range c.copies {
+		if !slices.ContainsFunc(entries, func(e manifest.Entry) bool { return idOf(e) == id }) {
 			archived.close()
-			delete(c.copies, stem)
+			delete(c.copies, id)
 		}
 	}
 }

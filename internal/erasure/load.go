@@ -42,18 +42,38 @@ func (l Loader) Load(ctx context.Context, partition *manifest.Partition, erasedB
 	return load.finish(), nil
 }
 
-// Reach returns the offset below which a partition's erasure records cover anything, or 0 if it has
-// none. It needs no key. It is [math.MaxInt64] if a record is so damaged that it may cover any offset.
-func Reach(ctx context.Context, partition *manifest.Partition) (end int64, _ error) {
+// Survey is what a partition's erasure records show with no key.
+type Survey struct {
+	// Keys are those of the records, also of shared ones that leave the partition out.
+	Keys []string
+	// End is the offset below which they cover anything, or 0. It is [math.MaxInt64] if one has lost its bounds to damage.
+	End int64
+}
+
+// SurveyOf reads only the start of each record.
+func SurveyOf(ctx context.Context, partition *manifest.Partition) (s Survey, _ error) {
 	err := eachRecord(ctx, partition, func(object store.Object) error {
 		r, err := loadHead(ctx, partition.Store(), object)
-		end = max(end, EndOf(boundsIn(r, partition)))
+		s.Keys, s.End = append(s.Keys, object.Key), max(s.End, EndOf(boundsIn(r, partition)))
 		if errors.Is(err, manifest.ErrDamaged) {
-			end, err = math.MaxInt64, nil
+			s.End, err = math.MaxInt64, nil
 		}
 		return err
 	})
-	return end, err
+	return s, err
+}
+
+// Exist reports whether a topic has any erasure record.
+func Exist(ctx context.Context, s store.Store, cluster string, topic layout.Partition) (bool, error) {
+	for object, err := range s.List(ctx, layout.ErasuresPrefix(cluster, topic.Topic, topic.TopicID)) {
+		if err != nil {
+			return false, fmt.Errorf("list the erasure records of %s: %w", topic.Topic, err)
+		}
+		if isRecord(object) {
+			return true, nil
+		}
+	}
+	return false, nil
 }
 
 func boundsIn(r record, partition *manifest.Partition) []Bound {

@@ -91,9 +91,9 @@ func (p *Partition) mayHaveErased(r manifest.Range) bool { return r.First < p.pl
 // ErasedBelow returns the mark for a manifest that is yet to be created, or 0. An erasure whose record
 // is damaged may cover all that the source has now, and nothing that is written later.
 func ErasedBelow(ctx context.Context, archived *manifest.Partition, segments Segments) (int64, error) {
-	end, err := erasure.Reach(ctx, archived)
-	if err != nil || end < math.MaxInt64 {
-		return end, err
+	survey, err := erasure.SurveyOf(ctx, archived)
+	if err != nil || survey.End < math.MaxInt64 {
+		return survey.End, err
 	}
 	last, found := segments.At(math.MaxInt64)
 	if !found {

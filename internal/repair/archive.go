@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/internal/erasure"
 	"github.com/sediment-kafka/sediment/internal/inventory"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -204,6 +205,12 @@ func (r *run) formatInUse(
 	}
 	for i, f := range folders {
 		group.Go(func() error {
+			if i == 0 || folders[i-1].Topic != f.Topic || folders[i-1].TopicID != f.TopicID {
+				if erased, err := erasure.Exist(ctx, r.Store, claim.Cluster, f.Partition); erased || err != nil {
+					formats[len(topics)+i] = manifest.Format2
+					return err
+				}
+			}
 			m, err := archive.Partition(f.Partition).Rebuilder().Load(ctx)
 			if err == nil {
 				formats[len(topics)+i] = m.Format

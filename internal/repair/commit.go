@@ -20,7 +20,7 @@ func (p *partitionRepair) commit(ctx context.Context, s *partitionScan, pl *plan
 	b := manifest.Blueprint{
 		Generation:   p.generation,
 		Transactions: func(e manifest.Entry) manifest.Transactions { return transactions[e.Stem] },
-		Adopted:      pl.adopted, Sealed: pl.sealed,
+		Adopted:      pl.adopted, Sealed: pl.sealed, ErasedBelow: pl.mark,
 	}
 	if len(pl.history) == 0 {
 		b.EmptyEnd = max(pl.adopted.Offset, pl.horizon)
@@ -76,6 +76,13 @@ func (p *partitionRepair) chooseGeneration(s *partitionScan, now stored) {
 func (p *partitionRepair) storeBranch(ctx context.Context, s *partitionScan, planned branch) (manifest.Branch, error) {
 	made := manifest.Branch{Offset: planned.offset, Time: cmp.Or(planned.time, p.started), Damaged: planned.damaged}
 	for _, part := range planned.ranges {
+		if part.hasErased() {
+			cleaned, err := p.store(ctx, part)
+			if err != nil {
+				return made, err
+			}
+			part.Entry = cleaned
+		}
 		part.Uploaded = cmp.Or(part.Uploaded, p.started)
 		if planned.damaged {
 			// An entry has two indexes, and those that are there may help to read the object by hand.

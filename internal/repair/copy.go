@@ -6,25 +6,35 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"time"
 
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
 // chooseEncodings settles how each copy of the plan is to be stored, so that a repair that cannot make one begins none.
 func (p *partitionRepair) chooseEncodings(ctx context.Context, pl *plan) error {
-	for _, part := range pl.history {
-		_, chosen := p.encodings[part.object.Name]
-		if chosen || part.Kind != manifest.Data || part.inPlace || part.canShare() {
+	var parts []logRange
+	for _, s := range pl.history {
+		parts = append(parts, *s.logRange)
+	}
+	for _, b := range pl.setAside {
+		if !b.damaged {
+			parts = append(parts, b.ranges...)
+		}
+	}
+	for _, part := range parts {
+		if _, chosen := p.encodings[part.object.Name]; chosen || !part.needsCopy() {
 			continue
 		}
-		encoding, err := p.copyEncoding(ctx, *part.logRange)
+		encoding, err := p.copyEncoding(ctx, part)
 		if err == nil && !encoding.EncryptTo.IsZero() {
 			err = p.encrypter.Check(ctx, encoding.EncryptTo)
 		}
 		if err != nil {
-			return p.copyError(*part.logRange, err)
+			return p.copyError(part, err)
 		}
 		p.encodings[part.object.Name] = encoding
 	}
@@ -65,7 +75,7 @@ func (p *partitionRepair) store(ctx context.Context, part logRange) (manifest.En
 	if part.Kind != manifest.Data {
 		return part.Entry, nil
 	}
-	if part.inPlace {
+	if part.inPlace && !part.hasErased() {
 		part.Uploaded = cmp.Or(part.Uploaded, p.started)
 		return part.Entry, nil
 	}
@@ -79,16 +89,38 @@ func (p *partitionRepair) store(ctx context.Context, part logRange) (manifest.En
 	}
 	defer file.close()
 	write := p.copyRange
-	if part.canShare() {
+	switch {
+	case part.hasErased():
+		write = p.copyCleaned
+	case part.canShare():
 		write = p.shareRange
 	}
 	made, err := write(ctx, file, part)
 	if err != nil {
 		return manifest.Entry{}, p.copyError(part, err)
 	}
-	made.Uploaded = p.started
+	made = inherit(made, part, p.started)
 	p.copies[key] = made
 	return made, nil
+}
+
+// inherit gives a new entry what only the range that it was made from can tell.
+func inherit(made manifest.Entry, part logRange, now time.Time) manifest.Entry {
+	made.Uploaded, made.Merges, made.Erased = now, part.Merges, part.Erased+part.found.Dropped
+	if part.inPlace {
+		made.Uploaded = cmp.Or(part.Uploaded, now)
+	}
+	if made.Erased == 0 {
+		return made
+	}
+	if made.Deletions = part.Deletions; !part.sparse {
+		made.Deletions = manifest.DeletionsKept
+	}
+	if made.MaxTimestamp < 0 { // It has lost its timestamps, and must still age.
+		part.Uploaded = made.Uploaded
+		made.Modified = part.Written().UTC()
+	}
+	return made
 }
 
 func (p *partitionRepair) shareRange(ctx context.Context, file *logFile, part logRange) (manifest.Entry, error) {
@@ -104,13 +136,22 @@ func (p *partitionRepair) copyRange(ctx context.Context, file *logFile, part log
 	if err != nil {
 		return manifest.Entry{}, err
 	}
+	return p.writeCopy(ctx, batches, part, nil)
+}
+
+// writeCopy stores batches as a copy of part. opener is as in [entry.Writer].
+func (p *partitionRepair) writeCopy(
+	ctx context.Context, batches *entry.Batches, part logRange, opener *keys.Keyring,
+) (manifest.Entry, error) {
 	encoding := p.encodings[part.object.Name]
 	if !part.Encrypted() && !encoding.EncryptTo.IsZero() {
 		if err := p.topic.mark(ctx, encoding.EncryptTo.Names()); err != nil {
 			return manifest.Entry{}, err
 		}
 	}
-	writer := entry.Writer{Partition: p.partition, Generation: p.generation, Encoding: encoding, Encrypter: &p.encrypter}
+	writer := entry.Writer{
+		Partition: p.partition, Generation: p.generation, Encoding: encoding, Encrypter: &p.encrypter, Opener: opener,
+	}
 	written, err := writer.Write(ctx, batches)
 	copied, _ := withDeletions(written)
 	return copied, err

@@ -12,6 +12,9 @@ import (
 // buildHistory chooses the log, and builds the history from what agrees with it.
 func (pl *planner) buildHistory(ctx context.Context) (err error) {
 	slices.SortStableFunc(pl.candidates, func(a, b *candidate) int { return cmp.Compare(a.First, b.First) })
+	if err := pl.findReplaced(ctx); err != nil {
+		return err
+	}
 	for _, offset := range chooseLog(pl.candidates) {
 		if !pl.stored.has(offset) {
 			pl.note(Doubtful, "leader epochs start again at offset %d; later records are taken to follow those before", offset)
@@ -27,14 +30,16 @@ func (pl *planner) buildHistory(ctx context.Context) (err error) {
 	}
 	sawElection := false
 	for _, c := range pl.candidates {
-		builder.compacted = builder.compacted || c.sparse
+		builder.compacted = builder.compacted || c.sparse && !c.mayBeErased
 		if s, isOrphan := pl.orphans[c.object.Name]; isOrphan && c.agreesUntil < c.End && !c.fillOnly {
 			s.divergesAt, sawElection = &c.agreesUntil, true
 		}
 		if c.agreesUntil <= max(c.First, builder.floor) || c.named && c.agreesUntil == c.End {
 			continue
 		}
-		builder.waiting = append(builder.waiting, c)
+		if c.found.refusal == nil {
+			builder.waiting = append(builder.waiting, c)
+		}
 		if !c.fillOnly {
 			widen(manifest.Range{First: c.First, End: c.agreesUntil})
 		}
@@ -178,8 +183,8 @@ func (b *historyBuilder) addHole(hole manifest.Entry) {
 	b.history = append(b.history, historyEntry{logRange: &logRange{Entry: hole}})
 }
 
-// addBest starts a hole with the best candidate that has its first offset:
-// one that compaction has not thinned, then one that needs no copy, then the longest.
+// addBest starts a hole with the best candidate that has its first offset: one that was not
+// replaced, then one that compaction has not thinned, then one that needs no copy, then the longest.
 func (b *historyBuilder) addBest(ctx context.Context, hole manifest.Range) (placed bool, _ error) {
 	for len(b.waiting) > 0 && b.waiting[0].First <= hole.First {
 		b.active, b.waiting = append(b.active, b.waiting[0]), b.waiting[1:]
@@ -190,8 +195,11 @@ func (b *historyBuilder) addBest(ctx context.Context, hole manifest.Range) (plac
 	fits := func(c *candidate) bool {
 		return c.inPlace && c.agreesUntil == c.End && c.End <= hole.End && (c.First == hole.First || atFloor)
 	}
+	replaced := func(c *candidate) bool { return c.replacedBy != nil && fits(c.replacedBy) }
 	slices.SortStableFunc(b.active, func(x, y *candidate) int {
-		return cmp.Or(trueFirst(!x.sparse, !y.sparse), trueFirst(fits(x), fits(y)), cmp.Compare(y.agreesUntil, x.agreesUntil))
+		return cmp.Or(
+			trueFirst(!replaced(x), !replaced(y)), trueFirst(!x.sparse, !y.sparse),
+			trueFirst(fits(x) && !x.hasErased(), fits(y) && !y.hasErased()), cmp.Compare(y.agreesUntil, x.agreesUntil))
 	})
 	for _, c := range b.active {
 		if fits(c) {

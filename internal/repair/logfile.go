@@ -35,6 +35,10 @@ type logRange struct {
 	transactions manifest.Transactions
 	// sparse means that compaction has removed some of its offsets.
 	sparse bool
+	// mayBeErased means that an erasure would explain that too.
+	mayBeErased bool
+	// found is zero unless it has been searched for erased records.
+	found searchResult
 
 	object audit.Object
 	// from and to are the positions between which it was read, and base the lowest offset there.
@@ -43,6 +47,14 @@ type logRange struct {
 	inPlace bool
 	// salvaged means that the object is damaged.
 	salvaged bool
+}
+
+// hasErased reports whether it has erased records, so that only a copy without them may be named.
+func (r logRange) hasErased() bool { return r.found.Dropped > 0 }
+
+// needsCopy reports whether an entry for it takes a .log of its own.
+func (r logRange) needsCopy() bool {
+	return r.Kind == manifest.Data && (r.hasErased() || !r.inPlace && !r.canShare())
 }
 
 // canShare reports whether an entry for it can name the start of its object, as an agent's does at a truncation.

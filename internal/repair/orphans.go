@@ -72,7 +72,12 @@ func (pl *planner) divergeOrphans(ctx context.Context) error {
 				return err
 			}
 			why = verdict.Why
-			if verdict.Worth == audit.Redundant {
+			// All that it has beyond the history was erased, or removed by compaction.
+			erased := verdict.Worth != audit.Needed && slices.ContainsFunc(s.ranges, logRange.hasErased)
+			if erased && !slices.ContainsFunc(pl.history, func(e historyEntry) bool { return e.object == s.object }) {
+				pl.note(Erased, "%s has erased records, and is not used; %s", pl.key(s.object.Name), howItGoes)
+			}
+			if erased || verdict.Worth == audit.Redundant {
 				continue
 			}
 		}

@@ -33,6 +33,7 @@ type partitionRepair struct {
 	partition *manifest.Partition
 	rebuilder *manifest.Rebuilder
 	compacted bool
+	erasures  *erasures
 
 	// dropped has the .log objects, and the stems, that a commit has dropped on purpose since the scan began.
 	dropped map[string]bool
@@ -132,7 +133,7 @@ func (p *partitionRepair) repair(ctx context.Context) (o partitionResult, _ erro
 				"the leader's agent checks them, and keeps them as diverged if so", formatRange(tail), whyUnconfirmed)
 		}
 	}
-	return o, nil
+	return o, p.refusedErr(pl)
 }
 
 // awaitUploads lets a running writer commit what it has just uploaded, so that a sound partition is seldom rebuilt.
@@ -181,6 +182,9 @@ func (p *partitionRepair) planAndCommitOnce(ctx context.Context, s *partitionSca
 	if len(now.allLostPages()) == 0 {
 		p.noteDropped(earlier, now)
 	}
+	if err := p.surveyErasures(ctx, now); err != nil {
+		return nil, err
+	}
 	pl, err := p.plan(ctx, s, now)
 	if err == nil {
 		err = p.chooseEncodings(ctx, pl)
@@ -221,10 +225,13 @@ func (p *partitionRepair) readRange(
 	}
 	defer file.close()
 	part, _, stop, err := file.describeRange(from, r, from.object.Stem())
+	if err == nil {
+		part, err = p.explainHoles(file, part)
+	}
 	if err != nil {
 		return part, false, fmt.Errorf("%s: %w", p.partition.Key(from.object.Name), err)
 	}
-	part.inPlace = false
+	part.inPlace, part.found = false, searchResult{}
 	p.parts[key] = rangeResult{part, stop == segment.AtBound}
 	return part, stop == segment.AtBound, nil
 }

@@ -26,6 +26,10 @@ type plan struct {
 	sealed   bool
 	// horizon is the offset up to which a successor relies on the partition.
 	horizon int64
+	// mark is the least that the manifest's ErasedBelow is to be.
+	mark int64
+	// refused are left unnamed, since they may have erased records.
+	refused []logRange
 }
 
 // planner makes a plan from a scan and the newest manifest. It writes nothing.
@@ -43,6 +47,8 @@ type planner struct {
 	// lacksMetadata means that the manifest or a page is lost, or that the manifest was put back.
 	lacksMetadata bool
 	missingLogs   []missingLog
+	// searchesStored means that the stored entries too may have erased records, since the manifest is from before an erasure.
+	searchesStored bool
 }
 
 // missingLog is a .log object that is gone, and some of the offsets that it had.
@@ -55,6 +61,7 @@ func (p *partitionRepair) plan(ctx context.Context, s *partitionScan, now stored
 	pl := &planner{plan: plan{stored: now}, repair: p, scan: s, orphans: map[string]*orphan{}}
 	pl.checkMetadata()
 	pl.lacksMetadata = pl.Changed
+	pl.checkErasures()
 	pl.checkLinks()
 	if err := pl.addHistory(ctx); err != nil {
 		return nil, err
@@ -66,11 +73,18 @@ func (p *partitionRepair) plan(ctx context.Context, s *partitionScan, now stored
 	if err := pl.findMissingLogs(ctx); err != nil {
 		return nil, err
 	}
+	if err := pl.searchCandidates(ctx); err != nil {
+		return nil, err
+	}
 	if err := pl.buildHistory(ctx); err != nil {
 		return nil, err
 	}
 	pl.describeHistory()
-	return &pl.plan, pl.divergeOrphans(ctx)
+	pl.markErased()
+	if err := pl.divergeOrphans(ctx); err != nil {
+		return nil, err
+	}
+	return &pl.plan, pl.searchPlanned(ctx)
 }
 
 // change notes a reason to write the manifest.
@@ -94,12 +108,18 @@ func (pl *planner) checkMetadata() {
 			pl.gaps = append(pl.gaps, page.Range)
 		}
 	}
+	if pl.wasPutBack() {
+		pl.change(Rebuilt, "its manifest was put back to an older version; a floor that was raised since is lost")
+	}
+}
+
+func (pl *planner) wasPutBack() bool {
 	for _, object := range pl.scan.Objects {
-		if object.Ahead(m) {
-			pl.change(Rebuilt, "its manifest was put back to an older version; a floor that was raised since is lost")
-			return
+		if pl.stored.manifest != nil && object.Ahead(pl.stored.manifest) {
+			return true
 		}
 	}
+	return false
 }
 
 // scanOf returns what a named entry's .log has of it, and whether that is as the entry says.
@@ -126,6 +146,7 @@ func (pl *planner) scanOf(ctx context.Context, e manifest.Entry) (_ scannedLog, 
 		pl.change(Damaged, "%s, which had offsets %s, is damaged: %v", pl.key(name), formatRange(e.Range), found.damage)
 	default:
 		r.Entry = e // it has the times, and what only its writer knew
+		r.sparse = r.sparse && !onlyRewritten(e, pl.stored.floor())
 		found.ranges = []logRange{r}
 		return found, true, nil
 	}
@@ -184,6 +205,12 @@ func (pl *planner) addDiverged(ctx context.Context) error {
 			}
 			if intact {
 				pl.addHead(found.ranges[0], pl.stored.diverged[i:])
+			}
+			if intact && pl.searchesStored {
+				if err := pl.searchAll(ctx, &found.ranges[0]); err != nil {
+					return err
+				}
+				whole = whole && !found.ranges[0].hasErased()
 			}
 			whole = whole && intact
 			if found.object.Name != "" {

@@ -5,7 +5,8 @@
 // For each partition it scans the objects (triage.go, scan.go, logfile.go), chooses
 // one log among them (epochs.go), builds a history (plan.go, history.go), keeps
 // the rest as diverged (orphans.go), and commits that (copy.go, commit.go).
-// links.go keeps and rebuilds what a restore has linked and sealed.
+// links.go keeps and rebuilds what a restore has linked and sealed. erased.go keeps
+// erased records out, and replaced.go tells a merged or erased copy from its source.
 package repair
 
 import (
@@ -23,6 +24,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/inventory"
+	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
@@ -83,6 +85,7 @@ type run struct {
 	liveCluster liveCluster
 	readers     *semaphore.Weighted
 	encrypter   keys.Encrypter
+	decoder     *segment.Decoder
 	// started is the later of this machine's time and the store's. Ages count from it.
 	started time.Time
 	// catalogs are those of all the store's archives.
@@ -98,7 +101,7 @@ type run struct {
 // Run repairs an archive. One partition's failure does not stop the others, and
 // is in its result. An error means that the whole could not start or go on.
 func Run(ctx context.Context, o Options) (Summary, error) {
-	r := &run{Options: o, readers: semaphore.NewWeighted(objectsAtOnce)}
+	r := &run{Options: o, readers: semaphore.NewWeighted(objectsAtOnce), decoder: segment.NewDecoder(0)}
 	if r.MatchName == nil {
 		r.MatchName = func(string) bool { return true }
 	}

@@ -21,6 +21,8 @@ const (
 	Lost Kind = "gap"
 	// Diverged is a .log object that is kept apart from the history.
 	Diverged Kind = "diverged"
+	// Erased is a .log object that has erased records, and that no entry is to name.
+	Erased Kind = "erased"
 	// Doubtful is what the objects cannot decide.
 	Doubtful Kind = "doubtful"
 	// Linked is another archive, which has some of this one's history.

@@ -47,6 +47,9 @@ func (p *partitionRepair) scanPartition(ctx context.Context) (*partitionScan, er
 	if err != nil || before.manifest != nil && before.manifest.Tombstone {
 		return s, err
 	}
+	if err := p.surveyErasures(ctx, before); err != nil {
+		return s, err
+	}
 	logs := slices.DeleteFunc(slices.Collect(maps.Values(s.Objects)), func(o audit.Object) bool { return !o.IsLog() })
 	if slices.ContainsFunc(logs, func(o audit.Object) bool { return o.Encoding() != "" }) {
 		if err := p.archive.RequireFormat(ctx, manifest.Format2); err != nil {
@@ -134,6 +137,14 @@ func (p *partitionRepair) readLog(
 	found, indexes, err := file.scan(ctx)
 	if err != nil {
 		return found, nil, err
+	}
+	// An entry says itself why it has holes.
+	if e, owned := before.owner(object.Name); !owned || e.Erased > 0 && found.damage != nil {
+		for i, r := range found.ranges {
+			if found.ranges[i], err = p.explainHoles(file, r); err != nil {
+				return found, nil, err
+			}
+		}
 	}
 	if found = found.against(before); found.damage != nil {
 		return found, nil, nil

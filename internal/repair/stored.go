@@ -112,6 +112,13 @@ func (s stored) floor() int64 {
 	return s.manifest.Floor
 }
 
+func (s stored) erasedBelow() int64 {
+	if s.manifest == nil {
+		return 0
+	}
+	return s.manifest.ErasedBelow
+}
+
 // removedBelow returns the offset below which a sweep takes records to be unwanted.
 func (s stored) removedBelow() int64 {
 	if s.manifest == nil {

@@ -8,6 +8,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/erasure"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -147,12 +148,28 @@ func (t *topicRepair) rebuild(ctx context.Context, found totals, results []parti
 			result.note(Doubtful, "other topics have had this name; which is the newest is taken from the records' timestamps")
 		}
 	}
+	if err := t.noteLostErasures(ctx, result); err != nil {
+		return err
+	}
 	t.rebuildLinks(&record, results, result)
 	t.held = true
 	if t.DryRun {
 		return nil
 	}
 	return t.archive.RebuildTopic(ctx, record)
+}
+
+// noteLostErasures is for a topic that has lost its record, and so perhaps the rest of its catalog.
+func (t *topicRepair) noteLostErasures(ctx context.Context, result *Result) error {
+	if t.archive.Format() < manifest.Format2 && !t.summary.ArchiveHeld {
+		return nil
+	}
+	exist, err := erasure.Exist(ctx, t.Store, t.archive.Cluster(), t.record.Partition(0))
+	if err == nil && !exist {
+		result.note(Rebuilt, "any record of an erasure is lost with the catalog; if records were ever erased from it, "+
+			"run those erasures again before anyone reads it or runs a backfill")
+	}
+	return err
 }
 
 // addPartitions is for a record that lacks some partitions, as an older version of it does.

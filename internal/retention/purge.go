@@ -3,10 +3,12 @@ package retention
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -89,11 +91,40 @@ func (c *Collector) purge(ctx context.Context, topic *manifest.Topic) error {
 			return err
 		}
 	}
+	if err := c.deleteErasures(ctx, current); err != nil {
+		return err
+	}
 	return c.update(ctx, topic, func(t *manifest.Topic) {
 		if t.State == manifest.Deleted && t.Partitions == current.Partitions {
 			t.State = manifest.Purged
 		}
 	})
+}
+
+// deleteErasures comes once each partition is a tombstone, which takes no upload. Keys can be guessed from these records.
+func (c *Collector) deleteErasures(ctx context.Context, topic manifest.Topic) error {
+	if c.DryRun {
+		return nil
+	}
+	// A partition that was added meanwhile may still need them.
+	if now, err := c.Archive.Topic(ctx, topic.Name, topic.ID); err != nil || now.Partitions != topic.Partitions {
+		return err
+	}
+	prefix := layout.ErasuresPrefix(c.Archive.Cluster(), topic.Name, topic.ID)
+	var keys []string
+	for object, err := range c.Archive.Store().List(ctx, prefix) {
+		if err != nil {
+			return fmt.Errorf("list %s: %w", prefix, err)
+		}
+		keys = append(keys, object.Key)
+	}
+	if len(keys) == 0 {
+		return nil
+	}
+	if err := c.Archive.Store().Delete(ctx, keys...); err != nil {
+		return fmt.Errorf("delete under %s: %w", prefix, err)
+	}
+	return nil
 }
 
 func purgeDue(topic manifest.Topic, now time.Time) bool {
