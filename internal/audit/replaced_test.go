@@ -13,6 +13,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/entry/entrytest"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 	"github.com/sediment-kafka/sediment/internal/erasure/erasuretest"
 	"github.com/sediment-kafka/sediment/internal/retention"
@@ -56,6 +57,7 @@ func (f *fixture) upload(first int64, words string) entry.Written {
 	w := entry.Writer{Partition: f.Archived, Generation: f.Manifest().Generation, Encoding: f.Encoding}
 	written, err := entrytest.Write(f.T.Context(), w, first, batch)
 	require.NoError(f.T, err)
+	written.Uploaded = time.Now()
 	return written
 }
 
@@ -187,8 +189,15 @@ func TestAnUnfinishedCopyOfACompactedEntryGoes(t *testing.T) {
 func TestATableAloneDoesNotProveMessagesOfFormat0(t *testing.T) {
 	f := newFixture(t, manifest.Age, st.Encoded{Magic: 0})
 	f.add(f.upload(0, "a b"))
-	f.upload(0, "c d")
+	other := f.upload(0, "c d")
 	require.Len(t, f.sweep(), 1)
+
+	// An erasure rewrites unnamed objects too.
+	other.Uploaded = time.Time{}
+	rewriter := rewrite.Rewriter{Partition: f.Archived, Keyring: f.Keyring, Encrypter: &keys.Encrypter{}}
+	_, err := rewriter.Write(t.Context(), 1, f.Encoding, rewrite.Whole(other.Entry))
+	require.NoError(t, err)
+	require.Len(t, f.sweep(), 2)
 }
 
 func TestACopyStaysWhenTheManifestFromBeforeItIsPutBack(t *testing.T) {

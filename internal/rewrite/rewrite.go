@@ -92,7 +92,8 @@ func (r *Rewriter) Write(ctx context.Context, generation int64, encoding entry.E
 	batches.LastEpoch = new(lastEpoch(parts[len(parts)-1].Entry))
 	writer := entry.Writer{
 		Partition: r.Partition, Generation: generation, Encoding: encoding, Encrypter: r.Encrypter,
-		Opener: new(keys.Keyring), Copy: true, Quota: r.Quota, OnProgress: r.OnProgress,
+		Opener: new(keys.Keyring), Quota: r.Quota, OnProgress: r.OnProgress,
+		Copy: !parts[0].Uploaded.IsZero(), // An object that no manifest names has no such time, and is not the archive's own.
 	}
 	written, err := writer.Write(ctx, batches)
 	if err != nil {
