@@ -3,7 +3,6 @@ package ingest
 import (
 	"context"
 	"fmt"
-	"sync"
 	"time"
 
 	"golang.org/x/sync/semaphore"
@@ -12,7 +11,6 @@ import (
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/internal/times"
-	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -40,10 +38,7 @@ type Engine struct {
 	decoder                   *segment.Decoder
 	// loading lets one job at a time read erasure records.
 	loading *semaphore.Weighted
-
-	mu sync.Mutex
-	// refused has the ErasedBelow of each partition at its last warning.
-	refused map[layout.Partition]int64
+	refused refusalMemory
 }
 
 // NewEngine returns an engine for an archive that is open for writing.
@@ -56,16 +51,8 @@ func NewEngine(ctx context.Context, archive *manifest.Archive, uploadRate *quota
 		Archive: archive, Started: time.Now(), storeStarted: storeTime, quota: uploadRate,
 		uploads: semaphore.NewWeighted(MaxUploads), rescues: semaphore.NewWeighted(maxRescues),
 		indexes: semaphore.NewWeighted(indexMemory), loading: semaphore.NewWeighted(1),
-		decoder: segment.NewDecoder(0), refused: map[layout.Partition]int64{},
+		decoder: segment.NewDecoder(0),
 	}, nil
-}
-
-func (e *Engine) firstRefusal(id layout.Partition, erasedBelow int64) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	first := e.refused[id] != erasedBelow
-	e.refused[id] = erasedBelow
-	return first
 }
 
 // Now returns the later of this machine's time and the store's. Ages and graces

@@ -165,6 +165,7 @@ func TestAnAgentGoesOnPastWhatItMustRefuse(t *testing.T) {
 				p.engine, p.job.Log = engine, zerolog.New(&lines)
 				plan, err := p.Plan(t.Context(), manifest.Range{End: bound})
 				require.NoError(t, err)
+				require.Len(t, plan.Ranges, 1, "it does not read again what it has refused")
 				outcome, err := p.Upload(t.Context(), plan)
 				require.NoError(t, err)
 				return outcome

@@ -42,7 +42,7 @@ func (p *Partition) Plan(ctx context.Context, within manifest.Range) (Plan, erro
 		}
 		wanted = append(wanted, lacking.Intersect(within))
 	}
-	plan.Ranges = p.job.Source.Segments().Cover(m.Start(), wanted...)
+	plan.Ranges = p.withoutEarlierRefusals(p.job.Source.Segments().Cover(m.Start(), wanted...))
 	return plan, nil
 }
 

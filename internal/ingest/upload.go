@@ -60,7 +60,7 @@ func (p *Partition) Upload(ctx context.Context, plan Plan) (Outcome, error) {
 	if err == nil {
 		committed, err = u.run(ctx, plan.Ranges)
 	}
-	p.warnOfRefusals()
+	p.rememberRefusals()
 
 	finished := committed == len(plan.Ranges)
 	if s, found := p.job.Source.Segments().At(plan.bound); found && finished && err == nil && p.job.Fence.Leads() {

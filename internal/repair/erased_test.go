@@ -286,3 +286,15 @@ func TestALeftoverThatASweepKeepsIsNotSetAside(t *testing.T) {
 		require.Equal(t, "0-3", f.shape())
 	})
 }
+
+func TestErasureRecordsAreNeitherForeignNorAnArchive(t *testing.T) {
+	withEncoding(t, "plain", func(t *testing.T, f *fixture) {
+		f.add(0, keyed(0, "x a"))
+		record := f.erasable().Erase("x")
+		require.Empty(t, f.repair())
+
+		f.store.Remove(slices.DeleteFunc(f.store.Keys(""), func(key string) bool { return key == record })...)
+		_, err := Run(t.Context(), Options{Store: f.store})
+		require.ErrorIs(t, err, manifest.ErrNoArchive)
+	})
+}

@@ -270,3 +270,26 @@ func TestAnOffloadedTopicFollowsItsLogStartOnlyOnceThatIsConfirmed(t *testing.T)
 	require.Equal(t, []string{"a"}, f.collect(Pass{Confirm: true}).Resumed)
 	a.requireLogs(200)
 }
+
+func TestAnEntryThatAnErasureHasEmptiedKeepsItsAge(t *testing.T) {
+	for name, remove := range map[string]func(a archived){
+		"trim": func(a archived) {
+			require.NoError(a.f, a.f.Trim(a.f.Context(), a.record(), 0, Trim{BeforeTime: a.f.now.Add(-7 * day)}))
+		},
+		"retention": func(a archived) {
+			a.change(func(t *manifest.Topic) { t.Policy = byAge(7 * day) })
+			a.f.collect()
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			a := encodedTopic(t)
+			for _, age := range []time.Duration{9 * day, 3 * day} {
+				a.add(func(e *manifest.Entry) {
+					e.MaxTimestamp, e.Modified, e.Erased, e.Merges = -1, a.f.now.Add(-age), 100, 1
+				})
+			}
+			remove(a)
+			a.requireLogs(100)
+		})
+	}
+}

@@ -3,6 +3,7 @@ package retention
 import (
 	"context"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -198,4 +199,37 @@ func TestKeepingMore(t *testing.T) {
 	} {
 		require.Equal(t, c.want, KeepingMore(c.old, c.next))
 	}
+}
+
+func TestAPurgeDeletesTheTopicsErasureRecordsLast(t *testing.T) {
+	f := newFixture(t)
+	a, kept := f.deleted("a", purging), f.deleted("ab", manifest.Policy{Retention: manifest.Forever})
+	shared := a.Partition.Partition
+	shared.Index = layout.AllPartitions
+	others := layout.ErasureKey("c", kept.Partition.Partition, 1)
+	for _, key := range []string{layout.ErasureKey("c", a.Partition.Partition, 1), layout.ErasureKey("c", shared, 1), others} {
+		f.store.Write(key, []byte("{}"))
+	}
+	records := func() []string { return f.store.Keys(layout.CatalogPrefix + "c/erasures/") }
+	f.wait(7 * day)
+	f.DryRun = true
+	f.collect()
+	require.Len(t, records(), 3)
+
+	f.DryRun = false
+	for _, failing := range []string{a.Key(layout.ManifestName), "/erasures/"} {
+		f.store.Before(func(_ context.Context, op memstoretest.Op, key string) error {
+			if (op == memstoretest.PutIf || op == memstoretest.Delete) && strings.Contains(key, failing) {
+				return errDown
+			}
+			return nil
+		})
+		_, err := f.Collect(t.Context(), Pass{})
+		require.ErrorIs(t, err, errDown)
+		require.Len(t, records(), 3)
+		require.Equal(t, manifest.Deleted, a.record().State, "so that the purge is taken up again")
+	}
+	f.store.Before(nil)
+	f.collect()
+	require.Equal(t, []string{others}, records())
 }
