@@ -18,6 +18,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 	"github.com/sediment-kafka/sediment/internal/erasure"
+	"github.com/sediment-kafka/sediment/internal/segment"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -109,7 +110,13 @@ func TestRecordsThatOnlyTheLogStartHidesStay(t *testing.T) {
 	f.commit()
 	m := *f.manifest()
 	m.Floor, m.BelowLogStart = 5, manifest.Range{End: 5}
-	require.False(t, recoder{manifest: &m}.mayNeed(m.Entries[0]))
+	c := recoder{rewriter: f.merger().Rewriter, manifest: &m}
+	require.False(t, c.mayNeed(m.Entries[0]))
+
+	m.BelowLogStart.First, c.rewriter.Decoder = 2, segment.NewDecoder(0)
+	outcome, err := c.recode(t.Context(), m.Entries[0], func() error { return nil })
+	require.NoError(t, err)
+	require.EqualValues(t, 8, outcome.written.New.Records)
 }
 
 // cutInside leaves an entry that shares its object with a diverged one.

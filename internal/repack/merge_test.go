@@ -45,7 +45,8 @@ func TestHourlyEntriesBecomeAFifteenth(t *testing.T) {
 				merged += last.Before.Entries
 			}
 		}
-		return merged
+		f.now = f.now.Add(maxSpan) // The last day is still open.
+		return merged + f.steps(f.merger(), last.Next).Before.Entries
 	}
 	for name, c := range map[string]struct {
 		merge func(*fixture, int) int64

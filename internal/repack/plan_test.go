@@ -81,7 +81,8 @@ func TestWhereARunEnds(t *testing.T) {
 
 func TestTwoEntriesThatCannotBecomeOne(t *testing.T) {
 	for name, change := range map[string]func(a, b *manifest.Entry){
-		"too many offsets for an index": func(_, b *manifest.Entry) { b.End = math.MaxInt32 + 1 },
+		"too many offsets for an index":                func(_, b *manifest.Entry) { b.End = math.MaxInt32 + 1 },
+		"an old message would count a hole as records": func(a, b *manifest.Entry) { a.Epochs, b.Epochs, b.First = nil, nil, 15 },
 		"a backfill would date a future timestamp": func(a, b *manifest.Entry) {
 			a.MaxTimestamp, b.Uploaded = midnight.AddDate(9, 0, 0).UnixMilli(), midnight.AddDate(0, 1, 0)
 		},
