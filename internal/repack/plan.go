@@ -79,6 +79,8 @@ func (p planner) longestRun(entries []manifest.Entry) (r run, closed bool) {
 	for i := 1; i < len(entries); i++ {
 		e := entries[i]
 		fits := i < p.parts && p.missing.overlaps(e.Range) == missing && (e.Kind == manifest.Empty || p.mergeable(e))
+		// That verdict counts for nothing in a log's first entry, but would for a merged one.
+		fits = fits && (missing || entries[0].Deletions != manifest.DeletionsMissing || e.Deletions == manifest.DeletionsMissing)
 		if fits && e.Kind == manifest.Data {
 			r, fits = r.extend(entries[:i+1], p.limits)
 		}
