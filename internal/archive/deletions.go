@@ -48,7 +48,7 @@ func (h History) MissingDeletions(
 		}
 		for _, e := range entries {
 			if e.End > part.Shown.End { // the offsets past the joint are the successor's
-				e.Records, e.End = max(e.Records-(e.End-part.Shown.End), 0), part.Shown.End
+				e.Records, e.Erased, e.End = max(e.Records+e.Erased-(e.End-part.Shown.End), 0), 0, part.Shown.End
 			}
 			check.Add(e)
 		}
@@ -149,10 +149,10 @@ func (c *DeletionCheck) mayLack(e manifest.Entry, uploaded time.Time) bool {
 	switch {
 	case e.Kind == manifest.Gap:
 		return c.compacted
-	case e.Records >= e.Len(), e.Deletions == manifest.DeletionsKept:
-		return false
 	case e.Deletions == manifest.DeletionsMissing:
 		return true
+	case e.Records >= e.Len(), e.Deletions == manifest.DeletionsKept:
+		return false
 	case e.Deletions == manifest.DeletionsUnneeded:
 		// Earlier offsets that were added later may be from a copy that was less compacted.
 		return c.lastUpload.After(uploaded)
