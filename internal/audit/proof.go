@@ -185,7 +185,8 @@ func (c *comparison) isLost(e manifest.Entry, err error) bool {
 func (c *comparison) find(ctx context.Context, batch segment.Header) (_ Worth, why string, _ error) {
 	entries := c.entriesAt(batch.End - 1)
 	c.closeUnless(entries)
-	if batch.Records == 0 {
+	// A batch that an erasure has emptied is all that keeps its offsets from being a gap.
+	if batch.Records == 0 && batch.MaxTime != segment.None {
 		return Redundant, "", nil
 	}
 	least, why := Needed, fmt.Sprintf("the archive lacks its offsets, from %d on", max(batch.First, c.Floor))
@@ -207,6 +208,9 @@ func (c *comparison) find(ctx context.Context, batch segment.Header) (_ Worth, w
 // compare checks a batch against what one entry has at its offsets.
 func (c *comparison) compare(ctx context.Context, batch segment.Header, e manifest.Entry) (_ Worth, why string, _ error) {
 	compacted := fmt.Sprintf("it has records from offset %d on that compaction removed from the archive's copy", batch.First)
+	if e.Kind == manifest.Empty && batch.Records == 0 {
+		return Redundant, "", nil
+	}
 	if e.Kind == manifest.Empty {
 		return Uncompacted, compacted, nil
 	}
@@ -220,7 +224,7 @@ func (c *comparison) compare(ctx context.Context, batch segment.Header, e manife
 	sameOrigin := sameEnd && (archived.First == batch.First || batch.Epoch == segment.None && (hasHoles(archived) || hasHoles(batch)))
 	onlyMarked := (archived.Cleaned || batch.Cleaned) && archived.Records == batch.Records && archived.MaxTime == batch.MaxTime
 	switch {
-	case archived.SameBatch(batch), sameOrigin && (archived.Records > batch.Records || onlyMarked):
+	case batch.Records == 0, archived.SameBatch(batch), sameOrigin && (archived.Records > batch.Records || onlyMarked):
 		return Redundant, "", nil
 	case sameOrigin && c.isOnlyTrimmed(e, archived):
 		return Redundant, "", nil

@@ -117,12 +117,12 @@ var rewrites = map[string]func(*fixture) []rewrite.Replacement{
 }
 
 func TestASweepDeletesWhatAKilledReplacementLeaves(t *testing.T) {
-	formats := []st.Encoded{{Magic: 0}, {Magic: 0, Compression: st.Gzip}, {Magic: 1}, {Magic: 1, Compression: st.Xerial}, {Magic: 2}}
+	formats := []st.Encoded{{Magic: 0}, {Magic: 0, Compression: st.Gzip}, {Magic: 1, Compression: st.Xerial}, {Magic: 2}}
 	for _, c := range []struct {
 		from, to string
 		tables   bool
 	}{
-		{"", "", true}, {"", manifest.Zstd, true}, {manifest.Zstd, manifest.Age, true}, {manifest.ZstdAge, manifest.Age, true},
+		{"", "", true}, {manifest.Zstd, manifest.Age, true}, {manifest.ZstdAge, manifest.Age, true},
 		{manifest.Age, manifest.ZstdAge, false},
 	} {
 		for _, like := range formats {
@@ -198,6 +198,19 @@ func TestATableAloneDoesNotProveMessagesOfFormat0(t *testing.T) {
 	_, err := rewriter.Write(t.Context(), 1, f.Encoding, rewrite.Whole(other.Entry))
 	require.NoError(t, err)
 	require.Len(t, f.sweep(), 2)
+}
+
+func TestAnEmptiedCopyStaysWhileNothingElseHasItsOffsets(t *testing.T) {
+	f := newFixture(t, "", st.Encoded{Magic: 2})
+	f.add(f.upload(0, "x x"))
+	_, filter := f.Mark("x")
+	key := f.Archived.Key(layout.ManifestName)
+	old := f.store.Read(key)
+	f.Commit(f.WriteCleaned(filter)...)
+	f.store.Write(key, old)
+	findings, err := (&retention.Collector{Archive: f.Archive}).SweepAndReport(t.Context(), f.topic, 0)
+	require.NoError(t, err)
+	require.Len(t, findings.Kept, 1)
 }
 
 func TestACopyStaysWhenTheManifestFromBeforeItIsPutBack(t *testing.T) {

@@ -2,6 +2,8 @@ package repair
 
 import (
 	"context"
+	"fmt"
+	"math/rand/v2"
 	"slices"
 	"strings"
 	"testing"
@@ -13,6 +15,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/erasure/erasuretest"
+	"github.com/sediment-kafka/sediment/internal/rewrite"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -297,4 +300,47 @@ func TestErasureRecordsAreNeitherForeignNorAnArchive(t *testing.T) {
 		_, err := Run(t.Context(), Options{Store: f.store})
 		require.ErrorIs(t, err, manifest.ErrNoArchive)
 	})
+}
+
+func TestNoKilledRewriteAndNoLostManifestChangesTheRecords(t *testing.T) {
+	formats := []st.Encoded{{Magic: 2}, {Magic: 2, Compression: st.Gzip}, {Magic: 1}, {Magic: 1, Compression: st.Xerial}, {Magic: 0}}
+	for seed := range uint64(20) {
+		random := rand.New(rand.NewPCG(seed, 0))
+		t.Run(fmt.Sprint(seed), func(t *testing.T) {
+			withEncoding(t, allEncodings[random.IntN(4)], func(t *testing.T, f *fixture) {
+				p, like := f.erasable(), formats[random.IntN(len(formats))]
+				var want []string
+				var end int64
+				lose := func() { f.store.Remove(f.manifestKey()) }
+				for step := range 7 {
+					commit := []func(...rewrite.Replacement){p.Commit, p.CommitAndDie}[random.IntN(2)]
+					switch key := string(rune('a' + random.IntN(3))); {
+					case step < 2 || random.IntN(3) == 0:
+						words := []string{key, string(rune('a' + random.IntN(4)))}[:1+random.IntN(2)]
+						batch := keyed(end, strings.Join(words, " "))
+						batch.Magic, batch.Compression = like.Magic, like.Compression
+						f.add(end, batch)
+						want, end = append(want, words...), end+int64(len(words))
+					case random.IntN(2) == 0:
+						if merged := p.WriteMerged(); random.IntN(3) > 0 {
+							commit(merged)
+						}
+					default:
+						_, filter := p.Mark(key)
+						commit(p.WriteCleaned(filter)...)
+						want = slices.DeleteFunc(want, func(other string) bool { return other == key })
+					}
+					if random.IntN(8) == 0 {
+						lose = f.backUp()
+					}
+				}
+				lose()
+				notes := f.repair()
+				require.Equal(t, strings.Join(want, " "), p.Keys(), notes)
+				require.Equal(t, end, f.manifest().End, notes)
+				require.Empty(t, f.manifest().Diverged, notes)
+				require.Zero(t, f.manifest().Totals().Gaps, notes)
+			})
+		})
+	}
 }
