@@ -23,7 +23,7 @@ import (
 
 const (
 	// serveStopsWithin is how long a running serve may go on serving erased records from its cache.
-	serveStopsWithin = 10 * time.Second
+	serveStopsWithin = time.Minute
 	identityAdvice   = "give a recipient's key with --identity-file, or access to its KMS key"
 )
 

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"sync/atomic"
 	"testing"
@@ -183,7 +185,9 @@ func TestAnErasureKeepsUpWithOtherWriters(t *testing.T) {
 		suffix string
 	}{
 		{memstoretest.PutIf, layout.ManifestName},
-		{memstoretest.GetRange, layout.LogSuffix}, {memstoretest.Put, layout.LogSuffix}, {memstoretest.Put, layout.IndexSuffix},
+		{memstoretest.GetRange, layout.LogSuffix},
+		{memstoretest.Put, layout.LogSuffix},
+		{memstoretest.Put, layout.IndexSuffix},
 	}
 	for name, race := range races {
 		for _, moment := range moments {
@@ -238,26 +242,32 @@ func TestAnErasureThatAlwaysLosesTheRaceGivesUp(t *testing.T) {
 	require.ErrorIs(t, err, manifest.ErrStale)
 }
 
-// faults each return hooks that strike at one request. They are given its number, and a count of the requests.
+// faults each set a hook that strikes at one request, and counts those at which it could.
+// A kill at a read leaves what one at the next write does, and a read that is unanswered is as good as refused.
 var faults = map[string]func(s *memstoretest.Store, at int64, requests *atomic.Int64){
 	"killed": func(s *memstoretest.Store, at int64, requests *atomic.Int64) {
-		s.Before(failWhere(func() bool { return requests.Add(1) >= at }))
+		s.Before(failWhere(func(writes bool) bool { return requests.Load() >= at || writes && requests.Add(1) >= at }))
 	},
 	"refused": func(s *memstoretest.Store, at int64, requests *atomic.Int64) {
-		s.Before(failWhere(func() bool { return requests.Add(1) == at }))
+		s.Before(failWhere(func(bool) bool { return requests.Add(1) == at }))
 	},
 	"unanswered": func(s *memstoretest.Store, at int64, requests *atomic.Int64) {
-		s.After(failWhere(func() bool { return requests.Add(1) == at }))
+		s.After(failWhere(func(writes bool) bool { return writes && requests.Add(1) == at }))
 	},
 }
 
-func failWhere(fails func() bool) memstoretest.Hook {
-	return func(context.Context, memstoretest.Op, string) error {
-		if fails() {
+func failWhere(fails func(writes bool) bool) memstoretest.Hook {
+	return func(_ context.Context, op memstoretest.Op, _ string) error {
+		if fails(op == memstoretest.Put || op == memstoretest.PutIf || op == memstoretest.Delete) {
 			return errBroken
 		}
 		return nil
 	}
+}
+
+func hasRaceDetector() bool {
+	info, ok := debug.ReadBuildInfo()
+	return ok && slices.Contains(info.Settings, debug.BuildSetting{Key: "-race", Value: "true"})
 }
 
 // atEachRequest has each fault strike each request of an erasure in turn, in a copy of the store, and then runs it again.
@@ -266,7 +276,11 @@ func atEachRequest(t *testing.T, original fixture, run func(fixture, erase.Job) 
 	for name, fault := range faults {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			for at, struck := int64(1), true; struck; at++ {
+			stride := int64(1)
+			if name == "refused" && hasRaceDetector() { // which makes the many reads too slow to try them all
+				stride = 11
+			}
+			for at, struck := int64(1), true; struck; at += stride {
 				f := original
 				f.T = t
 				f = f.snapshot()

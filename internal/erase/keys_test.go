@@ -78,13 +78,14 @@ func TestALineThatMayNotBeItsKeyIsRefusedAndNotQuoted(t *testing.T) {
 }
 
 func TestAMillionKeysTakeOnePass(t *testing.T) {
-	if testing.Short() {
-		t.Skip("it digests a million keys")
+	keys := 1_000_000
+	if hasRaceDetector() {
+		keys /= 20
 	}
 	f := newFixture(t)
-	f.add(0, "0 a 999999 1000000")
+	f.add(0, fmt.Sprint("0 a ", keys-1, keys))
 	var file bytes.Buffer
-	for i := range 1_000_000 {
+	for i := range keys {
 		fmt.Fprintln(&file, i)
 	}
 	job := f.job()
