@@ -61,6 +61,33 @@ func TestAnotherWritersMergeDoesNotMakeTheAgentStartOver(t *testing.T) {
 	})
 }
 
+func TestExpiryGoesOnWhenThePageThatItReadsIsReplaced(t *testing.T) {
+	simulate(t, func(t *testing.T, f *fixture) {
+		for base := int64(0); base < 700; base += 10 {
+			f.write(0, base, base+10)
+		}
+		require.NoError(t, f.backfillTo(700).Err)
+		agent := f.leading(700, merging, func(o *AgentOptions) {
+			o.Rules = ruleWith(func(r *Rule) { r.MergeOff, r.Policy.Retention = true, manifest.FollowTopic })
+		})
+		time.Sleep(2 * time.Second)
+		f.store.Before(memstoretest.Once(memstoretest.Get, f.manifest().Pages[0].Name, func() error {
+			rewritetest.Merge(t, f.archive(), f.id, 20, 50)
+			return nil
+		}))
+		agent.broker.startAt(f, 20)
+		time.Sleep(15 * time.Second)
+		require.Regexp(t, "^20-50 50-60", f.shape())
+		agent.requireNoAlarm()
+	})
+}
+
+func TestTheOldestTimestampIsThatOfARecordThatIsLeft(t *testing.T) {
+	emptied := manifest.Entry{Range: manifest.Range{End: 10}, Kind: manifest.Data, FirstTimestamp: -1, Erased: 10}
+	kept := manifest.Entry{Range: manifest.Range{First: 10, End: 20}, Kind: manifest.Data, FirstTimestamp: 5}
+	require.EqualValues(t, 5, oldestTimestamp([]manifest.Entry{emptied, kept}, 0))
+}
+
 // A transaction that began below the floor makes each sync read .txn objects.
 func TestTransactionUpkeepGoesOnWhenItsObjectsAreReplaced(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {

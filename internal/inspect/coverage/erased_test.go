@@ -6,6 +6,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
+	"github.com/sediment-kafka/sediment/internal/dev/rewritetest"
+	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -28,4 +31,23 @@ func TestErasedEntriesDoNotDateWhatWaits(t *testing.T) {
 
 	a = summarize(&manifest.Manifest{End: 30, Entries: []manifest.Entry{kept, emptied(20, 9000)}}, nil)
 	require.Equal(t, []int64{9000, 3001, 3000, 0}, a.searchTimes(), "the broker still has the erased records")
+}
+
+func TestAPredecessorThatIsRewrittenMeanwhileIsStillCovered(t *testing.T) {
+	var entries []st.Batch
+	for first := int64(0); first < 300; first += 4 { // enough for a page
+		entries = append(entries, st.Batch{First: first, End: first + 4, Keep: []int64{first}})
+	}
+	r := newRestored(t, false, entries...)
+	source, err := manifest.Open(t.Context(), r.store, "lost")
+	require.NoError(t, err)
+	m, err := r.source.Load(t.Context())
+	require.NoError(t, err)
+	page := r.source.Key(m.Pages[0].Name)
+	r.store.Before(memstoretest.Once(memstoretest.Get, page, func() error {
+		rewritetest.Merge(t, source, r.source.Partition, 0, 20)
+		return nil
+	}))
+	require.NoError(t, r.load().unknown)
+	require.Nil(t, r.store.Read(page))
 }
