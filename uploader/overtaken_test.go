@@ -67,15 +67,16 @@ func TestExpiryGoesOnWhenThePageThatItReadsIsReplaced(t *testing.T) {
 			f.write(0, base, base+10)
 		}
 		require.NoError(t, f.backfillTo(700).Err)
-		agent := f.leading(700, merging, func(o *AgentOptions) {
-			o.Rules = ruleWith(func(r *Rule) { r.MergeOff, r.Policy.Retention = true, manifest.FollowTopic })
-		})
+		agent := f.leading(700, merging, notMerging)
 		time.Sleep(2 * time.Second)
 		f.store.Before(memstoretest.Once(memstoretest.Get, f.manifest().Pages[0].Name, func() error {
 			rewritetest.Merge(t, f.archive(), f.id, 20, 50)
 			return nil
 		}))
-		agent.broker.startAt(f, 20)
+		kept := int64(len(st.Run(20, 700, 10).Bytes()))
+		agent.SetRules(ruleWith(func(r *Rule) {
+			r.MergeOff, r.Policy = true, manifest.Policy{Retention: manifest.ByAge, MaxAge: century, MaxBytes: kept}
+		}))
 		time.Sleep(15 * time.Second)
 		require.Regexp(t, "^20-50 50-60", f.shape())
 		agent.requireNoAlarm()

@@ -27,7 +27,8 @@ func TestAListingTellsWhichObjectsAreCold(t *testing.T) {
 			warm, cold    []string
 		}{
 			"s3": {
-				"storage_class", "STANDARD", []string{"INTELLIGENT_TIERING", "REDUCED_REDUNDANCY"},
+				"storage_class", "STANDARD",
+				[]string{"INTELLIGENT_TIERING", "REDUCED_REDUNDANCY"},
 				[]string{"STANDARD_IA", "ONEZONE_IA", "GLACIER_IR", "GLACIER", "DEEP_ARCHIVE", "NEW", ""},
 			},
 			"azure": {"access_tier", "Hot", []string{"Premium"}, []string{"Cool", "Cold", "Archive", "New"}},
