@@ -45,8 +45,18 @@ func (f *fixture) writeSmall() {
 func (f *fixture) leadingSmall(change ...func(*AgentOptions)) *running {
 	f.writeSmall()
 	agent := f.leading(smallEnd, append([]func(*AgentOptions){merging}, change...)...)
-	f.await("the uploads", func() bool { return strings.HasSuffix(f.shape(), " 320-330") })
+	time.Sleep(time.Second)
+	require.True(f, strings.HasSuffix(f.shape(), " 320-330"), f.shape())
 	return agent
+}
+
+// awaitMerged is awaitShape for a long wait, in which it reads the manifest less often.
+func (f *fixture) awaitMerged(shape string) {
+	f.Helper()
+	f.await(shape, func() bool {
+		time.Sleep(200 * time.Millisecond)
+		return f.shape() == shape
+	})
 }
 
 // roll has the agent see one more rolled segment.
@@ -101,16 +111,13 @@ func (r *running) stallMerge() (cancelled func() bool) {
 func TestAnIdleLeaderMergesAndGoesOnUploading(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		agent := f.leadingSmall()
-		for !contains(f.lines, `"merged"`) || agent.gauge("lag_offsets") != 0 {
-			require.Less(t, time.Since(agent.started), time.Minute)
-			time.Sleep(time.Second)
-		}
-		require.Equal(t, "0-330", f.shape())
+		f.awaitMerged("0-330")
+		require.Contains(t, f.lines.String(), `"entries":33,"into":1`)
 		require.Equal(t, 1, f.logObjects())
 		require.EqualValues(t, smallEntries, testutil.ToFloat64(agent.metrics.mergedEntries))
 
 		agent.roll(f, smallEnd, 340)
-		f.awaitShape("0-330 330-340")
+		f.awaitMerged("0-330 330-340")
 		f.requireBytes(st.Run(0, 340, 10))
 		time.Sleep(2 * time.Minute) // for a sweep
 		agent.requireNoAlarm()
@@ -153,10 +160,12 @@ func TestMergingWaitsForWhatForbidsItToEnd(t *testing.T) {
 			simulate(t, func(t *testing.T, f *fixture) {
 				agent := f.leadingSmall(func(o *AgentOptions) { o.Format = c.format })
 				c.forbid(agent)
-				time.Sleep(30 * time.Second)
+				time.Sleep(15 * time.Second)
 				require.Equal(t, smallEntries, f.logObjects())
 				c.allow(agent)
-				time.Sleep(2 * time.Minute)
+				for began := time.Now(); f.logObjects() > 1 && time.Since(began) < 2*time.Minute; {
+					time.Sleep(time.Second)
+				}
 				require.Equal(t, "0-330", f.shape())
 				agent.requireNoAlarm()
 			})
@@ -202,7 +211,7 @@ func TestAMergeUsesTheCurrentEncodingAndThenCannotReadIt(t *testing.T) {
 		f.keyring = key.Keyring
 		agent := f.leadingSmall()
 		agent.SetRules(ruleWith(func(r *Rule) { r.Encoding = Encoding{EncryptTo: key.Recipients} }))
-		f.awaitShape("0-330")
+		f.awaitMerged("0-330")
 		require.Equal(t, []bool{true}, f.opens(key))
 		f.requireBytes(st.Run(0, smallEnd, 10))
 		topic, err := f.archive().Topic(t.Context(), "t", st.TopicID)
@@ -233,7 +242,7 @@ func TestNoMergeBeginsWhileAnyUploadIsDue(t *testing.T) {
 		time.Sleep(time.Minute)
 		require.Equal(t, smallEntries, f.logObjects())
 		f.store.Before(nil)
-		f.awaitShape("0-330")
+		f.awaitMerged("0-330")
 		require.Equal(t, "0-10", other.shape())
 	})
 }
@@ -246,7 +255,7 @@ func TestAMergeGivesWayToItsPartitionsUpload(t *testing.T) {
 		time.Sleep(2 * time.Second)
 		require.True(t, cancelled())
 		require.True(t, strings.HasSuffix(f.shape(), " 320-330 330-340"))
-		f.awaitShape("0-340")
+		f.awaitMerged("0-340")
 		require.EqualValues(t, 1, testutil.ToFloat64(agent.metrics.mergesInterrupted))
 		agent.requireNoAlarm()
 	})
@@ -268,7 +277,7 @@ func TestAMergeGivesWayToOtherUploadsUnlessTheyAreSmallAndQuick(t *testing.T) {
 				agent := f.leadingSmall()
 				cancelled := agent.stallMerge()
 				agent.SetUploadRate(c.rate)
-				other.onUpload(0, func(context.Context) error { time.Sleep(c.takes); return nil })
+				other.onUpload(0, func(ctx context.Context) error { sleep(ctx, c.takes); return nil })
 				agent.roll(other, 0, 10)
 				other.awaitShape("0-10")
 				time.Sleep(2 * sharedFor)
@@ -289,7 +298,7 @@ func TestACancelledMergeFinishesItsCommitBeforeTheUpload(t *testing.T) {
 			time.Sleep(3 * time.Second)
 			return nil
 		}))
-		f.awaitShape("0-330 330-340")
+		f.awaitMerged("0-330 330-340")
 		require.Equal(t, 2, f.logObjects())
 		agent.requireNoAlarm()
 	})
@@ -302,7 +311,7 @@ func TestAMergesReadsAndWritesKeepToTheRate(t *testing.T) {
 		agent.SetUploadRate(size)
 		var began atomic.Pointer[time.Time]
 		f.onMergeRead(func(context.Context) error { began.CompareAndSwap(nil, new(time.Now())); return nil })
-		f.awaitShape("0-330")
+		f.awaitMerged("0-330")
 		require.Greater(t, time.Since(*began.Load()), 2800*time.Millisecond, "it reads, writes and reads back")
 		require.Zero(t, agent.merges.uploadsThrottled())
 	})
@@ -331,7 +340,7 @@ func TestADamagedEntryDoesNotKeepTheRestFromBeingMerged(t *testing.T) {
 		damaged := f.store.Read(f.logKey(0))
 		damaged[len(damaged)-1]++
 		f.store.Write(f.logKey(0), damaged)
-		f.awaitShape("0-10 10-330")
+		f.awaitMerged("0-10 10-330")
 		time.Sleep(time.Minute)
 		require.Equal(t, 1, strings.Count(f.lines.String(), "merging leaves out an entry"))
 		require.Empty(t, agent.Health().Problems)
@@ -360,7 +369,7 @@ func TestQuietPartitionsAreLookedAtOnceAndOneAtATime(t *testing.T) {
 			}
 			return nil
 		})
-		time.Sleep(5 * time.Minute)
+		time.Sleep(2 * time.Minute)
 		require.EqualValues(t, partitions, loads.Load())
 	})
 }

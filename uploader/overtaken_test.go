@@ -10,6 +10,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/dev/rewritetest"
+	"github.com/sediment-kafka/sediment/internal/failure"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -42,6 +43,7 @@ func TestUploadsThatNeverGetThroughAreAProblem(t *testing.T) {
 			return nil
 		})
 		agent.roll(f, smallEnd, 340)
+		time.Sleep(failure.Tolerance)
 		agent.awaitProblem("repack, erase or gc")
 	})
 }
@@ -103,7 +105,7 @@ func TestTransactionUpkeepGoesOnWhenItsObjectsAreReplaced(t *testing.T) {
 			return nil
 		}))
 		agent := f.leading(30, merging, notMerging)
-		f.awaitShape("0-30")
+		f.awaitMerged("0-30")
 		agent.awaitGauge("unstable_offsets", 25)
 		agent.requireNoAlarm()
 	})
