@@ -68,9 +68,10 @@ func (r *run) eraseDiverged(ctx context.Context, t *target, set *erasure.Set) er
 		return err
 	}
 	t.damaged = nil
-	for i, d := range m.Diverged {
+	// The last goes first: a twin that expires meanwhile moves the later ones to ids that are still to come.
+	for i, d := range slices.Backward(m.Diverged) {
 		if d.Damaged {
-			t.damaged = append(t.damaged, d.Range())
+			t.damaged = slices.Insert(t.damaged, 0, d.Range())
 			continue
 		}
 		p := pass{run: r, target: t, set: set, filter: set.Below(t.bounds), divergence: new(idOf(m, i))}
