@@ -75,7 +75,8 @@ func (r *repackCommand) run(cmd *cobra.Command) error {
 	job.Match, _ = r.topics.nameMatcher() // read has checked the patterns
 	job.Archive, job.DryRun, job.OnProgress = s.archive, !r.yes, progress.update
 	job.Encoding = func(topic string) entry.Encoding { return s.settings.Topic(topic).Encoding }
-	job.Keyring, job.Decoder, job.Quota = s.settings.Keyring, segment.NewDecoder(s.settings.MaxRecordBytes), quota.New(s.settings.UploadRate)
+	job.Keyring, job.Decoder = s.settings.Keyring, segment.NewDecoder(s.settings.MaxRecordBytes)
+	job.Quota = quota.New(s.settings.UploadRate)
 
 	reports, runErr := job.Run(ctx, s.topics)
 	progress.finish()
@@ -106,7 +107,8 @@ func warnOfOtherKeys(cmd *cobra.Command, s selection) {
 		text := strings.Join(names, ", ")
 		if len(names) > 0 && s.settings.Keyring.HasIdentities() && !slices.ContainsFunc(names, mayOpen) && !warned[text] {
 			warned[text] = true
-			warn(cmd, "no identity file has the key of %s; make sure that you have it, since nothing else will open the rewritten entries", text)
+			warn(cmd, "no identity file has the key of %s; make sure that you have it, "+
+				"since nothing else will open the rewritten entries", text)
 		}
 	}
 }
@@ -123,7 +125,8 @@ func repackFailure(reports []repack.Report, unread int) error {
 	}
 	text := count(failed, "topic") + " cannot be repacked in full"
 	if locked > 0 {
-		text += fmt.Sprintf(". No key opens %s; give a recipient's key with --identity-file, or access to its KMS key", count(locked, "entry"))
+		text += fmt.Sprintf(". No key opens %s; give a recipient's key with --identity-file, or access to its KMS key",
+			count(locked, "entry"))
 	}
 	if damaged > 0 {
 		text += fmt.Sprintf(". %s cannot be read; see what 'sediment verify --deep' finds", count(damaged, "entry"))

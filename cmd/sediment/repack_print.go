@@ -175,10 +175,12 @@ func (p repackPrinter) noteRetiredKeys(reports []repack.Report) {
 	}
 	slices.Sort(former)
 	former = slices.DeleteFunc(slices.Compact(former), func(name string) bool { return slices.Contains(needed, name) })
-	if p.job.DryRun || !p.finished || len(former) == 0 || slices.ContainsFunc(reports, func(r repack.Report) bool { return r.Failed() }) {
+	failed := slices.ContainsFunc(reports, func(r repack.Report) bool { return r.Failed() })
+	if p.job.DryRun || !p.finished || failed || len(former) == 0 {
 		return
 	}
-	fmt.Fprintf(p.stdout, "No entry that this run has covered needs the key of %s any more. Other topics and shards may, and so may "+
-		"new uploads of agents that still encrypt to it, objects that no manifest names, old versions in a versioned bucket, and copies.\n",
+	fmt.Fprintf(p.stdout, "No entry that this run has covered needs the key of %s any more. "+
+		"Other topics and shards may, and so may new uploads of agents that still encrypt to it, "+
+		"objects that no manifest names, old versions in a versioned bucket, and copies.\n",
 		formatRecipients(former))
 }
