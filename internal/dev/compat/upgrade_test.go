@@ -183,7 +183,8 @@ func requireEveryCommandRefuses(released, today *installation) {
 func requireEncodedEntriesFollowOldOnes(s *installation, oldOrders string) {
 	key := keystest.New(s.t)
 	s.produce("orders", 200, 3)
-	agent := s.start("run", "--brokers", s.brokers(), "--compression", "zstd", "--encrypt-to", key.Public)
+	// A merge would encrypt the old entries too.
+	agent := s.start("run", "--brokers", s.brokers(), "--compression", "zstd", "--encrypt-to", key.Public, "--merge", "off")
 	s.waitArchived("orders")
 	agent.stop()
 	require.Contains(s.t, s.run("ls", "--entries", "--json", "--topic", "orders"), `.age"`)

@@ -79,6 +79,7 @@ func (l *ledger) startUnreadyAgents(r *rig, flags ...string) (agents []*agent) {
 	flags = append([]string{
 		"--max-upload-interval", "1s", "--groups-interval", "1s", "--delete-grace", "1s",
 		"--retention-interval", "500ms", "--rescan-interval", "500ms",
+		"--merge", "off", // the tests count and compare stored objects while agents run
 	}, flags...)
 	for _, b := range r.kafka.Brokers {
 		agents = append(agents, startUnreadyAgent(r.t, r.on(b.ID).agentCommand(flags...)))
