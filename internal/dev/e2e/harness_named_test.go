@@ -30,6 +30,10 @@ func (r *rig) named() []string {
 	named := []string{layout.ArchiveKey(a.Cluster())}
 	for _, topic := range topics {
 		named = append(named, layout.TopicKey(a.Cluster(), topic.Name, topic.ID))
+		for record, err := range a.Store().List(ctx, layout.ErasuresPrefix(a.Cluster(), topic.Name, topic.ID)) {
+			require.NoError(r.t, err)
+			named = append(named, record.Key)
+		}
 		for index := range topic.Partitions {
 			named = append(named, r.namedIn(a.Partition(topic.Partition(index)))...)
 		}
