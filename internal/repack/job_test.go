@@ -292,10 +292,15 @@ func TestAnInterruptedJobLosesNothingAndGoesOn(t *testing.T) {
 	require.Equal(t, want, f.log(f.entries()...))
 }
 
-func TestARunThatEndsAtTheLimitOnPartsIsFinishedByTheSameJob(t *testing.T) {
-	f := newFixture(t)
-	f.add(2050, time.Second)
+// A manifest shows how few batches an entry has only once it is encrypted.
+func TestOneJobFinishesWhatItsOwnMergesMakePossible(t *testing.T) {
+	f, key := newFixture(t), keystest.New(t)
+	f.useKeys(key)
+	for range 4 {
+		f.stage(st.Batch{First: f.end, End: f.end + 40_000, Keep: []int64{f.end}, Value: make([]byte, 40_000*segment.MinBatchSize)})
+	}
+	f.commit()
 	f.now = f.now.Add(apart)
-	f.repack(entry.Encoding{})
+	require.EqualValues(t, 4+2, f.repack(entry.Encoding{EncryptTo: key.Recipients}).Merged)
 	require.Len(t, f.entries(), 1)
 }

@@ -249,6 +249,21 @@ func TestMergingChangesNeitherBytesNorVerdictsAndKeepsExpiryTimely(t *testing.T)
 	require.Greater(t, missing, int64(100))
 }
 
+func TestAFirstEntryThatWasMergedKeepsItsMissingDeletionsThroughAnotherMerge(t *testing.T) {
+	f := newFixture(t)
+	topic := f.updateTopic(func(topic *manifest.Topic) { topic.CleanupPolicy = "compact" })
+	for _, merges := range []int{1, 0} {
+		e := f.stage(st.Batch{First: f.end, End: f.end + 3, Keep: []int64{f.end}})
+		e.Deletions, e.Merges = manifest.DeletionsMissing, merges
+	}
+	f.commit()
+	f.now = f.now.Add(maxSpan)
+	require.EqualValues(t, 2, f.repack(entry.Encoding{}).Merged)
+	missing, err := archive.MissingDeletions(t.Context(), &topic, f.partition, f.manifest())
+	require.NoError(t, err)
+	require.Equal(t, []manifest.Range{{End: 6}}, missing)
+}
+
 func TestACopyThatFailsItsCheckIsAnErrorAndNoOldEntrysFault(t *testing.T) {
 	f := newFixture(t)
 	f.add(32, time.Minute)

@@ -71,7 +71,7 @@ func (v verdicts) survive(ctx context.Context, runs []run) (bool, error) {
 		e := r.merged
 		e.Kind, e.Range, e.Unstable = manifest.Data, r.offsets(), r.parts[len(r.parts)-1].Unstable
 		for _, part := range r.parts {
-			e.Records += part.Records
+			e.Records, e.Merges = e.Records+part.Records, max(e.Merges, part.Merges+1)
 		}
 		if e.Deletions = manifest.DeletionsKept; v.missing.overlaps(e.Range) {
 			e.Deletions = manifest.DeletionsMissing
