@@ -187,9 +187,14 @@ func TestVerifyFindsNothingStrandedByAMergeDuringItsListing(t *testing.T) {
 	f.store.Before(memstoretest.Fail(memstoretest.Delete, "", context.Canceled))
 	f.store.After(memstoretest.Once(memstoretest.List, f.partition.Key(""), func() error {
 		f.merge(t, 0, 10)
+		// The listing lacks the merged entry, and that is gone before the old ones are compared with it.
+		f.store.Before(memstoretest.Once(memstoretest.GetRange, layout.LogSuffix, func() error {
+			f.merge(t, 0, 10)
+			return nil
+		}))
 		return nil
 	}))
 	require.Empty(t, f.problemsOfADeepCheck())
 	require.True(t, slices.Contains(f.store.Keys(""), f.key(f.entries[0], layout.LogSuffix)))
-	require.EqualValues(t, 1, f.cuts)
+	require.EqualValues(t, 2, f.cuts)
 }
