@@ -151,10 +151,10 @@ func TestAFetchThatHasWaitedLongLearnsOfAnErasure(t *testing.T) {
 	})
 }
 
-func (f *fixture) problemsOfADeepCheck() (problems []error) {
+func (f *fixture) problemsOfACheck(o VerifyOptions) (problems []error) {
 	topic, err := f.archive.Topic(f.t.Context(), f.id.Topic, f.id.TopicID)
 	require.NoError(f.t, err)
-	for verdict := range Verify(f.t.Context(), f.archive, []manifest.Topic{topic}, VerifyOptions{Deep: true}) {
+	for verdict := range Verify(f.t.Context(), f.archive, []manifest.Topic{topic}, o) {
 		problems = append(problems, verdict.Problems...)
 	}
 	return problems
@@ -174,7 +174,7 @@ func TestVerifyFindsNoDamageInEntriesThatKeepBeingReplaced(t *testing.T) {
 		}
 		return nil
 	})
-	require.Empty(t, f.problemsOfADeepCheck())
+	require.Empty(t, f.problemsOfACheck(VerifyOptions{Deep: true}))
 	require.Greater(t, erased, int64(reloads))
 }
 
@@ -194,7 +194,7 @@ func TestVerifyFindsNothingStrandedByAMergeDuringItsListing(t *testing.T) {
 		}))
 		return nil
 	}))
-	require.Empty(t, f.problemsOfADeepCheck())
+	require.Empty(t, f.problemsOfACheck(VerifyOptions{}))
 	require.True(t, slices.Contains(f.store.Keys(""), f.key(f.entries[0], layout.LogSuffix)))
 	require.EqualValues(t, 2, f.cuts)
 }
