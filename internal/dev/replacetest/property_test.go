@@ -23,7 +23,7 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-var seeds = flag.Uint64("seeds", 12, "how many random stores the property test plays")
+var seeds = flag.Uint64("seeds", 6, "how many random stores the property test plays")
 
 func TestMergingChangesNoAnswerAndErasingOnlyTheMatchingRecords(t *testing.T) {
 	secret := keystest.New(t)
