@@ -122,7 +122,9 @@ func TestASweepDeletesWhatAKilledReplacementLeaves(t *testing.T) {
 		from, to string
 		tables   bool
 	}{
-		{"", "", true}, {manifest.Zstd, manifest.Age, true}, {manifest.ZstdAge, manifest.Age, true},
+		{"", "", true},
+		{manifest.Zstd, manifest.Age, true},
+		{manifest.ZstdAge, manifest.Age, true},
 		{manifest.Age, manifest.ZstdAge, false},
 	} {
 		for _, like := range formats {

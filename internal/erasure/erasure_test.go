@@ -135,13 +135,23 @@ func TestEachRecordDropsItsOwnKeysWithinItsOwnBounds(t *testing.T) {
 		record kgo.Record
 		want   string
 	}{
-		{1, record(9, "early"), "dropped"}, {1, record(10, "early"), "kept"}, {2, record(9, "early"), "kept"},
-		{2, record(19, "late"), "dropped"}, {0, record(0, "late"), "dropped"}, {2, record(20, "late"), "kept"},
-		{3, record(5, "both"), "kept"}, {2, record(15, "both"), "dropped"},
-		{0, record(0, "salted"), "dropped"}, {0, record(0, "elsewhere"), "kept"},
-		{0, record(0, ""), "dropped"}, {0, kgo.Record{}, "kept"},
-		{0, withHeader("user", []byte("7")), "dropped"}, {0, withHeader("user7", nil), "kept"}, {0, record(0, "user7"), "kept"},
-		{0, withHeader("flag", []byte{}), "dropped"}, {0, withHeader("flag", nil), "dropped"},
+		{1, record(9, "early"), "dropped"},
+		{1, record(10, "early"), "kept"},
+		{2, record(9, "early"), "kept"},
+		{2, record(19, "late"), "dropped"},
+		{0, record(0, "late"), "dropped"},
+		{2, record(20, "late"), "kept"},
+		{3, record(5, "both"), "kept"},
+		{2, record(15, "both"), "dropped"},
+		{0, record(0, "salted"), "dropped"},
+		{0, record(0, "elsewhere"), "kept"},
+		{0, record(0, ""), "dropped"},
+		{0, kgo.Record{}, "kept"},
+		{0, withHeader("user", []byte("7")), "dropped"},
+		{0, withHeader("user7", nil), "kept"},
+		{0, record(0, "user7"), "kept"},
+		{0, withHeader("flag", []byte{}), "dropped"},
+		{0, withHeader("flag", nil), "dropped"},
 	} {
 		require.Equal(t, c.want, verdict(t, filter, c.epoch, c.record), "case %d", i)
 	}
