@@ -178,7 +178,7 @@ func (v *view) scan(r *archive.Reader, scan archive.Scan) (records []record) {
 	for b, err := range r.Batches(v.ctx, scan) {
 		require.NoError(v.t, err)
 		decoded, _ := v.decode(archive.Fetched{Batches: b.Bytes}, b.Wanted.First, false)
-		records = append(records, decoded...)
+		records = append(records, without(decoded, func(r record) bool { return r.Offset >= b.Wanted.End })...)
 	}
 	return records
 }
