@@ -136,6 +136,9 @@ linters:
             - github.com/sediment-kafka/sediment/internal/status$
             - github.com/sediment-kafka/sediment/internal/offload$
             - github.com/sediment-kafka/sediment/internal/heartbeat$
+            - github.com/sediment-kafka/sediment/internal/erasure$
+            - github.com/sediment-kafka/sediment/internal/repack$
+            - github.com/sediment-kafka/sediment/internal/rewrite$
         heartbeat:
           files: ["${base-path}/internal/heartbeat/**"]
           list-mode: lax
@@ -164,6 +167,7 @@ linters:
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/internal/failure$
         ingest:
           files: ["${base-path}/internal/ingest/**"]
           list-mode: lax
@@ -179,6 +183,7 @@ linters:
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/watcher$
+            - github.com/sediment-kafka/sediment/internal/erasure$
         logdir:
           files: ["${base-path}/internal/logdir/**"]
           list-mode: lax
@@ -207,6 +212,7 @@ linters:
             - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/watcher$
+            - github.com/sediment-kafka/sediment/store$
         segment:
           files: ["${base-path}/internal/segment/**"]
           list-mode: lax
@@ -272,6 +278,7 @@ linters:
             - github.com/sediment-kafka/sediment/internal/segment$
             - github.com/sediment-kafka/sediment/internal/audit$
             - github.com/sediment-kafka/sediment/internal/cluster$
+            - github.com/sediment-kafka/sediment/internal/erasure$
         retention:
           files: ["${base-path}/internal/retention/**"]
           list-mode: lax
@@ -430,6 +437,7 @@ linters:
             - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/internal/quota$
             - github.com/sediment-kafka/sediment/internal/status$
+            - github.com/sediment-kafka/sediment/internal/failure$
         status:
           files: ["${base-path}/internal/status/**"]
           list-mode: lax
@@ -489,6 +497,67 @@ linters:
             - github.com/sediment-kafka/sediment/internal/relay$
             - github.com/sediment-kafka/sediment/internal/relay/gateway$
             - github.com/sediment-kafka/sediment/internal/storeurl$
+        erase:
+          files: ["${base-path}/internal/erase/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/erase
+            - github.com/sediment-kafka/sediment/internal/audit$
+            - github.com/sediment-kafka/sediment/internal/entry
+            - github.com/sediment-kafka/sediment/internal/erasure$
+            - github.com/sediment-kafka/sediment/internal/retention$
+            - github.com/sediment-kafka/sediment/internal/rewrite$
+            - github.com/sediment-kafka/sediment/internal/segment$
+            - github.com/sediment-kafka/sediment/internal/shard$
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/internal/archive$
+        erasure:
+          files: ["${base-path}/internal/erasure/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/erasure
+            - github.com/sediment-kafka/sediment/internal/entry
+            - github.com/sediment-kafka/sediment/internal/segment$
+            - github.com/sediment-kafka/sediment/internal/versioned$
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/store$
+        repack:
+          files: ["${base-path}/internal/repack/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/repack$
+            - github.com/sediment-kafka/sediment/internal/archive$
+            - github.com/sediment-kafka/sediment/internal/entry
+            - github.com/sediment-kafka/sediment/internal/erasure$
+            - github.com/sediment-kafka/sediment/internal/ingest$
+            - github.com/sediment-kafka/sediment/internal/panics$
+            - github.com/sediment-kafka/sediment/internal/quota$
+            - github.com/sediment-kafka/sediment/internal/retention$
+            - github.com/sediment-kafka/sediment/internal/rewrite$
+            - github.com/sediment-kafka/sediment/internal/segment$
+            - github.com/sediment-kafka/sediment/internal/shard$
+            - github.com/sediment-kafka/sediment/internal/times$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/store$
+        rewrite:
+          files: ["${base-path}/internal/rewrite/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/rewrite$
+            - github.com/sediment-kafka/sediment/internal/entry
+            - github.com/sediment-kafka/sediment/internal/quota$
+            - github.com/sediment-kafka/sediment/internal/retention$
+            - github.com/sediment-kafka/sediment/internal/segment$
+            - github.com/sediment-kafka/sediment/internal/times$
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/manifest$
         trim:
           files: ["${base-path}/internal/trim/**"]
           list-mode: lax
