@@ -88,10 +88,11 @@ type entry struct {
 }
 
 // checkExpired requires that a topic has no entry left that was wholly written before a deadline.
+// One whose records were all erased has no timestamp.
 func checkExpired(entries []entry, topic string, deadline time.Time) error {
 	var v violations
 	for _, e := range entries {
-		if e.Topic == topic && e.MaxTimestamp < deadline.UnixMilli() {
+		if e.Topic == topic && e.MaxTimestamp >= 0 && e.MaxTimestamp < deadline.UnixMilli() {
 			v.add(errUnexpired, "%s, %s past its retention", e.Key, deadline.Sub(time.UnixMilli(e.MaxTimestamp)))
 		}
 	}
@@ -109,6 +110,8 @@ type inventory struct {
 	heads []string
 	// kept are uploads that never committed, and have records that compaction then removed.
 	kept []string
+	// merged counts the entries that a merge has made.
+	merged int
 }
 
 // checkOrphans spells out docs/format.md by itself, so that it shares no mistake with the sweep.
@@ -137,16 +140,20 @@ func checkOrphans(in inventory) error {
 		nameIndexes(stem, true)
 	}
 	// A manifest outlives its entries, so it goes by its key without the hash in front.
-	manifests := map[string]bool{}
+	manifests, erasureFolders := map[string]bool{}, map[string]bool{}
 	for p, e := range in.partitions {
 		named[path.Join("_catalog", e.Cluster, "archive.json")] = true
 		named[path.Join("_catalog", e.Cluster, "topics", p.Topic, e.TopicID+".json")] = true
 		manifests[path.Join(e.Cluster, p.Topic, e.TopicID, fmt.Sprint(p.Index), manifestName)] = true
+		for _, scope := range []string{"all", fmt.Sprint(p.Index)} {
+			erasureFolders[path.Join("_catalog", e.Cluster, "erasures", p.Topic, e.TopicID, scope)] = true
+		}
 	}
 	var v violations
 	for _, key := range in.keys {
 		_, unhashed, _ := strings.Cut(key, "/")
-		if !named[key] && !manifests[unhashed] && !isBrokersRecord(key) {
+		isErasure := erasureFolders[path.Dir(key)] && path.Ext(key) == ".json"
+		if !named[key] && !manifests[unhashed] && !isErasure && !isBrokersRecord(key) {
 			v.add(errOrphan, "%s", key)
 		}
 		delete(manifests, unhashed) // A partition has only one.

@@ -66,6 +66,7 @@ func TestEachKindOfOrphanIsCaught(t *testing.T) {
 		keys: []string{
 			"_catalog/c/archive.json", "_catalog/c/topics/t/id.json", "_catalog/c/groups/saved.json",
 			"_catalog/c/agents/1.json", "_catalog/c/access/quotas.json",
+			"_catalog/c/erasures/t/id/all/a.json", "_catalog/c/erasures/t/id/0/a.json",
 			dir + "manifest.json", dir + "page-1-a.json",
 			dir + "0.1-a.log", dir + "0.1-a.index", dir + "0.1-a.timeindex", dir + "0.1-a.txn",
 			dir + "5.1-a.log.zst.age", dir + "5.1-a.batches", dir + "5.2-a.index", dir + "5.2-a.batches",
@@ -76,6 +77,7 @@ func TestEachKindOfOrphanIsCaught(t *testing.T) {
 		dir + "0.1-b.log", dir + "0.1-b.index", dir + "page-1-b.json", "01/c/t/id/1/0.1-a.log",
 		dir + "0.1-a.batches", dir + "0.1-a.log.zst", dir + "5.1-a.log", dir + "5.2-a.log.zst.age",
 		"01/c/t/other/0/manifest.json", "02/c/t/id/0/manifest.json", "_catalog/c/topics/t/other.json", "_catalog/_probe/a",
+		"_catalog/c/erasures/t/other/all/a.json", "_catalog/c/erasures/t/id/1/a.json",
 	} {
 		in := clean
 		in.keys = append(slices.Clone(in.keys), key)

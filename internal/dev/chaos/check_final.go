@@ -20,7 +20,10 @@ func (s *scenario) drain(ctx context.Context) error {
 	if err := s.waitExpiredAndCompacted(ctx); err != nil {
 		return errors.Join(err, s.load.failed())
 	}
-	if err := s.load.finish(); err != nil {
+	if err := s.waitRewritten(ctx); err != nil {
+		return err
+	}
+	if err := errors.Join(s.load.finish(), s.rewrites.finish()); err != nil {
 		return err
 	}
 	ends, err := s.stableEnds(ctx)
@@ -61,7 +64,7 @@ func (s *scenario) checkArchive(ctx context.Context) error {
 	verified, err := s.commands.output(ctx, "verify", "--deep", "--identity-file", s.commands.identityFile)
 	s.logf("verify: %s", strings.TrimSpace(string(verified)))
 	return errors.Join(err, s.checkTopics(ctx, in.partitions),
-		checkExpired(in.entries, s.topics.expiring, expiredBefore), checkOrphans(in), s.checkEncodingsMixed(in))
+		checkExpired(in.entries, s.topics.expiring, expiredBefore), checkOrphans(in), s.checkEncodingsMixed(in), s.checkMerged(in))
 }
 
 func (s *scenario) checkTopics(ctx context.Context, archive extents) (err error) {
@@ -90,7 +93,8 @@ func (s *scenario) checkTopic(ctx context.Context, topic string, ledger []sent, 
 		return err
 	}
 	s.logf("%s %s: %d records in the ledger, %d read", topic, flag, len(ledger), len(read))
-	if err := checkRecords(ledger, read, s.topics.isCompacted(topic)); err != nil {
+	erased := fatesOf(s.load.of(topic), s.rewrites.erasuresSoFar(), s.monitor.expectedTruncations())
+	if err := checkRecords(ledger, read, s.topics.isCompacted(topic), erased); err != nil {
 		return fmt.Errorf("%s %s:\n%w", topic, flag, err)
 	}
 	return nil
@@ -140,6 +144,7 @@ func (s *scenario) takeInventory(ctx context.Context) (in inventory, err error) 
 func (s *scenario) addNamedBy(ctx context.Context, in *inventory, key string) error {
 	manifest, err := readManifest(ctx, s.bucket, key)
 	for _, e := range manifest.Entries {
+		in.merged += min(e.Merges, 1)
 		if e.Stored.Stem != "" {
 			in.heads = append(in.heads, path.Join(path.Dir(key), e.Stem))
 		}

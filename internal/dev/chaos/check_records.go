@@ -3,17 +3,22 @@ package chaos
 import "slices"
 
 // checkRecords compares a read of a whole topic with the topic's lines in the ledger.
-func checkRecords(ledger []sent, read []record, compacted bool) error {
+func checkRecords(ledger []sent, read []record, compacted bool, erased fates) error {
 	var v violations
 	checkOrder(&v, read)
 	seen := checkRead(&v, ledger, read)
+	for _, r := range read {
+		if erased[r.ID] == mustBeErased {
+			v.add(errNotErased, "%s", r)
+		}
+	}
 	required := slices.DeleteFunc(slices.Clone(ledger), notKnownCommitted(ledger, seen))
 	if compacted {
 		required = lastOfEachKey(required)
 	}
 	for _, s := range required {
 		switch {
-		case seen[s.ID]:
+		case seen[s.ID], erased[s.ID] != mustStay:
 		case s.Outcome == inDoubt:
 			v.add(errPartialTransaction, "%s is shown without %s", s.Transaction, s.record)
 		default:

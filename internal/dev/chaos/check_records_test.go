@@ -10,7 +10,7 @@ import (
 
 var allViolations = []error{
 	errLost, errRepeated, errReordered, errAltered, errNeverSent, errAborted, errPartialTransaction,
-	errTruncated, errUnexpired, errGap, errDiverged, errShrunk, errRewound, errOrphan, errAhead,
+	errTruncated, errUnexpired, errGap, errDiverged, errShrunk, errRewound, errOrphan, errAhead, errNotErased,
 }
 
 // requireOnly requires exactly these kinds of violation.
@@ -89,7 +89,7 @@ func TestEachViolationInTheRecordsIsCaught(t *testing.T) {
 		"it is not diverged":         {onlyTruncated(unclean), false, nil, errLost},
 	} {
 		t.Run(name, func(t *testing.T) {
-			if err := checkRecords(test.ledger, test.read, test.compacted); test.want == nil {
+			if err := checkRecords(test.ledger, test.read, test.compacted, nil); test.want == nil {
 				requireOnly(t, err)
 			} else {
 				requireOnly(t, err, test.want)
@@ -103,6 +103,6 @@ func TestAReportNamesAFewRecordsAndCountsTheRest(t *testing.T) {
 	for offset := range int64(100) {
 		ledger = append(ledger, sent{record: record{partition: first, ID: "a", Offset: offset}, Outcome: committed})
 	}
-	err := checkRecords(ledger, nil, false)
+	err := checkRecords(ledger, nil, false, nil)
 	require.ErrorContains(t, err, "lost: a at t-0 offset 4\nlost: 95 more")
 }

@@ -3,7 +3,9 @@ package chaos
 import (
 	"fmt"
 	"maps"
+	"net/http"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -53,6 +55,7 @@ func (s *scenario) configureAgents(round, rounds int) error {
 	if err := os.WriteFile(s.configPath()+".new", []byte(settings), 0o600); err != nil {
 		return err
 	}
+	defer s.round.Store(int64(round))
 	return os.Rename(s.configPath()+".new", s.configPath())
 }
 
@@ -70,24 +73,27 @@ func splitLogKey(key string) (stem, suffix string) {
 }
 
 // checkEncodingsMixed fails a run that lacks an encoding, or in which no partition has changed its own.
+// It goes by what the agents have sent, since a repack makes a partition's entries alike again.
 func (s *scenario) checkEncodingsMixed(in inventory) error {
-	counts, first, mixed := map[string]int{}, map[partition]string{}, map[partition]bool{}
-	for _, e := range in.entries {
-		_, suffix := splitLogKey(e.Key)
-		if suffix == "" {
-			continue
-		}
-		counts[suffix]++
-		if first[e.partition] == "" {
-			first[e.partition] = suffix
-		} else if first[e.partition] != suffix {
-			mixed[e.partition] = true
+	counts, first, mixed := map[string]int{}, map[string]string{}, map[string]bool{}
+	for _, a := range s.agents {
+		for _, r := range a.proxy.Requests() {
+			_, suffix := splitLogKey(r.URL.Path)
+			if suffix == "" || r.Method != http.MethodPut {
+				continue
+			}
+			counts[suffix]++
+			if folder := path.Dir(r.URL.Path); first[folder] == "" {
+				first[folder] = suffix
+			} else if first[folder] != suffix {
+				mixed[folder] = true
+			}
 		}
 	}
-	s.logf("exercised: entries by encoding are %v; %d partitions mix them, and %d entries share an object",
+	s.logf("exercised: uploads by encoding are %v; %d partitions mix them, and %d entries share an object",
 		counts, len(mixed), len(in.heads))
 	if len(counts) < len(logSuffixes) || len(mixed) == 0 {
-		return fmt.Errorf("the archive has only %v, and %d partitions with more than one",
+		return fmt.Errorf("the agents have stored only %v, and %d partitions with more than one",
 			slices.Sorted(maps.Keys(counts)), len(mixed))
 	}
 	return nil

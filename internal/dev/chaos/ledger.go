@@ -57,8 +57,13 @@ type ledger struct {
 	mu   sync.Mutex
 	sent []sent
 	ends map[partition]int64
-	// timestamps has those of the acknowledged records, by offset.
-	timestamps map[partition]map[int64]time.Time
+	// stamped has the acknowledged records, by offset.
+	stamped map[partition]map[int64]stampedRecord
+}
+
+type stampedRecord struct {
+	record
+	timestamp time.Time
 }
 
 // acknowledge notes how far a partition reaches, before the record's outcome is known.
@@ -66,22 +71,23 @@ func (l *ledger) acknowledge(r record, timestamp time.Time) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if l.ends == nil {
-		l.ends, l.timestamps = map[partition]int64{}, map[partition]map[int64]time.Time{}
+		l.ends, l.stamped = map[partition]int64{}, map[partition]map[int64]stampedRecord{}
 	}
-	if l.timestamps[r.partition] == nil {
-		l.timestamps[r.partition] = map[int64]time.Time{}
+	if l.stamped[r.partition] == nil {
+		l.stamped[r.partition] = map[int64]stampedRecord{}
 	}
 	l.ends[r.partition] = max(l.ends[r.partition], r.Offset+1)
-	l.timestamps[r.partition][r.Offset] = timestamp
+	l.stamped[r.partition][r.Offset] = stampedRecord{r, timestamp}
 }
 
 // firstAfter returns the lowest acknowledged offset with a later timestamp, or math.MaxInt64.
-func (l *ledger) firstAfter(p partition, moment time.Time) int64 {
+// It passes over what an erasure matches, since an erased record no longer keeps its entry from expiring.
+func (l *ledger) firstAfter(p partition, moment time.Time, erasures ...erasure) int64 {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	first := int64(math.MaxInt64)
-	for offset, timestamp := range l.timestamps[p] {
-		if timestamp.After(moment) {
+	for offset, r := range l.stamped[p] {
+		if r.timestamp.After(moment) && !slices.ContainsFunc(erasures, func(e erasure) bool { return e.matches(r.record) }) {
 			first = min(first, offset)
 		}
 	}

@@ -31,9 +31,10 @@ type storedPage struct {
 }
 
 type storedEntry struct {
-	First int64
-	Kind  string
-	Stem  string
+	First  int64
+	Kind   string
+	Stem   string
+	Merges int
 	// Stored has a stem if the entry has only the first part of another's object.
 	Stored struct{ Stem string }
 }

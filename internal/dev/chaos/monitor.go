@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -54,6 +55,12 @@ func (m *monitor) expectTruncation(p partition, offsets [2]int64) {
 		m.truncations = map[partition][][2]int64{}
 	}
 	m.truncations[p] = append(m.truncations[p], offsets)
+}
+
+func (m *monitor) expectedTruncations() map[partition][][2]int64 {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return maps.Clone(m.truncations)
 }
 
 func (m *monitor) recent(ctx context.Context) (extents, error) {

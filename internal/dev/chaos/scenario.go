@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -32,11 +33,14 @@ type scenario struct {
 	monitor   *monitor
 	logStarts *logStartMonitor
 	load      *load
+	rewrites  rewrites
 	agents    []*agent // by broker id, from 1
 	dir       string
 	// recipient is the public key, which is all that the agents have.
 	recipient string
 	journal   *os.File
+	// round is the one whose settings the agents have been given.
+	round atomic.Int64
 	// delayed is read-locked by each request that a proxy has yet to send to the store.
 	delayed sync.RWMutex
 }
@@ -78,6 +82,8 @@ func newScenario(tb testing.TB, kafka *testenv.Cluster, m mode, seed uint64) *sc
 	require.NoError(tb, inParallel(s.agents, func(a *agent) error { return a.start(tb.Context()) }))
 	s.load.start(tb.Context(), newRandom(seed))
 	tb.Cleanup(s.load.close)
+	s.startRewrites(tb.Context(), bucket, newRandom(^seed))
+	tb.Cleanup(s.rewrites.operators.Wait)
 	return s
 }
 
@@ -85,7 +91,7 @@ func newScenario(tb testing.TB, kafka *testenv.Cluster, m mode, seed uint64) *sc
 func (s *scenario) expirable() map[partition]int64 {
 	offsets := map[partition]int64{}
 	for _, p := range partitionsOf(s.topics.expiring) {
-		offsets[p] = s.load.firstAfter(p, time.Now().Add(-archiveRetention))
+		offsets[p] = s.load.firstAfter(p, time.Now().Add(-archiveRetention), s.rewrites.erasuresSoFar()...)
 	}
 	return offsets
 }
@@ -140,7 +146,7 @@ func (s *scenario) injectAndDrain(ctx context.Context, rounds [][]fault) error {
 			a.proxy.Heal()
 			err = errors.Join(err, a.alive())
 		}
-		err = errors.Join(err, s.load.failed(), s.monitor.violation())
+		err = errors.Join(err, s.load.failed(), s.rewrites.failed(), s.monitor.violation())
 		if err != nil {
 			return err
 		}

@@ -18,6 +18,7 @@ var (
 	errGap                = errors.New("gap")
 	errDiverged           = errors.New("set aside, though the cluster did not lose it")
 	errTruncated          = errors.New("lost by the cluster, yet shown")
+	errNotErased          = errors.New("erased, yet shown")
 	errUnexpired          = errors.New("past its retention, yet there")
 	errShrunk             = errors.New("the archive's end went back")
 	errRewound            = errors.New("marked as rewound")
