@@ -50,6 +50,17 @@ func oncePerBinary(measure func(*harness, context.Context) (report, error)) func
 	}
 }
 
+// withoutBaseline is for a row whose work an earlier release cannot do.
+func withoutBaseline(measure func(*harness, context.Context) (report, error)) func(*harness, context.Context) ([]report, error) {
+	return func(r *harness, ctx context.Context) ([]report, error) {
+		lines, err := measure(r, ctx)
+		for i := range lines {
+			lines[i].unit = ""
+		}
+		return []report{lines}, err
+	}
+}
+
 // compareTrials interleaves the trials of ours, under each binary, with those of the
 // peers. For each binary, summarize gets the results of ours and then of the peers.
 func compareTrials[T any](r *harness, rounds int, ours, peers []trial[T], summarize func([][]T) report) ([]report, error) {

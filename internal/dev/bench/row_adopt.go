@@ -25,8 +25,7 @@ type adoption struct {
 	requests requestsByOperation
 }
 
-// adoptRow leaves the baseline out, since an earlier release cannot adopt.
-func (r *harness) adoptRow(ctx context.Context) ([]report, error) {
+func (r *harness) adoptRow(ctx context.Context) (report, error) {
 	short, err := r.adoptHistory(ctx, 1)
 	if err != nil {
 		return nil, err
@@ -36,7 +35,7 @@ func (r *harness) adoptRow(ctx context.Context) ([]report, error) {
 		return nil, err
 	}
 	const other, growth = "a tenth", 1.2
-	lines := report{
+	return report{
 		figure("time, 1,000 partitions on 3 brokers", seconds, short.wall.Seconds()).
 			withTarget("< 60 s", short.wall < time.Minute),
 		figure("with ten times the history", seconds, long.wall.Seconds()).withTarget("< 60 s", long.wall < time.Minute),
@@ -45,11 +44,7 @@ func (r *harness) adoptRow(ctx context.Context) ([]report, error) {
 			atMost(growth),
 		compare("store requests", count, long.requests.total(), other, short.requests.total()).line,
 		compare("CPU of the three commands", seconds, long.cpu.Seconds(), other, short.cpu.Seconds()).line,
-	}
-	for i := range lines {
-		lines[i].unit = ""
-	}
-	return []report{lines}, nil
+	}, nil
 }
 
 // adoptHistory has an archive and a cluster of its own, since an adoption changes both.

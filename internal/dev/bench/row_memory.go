@@ -48,11 +48,15 @@ func (r *harness) peaksOf(ctx context.Context, cases []peakCase) (lines []line, 
 	return lines, nil
 }
 
+func highestPeak(runs ...cost) float64 {
+	return slices.Max(each(runs, func(c cost) float64 { return float64(c.peak) }))
+}
+
 func peakLine(what string, runs ...cost) line { return peakLineWithin(memoryLimit, what, runs...) }
 
 // peakLineWithin holds the highest peak of the runs to a limit. A peak of 0 was not seen, and misses it.
 func peakLineWithin(limit int64, what string, runs ...cost) line {
-	peak := slices.Max(each(runs, func(c cost) float64 { return float64(c.peak) }))
+	peak := highestPeak(runs...)
 	return figure(what, mebibytes, peak/mib).withTarget(fmt.Sprintf("≤ %d MiB", limit/mib), peak > 0 && peak <= float64(limit))
 }
 

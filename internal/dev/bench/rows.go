@@ -50,7 +50,10 @@ func allRows() []row {
 		{"relay", (*harness).relayRow},
 		{"producer", (*harness).producerRow},
 		{"requests", oncePerBinary((*harness).requestsRow)},
-		{"adopt", (*harness).adoptRow},
+		{"adopt", withoutBaseline((*harness).adoptRow)},
+		{"merge", withoutBaseline((*harness).mergeRow)},
+		{"erase", withoutBaseline((*harness).eraseRow)},
+		{"erasememory", withoutBaseline((*harness).eraseMemoryRow)},
 	}
 }
 

@@ -126,6 +126,27 @@ func (p destination) url() string {
 	return p.server.scheme + "://" + p.path() + "?endpoint=" + p.endpoint + p.server.query
 }
 
+// listing has the sizes of some objects, by their keys.
+type listing map[string]int64
+
+func (l listing) bytes() (total int64) {
+	for _, size := range l {
+		total += size
+	}
+	return total
+}
+
+func (p destination) list(ctx context.Context) (listing, error) {
+	all := listing{}
+	for object, err := range p.server.bucket.List(ctx, p.prefix+"/") {
+		if err != nil {
+			return nil, err
+		}
+		all[object.Key] = object.Size
+	}
+	return all, nil
+}
+
 // checkObjects fails unless the destination has so many segments and indexes and, unless
 // they are encoded, so many bytes of log. It returns the size of all its objects.
 func (p destination) checkObjects(ctx context.Context, wantFiles int, wantLogBytes int64) (stored int64, _ error) {
