@@ -3,12 +3,7 @@ package uploader
 import (
 	"bytes"
 	"context"
-	"math"
-	"path"
 
-	"github.com/stretchr/testify/require"
-
-	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/repair"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
@@ -38,6 +33,8 @@ func (w *world) accident() {
 	case "archive lost":
 		w.store.Remove(layout.ArchiveKey(st.ClusterID))
 	case "only logs left":
+		w.forgetErasures(0)
+		w.forgetErasures(1)
 		for _, key := range w.store.Keys("") {
 			if !isLog(key) {
 				w.store.Remove(key)
@@ -93,41 +90,4 @@ func (w *world) release() {
 			return nil
 		})
 	}
-}
-
-// requireLastCopies checks that each offset that a .log object had at the last
-// look is still in one, unless a policy or a command has given it up.
-func (w *world) requireLastCopies() {
-	for i, topic := range w.replicas {
-		var stored [modelEnd]bool
-		for _, key := range w.store.Keys(w.archive.Partition(topic[0].id).Key("")) {
-			if isLog(key) {
-				offsets := w.offsetsOf(w.archive.Partition(topic[0].id), key)
-				for offset := offsets.First; offset < offsets.End; offset++ {
-					stored[offset] = true
-				}
-			}
-		}
-		purged := w.broker.deleted == topic[0].id.TopicID
-		for offset := w.trimmed; offset < modelEnd && !purged; offset++ {
-			if w.stored[i][offset] && !stored[offset] {
-				require.FailNow(w.t, "the last copy of an offset was deleted", "offset %d of %s", offset, topic[0].id)
-			}
-		}
-		w.stored[i] = stored
-	}
-}
-
-func (w *world) offsetsOf(archived *manifest.Partition, key string) manifest.Range {
-	if _, known := w.offsets[key]; !known {
-		object := audit.Object{Name: path.Base(key), Size: int64(len(w.store.Read(key)))}
-		stream, err := audit.Listing{}.EntryOf(object).Log(archived, w.key.Keyring).Stream(w.t.Context())
-		require.NoError(w.t, err)
-		defer stream.Close()
-		last, err := stream.Find(math.MaxInt64)
-		require.NoError(w.t, err)
-		w.offsets[key] = manifest.Range{First: object.First(), End: last.End}
-		w.seen["encoding "+object.Encoding()]++
-	}
-	return w.offsets[key]
 }

@@ -36,6 +36,21 @@ type actor struct {
 	asleep int
 	// loseAnswer makes the request that is being served land, and fail.
 	loseAnswer atomic.Bool
+	// frail actors crash and lose answers more often. One that has crashed makes no further request.
+	frail, crashed atomic.Bool
+}
+
+// frail is for an actor whose every request matters.
+func frail(act func(context.Context)) func(context.Context) {
+	return func(ctx context.Context) {
+		ctx.Value(actorKey{}).(*actor).frail.Store(true)
+		act(ctx)
+	}
+}
+
+func (a *actor) kill() {
+	a.crashed.Store(true)
+	a.crash()
 }
 
 type request struct {
@@ -53,6 +68,9 @@ func newInterleaver(s *memstoretest.Store, seed uint64) *interleaver {
 		who, ok := ctx.Value(actorKey{}).(*actor)
 		if !ok {
 			return nil
+		}
+		if who.crashed.Load() {
+			return errCrashed
 		}
 		r := &request{who, op, key, make(chan error)}
 		st.mu.Lock()
@@ -83,6 +101,17 @@ func (s *interleaver) enter(act func(context.Context)) {
 	synctest.Wait()
 }
 
+// killAll lets a test that has failed leave its bubble.
+func (s *interleaver) killAll() {
+	for s.count(0) > 0 {
+		if r := s.next(); r != nil {
+			r.actor.kill()
+			r.serve <- errCrashed
+		}
+		time.Sleep(time.Second)
+	}
+}
+
 func (s *interleaver) count(change int) int {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -101,9 +130,18 @@ func (s *interleaver) step() (wrote bool) {
 		return false
 	}
 	var verdict error
-	switch dice := s.random.IntN(600); {
+	writes := r.op == memstoretest.Put || r.op == memstoretest.PutIf || r.op == memstoretest.Delete
+	switch dice, isFrail := s.random.IntN(600), r.actor.frail.Load(); {
+	case r.actor.crashed.Load():
+		verdict = errCrashed
+	case isFrail && (dice >= 599 || writes && dice >= 594):
+		r.actor.loseAnswer.Store(true)
+	case isFrail && (writes && dice >= 590 || r.op == memstoretest.PutIf && dice >= 550):
+		r.actor.loseAnswer.Store(true)
+		r.actor.crashed.Store(true) // The request lands, and is its last.
+		defer r.actor.crash()
 	case dice < 1:
-		r.actor.crash()
+		r.actor.kill()
 		if verdict = errCrashed; r.op == memstoretest.Put {
 			s.store.Plant(r.key)
 		}

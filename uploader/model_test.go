@@ -3,6 +3,7 @@ package uploader
 import (
 	"context"
 	"errors"
+	"flag"
 	"fmt"
 	"maps"
 	"math"
@@ -16,11 +17,13 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/entry/entrytest"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/retention"
+	"github.com/sediment-kafka/sediment/internal/segment"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -28,8 +31,7 @@ import (
 )
 
 const (
-	// The later half of the seeds also lose and roll back metadata.
-	modelSeeds  = 6
+	modelBatch  = 10
 	modelActors = 60
 	modelAtOnce = 4
 	// All actors end before the next act begins.
@@ -37,6 +39,9 @@ const (
 	// Enough entries of the first topic to need pages.
 	modelEnd, shortEnd = 900, 120
 )
+
+// Three seeds in six also lose and roll back metadata.
+var modelSeeds = flag.Uint64("model-seeds", 6, "how many seeds the model test runs")
 
 var modelPolicy = manifest.Policy{Retention: manifest.FollowTopic, Purge: true}
 
@@ -60,9 +65,12 @@ type world struct {
 	hasAccidents bool
 	accidents    int
 	versions     map[string][][]byte
-	// stored has, by topic, the offsets that some .log object had at the last look.
-	stored  [2][modelEnd]bool
-	offsets map[string]manifest.Range
+
+	records  [2]modelRecords
+	contents map[string]logContent
+	decoder  *segment.Decoder
+	// erasing are the erasures that have not been seen to end.
+	erasing []*modelErasure
 }
 
 func TestNoInterleavingOrAccidentLosesARecordOrLeaksAnObject(t *testing.T) {
@@ -78,7 +86,7 @@ func TestNoInterleavingOrAccidentLosesARecordOrLeaksAnObject(t *testing.T) {
 		}
 	}
 	seen := map[string]int{}
-	for seed := range uint64(modelSeeds) {
+	for seed := range *modelSeeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) { newWorld(t, seed, replicas, seen).play() })
 		})
@@ -87,6 +95,7 @@ func TestNoInterleavingOrAccidentLosesARecordOrLeaksAnObject(t *testing.T) {
 		"retention", "trim", "orphan", "topic_deleted", "pages", "diverged", "recovered",
 		"manifest lost", "manifest put back", "pages lost", "topic lost", "archive lost", "only logs left",
 		"encoding ", "encoding zst", "encoding age", "encoding zst.age", "shared object",
+		"finished erasure", "unfinished erasure", "erased entry", "merged entry", "overtaken merge",
 	} {
 		require.Positive(t, seen[event], "no run had any %s", event)
 	}
@@ -94,8 +103,8 @@ func TestNoInterleavingOrAccidentLosesARecordOrLeaksAnObject(t *testing.T) {
 
 func newWorld(t *testing.T, seed uint64, replicas [2][2]*fixture, seen map[string]int) *world {
 	w := &world{interleaver: newInterleaver(memstoretest.New(), seed), t: t, replicas: replicas, broker: newFakeBroker(), seen: seen}
-	w.hasAccidents, w.accidents = seed >= modelSeeds/2, 2*int(seed)
-	w.versions, w.offsets = map[string][][]byte{}, map[string]manifest.Range{}
+	w.hasAccidents, w.accidents = seed%6 >= 3, 2*int(seed)
+	w.versions, w.contents, w.decoder = map[string][][]byte{}, map[string]logContent{}, segment.NewDecoder(0)
 	w.key, w.encryptFrom = keystest.New(t), int(seed%3)*modelActors/6
 	var err error
 	w.archive, err = manifest.Claim{ClusterID: st.ClusterID, Format: manifest.Format2}.Open(t.Context(), w.store)
@@ -113,6 +122,7 @@ func newWorld(t *testing.T, seed uint64, replicas [2][2]*fixture, seen map[strin
 }
 
 func (w *world) play() {
+	defer w.killAll()
 	if w.encryptFrom == 0 { // chance alone seldom has a truncation fall inside an encrypted entry
 		f, encoding := w.replicas[0][1], w.encoding(manifest.Age)
 		require.NoError(w.t, w.lead(w.t.Context(), f, encoding, 90, math.MaxInt64))
@@ -125,7 +135,11 @@ func (w *world) play() {
 				w.enter(w.cast())
 			}
 			wrote := w.step()
+			w.followErasures()
 			w.requireLastCopies()
+			if wrote {
+				w.requireErased()
+			}
 			switch {
 			case wrote && w.hasAccidents:
 				w.backUp()
@@ -137,7 +151,7 @@ func (w *world) play() {
 			w.release()
 		}
 	}
-	// Left in peace, a repair and a backfill complete the archive, and one sweep clears it.
+	// Left in peace, an erasure finishes, a repair and a backfill complete the archive, and one sweep clears it.
 	ctx := w.t.Context()
 	if w.hasAccidents {
 		summary, err := w.repair(ctx)
@@ -145,6 +159,12 @@ func (w *world) play() {
 		require.Zero(w.t, summary.Failed)
 		w.release()
 	}
+	w.followErasures()
+	run := w.beginErasure(0, w.encoding(manifest.Age))
+	last := w.erasing[0]
+	run(ctx)
+	require.NoError(w.t, last.err)
+	w.followErasures()
 	w.broker.deleted = st.OtherTopicID
 	_, err := Backfill(ctx, w.backfillOptions(w.replicas[0][0], w.encoding(manifest.ZstdAge)))
 	require.NoError(w.t, err)
@@ -153,25 +173,32 @@ func (w *world) play() {
 	w.requireLastCopies()
 	require.NoError(w.t, w.collector().ClearProbes(ctx))
 
-	stored := slices.DeleteFunc(w.store.Keys(""), func(key string) bool { return strings.HasPrefix(key, layout.CatalogPrefix+st.ClusterID) })
+	stored := slices.DeleteFunc(w.store.Keys(""), w.belongsInCatalog)
 	require.Equal(w.t, slices.Sorted(maps.Keys(w.named())), stored)
 	for upload := range w.store.Unfinished(ctx, "") {
 		require.Failf(w.t, "an unfinished upload is left", upload.Key)
 	}
-	kept := *w.replicas[0][0]
-	kept.T, kept.store, kept.keyring = w.t, w.store, w.key.Keyring
-	first := kept.manifest().Start()
-	require.LessOrEqual(w.t, first, w.trimmed)
-	for e := range w.archive.Partition(kept.id).Entries(ctx, kept.manifest(), 0) {
-		first = min(first, e.First)
-	}
-	kept.requireBytes(st.Run(first, modelEnd, 10))
+	w.requireComplete()
 	m, err := w.archive.Partition(w.replicas[1][0].id).Load(ctx)
 	require.NoError(w.t, err)
 	purged, err := w.archive.Topic(ctx, w.replicas[1][0].id.Topic, st.OtherTopicID)
 	require.NoError(w.t, err)
 	require.Equal(w.t, manifest.Purged, purged.State)
 	require.True(w.t, m.Tombstone || w.hasAccidents, "only an accident can undo a tombstone")
+}
+
+// belongsInCatalog is for the end of a run, when the second topic is purged.
+func (w *world) belongsInCatalog(key string) bool {
+	kept, purged := w.replicas[0][0].id, w.replicas[1][0].id
+	return key == layout.ArchiveKey(st.ClusterID) || key == layout.TopicKey(st.ClusterID, kept.Topic, kept.TopicID) ||
+		key == layout.TopicKey(st.ClusterID, purged.Topic, purged.TopicID) ||
+		strings.HasPrefix(key, layout.PartitionErasuresPrefix(st.ClusterID, kept))
+}
+
+func (w *world) note(event string) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.seen[event]++
 }
 
 // named returns the keys that the manifests name, and checks that each is there.
@@ -197,6 +224,8 @@ func (w *world) named() map[string]bool {
 			keys[archived.Key(page.Name)], entries = true, append(entries, more...)
 		}
 		for _, e := range entries {
+			w.seen["erased entry"] += int(e.Erased)
+			w.seen["merged entry"] += int(e.Merges)
 			if e.Stored.Stem != "" {
 				w.seen["shared object"]++
 			}
@@ -216,9 +245,7 @@ func (w *world) named() map[string]bool {
 
 func (w *world) collector() *retention.Collector {
 	return &retention.Collector{Archive: w.archive, Brokers: w.broker.forRetention(), Log: zerolog.Nop(), Report: func(d retention.Deletion) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.seen[string(d.Reason)]++
+		w.note(string(d.Reason))
 	}}
 }
 
@@ -245,7 +272,8 @@ func (w *world) backfillOptions(f *fixture, encoding Encoding) BackfillOptions {
 
 // cast returns the next actor. Actors may fail; what they leave must be sound.
 func (w *world) cast() func(context.Context) {
-	f := w.replicas[w.random.IntN(2)][w.random.IntN(2)]
+	topic := w.random.IntN(2)
+	f := w.replicas[topic][w.random.IntN(2)]
 	offset := w.random.Int64N(int64(w.started)*modelEnd/modelActors + 1)
 	if w.hasAccidents {
 		// In each act, two accidents strike while others work, and a repair follows a while after each.
@@ -257,7 +285,12 @@ func (w *world) cast() func(context.Context) {
 		}
 	}
 	encoding := w.drawEncoding()
-	switch dice := w.random.IntN(20); {
+	switch dice := w.random.IntN(26); {
+	case dice >= 23:
+		return frail(w.beginErasure(topic, encoding))
+	case dice >= 20:
+		keyring := []*keys.Keyring{nil, w.key.Keyring}[w.random.IntN(2)]
+		return frail(func(ctx context.Context) { _ = w.merge(ctx, f, encoding, keyring) })
 	case dice < 6:
 		bound := offset + 10*w.random.Int64N(70)
 		return func(ctx context.Context) { _ = w.lead(ctx, f, encoding, bound, math.MaxInt64) }
