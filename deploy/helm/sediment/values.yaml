@@ -200,7 +200,7 @@ erase:
   shards: 1
   # Such as [--key-encoding, base64], or [--deleted-keys] in place of keysSecret.
   args: []
-  # Settings on top of config. An encrypted topic needs identity_file.
+  # As for repack. Add brokers for --deleted-keys to take what the live topic no longer has, too.
   config: {}
   envSecrets: []
   fileSecrets: []

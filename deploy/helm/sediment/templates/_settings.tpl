@@ -42,14 +42,10 @@
 {{- toYaml (mergeOverwrite $settings .Values.verify.config) -}}
 {{- end -}}
 
-{{- define "sediment.repackSettings" -}}
-{{- $settings := pick (include "sediment.agentSettings" . | fromYaml) "store" "cluster" "log_level" "log_format" "compression" "encrypt_to" "topics" -}}
-{{- toYaml (mergeOverwrite $settings .Values.repack.config) -}}
-{{- end -}}
-
-{{- define "sediment.eraseSettings" -}}
-{{- $settings := pick (include "sediment.agentSettings" . | fromYaml) "store" "cluster" "log_level" "log_format" -}}
-{{- toYaml (mergeOverwrite $settings .Values.erase.config) -}}
+{{/* The settings of a repack or an erasure. Takes root and command. */}}
+{{- define "sediment.rewriteSettings" -}}
+{{- $settings := pick (include "sediment.agentSettings" .root | fromYaml) "store" "cluster" "log_level" "log_format" "compression" "encrypt_to" "topics" -}}
+{{- toYaml (mergeOverwrite $settings (get .root.Values .command).config) -}}
 {{- end -}}
 
 {{- define "sediment.restoreSettings" -}}

@@ -14,6 +14,7 @@ Job of the release, which an upgrade, a rollback or a GitOps tool could create a
   {{- $selects = or $selects (regexMatch "^--(header|deleted-keys)(=|$)" .) -}}
 {{- end -}}
 {{- if not $selects }}{{ fail "an erasure needs erase.keysSecret, or --header or --deleted-keys in erase.args" }}{{ end -}}
-{{- $job := dict "root" . "command" "erase" "settings" (include "sediment.eraseSettings" .) -}}
+{{- $job := dict "root" . "command" "erase" -}}
+{{- $_ := set $job "settings" (include "sediment.rewriteSettings" $job) -}}
 {{ include "sediment.shardedJob" (set $job "args" (append $args (include "sediment.yes" $job) | compact)) }}
 {{- end }}
