@@ -56,7 +56,7 @@ func TestOnlySettingsThatAreNotReloadedRestartTheAgents(t *testing.T) {
 	before := pod("config: {}")
 	require.Equal(t, before, pod("config: {retention: 7d, upload_rate: 1MiB/s, topics: [{match: a, upload: false}]}"))
 	require.Equal(t, before, pod("config: {local_retention: 6h, local_retention_bytes: 1GiB}"))
-	require.Equal(t, before, pod("config: {compression: zstd, encrypt_to: [awskms://alias/a]}"))
+	require.Equal(t, before, pod("config: {compression: zstd, encrypt_to: [awskms://alias/a], merge: off}"))
 	require.NotEqual(t, before, pod("config: {max_memory: 64MiB}"))
 }
 

@@ -1,7 +1,7 @@
 {{- $text := include "sediment.agentSettings" . -}}
 {{- $settings := fromYaml $text -}}
 {{- /* The agent reloads these, and a needless restart could drop held files. */ -}}
-{{- $restartOn := omit $settings "topics" "retention" "retention_bytes" "local_retention" "local_retention_bytes" "on_topic_delete" "delete_grace" "max_upload_interval" "upload_rate" "compression" "encrypt_to" -}}
+{{- $restartOn := omit $settings "topics" "retention" "retention_bytes" "local_retention" "local_retention_bytes" "on_topic_delete" "delete_grace" "max_upload_interval" "upload_rate" "compression" "encrypt_to" "merge" -}}
 {{- $agent := dict "root" . "pod" .Values.agent "owner" "agent" "component" "agent" "settings" $text "restartOn" $restartOn -}}
 {{- if or .Values.agent.enabled .Values.backfill.enabled .Values.restore.enabled -}}
 {{ include "sediment.belongings" $agent }}
