@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 
+	"github.com/stretchr/testify/require"
+
 	"github.com/sediment-kafka/sediment/internal/repair"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
@@ -79,6 +81,7 @@ func (w *world) release() {
 	if _, err := w.archive.Update(ctx, func(r *manifest.ArchiveRecord) error { r.Hold = false; return nil }); err != nil {
 		return
 	}
+	require.NoError(w.t, w.archive.Upgrade(ctx)) // Plain .log objects alone do not show the format.
 	for _, topic := range w.replicas {
 		id := topic[0].id
 		_, _ = w.archive.UpdateTopic(ctx, id.Topic, id.TopicID, func(t *manifest.Topic) error {

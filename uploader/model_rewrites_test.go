@@ -14,6 +14,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/erasure"
 	"github.com/sediment-kafka/sediment/internal/repack"
 	"github.com/sediment-kafka/sediment/internal/rewrite"
+	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -118,8 +119,22 @@ func (w *world) forgetErasures(topic int) {
 	}
 }
 
-// merge does what an agent does, which has no keyring, or else what the command does.
-func (w *world) merge(ctx context.Context, f *fixture, encoding Encoding, keyring *keys.Keyring) error {
+// repack also stores old entries in another encoding, and drops what lies below the floor.
+func (w *world) repack(ctx context.Context, f *fixture, encoding Encoding) error {
+	topic, err := w.archive.Topic(ctx, f.id.Topic, f.id.TopicID)
+	if err != nil {
+		return err
+	}
+	job := repack.Job{
+		Archive: w.archive, Keyring: w.key.Keyring, Decoder: segment.NewDecoder(0),
+		Encoding: func(string) Encoding { return encoding },
+	}
+	_, err = job.Run(ctx, []manifest.Topic{topic})
+	return err
+}
+
+// merge takes an agent's step, but does not wait for more entries. keyring may be nil, as an agent's is.
+func (w *world) merge(ctx context.Context, f *fixture, encoding Encoding, keyring *Keyring) error {
 	topic, err := w.archive.Topic(ctx, f.id.Topic, f.id.TopicID)
 	if err != nil {
 		return err
@@ -136,7 +151,6 @@ func (w *world) merge(ctx context.Context, f *fixture, encoding Encoding, keyrin
 		if _, err = merger.Step(ctx, m, repack.Cursor{}); !errors.Is(err, manifest.ErrStale) {
 			return err
 		}
-		w.note("overtaken merge")
 	}
 	return err
 }

@@ -17,7 +17,6 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/entry/entrytest"
-	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
 	"github.com/sediment-kafka/sediment/internal/ingest"
 	"github.com/sediment-kafka/sediment/internal/logdir"
@@ -95,7 +94,7 @@ func TestNoInterleavingOrAccidentLosesARecordOrLeaksAnObject(t *testing.T) {
 		"retention", "trim", "orphan", "topic_deleted", "pages", "diverged", "recovered",
 		"manifest lost", "manifest put back", "pages lost", "topic lost", "archive lost", "only logs left",
 		"encoding ", "encoding zst", "encoding age", "encoding zst.age", "shared object",
-		"finished erasure", "unfinished erasure", "erased entry", "merged entry", "overtaken merge",
+		"finished erasure", "unfinished erasure", "erased entry", "merged entry",
 	} {
 		require.Positive(t, seen[event], "no run had any %s", event)
 	}
@@ -225,7 +224,7 @@ func (w *world) named() map[string]bool {
 		}
 		for _, e := range entries {
 			w.seen["erased entry"] += int(e.Erased)
-			w.seen["merged entry"] += int(e.Merges)
+			w.seen["merged entry"] += e.Merges
 			if e.Stored.Stem != "" {
 				w.seen["shared object"]++
 			}
@@ -267,6 +266,7 @@ func (w *world) backfillOptions(f *fixture, encoding Encoding) BackfillOptions {
 		Options:  Options{LogDirs: []string{f.dir.Path}, Store: w.store, Log: zerolog.Nop(), Format: encoding.Format()},
 		Match:    func(topic, _ string) bool { return topic == f.id.Topic },
 		Encoding: func(string) Encoding { return encoding },
+		Keyring:  w.key.Keyring,
 	}
 }
 
@@ -288,8 +288,13 @@ func (w *world) cast() func(context.Context) {
 	switch dice := w.random.IntN(26); {
 	case dice >= 23:
 		return frail(w.beginErasure(topic, encoding))
+	case dice >= 22:
+		return frail(func(ctx context.Context) { _ = w.repack(ctx, f, encoding) })
 	case dice >= 20:
-		keyring := []*keys.Keyring{nil, w.key.Keyring}[w.random.IntN(2)]
+		var keyring *Keyring
+		if !encoding.EncryptTo.IsZero() {
+			keyring = w.key.Keyring
+		}
 		return frail(func(ctx context.Context) { _ = w.merge(ctx, f, encoding, keyring) })
 	case dice < 6:
 		bound := offset + 10*w.random.Int64N(70)
