@@ -65,6 +65,8 @@ func (p *pass) applyRetentionTo(ctx context.Context, topic manifest.Topic, id la
 			p.outcome.Stopped[id] = outlook.StoppedBelow
 		}
 		p.mu.Unlock()
+	} else if id.Index == 0 { // An erasure that began before the purge may have stored its record after it.
+		p.note(p.deleteErasures(ctx, topic))
 	}
 	abandoned := anyLeftover
 	if p.Spared != nil {

@@ -106,10 +106,6 @@ func (c *Collector) deleteErasures(ctx context.Context, topic manifest.Topic) er
 	if c.DryRun {
 		return nil
 	}
-	// A partition that was added meanwhile may still need them.
-	if now, err := c.Archive.Topic(ctx, topic.Name, topic.ID); err != nil || now.Partitions != topic.Partitions {
-		return err
-	}
 	prefix := layout.ErasuresPrefix(c.Archive.Cluster(), topic.Name, topic.ID)
 	var keys []string
 	for object, err := range c.Archive.Store().List(ctx, prefix) {
@@ -120,6 +116,10 @@ func (c *Collector) deleteErasures(ctx context.Context, topic manifest.Topic) er
 	}
 	if len(keys) == 0 {
 		return nil
+	}
+	// A partition that was added meanwhile may still need them.
+	if now, _, err := c.checkDeletable(ctx, topic); err != nil || now.Partitions != topic.Partitions {
+		return err
 	}
 	if err := c.Archive.Store().Delete(ctx, keys...); err != nil {
 		return fmt.Errorf("delete under %s: %w", prefix, err)

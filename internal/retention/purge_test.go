@@ -232,4 +232,8 @@ func TestAPurgeDeletesTheTopicsErasureRecordsLast(t *testing.T) {
 	f.store.Before(nil)
 	f.collect()
 	require.Equal(t, []string{others}, records())
+
+	f.store.Write(layout.ErasureKey("c", shared, 2), []byte("{}"))
+	f.collect()
+	require.Equal(t, []string{others}, records(), "a record that has landed after the purge")
 }
