@@ -23,6 +23,7 @@ func TestFailover(t *testing.T) {
 	run("an empty broker takes over", testEmptyBrokerTakesOver)
 	run("the next leader rolled elsewhere", testHandover)
 	run("a commit arrives after the handover", testLateCommit)
+	run("the leader moves after an erasure and after a merge", testFailoverAfterARewrite)
 	run("an agent that offloads is frozen past a handover", testOffloadingFrozenPastAHandover)
 	run("a partition moves between directories", testMoveBetweenDirectories)
 	run("another replica fills a gap", testGapFilledFromAnotherReplica)

@@ -3,6 +3,7 @@ package e2e
 import (
 	"bytes"
 	"fmt"
+	"slices"
 	"testing"
 	"time"
 
@@ -55,7 +56,7 @@ func TestTheLeadersAgentMergesSmallEntries(t *testing.T) {
 	r.upgrade()
 	agent.stop()
 	agent = r.startRetentionAgent()
-	want := append(days[:3:3], countUp(days[3], end)...)
+	want := slices.Concat(days[:3], countUp(days[3], end))
 	waitEqual(t, "the entries' starts", func() ([]int64, []int64) { return want, merged.entryStarts() })
 	merged.requireCopy(end)
 	r.waitOnlyNamed()
