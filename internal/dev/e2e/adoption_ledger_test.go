@@ -85,6 +85,16 @@ func newLedger(r *rig, agentFlags ...string) *ledger {
 	return l
 }
 
+// mergeLedger merges the small entries of two of the topics, while no agent runs.
+func (r *rig) mergeLedger() {
+	for _, p := range []topicPartition{orders, payments} {
+		there := r.partition(r.prefix+p.topic, p.index)
+		before := len(there.entries())
+		r.read("repack", "--topic", there.topic, "--yes").ok(r.t)
+		require.Less(r.t, len(there.entries()), before)
+	}
+}
+
 func (l *ledger) clone() *ledger {
 	other := &ledger{maps.Clone(l.committed), slices.Clone(l.written), l.key}
 	for p, records := range other.committed {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -31,6 +32,8 @@ type lostCluster struct {
 	cut time.Time
 	// producerID, which is above 0, has written to txn-0.
 	producerID int64
+	// erased are the offsets of txn-0 whose records the archive has lost to an erasure.
+	erased []int64
 	// ledger is further topics, which ledgerRig has archived to a store of their own.
 	ledger    *ledger
 	ledgerRig *rig
@@ -48,6 +51,9 @@ type seenRecord struct {
 }
 
 var lostPartitions = []topicPartition{{"plain", 0}, {"plain", 1}, {"plain", 2}, {"txn", 0}, {"compacted", 0}, {"stamped", 0}}
+
+// erasedTransactionKeys are those of a whole committed transaction, a whole aborted one, both ends of a longer one, and the last record.
+var erasedTransactionKeys = []string{"short0 0", "short0 1", "long1 0", "long1 3", "after"}
 
 // newSteadyCluster does not take a slow broker for a dead one. A killed broker,
 // and on Kafka 4 each restart, costs the test one session timeout.
@@ -86,9 +92,11 @@ func loseCluster(t *testing.T) *lostCluster {
 	waitFor(t, "the open transaction is aborted", func() bool { _, _, err := fence.ProducerID(ctx); return err == nil })
 	lost.committed = readPartitions(t, kafka, lostPartitions, kgo.ReadCommitted())
 	require.Less(t, len(lost.committed[topicPartition{"txn", 0}]), len(lost.all[topicPartition{"txn", 0}]))
+	lost.erase(t)
 
 	lost.ledgerRig = newRigOn(t, kafka, testenv.MinIO(t))
 	lost.ledger = newLedger(lost.ledgerRig)
+	lost.ledgerRig.mergeLedger()
 	return lost
 }
 
@@ -151,8 +159,11 @@ func (l *lostCluster) fillTransactions(t *testing.T, kafka *testenv.Cluster) {
 	var written int64
 	write := func(client *kgo.Client, text string) {
 		written++
-		record := &kgo.Record{Topic: "txn", Value: []byte(strings.Repeat(text, 40))}
+		record := &kgo.Record{Topic: "txn", Key: []byte(text), Value: []byte(strings.Repeat(text, 40))}
 		produceAll(t, client, record)
+		if slices.Contains(erasedTransactionKeys, text) {
+			l.erased = append(l.erased, record.Offset)
+		}
 		if record.Attrs.IsTransactional() {
 			l.producerID = max(l.producerID, record.ProducerID)
 		}
@@ -221,6 +232,18 @@ func (l *lostCluster) archive(t *testing.T, kafka *testenv.Cluster) {
 		return nil
 	})
 	require.NoError(t, err)
+}
+
+// erase leaves emptied batches in txn-0, which brokers must then load, recover and replicate.
+func (l *lostCluster) erase(t *testing.T) {
+	require.Len(t, l.erased, len(erasedTransactionKeys))
+	sediment(t, "upgrade", "--store", l.storeURL, "--yes").ok(t)
+	keys := tempFile(t, strings.Join(erasedTransactionKeys, "\n"))
+	sediment(t, "erase", "--store", l.storeURL, "--topic", "txn", "--keys-file", keys, "--yes").ok(t)
+	p := topicPartition{"txn", 0}
+	for _, records := range []map[topicPartition][]seenRecord{l.all, l.committed} {
+		records[p] = slices.DeleteFunc(records[p], func(r seenRecord) bool { return slices.Contains(l.erased, r.offset) })
+	}
 }
 
 func openArchiveAt(t *testing.T, url string) *manifest.Archive {
