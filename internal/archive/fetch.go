@@ -29,6 +29,8 @@ type Fetched struct {
 	// Aborted is set for a committed fetch, and is in order of First. It is right
 	// for these batches alone, so never join two answers into one response.
 	Aborted []Aborted
+	// Lost are those of Aborted that have no marker in the archive, and that Kafka may have committed.
+	Lost []Aborted
 }
 
 type request struct {
@@ -148,7 +150,7 @@ func (s *Session) fetchEntry(ctx context.Context, v view, e manifest.Entry, q re
 	}
 	f := Fetched{Batches: run.Bytes, Next: run.End}
 	if q.committed && run.Transactional {
-		if f.Aborted, err = v.aborted(ctx, e, manifest.Range{First: q.offset, End: run.End}); err != nil {
+		if f.Aborted, f.Lost, err = v.aborted(ctx, e, manifest.Range{First: q.offset, End: run.End}); err != nil {
 			return Fetched{}, err
 		}
 	}

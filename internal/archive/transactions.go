@@ -96,10 +96,10 @@ type Aborted struct {
 // aborted returns the transactions with data in e that overlap span, and were
 // aborted or have lost their outcome. Clients end an aborted range only at a
 // marker, so one more would hide committed records.
-func (v view) aborted(ctx context.Context, e manifest.Entry, span manifest.Range) (aborted []Aborted, _ error) {
+func (v view) aborted(ctx context.Context, e manifest.Entry, span manifest.Range) (aborted, lost []Aborted, _ error) {
 	t, err := v.transactions(ctx, v.served(e))
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	for _, o := range t.Open {
 		// One that is still open has data below the stable offset only where the floor hides it.
@@ -108,14 +108,17 @@ func (v view) aborted(ctx context.Context, e manifest.Entry, span manifest.Range
 		}
 		outcome, err := v.outcome(ctx, e, o.Producer)
 		if err != nil {
-			return nil, err
+			return nil, nil, err
 		}
 		if outcome == TxnOpen && v.link.depth == 0 && !v.abandonedAtEnd(o.Producer) {
-			return nil, fmt.Errorf("%s is %w: the transaction at offset %d lies below the stable offset, and has no outcome",
+			return nil, nil, fmt.Errorf("%s is %w: the transaction at offset %d lies below the stable offset, and has no outcome",
 				v.partition.Key(layout.ManifestName), ErrDamaged, o.First)
 		}
 		if outcome != TxnCommitted {
 			aborted = append(aborted, Aborted{v.link.producer(o.Producer), o.First})
+		}
+		if outcome != TxnCommitted && outcome != TxnAborted && v.link.depth == 0 { // a restore aborts those of adopted history
+			lost = append(lost, Aborted{o.Producer, o.First})
 		}
 	}
 	for _, a := range t.Aborted {
@@ -124,7 +127,7 @@ func (v view) aborted(ctx context.Context, e manifest.Entry, span manifest.Range
 		}
 	}
 	slices.SortFunc(aborted, func(a, b Aborted) int { return cmp.Compare(a.First, b.First) })
-	return aborted, nil
+	return aborted, lost, nil
 }
 
 // stillOpen reports whether a transaction that an entry leaves open may yet get its marker.

@@ -22,7 +22,7 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// defaultMaxKeys is about 60 MiB.
+// defaultMaxKeys is about 90 MiB.
 const defaultMaxKeys = 1 << 20
 
 // Finder finds deleted keys. It is safe for concurrent use.
@@ -39,6 +39,7 @@ type Finder struct {
 //
 // A key is deleted if its last committed record in the archive is a tombstone. With a live topic, a key
 // that has a value there is never deleted, and one is deleted if compaction has taken its last value.
+// It is an error if the live topic is another log than the archive's.
 func (f Finder) Find(ctx context.Context, id layout.Partition, each func(digests []erasure.Digest, end int64) error) error {
 	truncated, err := f.lastTruncation(ctx, id)
 	if err != nil {
@@ -104,6 +105,9 @@ type pass struct {
 	id     layout.Partition
 	share  digestRange
 	keys   map[erasure.Digest]keyState
+	// lastEnd and lastEpoch are those of the archive's last batch that has a record or a marker.
+	lastEnd   int64
+	lastEpoch int32
 	// logStart is the live topic's, once that has been read.
 	logStart int64
 }
@@ -112,6 +116,8 @@ type pass struct {
 type keyState struct {
 	offset         int64
 	archived, live recordKind
+	// doubted, if above 0, is the offset of a later value whose transaction has lost its outcome.
+	doubted int64
 }
 
 type recordKind uint8
@@ -134,8 +140,11 @@ func (p *pass) run(ctx context.Context, within manifest.Range, gaps []manifest.R
 	if err := p.readArchive(ctx, within, gaps); err != nil || p.finder.Live == nil || len(p.keys) == 0 {
 		return err
 	}
-	p.logStart, err = p.readLive(ctx, within.End)
-	return err
+	live := &livePartition{client: p.finder.Live, id: p.id, offset: earliestOffset}
+	if p.logStart, err = p.readLive(ctx, live, within.End); err != nil {
+		return err
+	}
+	return p.checkLineage(ctx, live)
 }
 
 func (p *pass) addArchived(r *segment.Record) {
@@ -153,16 +162,40 @@ func (p *pass) addArchived(r *segment.Record) {
 	}
 }
 
-func (p *pass) addLive(r *segment.Record) {
+func (p *pass) addDoubted(r *segment.Record) {
 	d := p.finder.Salt.Key(r.Key)
-	if state, tracked := p.keys[d]; tracked {
-		state.live = kindOf(r)
+	if state, tracked := p.keys[d]; tracked && kindOf(r) == value {
+		state.doubted = r.Offset
 		p.keys[d] = state
 	}
 }
 
+// addLive reports whether the record is its key's last in the archive.
+func (p *pass) addLive(r *segment.Record) bool {
+	d := p.finder.Salt.Key(r.Key)
+	state, tracked := p.keys[d]
+	if tracked {
+		state.live = kindOf(r)
+		p.keys[d] = state
+	}
+	return tracked && state.offset == r.Offset
+}
+
+// lastOffsets returns, in order, where the archive has each key's last record.
+func (p *pass) lastOffsets() []int64 {
+	offsets := make([]int64, 0, len(p.keys))
+	for _, state := range p.keys {
+		offsets = append(offsets, state.offset)
+	}
+	slices.Sort(offsets)
+	return offsets
+}
+
 // isDeleted does not count a key whose last value lies below the log start: retention, or offloading, has taken that.
 func (s keyState) isDeleted(logStart int64) bool {
+	if s.doubted > 0 && s.doubted < logStart { // It may have been committed, as a backfill would show.
+		return s.live == tombstone
+	}
 	return s.live != value && (s.live == tombstone || s.archived == tombstone || s.offset >= logStart)
 }
 

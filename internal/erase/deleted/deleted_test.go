@@ -92,12 +92,12 @@ func TestMoreKeysThanFitTakeFurtherPasses(t *testing.T) {
 func TestTheLiveTopicDecidesOnlyFromItsLogStartOn(t *testing.T) {
 	const logStart = 10
 	for state, want := range map[keyState]bool{
-		{logStart, value, noRecord}:         true,
-		{logStart - 1, value, noRecord}:     false,
-		{logStart - 1, value, tombstone}:    true,
-		{logStart - 1, tombstone, noRecord}: true,
-		{logStart, value, value}:            false,
-		{logStart, tombstone, value}:        false,
+		{logStart, value, noRecord, 0}:         true,
+		{logStart - 1, value, noRecord, 0}:     false,
+		{logStart - 1, value, tombstone, 0}:    true,
+		{logStart - 1, tombstone, noRecord, 0}: true,
+		{logStart, value, value, 0}:            false,
+		{logStart, tombstone, value, 0}:        false,
 	} {
 		require.Equal(t, want, state.isDeleted(logStart), "%+v", state)
 	}

@@ -18,7 +18,7 @@ const (
 	// retryFor is how long an election may hold up a fetch.
 	retryFor = 30 * time.Second
 	// These are the protocol's.
-	readCommitted, earliestOffset = 1, -2
+	readCommitted, earliestOffset, consumerReplicaID = 1, -2, -1
 )
 
 var (
@@ -37,9 +37,15 @@ type livePartition struct {
 	topicID [16]byte
 }
 
-func (l *livePartition) fetch(ctx context.Context) (*fetchedPartition, error) {
-	return backoff.Retry(ctx, func() (*fetchedPartition, error) {
-		fetched, err := l.fetchOnce(ctx)
+// askLeader tries again where an election, or a log start that has moved, explains a failure.
+func (l *livePartition) askLeader(ctx context.Context, ask func() error) error {
+	_, err := backoff.Retry(ctx, func() (_ struct{}, err error) {
+		if l.leader == nil {
+			err = l.findLeader(ctx)
+		}
+		if err == nil {
+			err = ask()
+		}
 		if err != nil {
 			l.leader = nil
 		}
@@ -49,22 +55,45 @@ func (l *livePartition) fetch(ctx context.Context) (*fetchedPartition, error) {
 		case refused && !code.Retriable, errors.Is(err, errOtherTopic):
 			err = backoff.Permanent(err)
 		}
-		return fetched, err
+		return struct{}{}, err
 	}, backoff.WithMaxElapsedTime(retryFor))
+	return err
 }
 
-func (l *livePartition) fetchOnce(ctx context.Context) (*fetchedPartition, error) {
-	if l.leader == nil {
-		if err := l.findLeader(ctx); err != nil {
-			return nil, err
+func (l *livePartition) fetch(ctx context.Context) (fetched *fetchedPartition, _ error) {
+	err := l.askLeader(ctx, func() (err error) {
+		if l.offset == earliestOffset {
+			if err := l.moveToLogStart(ctx); err != nil {
+				return err
+			}
 		}
-	}
-	if l.offset == earliestOffset {
-		if err := l.moveToLogStart(ctx); err != nil {
-			return nil, err
+		fetched, err = l.request(ctx)
+		return err
+	})
+	return fetched, err
+}
+
+// epochEnd returns where the first leader epoch after this one starts, or the log's end. It is -1 for an epoch above the leader's.
+func (l *livePartition) epochEnd(ctx context.Context, epoch int32) (end int64, _ error) {
+	partition := kmsg.NewOffsetForLeaderEpochRequestTopicPartition()
+	partition.Partition, partition.LeaderEpoch = l.id.Index, epoch
+	request := kmsg.NewPtrOffsetForLeaderEpochRequest()
+	request.ReplicaID, request.Topics = consumerReplicaID, []kmsg.OffsetForLeaderEpochRequestTopic{{
+		Topic: l.id.Topic, Partitions: []kmsg.OffsetForLeaderEpochRequestTopicPartition{partition},
+	}}
+	err := l.askLeader(ctx, func() error {
+		response, err := request.RequestWith(ctx, l.leader)
+		if err != nil {
+			return err
 		}
-	}
-	return l.request(ctx)
+		if len(response.Topics) != 1 || len(response.Topics[0].Partitions) != 1 {
+			return errNoAnswer
+		}
+		answer := response.Topics[0].Partitions[0]
+		end = answer.EndOffset
+		return kerr.ErrorForCode(answer.ErrorCode)
+	})
+	return end, err
 }
 
 func (l *livePartition) findLeader(ctx context.Context) error {
