@@ -104,7 +104,9 @@ func (c chain) below(end int64) (clipped chain) {
 		t := *original
 		t.bounds = slices.Clone(t.bounds)
 		for i, bound := range t.bounds {
-			if end < t.joint {
+			// Diverged entries of an earlier epoch are older than all that the history has from end on.
+			overtaken := end >= t.Offsets.End && bound.Epoch < t.endEpoch
+			if end < t.joint && !overtaken {
 				t.bounds[i].End = min(bound.End, end)
 			}
 		}

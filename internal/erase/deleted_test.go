@@ -116,3 +116,15 @@ func TestARerunForDeletedKeysNeedsNoTombstoneThatHasGone(t *testing.T) {
 		require.Equal(f.T, []string{"a b", "a b diverged only-here"}, []string{f.Keys(), f.stored()})
 	})
 }
+
+func TestADeletedKeyGoesFromDivergedEntriesPastTheArchivesEnd(t *testing.T) {
+	f := newFixture(t)
+	f.add(0, "x a")
+	f.add(2, "b c x d")
+	f.truncate(2)
+	f.epoch = 1
+	f.add(2, "x!")
+	_, err := eraseDeleted(f, f.job())
+	require.NoError(t, err)
+	require.Equal(t, "a b c d", f.stored())
+}

@@ -31,13 +31,15 @@ const otherID = "BBBBBBBBBBBBBBBBBBBBBA"
 type fixture struct {
 	erasuretest.Partition
 	store *memstoretest.Store
+	// epoch is the leader epoch of new batches.
+	epoch int32
 }
 
 func newFixture(t *testing.T) fixture { return fixtureIn(t, memstoretest.New(), "c", st.TopicID) }
 
 func fixtureIn(t testing.TB, s *memstoretest.Store, cluster, topicID string) fixture {
 	a := archivetest.Open(t, s, cluster)
-	return fixture{erasuretest.Partition{T: t, Archive: a, Archived: a.Partition(layout.Partition{Topic: "t", TopicID: topicID})}, s}
+	return fixture{erasuretest.Partition{T: t, Archive: a, Archived: a.Partition(layout.Partition{Topic: "t", TopicID: topicID})}, s, 0}
 }
 
 // partition returns another of the same topic.
@@ -114,7 +116,9 @@ func (f fixture) write(first int64, words string) entry.Written {
 				batch.Records[i].Key, batch.Records[i].Value = []byte(key), nil
 			}
 		}
-		batches, offset = append(batches, batch), offset+int64(len(strings.Fields(text)))
+		encoded := segment.Batch{Bytes: batch.Bytes()}
+		encoded.SetLeaderEpoch(f.epoch)
+		batches, offset = append(batches, st.Raw(encoded.Bytes)), offset+int64(len(strings.Fields(text)))
 	}
 	written, err := entrytest.Write(f.T.Context(), f.writer(m), first, batches...)
 	require.NoError(f.T, err)

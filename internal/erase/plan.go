@@ -21,6 +21,8 @@ type target struct {
 	// archived means that it has a manifest.
 	archived bool
 	bounds   []erasure.Bound
+	// endEpoch is the leader epoch of its history's last batch.
+	endEpoch int32
 	// joint is where its successor's own records begin.
 	joint int64
 	bytes int64
@@ -173,7 +175,7 @@ func (r *run) survey(ctx context.Context, t *target, shown manifest.Range) (link
 }
 
 func (t *target) read(ctx context.Context, m *manifest.Manifest, shown manifest.Range) (err error) {
-	t.Offsets, t.bytes = manifest.Range{First: m.Start(), End: m.End}, m.Totals().Bytes
+	t.Offsets, t.endEpoch, t.bytes = manifest.Range{First: m.Start(), End: m.End}, m.EndEpoch, m.Totals().Bytes
 	if t.Role == CloneSource {
 		t.Offsets = t.Offsets.Intersect(shown)
 		t.bounds = everything(t.Index, t.Offsets.End)
