@@ -74,6 +74,18 @@ func (r *run) chooseRecipients(ctx context.Context, topics []*topic, chains []ch
 		}
 		linked = cmp.Or(linked, t.recipients)
 	}
+	for _, source := range slices.Concat(chains...) { // A clone is not encrypted just because its source is.
+		if !linked.IsZero() || source.Role != CloneSource || source.topic == nil || len(source.topic.Recipients) == 0 {
+			continue
+		}
+		var err error
+		if linked, err = r.recipientsFor(ctx, source.topic, targetsIn(source.topic, chains)); err == nil {
+			err = r.encrypter.Check(ctx, linked)
+		}
+		if err != nil {
+			return fmt.Errorf("%s: %w", source.topic.ref(), err)
+		}
+	}
 	for _, t := range topics { // The records have the same digests, so one in the clear would give away the others.
 		t.recordRecipients = cmp.Or(t.recipients, linked)
 	}

@@ -76,6 +76,19 @@ func TestATopicWithNoEncryptedEntryYetGoesByItsRecord(t *testing.T) {
 	require.False(t, source.recordOpensWith(nil), "the predecessor's record has the same digests")
 }
 
+func TestTheRecordOfACloneIsEncryptedIfItsSourceIs(t *testing.T) {
+	source, key := newFixture(t), keystest.New(t)
+	source.Keyring, source.Encoding.EncryptTo = key.Keyring, key.Recipients
+	source.add(0, "x a")
+	f := source.successor("clone", true)
+	f.updateTopic(func(t *manifest.Topic) { t.Recipients = nil })
+	f.add(2, "x b")
+	_, err := f.run(f.job())
+	require.ErrorIs(t, err, erase.ErrInSource)
+	require.Equal(t, []string{""}, f.encodings())
+	require.Equal(t, []bool{false, true}, []bool{f.recordOpensWith(nil), f.recordOpensWith(key.Keyring)})
+}
+
 func TestWhatAnErasureCannotDoIsRefusedBeforeAnyChange(t *testing.T) {
 	identity, err := age.GenerateHybridIdentity()
 	require.NoError(t, err)
