@@ -207,12 +207,19 @@ func (l *leftovers) replace(ctx context.Context, object audit.Object, part rewri
 	if err != nil {
 		return "", err
 	}
-	if err := retention.CheckHolds(ctx, t.topic.archive, t.topic.Topic); err != nil {
+	key := t.partition.Key(object.Name)
+	// Another erasure that has deleted the object may have made its last listing before the copy was there.
+	body, err := t.partition.Store().GetRange(ctx, key, 0, 1)
+	if err == nil {
+		_ = body.Close() // nothing was read
+		err = retention.CheckHolds(ctx, t.topic.archive, t.topic.Topic)
+	}
+	if err != nil {
 		rewriter.Discard(ctx, replacement)
 		return "", err
 	}
 	// The next sweep deletes its indexes.
-	return replacement.New.LogName(), t.partition.Store().Delete(ctx, t.partition.Key(object.Name))
+	return replacement.New.LogName(), t.partition.Store().Delete(ctx, key)
 }
 
 // describe reads an object, and returns the entry that would name all of it.

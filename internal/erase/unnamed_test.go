@@ -10,6 +10,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/entry/entrytest"
 	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
+	"github.com/sediment-kafka/sediment/internal/erasure"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
@@ -124,4 +125,22 @@ func TestAPurgedTopicLosesWhatItsPurgeLeft(t *testing.T) {
 	})
 	f.mustErase()
 	require.Empty(t, f.stored())
+}
+
+func TestTwoErasuresLeaveNoCopyWithEachOthersRecords(t *testing.T) {
+	f := withGap(t)
+	f.write(2, "x y c")
+	other, late := f.job(), false
+	f.store.After(func(ctx context.Context, op memstoretest.Op, key string) (err error) {
+		if op == memstoretest.Put && strings.HasSuffix(key, layout.LogSuffix) && !late {
+			late = true // the first copy shows only once the other erasure has ended
+			data := f.store.Read(key)
+			f.store.Remove(key)
+			_, err = other.Erase(ctx, erasure.Keys(other.Salt(), digests(other, "y")))
+			f.store.Write(key, data)
+		}
+		return err
+	})
+	f.mustErase()
+	require.Equal(t, "a b c", f.stored())
 }
