@@ -336,3 +336,12 @@ func TestAnInterruptionIsNoSuccess(t *testing.T) {
 	require.ErrorIs(t, err, erase.ErrIncomplete)
 	require.ErrorIs(t, report.Results[0].Err, context.Canceled)
 }
+
+func TestAnErasureCoversTheOffsetsBeforeAnArchiveThatHasNoRecordYet(t *testing.T) {
+	f := newFixture(t)
+	f.updateTopic(func(t *manifest.Topic) { t.Partitions = 1 })
+	_, err := f.Archived.Create(t.Context(), 10) // as an agent does for an idle partition that retention has emptied
+	require.NoError(t, err)
+	f.mustErase()
+	require.Equal(t, []bool{true, false}, []bool{f.writersDrop(9), f.writersDrop(10)})
+}

@@ -2,6 +2,7 @@ package erasure
 
 import (
 	"context"
+	"math"
 	"slices"
 
 	"github.com/sediment-kafka/sediment/manifest"
@@ -38,6 +39,9 @@ func BoundsOf(ctx context.Context, partition *manifest.Partition, m *manifest.Ma
 		history.add(e)
 	}
 	history.epoch = max(history.epoch, m.EndEpoch, m.LeaderEpoch) // that of a gap at the end
+	if history.epoch == manifest.NoEpoch && m.Totals().Entries == 0 { // Nothing tells what epochs an old disk has.
+		history.epoch = math.MaxInt32
+	}
 	bounds := history.finish(m.End)
 	for _, d := range m.Diverged {
 		branch := newBoundsBuilder(partition)
