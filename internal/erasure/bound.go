@@ -39,8 +39,8 @@ func BoundsOf(ctx context.Context, partition *manifest.Partition, m *manifest.Ma
 		history.add(e)
 	}
 	history.epoch = max(history.epoch, m.EndEpoch, m.LeaderEpoch) // that of a gap at the end
-	if history.epoch == manifest.NoEpoch && m.Totals().Entries == 0 { // Nothing tells what epochs an old disk has.
-		history.epoch = math.MaxInt32
+	if history.epoch == manifest.NoEpoch && m.Totals().Entries == 0 {
+		history.epoch = math.MaxInt32 // Nothing tells what epochs an old disk has.
 	}
 	bounds := history.finish(m.End)
 	for _, d := range m.Diverged {
