@@ -86,14 +86,23 @@ func (o operator) work(ctx, stopping context.Context) error {
 		if sleep(stopping, o.rng.between(time.Second, 7*time.Second)); stopping.Err() != nil {
 			return nil
 		}
-		rewrite := o.erase
-		if o.rng.coinFlip() {
-			rewrite = o.repack
-		}
-		if err := rewrite(ctx, pick(o.rng, o.scenario.topics.busyPartitions()).Topic); err != nil {
+		if err := o.rewriteOnce(ctx); err != nil {
 			return err
 		}
 	}
+}
+
+// rewriteOnce passes over a topic that has nothing archived yet, which both commands may refuse.
+func (o operator) rewriteOnce(ctx context.Context) error {
+	p := pick(o.rng, o.scenario.topics.busyPartitions())
+	archive, err := o.scenario.monitor.recent(ctx)
+	switch {
+	case err != nil || archive[p].End == 0:
+		return err
+	case o.rng.coinFlip():
+		return o.repack(ctx, p.Topic)
+	}
+	return o.erase(ctx, p.Topic, archive)
 }
 
 // repack has the agents' settings, so it also compresses and encrypts old entries.
@@ -107,12 +116,11 @@ func (o operator) repack(ctx context.Context, topic string) error {
 }
 
 // erase picks old records, and recent ones, whose keys the producers still use.
-func (o operator) erase(ctx context.Context, topic string) (err error) {
-	s, e := o.scenario, erasure{Topic: topic, ByID: o.rng.IntN(3) == 0}
-	e.Before, err = s.monitor.recent(ctx)
+func (o operator) erase(ctx context.Context, topic string, before extents) (err error) {
+	s, e := o.scenario, erasure{Topic: topic, ByID: o.rng.IntN(3) == 0, Before: before}
 	ledger := s.load.of(topic)
-	if err != nil || len(ledger) == 0 || e.Before[partition{Topic: topic}].End == 0 {
-		return err
+	if len(ledger) == 0 { // Its first transactions are still open.
+		return nil
 	}
 	args := []string{"erase", "--topic", topic}
 	for _, from := range [][]sent{ledger, ledger, ledger[max(0, len(ledger)-window/2):]} {
