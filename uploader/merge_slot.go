@@ -23,7 +23,8 @@ type mergeSlot struct {
 	quota *quota.Quota
 
 	mu sync.Mutex
-	// behind has the partitions whose uploads are due: queued, under way, or waiting for another attempt.
+	// behind has the partitions whose uploads are due: queued, under way, or waiting for another
+	// attempt, unless they are [partition.stuck].
 	behind map[*partition]bool
 	// cancel is nil unless a merge runs.
 	cancel context.CancelFunc

@@ -15,6 +15,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/dev/memstoretest"
 	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
+	"github.com/sediment-kafka/sediment/internal/failure"
 	st "github.com/sediment-kafka/sediment/internal/segment/segmenttest"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -227,7 +228,7 @@ func TestAMergeUsesTheCurrentEncodingAndThenCannotReadIt(t *testing.T) {
 	})
 }
 
-func TestNoMergeBeginsWhileAnyUploadIsDue(t *testing.T) {
+func TestNoMergeBeginsWhileAnUploadIsDueUnlessThatKeepsFailing(t *testing.T) {
 	simulate(t, func(t *testing.T, f *fixture) {
 		other := f.sibling("u", st.OtherTopicID)
 		agent := f.leadingSmall()
@@ -239,10 +240,12 @@ func TestNoMergeBeginsWhileAnyUploadIsDue(t *testing.T) {
 			return nil
 		})
 		agent.roll(other, 0, 10)
-		time.Sleep(time.Minute)
+		time.Sleep(failure.Tolerance)
 		require.Equal(t, smallEntries, f.logObjects())
+		time.Sleep(2 * failure.MaxPause)
+		require.Equal(t, "0-330", f.shape())
 		f.store.Before(nil)
-		f.awaitMerged("0-330")
+		time.Sleep(failure.MaxPause)
 		require.Equal(t, "0-10", other.shape())
 	})
 }

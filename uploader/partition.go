@@ -143,6 +143,19 @@ func (p *partition) holdsDeleted() bool {
 	return p.leader != nil && slices.ContainsFunc(p.leader.log.Segments(), func(s watcher.Segment) bool { return s.Dropped })
 }
 
+// uploadDue reports whether a partition that has a leader's state has records to upload now.
+func (p *partition) uploadDue(rule Rule, now time.Time) bool {
+	segments := p.leader.log.Segments()
+	return len(segments) > 0 && p.leader.bound(p.state, segments, rule, now) > p.leader.sync.doneOffset
+}
+
+// stuck reports whether the partition has kept failing, and waits for its next attempt.
+// A merge takes nothing from it meanwhile, so one damaged segment need not stop all merging.
+func (p *partition) stuck(now time.Time) bool {
+	f := &p.failure
+	return f.Err != nil && p.job == nil && now.Before(f.RetryAt) && now.Sub(f.Since) > failure.Tolerance
+}
+
 // fail notes that a partition has failed, and arranges to try again.
 func (w *dirWorker) fail(p *partition, err error, now time.Time) {
 	log := &w.agent.options.Log
@@ -150,6 +163,9 @@ func (w *dirWorker) fail(p *partition, err error, now time.Time) {
 		log.Error().Stringer("partition", p.replica.ID).Err(err).Msg("cannot archive this partition; trying again")
 	} else {
 		log.Debug().Stringer("partition", p.replica.ID).Err(err).Msg("trying again")
+	}
+	if p.stuck(now) {
+		w.agent.merges.noteBehind(p, false)
 	}
 	w.pollAt(p, p.failure.RetryAt)
 }

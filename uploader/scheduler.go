@@ -42,8 +42,7 @@ type scheduler struct {
 
 // queueIfDue queues a sync if one is due, and the last failure is long enough ago.
 func (w *dirWorker) queueIfDue(jobsCtx context.Context, p *partition, rule Rule, conn *connection, now time.Time) {
-	segments := p.leader.log.Segments()
-	w.agent.merges.noteBehind(p, len(segments) > 0 && p.leader.bound(p.state, segments, rule, now) > p.leader.sync.doneOffset)
+	w.agent.merges.noteBehind(p, p.uploadDue(rule, now) && !p.stuck(now))
 	if p.job != nil {
 		return // its end brings another poll
 	}
