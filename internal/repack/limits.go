@@ -19,6 +19,8 @@ const (
 	maxPartBytes = 16 << 20
 	maxRunBytes  = 128 << 20
 	maxSpan      = 24 * time.Hour
+	// maxTxnBytes bounds the .txn objects of a run. A merge holds their transactions in memory, several times over.
+	maxTxnBytes = 2 << 20
 	// maxMerges bounds how often merging rewrites a byte.
 	maxMerges = 3
 	// retentionShare is how many merged entries a retention covers at least, so that expiry stays timely.

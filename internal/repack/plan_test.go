@@ -55,6 +55,7 @@ func TestWhereARunEnds(t *testing.T) {
 		"an open transaction":  {func(_ *planner, e *manifest.Entry) { e.Unstable = 25 }, whole},
 		"a gap":                {func(_ *planner, e *manifest.Entry) { *e = manifest.Entry{Range: e.Range, Kind: manifest.Gap} }, around},
 		"a large entry":        {func(_ *planner, e *manifest.Entry) { e.Log.Size = maxPartBytes }, around},
+		"many transactions":    {func(_ *planner, e *manifest.Entry) { e.Txn.Size = maxTxnBytes + 1 }, around},
 		"three merges":         {func(_ *planner, e *manifest.Entry) { e.Merges = 3 }, around},
 		"another verdict":      {func(p *planner, e *manifest.Entry) { p.missing = offsetSet{e.Range} }, around},
 		"no timestamps":        {func(_ *planner, e *manifest.Entry) { noTimestamps(e) }, around},

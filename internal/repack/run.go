@@ -13,8 +13,8 @@ import (
 type run struct {
 	parts []manifest.Entry
 	// entries counts the parts that have data.
-	entries        int
-	bytes, batches int64
+	entries                  int
+	bytes, batches, txnBytes int64
 	// merged has the times that the new entry will have.
 	merged manifest.Entry
 	// oldest, newest and clock are of the parts that have an age. newest is their latest date.
@@ -34,6 +34,7 @@ func (r run) offsets() manifest.Range {
 func (r run) with(parts []manifest.Entry) run {
 	e := parts[len(parts)-1]
 	r.parts, r.entries, r.bytes, r.batches = parts, r.entries+1, r.bytes+e.Log.Size, r.batches+mostBatches(e)
+	r.txnBytes += e.Txn.Size
 	r.merged.MaxTimestamp = max(r.merged.MaxTimestamp, e.MaxTimestamp)
 	r.merged.Uploaded = times.Later(r.merged.Uploaded, e.Uploaded)
 	r.merged.Modified = times.Later(r.merged.Modified, e.Written())
@@ -58,7 +59,7 @@ func (r run) extend(parts []manifest.Entry, l limits) (run, bool) {
 	offsets, date := longer.offsets(), dated(longer.merged)
 	switch {
 	case len(parts) > l.parts, longer.bytes > l.bytes, offsets.Len() > math.MaxInt32:
-	case l.batches > 0 && longer.batches > l.batches:
+	case l.batches > 0 && longer.batches > l.batches, longer.txnBytes > maxTxnBytes:
 	case offsets.First < l.joint && l.joint < offsets.End:
 	case firstEpoch(next) < lastEpoch(last):
 	case len(next.Epochs) == 0 && next.First != last.End: // An old compressed message would count the hole as records.
