@@ -86,7 +86,9 @@ func (r *repackCommand) run(cmd *cobra.Command) error {
 	for _, err := range s.unread {
 		fmt.Fprintln(stderr, err)
 	}
-	printer := repackPrinter{stdout: stdout, stderr: stderr, job: job, finished: runErr == nil && len(s.unread) == 0}
+	printer := repackPrinter{
+		stdout: stdout, stderr: stderr, job: job, finished: runErr == nil && len(s.unread) == 0, stopped: runErr != nil,
+	}
 	if r.asJSON {
 		err = printer.printJSON(reports)
 	} else {

@@ -16,6 +16,8 @@ type repackPrinter struct {
 	job            *repack.Job
 	// finished means that the job has looked at every chosen topic.
 	finished bool
+	// stopped means that the job has ended early, and so may have left work in any topic.
+	stopped bool
 }
 
 type repackJSON struct {
@@ -52,13 +54,17 @@ func (p repackPrinter) printJSON(reports []repack.Report) error {
 	for _, r := range reports {
 		line := repackJSON{
 			Cluster: r.Cluster, Topic: r.Topic.Name, TopicID: r.Topic.ID, AdoptedBy: r.AdoptedBy,
-			OK: !r.Failed(), DryRun: p.job.DryRun, Before: repackSizeJSON(r.Total.Before), After: repackSizeJSON(r.Total.After),
+			OK: !r.Failed() && !p.stopped, DryRun: p.job.DryRun,
+			Before: repackSizeJSON(r.Total.Before), After: repackSizeJSON(r.Total.After),
 			Merged: r.Merged, Rewritten: r.Rewritten, ErasureRecords: r.ErasureRecords,
 			Held: r.Held, LeftAlone: r.LeftAlone, Cold: r.Cold, Locked: r.Locked, Damaged: r.Damaged,
 			StillNeeded: append([]string{}, r.StillNeeded()...), Problems: []string{},
 		}
 		for _, err := range slices.Concat(r.Examples, r.Errors) {
 			line.Problems = append(line.Problems, err.Error())
+		}
+		if p.stopped {
+			line.Problems = append(line.Problems, "the run has stopped before its end; run it again")
 		}
 		if err := json.NewEncoder(p.stdout).Encode(line); err != nil {
 			return err

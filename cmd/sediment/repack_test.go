@@ -1,9 +1,13 @@
 package main
 
 import (
+	"context"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -90,4 +94,21 @@ func TestRepackNamesADamagedEntry(t *testing.T) {
 	got := e.run("repack --yes")
 	got.failed(t, exitFailed, "orders-0: offsets [0, 10) stay as they are", "1 entry cannot be read")
 	require.Regexp(t, `orders +5 `, got.stdout)
+}
+
+func TestAnInterruptedRepackCallsNoTopicOK(t *testing.T) {
+	e := smallEntries(t)
+	e.run("upgrade --yes").ok(t)
+	var stdout, stderr strings.Builder
+	synctest.Test(t, func(t *testing.T) {
+		ctx, cancel := context.WithCancel(t.Context())
+		time.AfterFunc(time.Second, cancel)
+		args := []string{"repack", "--store", e.store, "--upload-rate", "1KiB", "--json", "--yes"}
+		require.Equal(t, exitFailed, execute(ctx, args, &stdout, &stderr))
+		time.Sleep(time.Hour) // for the store to return its memory
+	})
+	require.Contains(t, stderr.String(), "interrupted")
+	report := jsonLines[repackJSON](t, stdout.String())[0]
+	require.False(t, report.OK)
+	require.Len(t, report.Problems, 1)
 }
