@@ -248,6 +248,8 @@ func (r eraseReport) remains() (items []string) {
 			last := slices.MaxFunc(damaged.Offsets, func(a, b manifest.Range) int { return cmp.Compare(a.End, b.End) })
 			text += fmt.Sprintf(". To delete them, with all other diverged entries below that end: "+
 				"sediment trim %s --partition %d --diverged --before-offset %d", r.flagsFor(ref), result.Index, last.End)
+		case errors.Is(result.Err, manifest.ErrDamaged) && !errors.Is(result.Err, manifest.ErrNeedsRepair):
+			text += "; " + manifest.NeedsRepair(result.Cluster).Error()
 		}
 		items = append(items, describeResult(result)+": "+config.HideSecretKeys(text))
 	}

@@ -156,7 +156,14 @@ func TestEraseFailsAndSaysWhatRemains(t *testing.T) {
 	var output strings.Builder
 	require.Equal(t, exitFailed, execute(cancelled, []string{"erase", "--store", dir, "--topic=users", "--key=bob", "--yes"}, &output, &output))
 
-	require.NoError(t, os.Remove(only(t, dir, "*/prod/users/*/0/*.log")))
+	log := only(t, dir, "*/prod/users/*/0/*.log")
+	data, err := os.ReadFile(log)
+	require.NoError(t, err)
+	data[len(data)-1]++
+	require.NoError(t, os.WriteFile(log, data, 0o600))
+	eraseUsers(t, dir, "--key", "bob").failed(t, exitFailed, "does not match; run 'sediment repair --cluster=prod'")
+
+	require.NoError(t, os.Remove(log))
 	damaged := eraseUsers(t, dir, "--key", "bob", "--yes")
 	damaged.failed(t, exitFailed, "What remains:\n- users-0: stopped at offset 0", "sediment repair", "in 1 of 2 partitions")
 	require.NotContains(t, damaged.stdout, "is complete")
