@@ -46,10 +46,10 @@ linters:
       - linters: [depguard]
         path: (^|/)internal/serve/.*_test\.go$
         text: "import 'github.com/sediment-kafka/sediment/internal/clientconfig'"
-      # The model of the writers and deleters has repairs among its actors.
+      # The model of the writers and deleters has repairs and erasures among its actors.
       - linters: [depguard]
         path: (^|/)uploader/model_.*_test\.go$
-        text: "import 'github.com/sediment-kafka/sediment/internal/repair'"
+        text: "import 'github.com/sediment-kafka/sediment/internal/(repair|erase)'"
       # These tests need an archive, which the uploader makes.
       - linters: [depguard]
         path: (^|/)(consumer?|offload)/.*_test\.go$
@@ -532,6 +532,7 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/internal/repack$
+            - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/internal/archive$
             - github.com/sediment-kafka/sediment/internal/entry
             - github.com/sediment-kafka/sediment/internal/erasure$

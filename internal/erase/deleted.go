@@ -48,7 +48,8 @@ func (j Job) checkKeysCanBeDeleted() error {
 		return fmt.Errorf("topic %s was adopted by %s, in which its keys may have been written again; erase there, with %s",
 			t.Name, next, retention.TopicFlags(next.Cluster, manifest.Topic{Name: next.Topic, ID: next.TopicID}))
 	case t.CleanupPolicy == "":
-		return fmt.Errorf("--deleted-keys is for compacted topics, and no agent has recorded the cleanup.policy of %s", t.Name)
+		return fmt.Errorf("--deleted-keys is for compacted topics, and no agent has recorded the cleanup.policy of %s; "+
+			"run an agent that may describe the topic's configs, or name the keys with --keys-file", t.Name)
 	case !strings.Contains(t.CleanupPolicy, "compact"):
 		return fmt.Errorf("--deleted-keys is for compacted topics, and %s has cleanup.policy=%s", t.Name, t.CleanupPolicy)
 	}
