@@ -42,6 +42,10 @@ linters:
       - linters: [depguard]
         path: (^|/)internal/(ingest|retention)/.*_test\.go$
         text: "import 'github.com/sediment-kafka/sediment/internal/(entry|entry/keys|transaction)'"
+      # Writers' tests need an erasure, which this package makes from its parts.
+      - linters: [depguard]
+        path: (^|/)internal/erasure/erasuretest/
+        text: "import 'github.com/sediment-kafka/sediment/internal/(audit|rewrite)'"
       # serve's tests need a client's settings.
       - linters: [depguard]
         path: (^|/)internal/serve/.*_test\.go$
