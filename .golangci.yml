@@ -46,6 +46,10 @@ linters:
       - linters: [depguard]
         path: (^|/)internal/erasure/erasuretest/
         text: "import 'github.com/sediment-kafka/sediment/internal/(audit|rewrite)'"
+      # These tests need what a merge or an erasure makes, and what a sweep does with it.
+      - linters: [depguard]
+        path: (^|/)internal/(audit|repair|rewrite)/.*_test\.go$
+        text: "import 'github.com/sediment-kafka/sediment/internal/(erasure|retention|rewrite)'"
       # serve's tests need a client's settings.
       - linters: [depguard]
         path: (^|/)internal/serve/.*_test\.go$
