@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -57,6 +58,10 @@ func ReadKeys(file io.Reader, encoding KeyEncoding, salt erasure.Salt) (digests 
 	lines.Split(splitLines)
 	number := 1
 	for ; lines.Scan(); number++ {
+		if encoding != Base64 && isVisibleASCII(lines.Bytes()) { // Most keys are, and need no further check.
+			digests = append(digests, salt.Key(lines.Bytes()))
+			continue
+		}
 		line := strings.TrimPrefix(lines.Text(), "\uFEFF") // files that were joined have a mark each
 		if strings.TrimSpace(line) == "" {
 			continue
@@ -79,6 +84,10 @@ func ReadKeys(file io.Reader, encoding KeyEncoding, salt erasure.Salt) (digests 
 		return nil, errors.New("it has no keys")
 	}
 	return digests, nil
+}
+
+func isVisibleASCII(line []byte) bool {
+	return len(line) > 0 && !slices.ContainsFunc(line, func(b byte) bool { return b <= ' ' || b > '~' })
 }
 
 // splitLines ends a line at LF, at CRLF, and at CR alone, which spreadsheets on a Mac write.

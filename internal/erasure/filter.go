@@ -68,6 +68,9 @@ func (f *Filter) Drops(b segment.Batch, r *segment.Record) bool {
 }
 
 func (f *Filter) has(x *index, d Digest, offset int64, b segment.Batch) bool {
+	if word, bit := x.hint(d); *word&bit == 0 {
+		return false
+	}
 	bucket := x.bucket(d)
 	for i := x.starts[bucket]; i < x.starts[bucket+1]; i++ {
 		if x.digests[i] == d && covers(f.erasures[x.erasure(i)], offset, b.Epoch()) {
@@ -86,13 +89,18 @@ type index struct {
 	// starts says where the digests with each value of the top bits start.
 	starts []uint32
 	shift  int
+	// hints has a bit set for each digest. It is small enough for the CPU's cache, and rules out most keys.
+	hints []uint64
 }
 
 func newIndex(k kind, sorted []Digest, erasures []int32) *index {
 	width := max(bits.Len(uint(len(sorted)))-1, 0)
 	x := &index{kind: k, digests: sorted, erasures: erasures, starts: make([]uint32, 1<<width+1), shift: 64 - width}
+	x.hints = make([]uint64, 1<<max(width-2, 0))
 	for _, d := range sorted {
 		x.starts[x.bucket(d)+1]++
+		word, bit := x.hint(d)
+		*word |= bit
 	}
 	for i := range x.starts[1:] {
 		x.starts[i+1] += x.starts[i]
@@ -101,6 +109,10 @@ func newIndex(k kind, sorted []Digest, erasures []int32) *index {
 }
 
 func (x *index) bucket(d Digest) uint64 { return binary.BigEndian.Uint64(d[:]) >> x.shift }
+
+func (x *index) hint(d Digest) (word *uint64, bit uint64) {
+	return &x.hints[x.bucket(d)>>2], 1 << (d[len(d)-1] % 64)
+}
 
 func (x *index) erasure(i uint32) int32 {
 	if x.erasures == nil {

@@ -4,8 +4,10 @@ package erasure
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"encoding/binary"
+	"math"
 	"slices"
 
 	"github.com/sediment-kafka/sediment/manifest"
@@ -14,7 +16,13 @@ import (
 // Digest stands for a key, or for a header's name and value.
 type Digest [16]byte
 
-func compareDigests(a, b Digest) int { return bytes.Compare(a[:], b[:]) }
+// compareDigests gives byte order. The first eight bytes nearly always decide, and are faster to compare as a number.
+func compareDigests(a, b Digest) int {
+	if x, y := binary.BigEndian.Uint64(a[:]), binary.BigEndian.Uint64(b[:]); x != y {
+		return cmp.Compare(x, y)
+	}
+	return bytes.Compare(a[:], b[:])
+}
 
 // Salt makes a topic's digests unlike those of any other.
 type Salt [16]byte
@@ -54,16 +62,42 @@ type kind struct {
 	headers bool
 }
 
-// Keys returns the set of the keys that have these digests. It keeps the slice.
+// Keys returns the set of the keys that have these digests. It may keep the slice.
 func Keys(salt Salt, digests []Digest) *Set { return newSet(kind{salt, false}, digests) }
 
-// Headers returns the set of the headers that have these digests. It keeps the slice.
+// Headers returns the set of the headers that have these digests. It may keep the slice.
 func Headers(salt Salt, digests []Digest) *Set { return newSet(kind{salt, true}, digests) }
 
 func newSet(k kind, digests []Digest) *Set {
-	slices.SortFunc(digests, compareDigests)
-	digests = slices.Compact(digests)
+	digests = slices.Compact(sorted(digests))
 	return &Set{k, digests, newIndex(k, digests, nil)}
+}
+
+// sorted deals digests out by their first two bytes, which leaves little to compare.
+func sorted(digests []Digest) []Digest {
+	if len(digests) <= math.MaxUint16 {
+		slices.SortFunc(digests, compareDigests)
+		return digests
+	}
+	next := make([]int, math.MaxUint16+2)
+	for _, d := range digests {
+		next[int(binary.BigEndian.Uint16(d[:]))+1]++
+	}
+	for i := range next[1:] {
+		next[i+1] += next[i]
+	}
+	dealt := make([]Digest, len(digests))
+	for _, d := range digests {
+		at := &next[binary.BigEndian.Uint16(d[:])]
+		dealt[*at] = d
+		*at++
+	}
+	start := 0
+	for _, end := range next {
+		slices.SortFunc(dealt[start:end], compareDigests)
+		start = end
+	}
+	return dealt
 }
 
 // Len returns the number of different keys or headers.
