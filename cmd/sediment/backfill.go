@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/storeurl"
 	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/uploader"
@@ -35,6 +37,10 @@ It leaves out erased records. If their topic is encrypted, that takes --identity
   sediment backfill --log-dir /mnt/dead-broker --store s3://archive/kafka --topic 'orders.*' --dry-run`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
+			// A broker's host may share its settings with readers, and lack their keys.
+			if !cmd.Flags().Changed("identity-file") {
+				b.binding.Ignore(config.KeyIdentityFile)
+			}
 			return b.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
@@ -62,7 +68,8 @@ func (b *backfillCommand) run(ctx context.Context, stdout, stderr io.Writer) err
 	progress := newProgress(stderr, log)
 	b.options.Options, b.options.Progress = uploaderOptions(settings, target, log), progress.update
 	b.options.Encoding = func(topic string) uploader.Encoding { return settings.Topic(topic).Encoding }
-	b.options.Format, b.options.Keyring = b.format(settings), settings.Keyring
+	b.options.Format = b.format(settings)
+	b.options.Keyring = cmp.Or(settings.Keyring, new(keys.Keyring)) // an empty one can still ask KMS
 
 	began := time.Now()
 	results, err := uploader.Backfill(ctx, b.options)
