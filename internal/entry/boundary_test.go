@@ -65,6 +65,6 @@ func TestOnlyThisPackageReadsOrWritesALog(t *testing.T) {
 		}
 		return nil
 	}))
-	// The one that is left is behind the public Partition.OpenObject, which the product does not call.
-	require.Equal(t, []string{"manifest: ReadAt"}, found, "use internal/entry")
+	// One reads the start of a catalog record. The other is behind the public Partition.OpenObject, which the product does not call.
+	require.Equal(t, []string{"internal/erasure: loadHead", "manifest: ReadAt"}, found, "use internal/entry")
 }

@@ -209,9 +209,7 @@ func (l *leftovers) replace(ctx context.Context, object audit.Object, part rewri
 	}
 	key := t.partition.Key(object.Name)
 	// Another erasure that has deleted the object may have made its last listing before the copy was there.
-	body, err := t.partition.Store().GetRange(ctx, key, 0, 1)
-	if err == nil {
-		_ = body.Close() // nothing was read
+	if _, err = entry.StoredLog(t.partition, part.Entry).Read(ctx, 0, 1); err == nil {
 		err = retention.CheckHolds(ctx, t.topic.archive, t.topic.Topic)
 	}
 	if err != nil {
