@@ -256,7 +256,13 @@ func (site *encryptedSite) requireConsumes(want []*kgo.Record, flags ...string) 
 }
 
 func (s *encryptedScenario) requireEachKeyOpensItsPart(site *encryptedSite) {
-	require.Equal(s.t, []string{site.suffix}, site.suffixes())
+	require.Contains(s.t, site.suffixes(), site.suffix)
+	for _, e := range site.entries() {
+		// An upload of the active segment can have as little as one marker, which does not shrink.
+		if tooSmall := e.Bytes < 2<<10 && e.suffix() == ".log.age"; e.Kind == "data" && !tooSmall {
+			require.Equal(s.t, site.suffix, e.suffix(), "the entry at offset %d", e.Start)
+		}
+	}
 	before, after := between(s.committed, 0, s.rotatedAt), between(s.committed, s.rotatedAt, s.p.end)
 	site.requireConsumes(before, append(identityFlags(s.oldKey), "--count", fmt.Sprint(len(before)))...)
 	site.requireConsumes(after, append(identityFlags(s.newKey), "--offset", fmt.Sprint(s.rotatedAt))...)
