@@ -20,20 +20,21 @@ type Object struct {
 
 // StoredLog returns an entry's .log object. [Log] gives the batches in it.
 func StoredLog(partition *manifest.Partition, e manifest.Entry) Object {
-	return newObject(partition, e.LogName(), e.StoredLog())
+	return NewObject(partition, e.LogName(), e.StoredLog())
 }
 
 // Index returns an entry's offset index.
 func Index(partition *manifest.Partition, e manifest.Entry) Object {
-	return newObject(partition, e.Stem+layout.IndexSuffix, e.Index)
+	return NewObject(partition, e.Stem+layout.IndexSuffix, e.Index)
 }
 
 // TimeIndex returns an entry's time index.
 func TimeIndex(partition *manifest.Partition, e manifest.Entry) Object {
-	return newObject(partition, e.Stem+layout.TimeIndexSuffix, e.TimeIndex)
+	return NewObject(partition, e.Stem+layout.TimeIndexSuffix, e.TimeIndex)
 }
 
-func newObject(partition *manifest.Partition, name string, recorded manifest.Object) Object {
+// NewObject returns any of a partition's objects that a manifest describes.
+func NewObject(partition *manifest.Partition, name string, recorded manifest.Object) Object {
 	return Object{Object: recorded, Key: partition.Key(name), store: partition.Store()}
 }
 

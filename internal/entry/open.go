@@ -100,7 +100,7 @@ func (l Log) Transactions(ctx context.Context, within manifest.Range) (manifest.
 }
 
 func (l Log) batchTable(ctx context.Context) (segment.BatchTable, error) {
-	object := newObject(l.partition, l.entry.Stem+layout.BatchesSuffix, l.entry.Batches)
+	object := NewObject(l.partition, l.entry.Stem+layout.BatchesSuffix, l.entry.Batches)
 	data, err := object.ReadAll(ctx)
 	if err != nil {
 		return segment.BatchTable{}, err

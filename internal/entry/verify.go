@@ -35,7 +35,7 @@ func Verify(ctx context.Context, partition *manifest.Partition, e manifest.Entry
 		if name == e.Stem+layout.TxnSuffix {
 			continue
 		}
-		index := newObject(partition, name, e.Objects()[name])
+		index := NewObject(partition, name, e.Objects()[name])
 		stored, err := index.ReadAll(ctx)
 		if err != nil {
 			return append(problems, err)
@@ -48,7 +48,7 @@ func Verify(ctx context.Context, partition *manifest.Partition, e manifest.Entry
 	case err != nil:
 		problems = append(problems, err)
 	case !sameTransactions(stored, rebuilt.Transactions):
-		problems = append(problems, newObject(partition, e.Stem+layout.TxnSuffix, e.Txn).Damaged(errMismatch))
+		problems = append(problems, NewObject(partition, e.Stem+layout.TxnSuffix, e.Txn).Damaged(errMismatch))
 	}
 	return problems
 }
@@ -57,7 +57,7 @@ func Verify(ctx context.Context, partition *manifest.Partition, e manifest.Entry
 func VerifyChecksums(ctx context.Context, partition *manifest.Partition, e manifest.Entry) (problems []error) {
 	objects := e.Objects()
 	for _, name := range slices.Sorted(maps.Keys(objects)) {
-		if err := newObject(partition, name, objects[name]).VerifyChecksum(ctx); err != nil {
+		if err := NewObject(partition, name, objects[name]).VerifyChecksum(ctx); err != nil {
 			problems = append(problems, err)
 		}
 	}
