@@ -4,8 +4,6 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"fmt"
-	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -15,14 +13,11 @@ import (
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/ingest"
-	"github.com/sediment-kafka/sediment/internal/iotimeout"
-	"github.com/sediment-kafka/sediment/internal/logdir"
 	"github.com/sediment-kafka/sediment/internal/panics"
 	"github.com/sediment-kafka/sediment/internal/quota"
 	"github.com/sediment-kafka/sediment/internal/times"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
-	"github.com/sediment-kafka/sediment/watcher"
 )
 
 // BackfillOptions describe a backfill.
@@ -43,6 +38,36 @@ type BackfillOptions struct {
 	DryRun bool
 	// Progress, if set, is told how many bytes have been read, of how many. Calls do not overlap.
 	Progress func(done, total int64)
+	// Source is where the logs are read. Nil reads LogDirs.
+	Source BackfillSource
+}
+
+// BackfillSource is a place to copy logs from, other than log directories. Only this package has such places.
+type BackfillSource interface {
+	// find lists the logs that [backfill.matches] chooses. It writes nothing, and comes before the archive is opened.
+	find(ctx context.Context, b *backfill) (sourceContents, error)
+}
+
+// sourceContents is what a source has.
+type sourceContents struct {
+	// clusterID is "" if the source does not state it.
+	clusterID string
+	// logs may have several copies of one partition, which are then copied in turn.
+	logs []sourceLog
+	// unreadable has a result for each part of the source that gives no log.
+	unreadable []Backfilled
+}
+
+// sourceLog is one copy of one partition's log.
+type sourceLog interface {
+	// identify returns the partition, and what names this copy in messages.
+	identify() (id layout.Partition, path string)
+	// created returns a time at which the topic existed. It orders the incarnations of a name.
+	created() time.Time
+	// estimate counts into p's result what is to be copied, and writes nothing. It is all of a dry run.
+	estimate(ctx context.Context, p *partitionBackfill) error
+	// copy copies what the archive lacks. Its p is a new one.
+	copy(ctx context.Context, p *partitionBackfill) error
 }
 
 // Keyring has the identities that decrypt.
@@ -51,7 +76,7 @@ type Keyring = keys.Keyring
 // NewKeyring reads age identity files. The keyring also asks KMS for what was encrypted to a key there.
 func NewKeyring(identityFiles ...string) (*Keyring, error) { return keys.NewKeyring(identityFiles...) }
 
-// Backfilled is what a backfill did with one partition's directory, or under
+// Backfilled is what a backfill did with one copy of a partition, or under
 // DryRun would do. For a whole log directory that hangs, it has only Path and Err.
 type Backfilled struct {
 	layout.Partition
@@ -73,128 +98,92 @@ type Backfilled struct {
 	Saved int64
 	// Erased counts the records that were left out because an erasure has removed them. It is not known in a dry run.
 	Erased int64
+	// Notes say what else the source has to tell of the partition.
+	Notes []string
 }
 
 // backfill is one run of [Backfill].
 type backfill struct {
 	options  BackfillOptions
-	guard    iotimeout.Guard
-	holder   *watcher.Holder
 	describe topicDescriber    // nil without brokers
 	archive  *manifest.Archive // nil in a dry run, if there is none yet
 	engine   *ingest.Engine    // nil in a dry run
 	// topics has each topic recorded once, by the first of its partitions to need it.
 	topics map[layout.Partition]func() (backfillTopic, error)
+	// cleanups run at the end, last first.
+	cleanups []func()
 
 	mu          sync.Mutex
 	done, total int64
 }
 
 // Backfill copies what the archive lacks from the log directories, whether or
-// not their broker runs. One partition's failure does not stop the others, and
-// is in its result. An error means that the whole could not start or go on.
+// not their broker runs, or from another source. One partition's failure does not
+// stop the others, and is in its result. An error means that the whole could not start or go on.
 func Backfill(ctx context.Context, o BackfillOptions) ([]Backfilled, error) {
-	return (&backfill{options: o}).run(ctx)
-}
-
-func (b *backfill) run(ctx context.Context) ([]Backfilled, error) {
-	dirs, results, err := b.findDirs()
+	if o.Source == nil {
+		o.Source = &fromLogDirs{}
+	}
+	b := &backfill{options: o}
+	defer b.cleanUp()
+	found, err := o.Source.find(ctx, b)
 	if err != nil {
 		return nil, err
 	}
-	replicas, unreadable, err := b.findReplicas(dirs)
-	if err != nil {
-		return nil, err
-	}
-	results = append(results, unreadable...)
-	clusterID, err := clusterIDOf(dirs)
-	if err != nil {
-		return nil, err
-	}
-	if len(b.options.Brokers) > 0 {
-		client, err := cluster.New(b.options.Brokers, b.options.ClientOptions...)
-		if err != nil {
-			return nil, err
-		}
-		defer client.Close()
-		switch id, err := client.ID(ctx, clusterID); {
-		case err == nil:
-			b.describe, clusterID = client.Topic, id
-		case errors.Is(err, cluster.ErrOtherCluster) || ctx.Err() != nil:
-			return nil, err
-		default:
-			b.options.Log.Warn().Err(err).Msg("going on without the brokers; the catalog goes without the topics' configs")
-		}
-	}
-	if err := b.openArchive(ctx, clusterID); err != nil {
+	if err := b.openArchive(ctx, found.clusterID); err != nil {
 		return nil, err
 	}
 	if b.archive != nil {
 		b.options.logStandIn(b.archive)
 	}
-	b.holder = watcher.NewHolder(b.options.MaxHeldBytes)
-	defer b.enforceHeldLimits(ctx)()
+	slices.SortStableFunc(found.logs, func(x, y sourceLog) int {
+		a, b := idOf(x), idOf(y)
+		return cmp.Or(cmp.Compare(a.Topic, b.Topic), cmp.Compare(a.TopicID, b.TopicID), cmp.Compare(a.Index, b.Index))
+	})
 
-	planned := b.eachReplica(ctx, replicas, (*replicaBackfill).estimate)
-	if b.options.DryRun {
-		return append(results, planned...), ctx.Err()
+	planned := b.eachLog(ctx, found.logs, sourceLog.estimate)
+	if o.DryRun {
+		return append(found.unreadable, planned...), ctx.Err()
 	}
 	for _, result := range planned {
 		b.total += result.Bytes
 	}
 	b.advance(0)
-	b.prepareTopics(ctx, replicas)
-	return append(results, b.eachReplica(ctx, replicas, (*replicaBackfill).copy)...), ctx.Err()
+	b.prepareTopics(ctx, found.logs)
+	return append(found.unreadable, b.eachLog(ctx, found.logs, sourceLog.copy)...), ctx.Err()
 }
 
-// findDirs returns the log directories, and a result for each path that hangs or may hide some.
-func (b *backfill) findDirs() (dirs []*logdir.Dir, unreadable []Backfilled, _ error) {
-	var paths []string
-	search := logdir.Find(&b.guard, b.options.LogDirs, func(path string) { paths = append(paths, path) })
-	slices.Sort(paths)
-	dirs, failed := openDirs(&b.guard, slices.Compact(paths))
-	if err := b.options.wrongDirs(failed); err != nil {
-		return nil, nil, err
-	}
-	maps.Copy(failed, search.Forbidden)
-	maps.Copy(failed, search.Failed)
-	if len(dirs) == 0 {
-		causes := errors.Join(slices.Collect(maps.Values(failed))...)
-		return nil, nil, errors.Join(fmt.Errorf("no log directory matches %q", b.options.LogDirs), causes)
-	}
-	for _, path := range slices.Sorted(maps.Keys(failed)) {
-		if err := failed[path]; search.Failed[path] != nil || errors.Is(err, iotimeout.ErrTimeout) {
-			unreadable = append(unreadable, Backfilled{Path: path, Err: err})
-		} else {
-			b.options.Log.Warn().Err(err).Msg("passed over a match that is no log directory")
-		}
-	}
-	return dirs, unreadable, nil
+func idOf(log sourceLog) layout.Partition {
+	id, _ := log.identify()
+	return id
 }
 
-// findReplicas returns the chosen replicas, and a result for each that cannot be identified.
-func (b *backfill) findReplicas(dirs []*logdir.Dir) (replicas []*logdir.Replica, unreadable []Backfilled, _ error) {
-	for _, dir := range dirs {
-		partitions, err := dir.Partitions()
-		if errors.Is(err, iotimeout.ErrTimeout) {
-			unreadable = append(unreadable, Backfilled{Path: dir.Path, Err: err})
-		} else if err != nil {
-			return nil, nil, err
-		}
-		for _, disk := range partitions {
-			switch r, err := dir.Identify(disk); {
-			case b.options.Match != nil && !b.options.Match(r.ID.Topic, r.ID.TopicID) && !errors.Is(err, iotimeout.ErrTimeout):
-			case err != nil:
-				unreadable = append(unreadable, Backfilled{Partition: r.ID, Path: disk.Path, Err: err})
-			default:
-				replicas = append(replicas, r)
-			}
-		}
+// atEnd has cleanup run when the backfill ends. It is for a source's find.
+func (b *backfill) atEnd(cleanup func()) { b.cleanups = append(b.cleanups, cleanup) }
+
+func (b *backfill) cleanUp() {
+	for _, cleanup := range slices.Backward(b.cleanups) {
+		cleanup()
 	}
-	slices.SortStableFunc(replicas, func(a, b *logdir.Replica) int {
-		return cmp.Or(cmp.Compare(a.ID.Topic, b.ID.Topic), cmp.Compare(a.ID.TopicID, b.ID.TopicID), cmp.Compare(a.ID.Index, b.ID.Index))
-	})
-	return replicas, unreadable, nil
+}
+
+// matches reports whether a topic is chosen.
+func (b *backfill) matches(topic, topicID string) bool {
+	return b.options.Match == nil || b.options.Match(topic, topicID)
+}
+
+// connect returns a client that lasts as long as the backfill, and the cluster's id, which must be
+// expectedID unless that is "". From then on, the catalog gets the topics' configs from these brokers.
+func (b *backfill) connect(ctx context.Context, expectedID string) (_ *cluster.Client, clusterID string, _ error) {
+	client, err := cluster.New(b.options.Brokers, b.options.ClientOptions...)
+	if err != nil {
+		return nil, "", err
+	}
+	b.atEnd(client.Close)
+	if clusterID, err = client.ID(ctx, expectedID); err == nil {
+		b.describe = client.Topic
+	}
+	return client, clusterID, err
 }
 
 func (b *backfill) openArchive(ctx context.Context, clusterID string) error {
@@ -217,39 +206,26 @@ func (b *backfill) openArchive(ctx context.Context, clusterID string) error {
 	return err
 }
 
-// enforceHeldLimits watches over held files until the function that it returns is called.
-func (b *backfill) enforceHeldLimits(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var watching sync.WaitGroup
-	watching.Go(func() {
-		for sleep(ctx, heldCheckPeriod) {
-			enforceLimits(b.holder, b.options.Log)
-		}
-	})
-	return func() { cancel(); watching.Wait() }
-}
-
-// eachReplica works on several partitions at once, and on the replicas of one in turn.
-func (b *backfill) eachReplica(
-	ctx context.Context, replicas []*logdir.Replica, work func(*replicaBackfill, context.Context) error,
+// eachLog works on several partitions at once, and on the copies of one in turn.
+func (b *backfill) eachLog(
+	ctx context.Context, logs []sourceLog, work func(sourceLog, context.Context, *partitionBackfill) error,
 ) []Backfilled {
-	results := make([]Backfilled, len(replicas))
+	results := make([]Backfilled, len(logs))
 	var workers errgroup.Group
 	workers.SetLimit(ingest.MaxUploads)
-	for first, r := range replicas {
-		if first > 0 && replicas[first-1].ID == r.ID {
+	for first, log := range logs {
+		if first > 0 && idOf(logs[first-1]) == idOf(log) {
 			continue
 		}
 		workers.Go(func() error {
-			for i := first; i < len(replicas) && replicas[i].ID == r.ID; i++ {
-				one := b.newReplicaBackfill(replicas[i])
+			for i := first; i < len(logs) && idOf(logs[i]) == idOf(log); i++ {
+				p := b.newPartitionBackfill(logs[i].identify())
 				err := ctx.Err()
 				if err == nil {
-					err = panics.Recover(func() error { return work(one, ctx) })
+					err = panics.Recover(func() error { return work(logs[i], ctx, p) })
 				}
-				one.segments.Close()
-				results[i] = one.result
-				results[i].Err = errors.Join(one.result.Err, one.refused(), err)
+				results[i] = p.result
+				results[i].Err = errors.Join(p.result.Err, p.refused(), err)
 			}
 			return nil
 		})
@@ -292,17 +268,13 @@ func (t backfillTopic) DeleteRetention(context.Context) (time.Duration, bool) {
 	return 0, false
 }
 
-func (b *backfill) prepareTopics(ctx context.Context, replicas []*logdir.Replica) {
+func (b *backfill) prepareTopics(ctx context.Context, logs []sourceLog) {
 	observations := map[layout.Partition]topicObservation{}
-	for _, r := range replicas {
-		o, created := observations[topicOf(r.ID)], r.Created
-		if created.IsZero() { // the log is older than topic ids
-			if info, err := r.Dir.Stat(r.Disk.Path); err == nil {
-				created = info.ModTime()
-			}
-		}
-		o.partitions, o.seen = max(o.partitions, r.ID.Index+1), times.Later(o.seen, created)
-		observations[topicOf(r.ID)] = o
+	for _, log := range logs {
+		id := idOf(log)
+		o := observations[topicOf(id)]
+		o.partitions, o.seen = max(o.partitions, id.Index+1), times.Later(o.seen, log.created())
+		observations[topicOf(id)] = o
 	}
 	b.topics = map[layout.Partition]func() (backfillTopic, error){}
 	for topic, o := range observations {

@@ -63,9 +63,10 @@ func TestABackfillGoesOnPastALogDirectoryThatHangs(t *testing.T) {
 			f.write(0, 0, 100)
 			hung.write(0, 0, 100)
 			f.hang(filepath.Join(hung.dir.Path, file))
-			b := &backfill{options: BackfillOptions{Options: f.options()}}
-			b.options.LogDirs, b.guard.Timeout = []string{hung.dir.Path, f.dir.Path}, diskTimeout
-			results, err := b.run(t.Context())
+			dirs := &fromLogDirs{}
+			options := BackfillOptions{Options: f.options(), Source: dirs}
+			options.LogDirs, dirs.guard.Timeout = []string{hung.dir.Path, f.dir.Path}, diskTimeout
+			results, err := Backfill(t.Context(), options)
 			require.NoError(t, err)
 
 			require.Equal(t, "0-100", f.shape())

@@ -337,7 +337,7 @@ func (w *world) lead(ctx context.Context, f *fixture, encoding Encoding, bound, 
 	}
 	p, err := engine.Open(ctx, ingest.Job{
 		ID: f.id, Source: replica.Source(segments, backfillTopic{}), Fence: alwaysLeader{}, Log: zerolog.Nop(),
-		Supervisor: &replicaBackfill{backfill: &backfill{}}, Encoding: encoding,
+		Supervisor: &partitionBackfill{backfill: &backfill{}}, Encoding: encoding,
 	})
 	if err != nil {
 		return err

@@ -23,10 +23,29 @@ type backfillCommand struct {
 	binding *config.Binding
 	topics  topicChoice
 	options uploader.BackfillOptions
+	// source is nil for log directories.
+	source backfillSource
 }
+
+// backfillSource is a --from flag, which reads something other than log directories.
+type backfillSource interface {
+	// bind declares the source's flags.
+	bind(cmd *cobra.Command)
+	// flag returns the name of the flag that chooses the source, and whether that has chosen it.
+	flag() (name string, chosen bool)
+	// prepare checks the source's flags, and changes what the settings require or default to. Its error is one of usage.
+	prepare(cmd *cobra.Command, binding *config.Binding) error
+	open(ctx context.Context, settings *config.Settings) (uploader.BackfillSource, error)
+}
+
+// logDirFlags have no meaning for another source.
+var logDirFlags = []string{"log-dir", "max-held-bytes", "include-uncommitted", "include-deleted"}
 
 func newBackfill() *cobra.Command {
 	var b backfillCommand
+	sources := []backfillSource{
+		// One on each line.
+	}
 	cmd := &cobra.Command{
 		Use:   "backfill",
 		Short: "Copy what the archive lacks from a broker's disk, and exit",
@@ -41,6 +60,9 @@ It leaves out erased records. If their topic is encrypted, that takes --identity
 			if !cmd.Flags().Changed("identity-file") {
 				b.binding.Ignore(config.KeyIdentityFile)
 			}
+			if err := b.chooseSource(cmd, sources); err != nil {
+				return usageError{err}
+			}
 			return b.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
 		},
 	}
@@ -49,7 +71,30 @@ It leaves out erased records. If their topic is encrypted, that takes --identity
 	cmd.Flags().BoolVar(&b.options.IncludeUncommitted, "include-uncommitted", false, "also copy records past the replica's high watermark, to rescue a last copy")
 	cmd.Flags().BoolVar(&b.options.IncludeDeleted, "include-deleted", false, "also copy records that are still on disk below the replica's log start")
 	cmd.Flags().BoolVar(&b.options.DryRun, "dry-run", false, "show what would be copied, and write nothing")
+	for _, source := range sources {
+		source.bind(cmd)
+	}
 	return cmd
+}
+
+func (b *backfillCommand) chooseSource(cmd *cobra.Command, sources []backfillSource) error {
+	var chosenFlag string
+	for _, source := range sources {
+		switch name, chosen := source.flag(); {
+		case chosen && b.source != nil:
+			return fmt.Errorf("--%s cannot go with --%s; copy from one source at a time", chosenFlag, name)
+		case chosen:
+			b.source, chosenFlag = source, name
+		}
+	}
+	if b.source == nil {
+		return nil
+	}
+	if i := slices.IndexFunc(logDirFlags, cmd.Flags().Changed); i >= 0 {
+		return fmt.Errorf("--%s cannot go with --%s, which reads no log directory", logDirFlags[i], chosenFlag)
+	}
+	b.binding.Ignore(config.KeyLogDir) // an agent's settings may be shared
+	return b.source.prepare(cmd, b.binding)
 }
 
 func (b *backfillCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
@@ -59,6 +104,11 @@ func (b *backfillCommand) run(ctx context.Context, stdout, stderr io.Writer) err
 	}
 	if b.options.Match, err = b.matcher(settings); err != nil {
 		return err
+	}
+	if b.source != nil {
+		if b.options.Source, err = b.source.open(ctx, settings); err != nil {
+			return err
+		}
 	}
 	target, err := b.openStore(ctx, settings)
 	if err != nil {
@@ -77,7 +127,7 @@ func (b *backfillCommand) run(ctx context.Context, stdout, stderr io.Writer) err
 	switch {
 	case err != nil && results == nil:
 		return err
-	case len(results) == 0 && b.topics.given():
+	case len(results) == 0 && b.topics.given(): // other sources refuse to be empty
 		return fmt.Errorf("the log directories have no topic that matches %s", &b.topics)
 	}
 	failed := printBackfill(stdout, stderr, results, b.options, time.Since(began))
@@ -204,5 +254,5 @@ func notesOf(r uploader.Backfilled) (notes []string) {
 	if r.Uncommitted {
 		notes = append(notes, fmt.Sprintf("left out the records from offset %d on, which this replica has not noted as committed", r.Committed))
 	}
-	return notes
+	return append(notes, r.Notes...)
 }

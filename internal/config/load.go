@@ -115,7 +115,7 @@ func (b *Binding) given(key Key, file map[Key][]value) []value {
 func (b *Binding) checkRequired(s *Settings) error {
 	var errs []error
 	for _, key := range b.required {
-		if !b.hasValue(s, key) {
+		if b.takes(key) && !b.hasValue(s, key) {
 			errs = append(errs, b.missing(key))
 		}
 	}
