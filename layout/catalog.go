@@ -58,9 +58,12 @@ func ParseAgentKey(cluster, key string) (node int32, ok bool) {
 	return int32(id), err == nil && key == AgentKey(cluster, int32(id))
 }
 
+// RestoresPrefix returns the prefix of the plans of restores from the archive.
+func RestoresPrefix(cluster string) string { return CatalogPrefix + cluster + "/restores/" }
+
 // RestoreKey returns the key of the plan by which the topic with this id is filled from the archive.
 func RestoreKey(cluster, targetID string) string {
-	return CatalogPrefix + cluster + "/restores/" + targetID + ".json"
+	return RestoresPrefix(cluster) + targetID + ".json"
 }
 
 // SeedingPrefix returns the prefix under which the hosts of a restore into running brokers meet. It goes by

@@ -42,6 +42,8 @@ type ArchiveRecord struct {
 	Rewound string `json:"rewound,omitzero"`
 	// Succession is nil unless a restore has linked a topic of this archive, or is about to.
 	Succession *Succession `json:"succession,omitempty"`
+	// Copy is nil unless the archive is a copy of another, which no other writer has opened.
+	Copy *CopyRecord `json:"copy,omitempty"`
 }
 
 func (r *ArchiveRecord) check() error {

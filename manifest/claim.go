@@ -51,7 +51,7 @@ func (c Claim) Find(ctx context.Context, s store.Store) (*Archive, error) {
 }
 
 // Open proves that the store's conditional writes work, and then opens the
-// archive for writing. It creates the archive if need be.
+// archive for writing. It creates the archive if need be. A copy stops being one.
 func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 	a, err := c.Find(ctx, s)
 	isNew := errors.Is(err, ErrNoArchive)
@@ -72,7 +72,7 @@ func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 		if r.ID == "" {
 			*r = c.newArchiveRecord()
 		}
-		r.ClusterID = cmp.Or(r.ClusterID, c.ClusterID)
+		r.ClusterID, r.Copy = cmp.Or(r.ClusterID, c.ClusterID), nil
 		return c.check(a.cluster, *r)
 	})
 	if err != nil {

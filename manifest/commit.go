@@ -60,7 +60,7 @@ func (e *Edit) commit(ctx context.Context, change func(*Edit) error) (*Manifest,
 		return nil, err
 	}
 	next := e.next
-	next.Revision++
+	next.Revision, next.Copy = next.Revision+1, nil
 	if err := e.partition.save(ctx, &next, e.base.version); err != nil {
 		return nil, err
 	}
@@ -88,14 +88,14 @@ func (e *Edit) writePages(ctx context.Context) error {
 			e.next.Pages = append(e.next.Pages, r.page)
 			continue
 		}
-		pages, err := e.partition.writePages(ctx, r.entries, e.next.Generation)
+		pages, err := e.partition.WritePages(ctx, r.entries, e.next.Generation)
 		if err != nil {
 			return err
 		}
 		e.next.Pages = append(e.next.Pages, pages...)
 	}
 	for _, c := range e.truncations {
-		pages, err := e.partition.writePages(ctx, c.entries, e.next.Generation)
+		pages, err := e.partition.WritePages(ctx, c.entries, e.next.Generation)
 		if err != nil {
 			return err
 		}

@@ -120,7 +120,7 @@ func (t *Topic) checkLinks() error {
 func (m *Manifest) HasAdopted() bool { return m.Floor < m.Adopted.Offset && !m.Tombstone }
 
 func (m *Manifest) checkLink() error {
-	switch first, joint := m.span().First, m.Adopted.Offset; {
+	switch first, joint := m.Span().First, m.Adopted.Offset; {
 	case m.Adopted == Adopted{}:
 		return m.checkLinkable(m.Sealed)
 	case first < joint:

@@ -31,6 +31,8 @@ type Manifest struct {
 	BelowLogStart Range `json:"below_log_start,omitzero"`
 	// ErasedBelow is an offset below which a writer must apply the partition's erasure records.
 	ErasedBelow int64 `json:"erased_below,omitzero"`
+	// LastErasure is when an erasure last began or ended its search. It never falls.
+	LastErasure time.Time `json:"last_erasure,omitzero"`
 	// End is where the entries end or, while there are none, where they will start.
 	End int64 `json:"end"`
 	// EndEpoch is the leader epoch of the last batch, even if that has expired.
@@ -41,6 +43,8 @@ type Manifest struct {
 	Pages    []Page       `json:"pages,omitempty"`
 	Entries  []Entry      `json:"entries,omitempty"`
 	Diverged []Divergence `json:"diverged,omitempty"`
+	// Copy is nil unless a copy has made the last commit.
+	Copy *CopyMark `json:"copy,omitempty"`
 
 	version store.Version
 }
@@ -57,7 +61,7 @@ type Divergence struct {
 }
 
 // Start returns the first offset that the archive answers for, apart from adopted history.
-func (m *Manifest) Start() int64 { return max(m.Floor, m.span().First) }
+func (m *Manifest) Start() int64 { return max(m.Floor, m.Span().First) }
 
 // StableOffset returns an offset up to which every transaction has an outcome.
 // Where one began below the start, only the entries can show a higher one.
@@ -79,8 +83,8 @@ func (m *Manifest) Totals() Totals {
 	return totals
 }
 
-// span returns the offsets that the entries cover. It can reach below the floor.
-func (m *Manifest) span() Range {
+// Span returns the offsets that the entries cover. It can reach below the floor.
+func (m *Manifest) Span() Range {
 	switch {
 	case len(m.Pages) > 0:
 		return Range{m.Pages[0].First, m.End}
@@ -105,7 +109,7 @@ func (m *Manifest) check() error {
 			return err
 		}
 	}
-	next, err := checkPages(m.Pages, m.span().First)
+	next, err := checkPages(m.Pages, m.Span().First)
 	if err != nil {
 		return err
 	}

@@ -112,8 +112,8 @@ func (p *Partition) ReadPage(ctx context.Context, page Page) ([]Entry, error) {
 	return body.Entries, nil
 }
 
-// writePages stores entries in as few pages as they fit in.
-func (p *Partition) writePages(ctx context.Context, entries []Entry, generation int64) ([]Page, error) {
+// WritePages stores entries in as few pages as they fit in.
+func (p *Partition) WritePages(ctx context.Context, entries []Entry, generation int64) ([]Page, error) {
 	var pages []Page
 	for left := (len(entries) + p.paging.page - 1) / p.paging.page; left > 0; left-- {
 		part := entries[:len(entries)/left]

@@ -143,7 +143,7 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 		if next.Tombstone || b.Generation <= next.Generation {
 			return nil, fmt.Errorf("%w: generation %d cannot replace it", ErrStale, b.Generation)
 		}
-		next.Revision = max(next.Revision+1, b.Generation)
+		next.Revision, next.Copy = max(next.Revision+1, b.Generation), nil
 	}
 	next.Format = max(next.Format, r.partition.format, formatOf(b.History))
 	next.Adopted, next.Sealed = cmp.Or(next.Adopted, b.Adopted), next.Sealed || b.Sealed
@@ -219,7 +219,7 @@ func (r *Rebuilder) writePages(ctx context.Context, entries []Entry, generation 
 		}
 		content := pageContent{Describe(data), spanOf(part), generation}
 		if r.pages[content] == nil {
-			if r.pages[content], err = r.partition.writePages(ctx, part, generation); err != nil {
+			if r.pages[content], err = r.partition.WritePages(ctx, part, generation); err != nil {
 				return nil, err
 			}
 		}

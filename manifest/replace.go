@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 )
 
 // Replace puts one data entry in place of a run of the history's entries, which has no gap. The new entry
@@ -76,7 +77,7 @@ func (e *Edit) ReplaceDiverged(ctx context.Context, old, with Entry) error {
 }
 
 func (e *Edit) replaceDivergedPage(ctx context.Context, divergence, page int, entries []Entry) error {
-	pages, err := e.partition.writePages(ctx, entries, e.next.Generation)
+	pages, err := e.partition.WritePages(ctx, entries, e.next.Generation)
 	if err != nil {
 		return err
 	}
@@ -136,4 +137,14 @@ func (e *Edit) MarkErased(end int64) error {
 	e.next.ErasedBelow = max(e.next.ErasedBelow, end)
 	e.RaiseGeneration()
 	return nil
+}
+
+// NoteErasure tells the partition's copies that an erasure begins or has ended. What they keep beyond
+// this manifest was not searched. That holds of a partition that was purged meanwhile, too.
+func (e *Edit) NoteErasure(now time.Time) {
+	next := e.next.LastErasure.Add(time.Millisecond) // another host's clock may have been ahead
+	if now.After(next) {
+		next = now
+	}
+	e.next.LastErasure, e.changed = next.UTC(), true
 }

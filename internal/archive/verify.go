@@ -247,6 +247,10 @@ func (v *verifier) checkUnnamed(ctx context.Context, a *audit.Audit) (again bool
 		if !object.IsLog() || a.Manifest.Tombstone {
 			continue
 		}
+		if a.Manifest.Copy != nil { // a copy uploads objects of any generation
+			v.Kept = append(v.Kept, Kept{Key: v.partition.Key(object.Name), Size: object.Size, Why: "a copy has yet to commit it"})
+			continue
+		}
 		verdict, err := prover.Judge(ctx, object)
 		if errors.Is(err, store.ErrNotFound) && !v.suspects[object.Name] {
 			again, v.suspects[object.Name] = true, true

@@ -85,6 +85,8 @@ func (l *linkVerifier) checkAgreement(topic *manifest.Topic, p *manifest.Partiti
 		return nil
 	case m == nil && (want == manifest.Adopted{} || slices.Contains(l.archive.Succeeds().Restoring, topic.Name)):
 		return nil
+	case m == nil && l.archive.CopyRecord() != nil: // it has yet to reach this partition
+		return nil
 	case m == nil:
 		return fmt.Errorf("%s is missing, so the history adopted from %s cannot be read; %w",
 			key, want.TopicRef, manifest.NeedsRepair(p.Cluster()))

@@ -137,7 +137,10 @@ func (r *run) eraseDeletedKeys(ctx context.Context, c chain, set *erasure.Set) b
 		if err := r.eraseHistory(ctx, t, set); err != nil || r.DryRun {
 			return err
 		}
-		return outsideHistory(t)
+		if err := outsideHistory(t); err != nil {
+			return err
+		}
+		return r.noteEnd(ctx, t)
 	}
 	if !sources.each(cleanSource) {
 		return false

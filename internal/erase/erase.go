@@ -151,6 +151,9 @@ func (r *run) eraseChain(ctx context.Context, c chain, set *erasure.Set) {
 	}
 	c.each(func(t *target) error {
 		err := r.eraseTarget(ctx, t, set)
+		if err == nil {
+			err = r.noteEnd(ctx, t)
+		}
 		t.finished = err == nil
 		return err
 	})
@@ -180,17 +183,30 @@ func (r *run) eraseOutsideHistory(ctx context.Context, t *target, set *erasure.S
 
 // mark makes writers read the erasure's record, and voids the uploads of those who have not.
 func (r *run) mark(ctx context.Context, t *target) error {
-	end := erasure.EndOf(t.bounds)
-	if r.DryRun || t.Role == CloneSource || end == 0 {
-		return nil
-	}
-	m, err := t.partition.Load(ctx)
-	if err == nil {
-		_, err = t.partition.Update(ctx, m, func(edit *manifest.Edit) error { return edit.MarkErased(end) })
-	}
+	err := r.noteErasure(ctx, t, func(edit *manifest.Edit) error { return edit.MarkErased(erasure.EndOf(t.bounds)) })
 	if errors.Is(err, manifest.ErrTombstone) { // The topic was purged meanwhile, and the sweep deletes what is left.
 		return nil
 	}
+	return err
+}
+
+// noteEnd makes a copy drop the entries that expired before the search reached them.
+func (r *run) noteEnd(ctx context.Context, t *target) error {
+	return r.noteErasure(ctx, t, func(*manifest.Edit) error { return nil })
+}
+
+func (r *run) noteErasure(ctx context.Context, t *target, with func(*manifest.Edit) error) error {
+	if r.DryRun || t.Role == CloneSource || erasure.EndOf(t.bounds) == 0 {
+		return nil
+	}
+	m, err := t.partition.Load(ctx)
+	if err != nil {
+		return err
+	}
+	_, err = t.partition.Update(ctx, m, func(edit *manifest.Edit) error {
+		edit.NoteErasure(time.Now())
+		return with(edit)
+	})
 	return err
 }
 

@@ -45,6 +45,9 @@ func (s Shard) Contains(topic string, partition int32) bool {
 // IsFirst reports whether this is the run to do the work that belongs to no partition.
 func (s Shard) IsFirst() bool { return s.index == 0 }
 
+// IsWhole reports whether the shard has every partition.
+func (s Shard) IsWhole() bool { return s.count <= 1 }
+
 // String returns I/N, or nothing for the zero value.
 func (s Shard) String() string {
 	if s.count == 0 {

@@ -1,0 +1,214 @@
+package mirror
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+const refillAdvice = "refill the source with 'sediment repair --store SOURCE --from COPY'"
+
+// side is what one of two manifests has beyond the pages that they share.
+type side struct {
+	entries []manifest.Entry
+	pages   []loadedPage
+}
+
+type loadedPage struct {
+	manifest.Page
+	entries []manifest.Entry
+}
+
+// build copies what the copy lacks, and returns the manifest that is to name it. findings are losses to report.
+func (t *transfer) build(ctx context.Context, base *manifest.Manifest) (_ *manifest.Manifest, findings []error, _ error) {
+	source, p := t.sourceManifest, t.job.policy()
+	old, err := t.readTarget(ctx, base)
+	if err != nil {
+		return nil, nil, err
+	}
+	fresh, shared, err := t.readSource(ctx, base)
+	if err != nil {
+		return nil, nil, err
+	}
+	freshData, freshFillers := splitData(fresh.entries)
+	if freshData, err = t.fetch(ctx, freshData); err != nil {
+		return nil, nil, err
+	}
+
+	unsearched := base.Copy.Unsearched || isErased(base, source)
+	if unsearched {
+		p.delay = 0
+	}
+	sourceFloor := source.Floor
+	if source.Tombstone {
+		sourceFloor = max(source.Floor, base.End)
+	}
+	next, mark := *source, manifest.CopyMark{}
+	next.Copy, next.Format, next.Generation = &mark, max(source.Format, base.Format), base.Generation
+	next.ErasedBelow = max(source.ErasedBelow, base.ErasedBelow)
+	if base.LastErasure.After(source.LastErasure) {
+		next.LastErasure = base.LastErasure
+	}
+	next.Floor, mark.Floors = nextFloor(base, sourceFloor, p)
+	if next.Floor != source.Floor {
+		next.BelowLogStart = manifest.Range{}
+	}
+
+	items := append(shared, itemsOf(freshData)...)
+	oldData, oldFillers := splitData(old.entries)
+	kept, aside, err := t.chooseOwn(ctx, oldData, coverageOf(items), next.Floor)
+	if err != nil {
+		return nil, nil, err
+	}
+	items = append(items, itemsOf(kept)...)
+	setEnd(&next, base, kept)
+	items = weave(items, spanOf(&next, source, items), freshFillers, oldFillers)
+	if err := t.writeHistory(ctx, &next, items, fresh.pages, old.pages); err != nil {
+		return nil, nil, err
+	}
+	if err := t.buildDiverged(ctx, &next, base, aside, p); err != nil {
+		return nil, nil, err
+	}
+
+	hasOwn := len(kept) > 0 || len(mark.Extra) > 0
+	next.Tombstone = source.Tombstone && !hasOwn && next.Floor == sourceFloor
+	mark.Unsearched = unsearched && hasOwn
+	mark.Unswept = base.Copy.Unswept || isErased(base, source) || base.Copy.Unsearched != mark.Unsearched ||
+		next.Tombstone != base.Tombstone
+	findings = append(t.losses, describeOwn(kept, &mark, sourceFloor, p)...)
+	if len(findings) == 0 {
+		mark.Source = source.Digest()
+	}
+	return &next, findings, nil
+}
+
+// readTarget also notes that the objects of those entries need no copying.
+func (t *transfer) readTarget(ctx context.Context, base *manifest.Manifest) (old side, _ error) {
+	for _, page := range base.Pages {
+		if slices.Contains(t.sourceManifest.Pages, page) {
+			continue
+		}
+		entries, err := t.readTargetPage(ctx, base, page)
+		if err != nil {
+			return side{}, err
+		}
+		old.pages, old.entries = append(old.pages, loadedPage{page, entries}), append(old.entries, entries...)
+	}
+	old.entries = append(old.entries, base.Entries...)
+	t.noteNamed(base.Entries)
+	for _, d := range base.Diverged {
+		for _, page := range d.Pages {
+			if namesDivergedPage(t.sourceManifest, page) {
+				continue
+			}
+			if _, err := t.readTargetPage(ctx, base, page); err != nil {
+				return side{}, err
+			}
+		}
+	}
+	return old, nil
+}
+
+// readSource leaves out the entries of a page that the source has lost.
+func (t *transfer) readSource(ctx context.Context, base *manifest.Manifest) (fresh side, shared []item, _ error) {
+	for _, page := range t.sourceManifest.Pages {
+		if slices.Contains(base.Pages, page) {
+			shared = append(shared, item{Range: page.Range, shared: &page})
+			continue
+		}
+		entries, err := t.readSourcePage(ctx, page)
+		if err != nil {
+			return side{}, nil, err
+		}
+		if entries != nil {
+			fresh.pages, fresh.entries = append(fresh.pages, loadedPage{page, entries}), append(fresh.entries, entries...)
+		}
+	}
+	fresh.entries = append(fresh.entries, t.sourceManifest.Entries...)
+	return fresh, shared, nil
+}
+
+// chooseOwn is [sortOwn], without the entries that a cut has taken back.
+func (t *transfer) chooseOwn(
+	ctx context.Context, own []manifest.Entry, covered coverage, floor int64,
+) (kept []manifest.Entry, aside []asideEntry, _ error) {
+	source := t.sourceManifest
+	own = slices.DeleteFunc(own, func(e manifest.Entry) bool { return len(covered.holes(e.Range)) == 0 })
+	for _, d := range source.Diverged {
+		for _, page := range d.Pages {
+			if d.Damaged || !slices.ContainsFunc(own, func(e manifest.Entry) bool { return e.Intersect(page.Range).Len() > 0 }) {
+				continue
+			}
+			diverged, err := t.readSourcePage(ctx, page)
+			if err != nil {
+				return nil, nil, err
+			}
+			own = slices.DeleteFunc(own, func(e manifest.Entry) bool { return wasCut(e, d.Offset, diverged) })
+		}
+	}
+	kept, aside = sortOwn(own, covered, floor)
+	// Epochs never fall, so a tail from before the source's last epoch was cut, although its divergence has gone.
+	kept = slices.DeleteFunc(kept, func(e manifest.Entry) bool {
+		void := e.First >= source.End && !source.Tombstone && len(e.Epochs) > 0 && e.Epochs[0].Epoch < source.EndEpoch
+		if void {
+			aside = append(aside, asideEntry{e, e.End})
+		}
+		return void
+	})
+	return kept, aside, nil
+}
+
+// setEnd lets the copy end later than a source that has lost its tail.
+func setEnd(next, base *manifest.Manifest, kept []manifest.Entry) {
+	if n := len(kept); n > 0 && kept[n-1].End > next.End {
+		next.End, next.EndEpoch, next.Open = base.End, base.EndEpoch, base.Open
+	}
+	next.End = max(next.End, next.Floor)
+}
+
+// spanOf returns the offsets that the entries of next are to cover.
+func spanOf(next, source *manifest.Manifest, items []item) manifest.Range {
+	first := source.Span().First
+	if source.Tombstone && len(items) == 0 {
+		first = next.End
+	}
+	for _, it := range items {
+		first = min(first, it.First)
+	}
+	if next.Floor < next.Adopted.Offset { // a reader goes on from the joint
+		first = next.Adopted.Offset
+	}
+	return manifest.Range{First: first, End: next.End}
+}
+
+// describeOwn reports what only the copy has, unless that merely waits for its delay.
+func describeOwn(kept []manifest.Entry, mark *manifest.CopyMark, sourceFloor int64, p policy) (findings []error) {
+	var lost []string
+	for _, r := range coverageOf(itemsOf(kept)) {
+		if r.End > sourceFloor {
+			lost = append(lost, fmt.Sprintf("[%d, %d)", max(r.First, sourceFloor), r.End))
+		}
+	}
+	if len(lost) > 0 {
+		findings = append(findings, fmt.Errorf("the source has lost offsets %s, which the copy keeps; %s",
+			strings.Join(lost, ", "), refillAdvice))
+	}
+	for _, extra := range mark.Extra {
+		if extra.Until > sourceFloor {
+			findings = append(findings, fmt.Errorf("the source has lost offsets below %d, which the copy keeps as diverged, in %s",
+				extra.Until, extra.Page))
+		}
+	}
+	if mark.Unsearched {
+		why := "the source has lost them"
+		if p.held {
+			why = "the copy is on hold"
+		}
+		findings = append(findings, fmt.Errorf("the copy may still have erased records: "+
+			"it keeps entries that an erasure has not searched, because %s", why))
+	}
+	return findings
+}
