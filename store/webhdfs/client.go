@@ -1,0 +1,186 @@
+package webhdfs
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net/http"
+	"net/http/httptrace"
+	"net/url"
+	"strings"
+	"sync/atomic"
+
+	"github.com/sediment-kafka/sediment/store/internal/remote"
+)
+
+const (
+	apiRoot = "/webhdfs/v1"
+	// maxAnswer is far more than a page of a listing, which has 1,000 names unless dfs.ls.limit is raised.
+	maxAnswer = 64 << 20
+)
+
+// Config says where a store is. NameNodes and Path are required.
+type Config struct {
+	// NameNodes has the host:port of WebHDFS on each NameNode of one name service, in any order.
+	NameNodes []string
+	// Path is the directory that holds the store.
+	Path string
+	// TLS is for swebhdfs. CAFile holds, as PEM, the only authorities to trust, and is read again when it changes.
+	TLS    bool
+	CAFile string
+
+	// User is the name for simple sign-in. It is HADOOP_USER_NAME, or else this process's user, if
+	// no other way to sign in is set.
+	User string
+	// Principal and Keytab sign in by Kerberos, as does TicketCache, a file that kinit keeps fresh.
+	// KRB5_CONFIG names krb5.conf, if it is not in /etc.
+	Principal, Keytab, TicketCache string
+	// TokenFile holds a delegation token, and is read again when it changes.
+	TokenFile string
+
+	// CreateBucket creates a missing directory.
+	CreateBucket bool
+	// MaxMemory is for all uploads; their parts get half. Zero means 96 MiB.
+	MaxMemory int64
+}
+
+// client speaks WebHDFS to the active NameNode and the DataNodes. Paths are absolute.
+//
+// Each method makes one attempt, within which it may turn to another NameNode. It never
+// repeats a write that may have been applied. Its errors are fit for [remote.Retry].
+type client struct {
+	// name is the cluster as errors show it, such as "webhdfs://nn1:9870,nn2:9870".
+	name string
+	// credentials tells a user who is denied what to check.
+	credentials string
+	retries     remote.RetryPolicy
+
+	scheme    string
+	transport http.RoundTripper
+	signIn    signIn
+	nameNodes []string
+	active    atomic.Pointer[string] // nil until one is found
+	shunned   shunnedDataNodes
+}
+
+// request is one WebHDFS operation.
+type request struct {
+	method, op, path string
+	params           url.Values
+}
+
+// newClient reads the files that c names, and connects to nothing.
+func newClient(ctx context.Context, c Config) (*client, error) {
+	cl := &client{scheme: "http", nameNodes: c.NameNodes, retries: remote.RetryPolicyOf(ctx)}
+	cl.name = "webhdfs://" + strings.Join(c.NameNodes, ",")
+	if c.TLS {
+		cl.scheme, cl.name = "https", "s"+cl.name
+	}
+	if err := cl.configure(ctx, c); err != nil {
+		return nil, fmt.Errorf("open %s: %w", cl.name, err)
+	}
+	return cl, nil
+}
+
+func (c *client) configure(ctx context.Context, config Config) (err error) {
+	switch {
+	case len(config.NameNodes) == 0:
+		return errors.New("no NameNode is named")
+	case config.CAFile != "" && !config.TLS:
+		return errors.New("ca_file needs swebhdfs://")
+	}
+	c.transport, err = remote.NewTransport(ctx, config.CAFile)
+	if err != nil {
+		return err
+	}
+	c.signIn, c.credentials, err = newSignIn(ctx, config)
+	return err
+}
+
+// call runs an operation of the NameNode, such as "RENAME", and decodes its JSON answer, unless answer is nil.
+// An answer of the active NameNode is never older than the call.
+func (c *client) call(ctx context.Context, method, op, path string, params url.Values, answer any) error {
+	response, err := c.sendToActive(ctx, request{method: method, op: op, path: path, params: params})
+	if err != nil {
+		return err
+	}
+	return decode(response, answer)
+}
+
+func decode(response *http.Response, answer any) error {
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusOK {
+		return notWebHDFS(response.StatusCode)
+	}
+	body, err := io.ReadAll(io.LimitReader(response.Body, maxAnswer))
+	if err != nil || answer == nil {
+		return err
+	}
+	if err := json.Unmarshal(body, answer); err != nil {
+		return fmt.Errorf("the answer is not WebHDFS's: %w", err)
+	}
+	return nil
+}
+
+// send asks one NameNode, and signs in again if it has forgotten the client.
+func (c *client) send(ctx context.Context, nameNode string, r request) (*http.Response, error) {
+	response, err := c.sendOnce(ctx, nameNode, r)
+	if errors.Is(err, errSessionEnded) {
+		return c.sendOnce(ctx, nameNode, r)
+	}
+	return response, err
+}
+
+func (c *client) sendOnce(ctx context.Context, nameNode string, r request) (*http.Response, error) {
+	query := url.Values{}
+	maps.Copy(query, r.params)
+	path := r.path
+	if r.op != "" {
+		query.Set("op", r.op)
+		path = apiRoot + path
+	}
+	address := &url.URL{Scheme: c.scheme, Host: nameNode, Path: path, RawPath: escapePath(path), RawQuery: query.Encode()}
+	return c.sendSigned(newRequest(ctx, r.method, address))
+}
+
+func (c *client) sendSigned(request *http.Request) (*http.Response, error) {
+	if err := c.signIn.sign(request); err != nil {
+		return nil, &notAppliedError{err}
+	}
+	response, err := c.roundTrip(request)
+	if err != nil {
+		return nil, err
+	}
+	sessionEnded := c.signIn.observe(request, response)
+	response, err = checkAnswer(request, response)
+	if sessionEnded && err != nil {
+		err = fmt.Errorf("%w: %w", errSessionEnded, err)
+	}
+	return response, err
+}
+
+// newRequest takes a parsed URL, since the parser's errors would quote a token.
+func newRequest(ctx context.Context, method string, address *url.URL) *http.Request {
+	// The second header is what dfs.webhdfs.rest-csrf.enabled asks for. HttpFS insists on the first.
+	header := http.Header{"Content-Type": {"application/octet-stream"}, "X-Xsrf-Header": {"true"}}
+	return (&http.Request{Method: method, URL: address, Header: header}).WithContext(ctx)
+}
+
+// roundTrip goes past [http.Client], whose errors quote the URL.
+func (c *client) roundTrip(request *http.Request) (*http.Response, error) {
+	var connected atomic.Bool
+	trace := &httptrace.ClientTrace{GotConn: func(httptrace.GotConnInfo) { connected.Store(true) }}
+	response, err := c.transport.RoundTrip(request.WithContext(httptrace.WithClientTrace(request.Context(), trace)))
+	if err != nil && !connected.Load() {
+		err = &notAppliedError{err}
+	}
+	return response, err
+}
+
+// escapePath escapes more than net/url does: Jetty takes what follows a semicolon for a parameter.
+func escapePath(path string) string {
+	return strings.NewReplacer("%2F", "/", "+", "%20").Replace(url.QueryEscape(path))
+}

@@ -1,0 +1,190 @@
+package webhdfs
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"net/url"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/sediment-kafka/sediment/store/internal/remote"
+)
+
+// shunFor spares most requests a dead DataNode, which the NameNode goes on offering for over ten minutes.
+const shunFor = time.Minute
+
+// open streams a file from offset: at most length bytes, or all the rest if length is zero. size is what
+// body holds, or negative if the server did not say. An offset at or past the end of a file that is not
+// empty gives [io.ErrUnexpectedEOF].
+func (c *client) open(ctx context.Context, path string, offset, length int64) (body io.ReadCloser, size int64, _ error) {
+	params := url.Values{"offset": {strconv.FormatInt(offset, 10)}}
+	if length > 0 {
+		params.Set("length", strconv.FormatInt(length, 10))
+	}
+	response, err := c.askForDataNode(ctx, request{method: http.MethodGet, op: "OPEN", path: path, params: params})
+	if err == nil && response.StatusCode != http.StatusOK { // HttpFS has no redirect here.
+		response, err = c.follow(ctx, response, nil, 0)
+	}
+	if err != nil {
+		return nil, 0, err
+	}
+	if response.StatusCode != http.StatusOK {
+		_ = response.Body.Close()
+		return nil, 0, notWebHDFS(response.StatusCode)
+	}
+	return response.Body, response.ContentLength, nil
+}
+
+// create writes size bytes of body as a file, or all of it if size is negative, and makes missing
+// directories. params are CREATE's, such as overwrite. An error of body's is wrapped.
+//
+// The file shows before its contents. After a failure any part of it may remain, closed as if it were
+// whole, unless [notApplied] says otherwise; then body has not been read, and can be sent again.
+func (c *client) create(ctx context.Context, path string, params url.Values, body io.Reader, size int64) error {
+	response, err := c.askForDataNode(ctx, request{method: http.MethodPut, op: "CREATE", path: path, params: params})
+	if err != nil {
+		return &notAppliedError{err} // The NameNode only chooses a DataNode.
+	}
+	source := &upload{body: body}
+	response, err = c.follow(ctx, response, source, size)
+	if bodyErr := source.finish(); bodyErr != nil && err != nil {
+		return fmt.Errorf("read what is to be written: %w", bodyErr)
+	}
+	if e, ok := errors.AsType[*remoteException](err); ok {
+		return e // Without the mark: the DataNode may have made the file before it was refused a block.
+	}
+	if err != nil {
+		return err
+	}
+	defer response.Body.Close()
+	if response.StatusCode != http.StatusCreated {
+		return notWebHDFS(response.StatusCode)
+	}
+	return nil
+}
+
+// askForDataNode passes over the DataNodes that have failed, unless no other will do.
+func (c *client) askForDataNode(ctx context.Context, r request) (*http.Response, error) {
+	shunned := c.shunned.list()
+	if shunned == "" {
+		return c.sendToActive(ctx, r)
+	}
+	choosy := r
+	choosy.params = url.Values{"excludedatanodes": {shunned}}
+	maps.Copy(choosy.params, r.params)
+	response, err := c.sendToActive(ctx, choosy)
+	if isException(err, "IOException") {
+		return c.sendToActive(ctx, r)
+	}
+	return response, err
+}
+
+// follow repeats a request where the NameNode's answer points, and closes that answer.
+func (c *client) follow(ctx context.Context, redirect *http.Response, body *upload, size int64) (*http.Response, error) {
+	asked := redirect.Request
+	address, err := dataNodeURL(redirect)
+	if err != nil {
+		return nil, &notAppliedError{err}
+	}
+	request := newRequest(ctx, asked.Method, address)
+	if body != nil && size != 0 {
+		request.Body, request.ContentLength = io.NopCloser(body), size
+	}
+	if address.Host == asked.URL.Host { // HttpFS points at itself. A DataNode gets only what the NameNode gave.
+		return c.sendSigned(request)
+	}
+	response, err := c.roundTrip(request)
+	if err == nil {
+		return checkAnswer(request, response)
+	}
+	if ctx.Err() == nil && (body == nil || body.finish() == nil) {
+		c.shunned.add(ctx, address.Hostname())
+	}
+	failure := &remote.StatusError{Status: redirect.StatusCode, Transient: true}
+	failure.Reason = fmt.Sprintf("and named a DataNode that fails: %v; "+
+		"each DataNode's HTTP port must be reachable from here, by the name that the NameNode has for it", err)
+	if notApplied(err) {
+		return nil, &notAppliedError{failure}
+	}
+	return nil, failure
+}
+
+func dataNodeURL(redirect *http.Response) (*url.URL, error) {
+	_ = redirect.Body.Close()
+	asked := redirect.Request.URL
+	address, err := redirect.Location() // Its error would quote a token.
+	if err != nil || redirect.StatusCode != http.StatusTemporaryRedirect {
+		return nil, notWebHDFS(redirect.StatusCode)
+	}
+	if asked.Scheme == "https" && address.Scheme != "https" {
+		return nil, remote.NewStatusError(redirect.StatusCode,
+			"and named the DataNode "+address.Host+" without TLS; set dfs.http.policy to HTTPS_ONLY")
+	}
+	// Java normalizes the Unicode in a redirect, which can make it another file's name.
+	address.Path, address.RawPath = asked.Path, asked.RawPath
+	return address, nil
+}
+
+// upload keeps the error of a body, which the transport would report as the connection's.
+type upload struct {
+	mu       sync.Mutex
+	body     io.Reader
+	err      error
+	finished bool
+}
+
+func (u *upload) Read(p []byte) (int, error) {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	if u.finished {
+		return 0, http.ErrBodyReadAfterClose
+	}
+	n, err := u.body.Read(p)
+	if err != nil && err != io.EOF { //nolint:errorlint // Only a bare EOF is the end.
+		u.err = err
+	}
+	return n, err
+}
+
+// finish gives the body back to its owner: net/http may go on reading after an early answer.
+func (u *upload) finish() error {
+	u.mu.Lock()
+	defer u.mu.Unlock()
+	u.finished = true
+	return u.err
+}
+
+// shunnedDataNodes are those that have lately failed, by IP address, which is how a NameNode finds them.
+type shunnedDataNodes struct {
+	mu    sync.Mutex
+	until map[string]time.Time
+}
+
+func (s *shunnedDataNodes) add(ctx context.Context, host string) {
+	addresses, _ := net.DefaultResolver.LookupHost(ctx, host) // Without an address it cannot be passed over.
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.until == nil {
+		s.until = map[string]time.Time{}
+	}
+	for _, address := range addresses {
+		if !strings.Contains(address, ":") { // The NameNode would take it for host:port.
+			s.until[address] = time.Now().Add(shunFor)
+		}
+	}
+}
+
+func (s *shunnedDataNodes) list() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	maps.DeleteFunc(s.until, func(_ string, until time.Time) bool { return time.Now().After(until) })
+	return strings.Join(slices.Sorted(maps.Keys(s.until)), ",")
+}
