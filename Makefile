@@ -10,11 +10,12 @@ RACE      ?= $(shell [ "$$(go env CGO_ENABLED)" = 1 ] && command -v "$$(go env C
 # "build" and "demo" share these, so that they also share their compiled dependencies.
 STATIC_GO    := CGO_ENABLED=0 go
 STATIC_FLAGS := -trimpath -tags $(TAGS)
+IMAGE_TOOL   := $(STATIC_GO) run $(STATIC_FLAGS) ./internal/dev/image
 GO_TEST      := go test -tags $(TAGS) -p 2 -timeout 25m
 
 .DEFAULT_GOAL := build
 .PHONY: build test-quick test test-in-process test-with-servers test-adoption test-kafkas test-spark chaos bench dist \
-	record-release lint fuzz demo help
+	image dockerfile record-release lint fuzz demo help
 
 build: ## build bin/sediment
 	$(STATIC_GO) build $(STATIC_FLAGS) -o bin/ ./cmd/sediment
@@ -60,6 +61,12 @@ bench: ## measure Sediment beside its peers and print the ratios; ROWS picks som
 
 dist: ## build static binaries, and deb and rpm packages, into dist/
 	deploy/dist
+
+image: ## build an OCI image for ARCHES (amd64 arm64) into IMAGE_DIR (dist/image), with no container engine
+	$(IMAGE_TOOL) -arch '$(or $(ARCHES),amd64 arm64)' -layout '$(or $(IMAGE_DIR),dist/image)'
+
+dockerfile: ## write deploy/Dockerfile from the image's description in internal/dev/image
+	text=$$($(IMAGE_TOOL) -dockerfile) && printf '%s\n' "$$text" >deploy/Dockerfile
 
 record-release: ## record this checkout as RELEASE, which the tests then hold later code to
 	@test -n "$(RELEASE)" || { echo "usage: make record-release RELEASE=NAME" >&2; exit 2; }

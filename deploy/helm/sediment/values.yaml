@@ -9,7 +9,7 @@ config:
   http: ":9308"
   # compression and encrypt_to go here too. identity_file does not: see config under serve and the Jobs.
 
-# No image is published: build deploy/Dockerfile and push it to your registry.
+# No image is published: build one with "make image", and push it to your registry.
 image:
   repository: sediment
   tag: "" # the chart's appVersion
