@@ -120,6 +120,8 @@ type Blueprint struct {
 	Sealed  bool
 	// ErasedBelow raises that of the stored manifest.
 	ErasedBelow int64
+	// Floor raises that of the stored manifest. Each entry of History must end above it.
+	Floor int64
 	// EmptyEnd is where a manifest that is lost, and gets no History, ends.
 	EmptyEnd int64
 }
@@ -154,6 +156,12 @@ func (r *Rebuilder) Commit(ctx context.Context, b Blueprint) (*Manifest, error) 
 	next.Generation, next.Diverged = b.Generation, slices.Clone(b.Diverged)
 	history := slices.Clone(b.History)
 	next.replayHistory(history, b.Transactions)
+	if b.Floor > next.Floor {
+		next.Floor, next.BelowLogStart = b.Floor, Range{}
+	}
+	if next.Floor > next.End {
+		next.End, next.EndEpoch = next.Floor, NoEpoch
+	}
 
 	paged := 0
 	if paging := r.partition.paging; len(history) > paging.inline {

@@ -30,16 +30,16 @@ type Loader struct {
 // Load returns the filter for all of a partition's erasures. erasedBelow is that of its manifest, or 0 if that is lost.
 // A record that is lost, damaged, too large or locked is no error here: the filter refuses the batches that it may cover.
 func (l Loader) Load(ctx context.Context, partition *manifest.Partition, erasedBelow int64) (*Filter, error) {
-	load := loading{Loader: l, partition: partition, erasedBelow: erasedBelow, digests: map[kind][]ownedDigest{}}
+	load := l.begin(partition, erasedBelow)
 	err := eachRecord(ctx, partition, func(object store.Object) error { return load.add(ctx, object) })
 	if err != nil {
 		return nil, err
 	}
-	if load.filter.End() < erasedBelow {
-		prefix := layout.ErasuresPrefix(partition.Cluster(), partition.Topic, partition.TopicID)
-		load.refuse(nil, fmt.Errorf("it is missing under %s; run that erasure again", prefix))
-	}
 	return load.finish(), nil
+}
+
+func (l Loader) begin(partition *manifest.Partition, erasedBelow int64) *loading {
+	return &loading{Loader: l, partition: partition, erasedBelow: erasedBelow, digests: map[kind][]ownedDigest{}}
 }
 
 // Survey is what a partition's erasure records show with no key.
@@ -173,6 +173,10 @@ func (l *loading) refuse(bounds []Bound, cause error) {
 }
 
 func (l *loading) finish() *Filter {
+	if l.filter.End() < l.erasedBelow {
+		prefix := layout.ErasuresPrefix(l.partition.Cluster(), l.partition.Topic, l.partition.TopicID)
+		l.refuse(nil, fmt.Errorf("it is missing under %s; run that erasure again", prefix))
+	}
 	for k, all := range l.digests {
 		slices.SortFunc(all, func(a, b ownedDigest) int { return compareDigests(a.Digest, b.Digest) })
 		digests, erasures := make([]Digest, len(all)), make([]int32, len(all))
