@@ -3,7 +3,6 @@ package clientconfig
 import (
 	"cmp"
 	"fmt"
-	"os"
 	"regexp"
 	"strings"
 
@@ -34,7 +33,7 @@ func (p properties) gssapi() (sasl.Mechanism, error) {
 			"has a backslash joined two lines?", key)
 	}
 	login.Keytab = keytabScheme.ReplaceAllString(login.Keytab, "")
-	login.Config = cmp.Or(os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf")
+	login.Config = kerberos.ConfigPath()
 	mechanism, err := kerberos.New(login, warnings())
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", key, err)

@@ -12,23 +12,39 @@ import (
 	"github.com/jcmturner/gokrb5/v8/config"
 	"github.com/jcmturner/gokrb5/v8/credentials"
 	"github.com/jcmturner/gokrb5/v8/iana/nametype"
+	"github.com/jcmturner/gokrb5/v8/keytab"
 	"github.com/jcmturner/gokrb5/v8/krberror"
 	"github.com/jcmturner/gokrb5/v8/messages"
 	"github.com/jcmturner/gokrb5/v8/types"
 )
 
-// tickets are all that signing in to one broker takes.
+// tickets are all that signing in to one server takes.
 type tickets struct {
 	cache   *credentials.CCache
 	expires time.Time
 }
 
-// newClient reads krb5.conf and the keytab as they are now. It connects to nothing.
-func (l Login) newClient() (*client.Client, error) {
+// newClient reads the files as they are now, and connects to nothing. granted is the ticket cache's
+// ticket-granting ticket, and nil with a keytab.
+func (l Login) newClient() (_ *client.Client, granted *messages.KDCRepFields, _ error) {
 	conf, err := readConfig(l.Config)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
+	conf.LibDefaults.DefaultTGSEnctypeIDs = aesTypes
+	if l.TicketCache == "" {
+		cl, err := l.keytabClient(conf)
+		return cl, nil, err
+	}
+	granted, err = readTicketCache(l.TicketCache)
+	if err != nil {
+		return nil, nil, err
+	}
+	cl := client.NewWithKeytab(granted.CName.PrincipalNameString(), granted.CRealm, keytab.New(), conf)
+	return cl, granted, nil
+}
+
+func (l Login) keytabClient(conf *config.Config) (*client.Client, error) {
 	name, realm, _ := strings.Cut(l.Principal, "@")
 	realm = cmp.Or(realm, conf.LibDefaults.DefaultRealm)
 	if realm == "" {
@@ -45,7 +61,6 @@ func (l Login) newClient() (*client.Client, error) {
 	// The KDC answers under the first type that it has a key for. The others are for the session key.
 	others := slices.DeleteFunc(slices.Clone(aesTypes), func(kind int32) bool { return slices.Contains(keyTypes, kind) })
 	conf.LibDefaults.DefaultTktEnctypeIDs = slices.Concat(keyTypes, others)
-	conf.LibDefaults.DefaultTGSEnctypeIDs = aesTypes
 	// Active Directory does not answer the negotiation of FAST.
 	return client.NewWithKeytab(name, realm, keys, conf, client.DisablePAFXFAST(true)), nil
 }
@@ -53,25 +68,24 @@ func (l Login) newClient() (*client.Client, error) {
 // fetch does what kinit and kvno do. It makes the exchanges itself, because gokrb5's
 // Login starts a goroutine that renews with the old keys, and tells no ticket's end.
 func (l Login) fetch(host string) (*tickets, error) {
-	cl, err := l.newClient()
+	cl, granted, err := l.newClient()
 	if err != nil {
 		return nil, err
 	}
 	defer cl.Destroy()
 	name, realm := cl.Credentials.CName(), cl.Credentials.Realm()
-	request, err := messages.NewASReqForTGT(realm, cl.Config, name)
-	if err != nil {
-		return nil, err
-	}
-	granted, err := cl.ASExchange(realm, request, 0)
-	if err != nil {
-		return nil, l.explain(err, realm, "krbtgt/"+realm)
+	l.Principal = cmp.Or(l.Principal, name.PrincipalNameString()) // for errors
+	if granted == nil {
+		granted, err = l.signIn(cl)
+		if err != nil {
+			return nil, err
+		}
 	}
 	path := []string{l.Service + "/" + host}
 	if other := cl.Config.ResolveRealm(host); other != "" && other != realm {
 		path = []string{"krbtgt/" + other, path[0]}
 	}
-	replies := []messages.KDCRepFields{granted.KDCRepFields}
+	replies := []messages.KDCRepFields{*granted}
 	for _, service := range path {
 		last := replies[len(replies)-1]
 		_, asked, _ := strings.Cut(last.Ticket.SName.PrincipalNameString(), "/")
@@ -83,6 +97,19 @@ func (l Login) fetch(host string) (*tickets, error) {
 		replies = append(replies, reply.KDCRepFields)
 	}
 	return newTickets(name, realm, replies)
+}
+
+func (l Login) signIn(cl *client.Client) (*messages.KDCRepFields, error) {
+	realm := cl.Credentials.Realm()
+	request, err := messages.NewASReqForTGT(realm, cl.Config, cl.Credentials.CName())
+	if err != nil {
+		return nil, err
+	}
+	granted, err := cl.ASExchange(realm, request, 0)
+	if err != nil {
+		return nil, l.explain(err, realm, "krbtgt/"+realm)
+	}
+	return &granted.KDCRepFields, nil
 }
 
 // newTickets leaves out the start times, which lie in the future if the KDC's clock is ahead.
@@ -108,11 +135,14 @@ func (l Login) explain(err error, realm, service string) error {
 	failure, _ := errors.AsType[krberror.Krberror](err)
 	switch {
 	case failure.RootCause == krberror.NetworkingError:
-		return fmt.Errorf("no KDC of %s can be reached; check that one runs, and the kdc lines of %s: %w",
-			realm, l.Config, err)
+		return fmt.Errorf("%w of %s can be reached; check that one runs, and the kdc lines of %s: %w",
+			ErrNoKDC, realm, l.Config, err)
 	case has("KDC_ERR_C_PRINCIPAL_UNKNOWN"):
 		return fmt.Errorf("the KDC of %s does not know the principal %s; create it, or correct the principal",
 			realm, l.Principal)
+	case has("KDC_ERR_S_PRINCIPAL_UNKNOWN") && l.Service == HTTPService:
+		return fmt.Errorf("the KDC of %s does not know the service %s; "+
+			"give the server by the host name that its principal has, which is usually the full one", realm, service)
 	case has("KDC_ERR_S_PRINCIPAL_UNKNOWN"):
 		return fmt.Errorf("the KDC of %s does not know the service %s; check sasl.kerberos.service.name, "+
 			"and give the brokers by the host names that their principals have", realm, service)

@@ -1,12 +1,14 @@
-// Package kerberos signs in to brokers by SASL GSSAPI, with a keytab. It gets tickets
-// when a connection needs them, so nothing has to be renewed in the background.
+// Package kerberos signs in to brokers by SASL GSSAPI, and to HDFS by SPNEGO. It gets
+// tickets when a connection needs them, so nothing has to be renewed in the background.
 package kerberos
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net"
+	"os"
 	"strings"
 	"sync"
 	"time"
@@ -32,18 +34,27 @@ const (
 	expiryMargin = 10 * time.Second
 )
 
-// ErrNoTicket is in each failure to get a ticket for a broker.
-var ErrNoTicket = errors.New("cannot get a Kerberos ticket")
+var (
+	// ErrNoTicket is in each failure to get a ticket for a server.
+	ErrNoTicket = errors.New("cannot get a Kerberos ticket")
+	// ErrNoKDC is in a failure of [Mechanism.Negotiate] that may pass.
+	ErrNoKDC = errors.New("no KDC")
+)
 
 // Login says who signs in, and to what.
 type Login struct {
 	// Principal has the default realm of krb5.conf, unless it names one. Keytab is a path.
 	Principal, Keytab string
-	// Service is the first part of the brokers' principals.
+	// TicketCache, in place of those two, is the path of a file that kinit keeps fresh.
+	TicketCache string
+	// Service is the first part of the servers' principals.
 	Service string
 	// Config is the path of krb5.conf, or a list of them as in PATH.
 	Config string
 }
+
+// ConfigPath returns where krb5.conf is, as other Kerberos programs find it.
+func ConfigPath() string { return cmp.Or(os.Getenv("KRB5_CONFIG"), "/etc/krb5.conf") }
 
 // Mechanism is a [sasl.Mechanism], and is safe for concurrent use.
 type Mechanism struct {
@@ -63,9 +74,9 @@ type hostState struct {
 	failed bool
 }
 
-// New checks the keytab and krb5.conf, and connects to nothing. Log is told when old tickets have to serve.
+// New checks the files, and connects to nothing. Log is told when old tickets have to serve.
 func New(login Login, log zerolog.Logger) (*Mechanism, error) {
-	if _, err := login.newClient(); err != nil {
+	if _, _, err := login.newClient(); err != nil {
 		return nil, err
 	}
 	return &Mechanism{login: login, log: log, now: time.Now, hosts: map[string]hostState{}}, nil
@@ -80,17 +91,24 @@ func (m *Mechanism) Authenticate(ctx context.Context, address string) (sasl.Sess
 	if err != nil {
 		return nil, nil, err
 	}
-	host = strings.ToLower(strings.TrimSuffix(host, ".")) // as principals have it
-	t, err := m.ticketsFor(ctx, host)
+	host = principalHost(host)
+	cl, err := m.clientFor(ctx, host)
 	if err != nil {
 		// The cause is not wrapped: a Kafka client would take the KDC's network error for the broker's.
 		return nil, nil, fmt.Errorf("%w: %s", ErrNoTicket, err.Error())
 	}
-	cl, err := client.NewFromCCache(t.cache, config.New())
-	if err != nil {
-		return nil, nil, fmt.Errorf("%w: %w", ErrNoTicket, err)
-	}
 	return gssapi.Auth{Client: cl, Service: m.login.Service}.AsMechanism().Authenticate(ctx, net.JoinHostPort(host, port))
+}
+
+func principalHost(host string) string { return strings.ToLower(strings.TrimSuffix(host, ".")) }
+
+// clientFor returns a client that has its tickets, and knows no KDC.
+func (m *Mechanism) clientFor(ctx context.Context, host string) (*client.Client, error) {
+	t, err := m.ticketsFor(ctx, host)
+	if err != nil {
+		return nil, err
+	}
+	return client.NewFromCCache(t.cache, config.New())
 }
 
 func (m *Mechanism) ticketsFor(ctx context.Context, host string) (*tickets, error) {
@@ -108,8 +126,8 @@ func (m *Mechanism) ticketsFor(ctx context.Context, host string) (*tickets, erro
 	case result := <-fetched:
 		err = result.Err
 	case <-time.After(wait):
-		err = fmt.Errorf("no KDC has answered for %s; check that one runs, and the kdc lines of %s",
-			wait, m.login.Config)
+		err = fmt.Errorf("%w has answered for %s; check that one runs, and the kdc lines of %s",
+			ErrNoKDC, wait, m.login.Config)
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -133,7 +151,7 @@ func (m *Mechanism) refresh(host string) error {
 		return nil
 	}
 	if !old.failed && m.usable(old.tickets) {
-		m.log.Warn().Err(err).Str("broker", host).Time("expires", old.tickets.expires).
+		m.log.Warn().Err(err).Str(m.login.serverKind(), host).Time("expires", old.tickets.expires).
 			Msg("cannot get a new Kerberos ticket; going on with the last one")
 	}
 	m.hosts[host] = hostState{tickets: old.tickets, asked: m.now(), failed: true}

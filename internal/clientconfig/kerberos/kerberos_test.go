@@ -1,12 +1,10 @@
-package kerberos
+package kerberos_test
 
 import (
 	"bytes"
 	"context"
-	"fmt"
 	"net"
 	"os"
-	"path/filepath"
 	"strings"
 	"sync"
 	"testing"
@@ -20,6 +18,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/sediment-kafka/sediment/internal/clientconfig/kerberos"
 	"github.com/sediment-kafka/sediment/internal/dev/testenv"
 )
 
@@ -29,7 +28,7 @@ const broker = "broker.test:9092"
 type realm struct {
 	*testenv.KDC
 	t            *testing.T
-	login        Login
+	login        kerberos.Login
 	brokerKeytab string
 	// ahead is added to the mechanism's clock.
 	ahead time.Duration
@@ -41,19 +40,19 @@ func newRealm(t *testing.T) *realm {
 	kdc := testenv.NewKDC(t)
 	return &realm{
 		KDC: kdc, t: t, brokerKeytab: kdc.Keytab(t, "kafka/broker.test"),
-		login: Login{Principal: "ann", Keytab: kdc.Keytab(t, "ann"), Service: "kafka", Config: kdc.ConfigPath},
+		login: kerberos.Login{Principal: "ann", Keytab: kdc.Keytab(t, "ann"), Service: "kafka", Config: kdc.ConfigPath},
 	}
 }
 
-func (r *realm) mechanism() *Mechanism {
-	m, err := New(r.login, zerolog.New(&r.log))
+func (r *realm) mechanism() *kerberos.Mechanism {
+	m, err := kerberos.New(r.login, zerolog.New(&r.log))
 	require.NoError(r.t, err)
-	m.now = func() time.Time { return time.Now().Add(r.ahead) }
+	m.SetClock(func() time.Time { return time.Now().Add(r.ahead) })
 	return m
 }
 
 // ticket signs in, and returns what the broker finds in the ticket.
-func (r *realm) ticket(m *Mechanism, address string) messages.EncTicketPart {
+func (r *realm) ticket(m *kerberos.Mechanism, address string) messages.EncTicketPart {
 	r.t.Helper()
 	_, hello, err := m.Authenticate(r.t.Context(), address)
 	require.NoError(r.t, err)
@@ -70,20 +69,20 @@ func (r *realm) ticket(m *Mechanism, address string) messages.EncTicketPart {
 }
 
 // refresh moves the clock until tickets are due, and waits for the KDC, as a connection on a busy machine may not.
-func (r *realm) refresh(m *Mechanism) {
-	r.ahead += refreshAfter
+func (r *realm) refresh(m *kerberos.Mechanism) {
+	r.ahead += kerberos.RefreshAfter
 	_, _, _ = m.Authenticate(r.t.Context(), broker)
 	waitForKDC(m)
 }
 
-func waitForKDC(m *Mechanism) {
-	_, _, _ = m.fetches.Do("broker.test", func() (any, error) { return nil, nil })
+func waitForKDC(m *kerberos.Mechanism) {
+	_, _, _ = m.Fetches().Do("broker.test", func() (any, error) { return nil, nil })
 }
 
-func (r *realm) requireRefused(m *Mechanism, address, want string) {
+func (r *realm) requireRefused(m *kerberos.Mechanism, address, want string) {
 	r.t.Helper()
 	_, _, err := m.Authenticate(r.t.Context(), address)
-	require.ErrorIs(r.t, err, ErrNoTicket)
+	require.ErrorIs(r.t, err, kerberos.ErrNoTicket)
 	require.ErrorContains(r.t, err, want)
 }
 
@@ -191,9 +190,9 @@ func TestASilentKDCHoldsUpNoConnectionThatHasATicket(t *testing.T) {
 	require.NoError(t, err)
 	defer silent.Close()
 
-	r.ahead = refreshAfter
+	r.ahead = kerberos.RefreshAfter
 	require.Equal(t, first.Key, r.ticket(m, broker).Key)
-	require.False(t, m.state("broker.test").failed, "the connection has not waited for the exchange to fail")
+	require.False(t, m.HasFailed("broker.test"), "the connection has not waited for the exchange to fail")
 	ctx, cancel := context.WithCancel(t.Context())
 	cancel()
 	_, _, err = m.Authenticate(ctx, broker)
@@ -206,59 +205,10 @@ func TestASilentKDCIsNamedBeforeARequestTimesOut(t *testing.T) {
 	m := r.mechanism()
 	// The exchange hangs, in a bubble whose clock is fake.
 	synctest.Test(t, func(t *testing.T) {
-		m.fetches.DoChan("broker.test", func() (any, error) { <-t.Context().Done(); return nil, nil })
+		m.Fetches().DoChan("broker.test", func() (any, error) { <-t.Context().Done(); return nil, nil })
 		ctx, cancel := context.WithTimeout(t.Context(), 10*time.Second)
 		defer cancel()
 		_, _, err := m.Authenticate(ctx, broker)
 		require.ErrorContains(t, err, "no KDC has answered for 8s")
-	})
-}
-
-func save(t testing.TB, dir, name, text string) string {
-	path := filepath.Join(dir, name)
-	require.NoError(t, os.MkdirAll(filepath.Dir(path), 0o700))
-	require.NoError(t, os.WriteFile(path, []byte(text), 0o600))
-	return path
-}
-
-func keytabOf(t testing.TB, name, realm string, kind int32) string {
-	keys := keytab.New()
-	require.NoError(t, keys.AddEntry(name, realm, "password", time.Now(), 1, kind))
-	data, err := keys.Marshal()
-	require.NoError(t, err)
-	return string(data)
-}
-
-func TestMistakesInTheFilesAreFoundAtOnce(t *testing.T) {
-	const conf = "[libdefaults]\ndns_lookup_kdc = false\n[realms]\nA.TEST = {\nkdc = 127.0.0.1:1\n}"
-	dir, good := t.TempDir(), keytabOf(t, "ann", "A.TEST", aesTypes[0])
-	for _, c := range []struct{ conf, keytab, principal, want string }{
-		{conf, good, "bob@A.TEST", "has no key for bob@A.TEST, only for ann@A.TEST"},
-		{conf, good, "ann", "has no default_realm"},
-		{conf, "", "ann@A.TEST", "is empty, damaged or not a keytab"},
-		{conf, good[:len(good)-9], "ann@A.TEST", "is empty, damaged or not a keytab"},
-		{conf, strings.Repeat("x", maxFileSize+1), "ann@A.TEST", "larger than 1 MiB"},
-		{conf, keytabOf(t, "ann", "A.TEST", 23), "ann@A.TEST", "has no AES key"},
-		{conf, keytabOf(t, "ann", "B.TEST", aesTypes[0]), "ann@B.TEST", "names no kdc for the realm B.TEST"},
-		{conf + "\nkdc", good, "ann@A.TEST", "krb5.conf:7: a line of krb5.conf must be"},
-		{"include " + filepath.Join(dir, "krb5.conf"), good, "ann@A.TEST", "include itself"},
-		{"includedir " + filepath.Join(dir, "lost"), good, "ann@A.TEST", "lost: no such file"},
-	} {
-		login := Login{Principal: c.principal, Keytab: save(t, dir, "keytab", c.keytab), Config: save(t, dir, "krb5.conf", c.conf)}
-		_, err := New(login, zerolog.Nop())
-		require.ErrorContains(t, err, c.want)
-		require.NotContains(t, fmt.Sprint(err), good[len(good)-30:len(good)-10], "the key")
-	}
-	_, err := New(Login{Config: filepath.Join(dir, "lost.conf")}, zerolog.Nop())
-	require.ErrorContains(t, err, "lost.conf: no such file or directory; set KRB5_CONFIG")
-}
-
-func FuzzKeytab(f *testing.F) {
-	f.Add([]byte(keytabOf(f, "ann", "A.TEST", aesTypes[0])))
-	f.Fuzz(func(t *testing.T, data []byte) {
-		if keys, types, err := parseKeytab(data, "ann@A.TEST"); err == nil {
-			require.Len(t, keys.Entries, len(types))
-			require.Subset(t, aesTypes, types)
-		}
 	})
 }
