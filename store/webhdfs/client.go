@@ -32,8 +32,8 @@ type Config struct {
 	TLS    bool
 	CAFile string
 
-	// User is the name for simple sign-in. It is HADOOP_USER_NAME, or else this process's user, if
-	// no other way to sign in is set.
+	// User is the name for simple sign-in. With no way to sign in set, that is HADOOP_USER_NAME or else
+	// this process's user, and a cluster that asks for Kerberos gets the ticket in kinit's default cache.
 	User string
 	// Principal and Keytab sign in by Kerberos, as does TicketCache, a file that kinit keeps fresh.
 	// KRB5_CONFIG names krb5.conf, if it is not in /etc.
@@ -60,7 +60,8 @@ type client struct {
 
 	scheme    string
 	transport http.RoundTripper
-	signIn    signIn
+	signIn    *signIn
+	token     ownToken
 	nameNodes []string
 	active    atomic.Pointer[string] // nil until one is found
 	shunned   shunnedDataNodes
@@ -70,6 +71,17 @@ type client struct {
 type request struct {
 	method, op, path string
 	params           url.Values
+}
+
+// with returns a copy that also has a parameter, unless its value is empty.
+func (r request) with(key, value string) request {
+	params := url.Values{}
+	maps.Copy(params, r.params)
+	if value != "" {
+		params.Set(key, value)
+	}
+	r.params = params
+	return r
 }
 
 // newClient reads the files that c names, and connects to nothing.
@@ -125,47 +137,41 @@ func decode(response *http.Response, answer any) error {
 	return nil
 }
 
-// send asks one NameNode, and signs in again if it has forgotten the client.
+// send asks one NameNode.
 func (c *client) send(ctx context.Context, nameNode string, r request) (*http.Response, error) {
-	response, err := c.sendOnce(ctx, nameNode, r)
-	if errors.Is(err, errSessionEnded) {
-		return c.sendOnce(ctx, nameNode, r)
-	}
-	return response, err
-}
-
-func (c *client) sendOnce(ctx context.Context, nameNode string, r request) (*http.Response, error) {
-	query := url.Values{}
-	maps.Copy(query, r.params)
-	path := r.path
+	query, path := r.with("op", r.op).params, r.path
 	if r.op != "" {
-		query.Set("op", r.op)
 		path = apiRoot + path
 	}
 	address := &url.URL{Scheme: c.scheme, Host: nameNode, Path: path, RawPath: escapePath(path), RawQuery: query.Encode()}
 	return c.sendSigned(newRequest(ctx, r.method, address))
 }
 
-func (c *client) sendSigned(request *http.Request) (*http.Response, error) {
-	if err := c.signIn.sign(request); err != nil {
-		return nil, &notAppliedError{err}
+// sendSigned signs in a second time if the server has forgotten the client, or wants another way.
+func (c *client) sendSigned(unsigned *http.Request) (*http.Response, error) {
+	for mayRepeat := true; ; mayRepeat = false {
+		request := unsigned.Clone(unsigned.Context())
+		if err := c.signIn.sign(request); err != nil {
+			return nil, &notAppliedError{err}
+		}
+		response, err := c.roundTrip(request)
+		if err != nil {
+			return nil, err
+		}
+		again, signInErr := c.signIn.observe(request, response)
+		response, err = checkAnswer(request, response)
+		if signInErr != nil {
+			return nil, &notAppliedError{signInErr}
+		}
+		if !again || !mayRepeat {
+			return response, err
+		}
 	}
-	response, err := c.roundTrip(request)
-	if err != nil {
-		return nil, err
-	}
-	sessionEnded := c.signIn.observe(request, response)
-	response, err = checkAnswer(request, response)
-	if sessionEnded && err != nil {
-		err = fmt.Errorf("%w: %w", errSessionEnded, err)
-	}
-	return response, err
 }
 
 // newRequest takes a parsed URL, since the parser's errors would quote a token.
 func newRequest(ctx context.Context, method string, address *url.URL) *http.Request {
-	// The second header is what dfs.webhdfs.rest-csrf.enabled asks for. HttpFS insists on the first.
-	header := http.Header{"Content-Type": {"application/octet-stream"}, "X-Xsrf-Header": {"true"}}
+	header := http.Header{"X-Xsrf-Header": {"true"}} // for dfs.webhdfs.rest-csrf.enabled
 	return (&http.Request{Method: method, URL: address, Header: header}).WithContext(ctx)
 }
 

@@ -30,9 +30,10 @@ func (c *client) open(ctx context.Context, path string, offset, length int64) (b
 		params.Set("length", strconv.FormatInt(length, 10))
 	}
 	response, err := c.askForDataNode(ctx, request{method: http.MethodGet, op: "OPEN", path: path, params: params})
-	if err == nil && response.StatusCode != http.StatusOK { // HttpFS has no redirect here.
-		response, err = c.follow(ctx, response, nil, 0)
+	if err != nil {
+		return nil, 0, err
 	}
+	response, err = c.follow(ctx, response, nil, 0)
 	if err != nil {
 		return nil, 0, err
 	}
@@ -71,23 +72,33 @@ func (c *client) create(ctx context.Context, path string, params url.Values, bod
 	return nil
 }
 
-// askForDataNode passes over the DataNodes that have failed, unless no other will do.
+// askForDataNode replaces the client's own token if the NameNode no longer takes it.
 func (c *client) askForDataNode(ctx context.Context, r request) (*http.Response, error) {
-	shunned := c.shunned.list()
-	if shunned == "" {
-		return c.sendToActive(ctx, r)
+	for mayRepeat := true; ; mayRepeat = false {
+		token, err := c.dataToken(ctx)
+		if err != nil {
+			return nil, err
+		}
+		response, err := c.askForLiveDataNode(ctx, r.with(tokenParam, token))
+		if token == "" || !mayRepeat || !isException(err, invalidToken) {
+			return response, err
+		}
+		c.token.set("", time.Time{})
 	}
-	choosy := r
-	choosy.params = url.Values{"excludedatanodes": {shunned}}
-	maps.Copy(choosy.params, r.params)
-	response, err := c.sendToActive(ctx, choosy)
-	if isException(err, "IOException") {
+}
+
+// askForLiveDataNode passes over the DataNodes that have failed, unless no other will do.
+func (c *client) askForLiveDataNode(ctx context.Context, r request) (*http.Response, error) {
+	shunned := c.shunned.list()
+	response, err := c.sendToActive(ctx, r.with("excludedatanodes", shunned))
+	if shunned != "" && isException(err, "IOException") {
 		return c.sendToActive(ctx, r)
 	}
 	return response, err
 }
 
 // follow repeats a request where the NameNode's answer points, and closes that answer.
+// The DataNode gets no credential but what the NameNode has put in the URL.
 func (c *client) follow(ctx context.Context, redirect *http.Response, body *upload, size int64) (*http.Response, error) {
 	asked := redirect.Request
 	address, err := dataNodeURL(redirect)
@@ -97,9 +108,6 @@ func (c *client) follow(ctx context.Context, redirect *http.Response, body *uplo
 	request := newRequest(ctx, asked.Method, address)
 	if body != nil && size != 0 {
 		request.Body, request.ContentLength = io.NopCloser(body), size
-	}
-	if address.Host == asked.URL.Host { // HttpFS points at itself. A DataNode gets only what the NameNode gave.
-		return c.sendSigned(request)
 	}
 	response, err := c.roundTrip(request)
 	if err == nil {

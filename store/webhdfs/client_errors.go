@@ -154,7 +154,8 @@ func parseFailure(status int, body []byte, token string) error {
 
 func notWebHDFS(status int) error {
 	return &remote.StatusError{
-		Status: status, Reason: "and not as WebHDFS does; use the NameNode's HTTP port (9870, or 9871 with swebhdfs://)",
+		Status: status, Reason: "and not as WebHDFS does; " +
+			"name the NameNode's HTTP port (9870, or 9871 with swebhdfs://), and no gateway",
 	}
 }
 

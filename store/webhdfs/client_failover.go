@@ -111,7 +111,7 @@ func (c *client) checkActive(ctx context.Context, nameNode string) error {
 	return err
 }
 
-// checkWritable serves where that page is missing (HttpFS, Hadoop before 3.2) or takes no token. It makes a
+// checkWritable serves where that page is missing (before Hadoop 3.2) or takes no token. It makes a
 // write that changes nothing. Only an active NameNode gets as far as to check the permission for it.
 func (c *client) checkWritable(ctx context.Context, nameNode string) error {
 	unchanged := url.Values{"modificationtime": {"-1"}, "accesstime": {"-1"}}
