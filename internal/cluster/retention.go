@@ -22,6 +22,8 @@ type Retention struct {
 	Tiered bool
 	// Ms and Bytes are negative where there is no limit.
 	Ms, Bytes int64
+	// TieredMs is retention.ms, which on a tiered topic covers both tiers. It is 0 on any other.
+	TieredMs int64
 	// TombstoneMs is delete.retention.ms, which matters only if the topic is compacted.
 	TombstoneMs int64
 	// SegmentMs and SegmentBytes say when a segment rolls. They are 0 if the broker does not say.
@@ -75,7 +77,7 @@ func parseRetention(resource kmsg.DescribeConfigsResponseResource) Retention {
 	if !stated {
 		k.Err = errors.New("the broker states no cleanup.policy")
 	}
-	parseLimit := func(name string) int64 {
+	localLimit := func(name string) int64 {
 		// Under Kafka's own tiering the disk keeps less, unless the local limit is -2.
 		if local := values["local."+name]; k.Tiered && local != "-2" {
 			name = "local." + name
@@ -86,8 +88,11 @@ func parseRetention(resource kmsg.DescribeConfigsResponseResource) Retention {
 		}
 		return n
 	}
-	ms, bytes := parseLimit("retention.ms"), parseLimit("retention.bytes")
+	ms, bytes := localLimit("retention.ms"), localLimit("retention.bytes")
 	k.Ms, k.Bytes = ms, bytes
+	if k.Tiered {
+		k.TieredMs = parseLimit(values["retention.ms"])
+	}
 	k.SegmentMs, _ = strconv.ParseInt(values["segment.ms"], 10, 64)
 	k.SegmentBytes, _ = strconv.ParseInt(values["segment.bytes"], 10, 64)
 	if k.Compacts {

@@ -19,7 +19,7 @@ func TestRetentionIsWhatTheDiskKeeps(t *testing.T) {
 	}
 	const topic = "cleanup.policy=delete retention.ms=900 retention.bytes=800 local.retention.ms=9 local.retention.bytes=-2"
 	require.Equal(t, Retention{Deletes: true, Ms: 900, Bytes: 800}, of(topic+" remote.storage.enable=false"))
-	require.Equal(t, Retention{Deletes: true, Tiered: true, Ms: 9, Bytes: 800}, of(topic+" remote.storage.enable=true"))
+	require.Equal(t, Retention{Deletes: true, Tiered: true, Ms: 9, TieredMs: 900, Bytes: 800}, of(topic+" remote.storage.enable=true"))
 	require.ErrorContains(t, of("cleanup.policy=delete retention.bytes=-1").Err, "retention.ms")
 	require.ErrorContains(t, of("retention.ms=1 retention.bytes=-1").Err, "cleanup.policy")
 }
