@@ -71,6 +71,8 @@ type AgentOptions struct {
 	Version string
 	// AmendHealth, if set, adds the program's own problems to those in the heartbeats.
 	AmendHealth func(Health) Health
+	// BackfillCommand, if set, spells the command that copies some topics from the brokers, for the log and the status.
+	BackfillCommand func(topics []string) string
 	// Metrics, if set, gets the agent's metrics.
 	Metrics prometheus.Registerer
 	// OpenStore is used if Store is nil, for each attempt to open the archive. The agent holds segments meanwhile.

@@ -162,6 +162,7 @@ type ledTopic struct {
 	// awaitedRestore means that the log has told of that wait.
 	awaitedRestore     atomic.Bool
 	warnedOfHeldSource atomic.Bool
+	warnedOfFetchable  atomic.Pointer[time.Time]
 }
 
 // recordedTopic is what was last written to the catalog, or found not to need writing.

@@ -139,6 +139,8 @@ func registerGauges(a *Agent, factory promauto.Factory) {
 	overRows("margin_seconds", "Time until Kafka may delete data that is not yet archived; +Inf if none is threatened.", math.Inf(1),
 		func(least float64, r *statusRow, now time.Time) float64 { return min(least, r.lag.marginSeconds(now)) })
 	total("partitions_hanging", "Partitions with a transaction that does not end, at which read_committed readers stop.", hangs)
+	total("fetchable_offsets", "Offsets that the archive lacks and the brokers still serve, which only a backfill can copy.",
+		func(r *statusRow) int64 { return r.FetchableOffsets })
 	total("unstable_offsets", "Archived offsets that open transactions hide from read_committed readers.", unstableOffsets)
 	gauge("repairs_needed", "Partitions whose archive has lost objects or metadata; the catalog counts as one.",
 		func() float64 { return float64(a.repairNeeds().needed) })

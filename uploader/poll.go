@@ -311,6 +311,7 @@ func (w *dirWorker) update(p *partition, position cluster.Position, rule Rule, c
 			return false
 		}
 		w.watchTail(p, segments, rule, asked)
+		w.noteFetchable(p, asked)
 	}
 	if errors.Is(p.failure.Err, manifest.ErrRestoring) {
 		l.lag = lag{cleaner: l.lag.cleaner} // It is closed to producers, and so has only what is archived already.

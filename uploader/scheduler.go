@@ -90,7 +90,7 @@ func (w *dirWorker) syncDue(p *partition, rule Rule, now time.Time) bool {
 	case l.bound(p.state, segments, rule, now) > l.sync.doneOffset:
 		return true
 	case p.state == leading:
-		return !l.sync.known || l.archive.transaction.due(l.position, l.sync.doneOffset, now)
+		return !l.sync.known || l.archive.recheckDue(now) || l.archive.transaction.due(l.position, l.sync.doneOffset, now)
 	}
 	return p.state.formerLeader() && !l.handedOver() && !now.Before(l.checkAt)
 }

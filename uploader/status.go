@@ -81,6 +81,9 @@ func (a *Agent) Status() Status {
 		report.Partitions[i] = row.at(now)
 	}
 	a.showBlockages(report.Partitions)
+	if topics := report.FetchableTopics(); len(topics) > 0 {
+		report.BackfillCommand = a.backfillCommand(topics)
+	}
 	return report
 }
 
@@ -183,7 +186,8 @@ func (p *partition) statusRow(problem string) statusRow {
 		LagBytes: l.lag.bytes, Problem: problem,
 	}}
 	if a := l.archive; a.loaded {
-		r.ArchiveStart, r.ArchiveEnd, r.Gaps, r.GapOffsets = a.start, a.end, a.gaps, a.gapOffsets
+		r.ArchiveStart, r.ArchiveEnd, r.Gaps = a.start, a.end, a.gaps[max(len(a.gaps)-shownGaps, 0):]
+		r.GapOffsets, r.FetchableOffsets = a.gapOffsets, l.fetchableOffsets()
 	}
 	if t := l.archive.transaction; t.open != nil {
 		r.StableOffset, r.Hanging = new(t.open.First), t.status.Stuck()

@@ -17,7 +17,11 @@ type archiveSummary struct {
 	start, end int64
 	gaps       [][2]int64
 	gapOffsets int64
-	usage      archiveUsage
+	// floor is the offset below which no backfill adds anything.
+	floor int64
+	// recheckAt is when to see whether a backfill has copied what the agent could not. It is zero until there is any.
+	recheckAt time.Time
+	usage     archiveUsage
 	// gapCount is the manifest's own, by which a change shows without reading pages.
 	gapCount int64
 	// firstUpload is when the first entry was copied, or zero if that was in a page when it was first loaded.
@@ -39,17 +43,16 @@ func (s *archiveSummary) update(ctx context.Context, archived *manifest.Partitio
 			return
 		}
 		s.gaps, s.gapOffsets, s.gapCount = nil, 0, count
-		for i, gap := range gaps {
+		for _, gap := range gaps {
 			s.gapOffsets += gap.Len()
-			if i >= len(gaps)-shownGaps {
-				s.gaps = append(s.gaps, [2]int64{gap.First, gap.End})
-			}
+			s.gaps = append(s.gaps, [2]int64{gap.First, gap.End})
 		}
 	}
 	if len(m.Pages) == 0 && len(m.Entries) > 0 {
 		s.firstUpload = m.Entries[0].Uploaded
 	}
 	s.loaded, s.start, s.end, s.usage, s.joint = true, m.Start(), m.End, usageOf(m), m.Adopted.Offset
+	s.floor = max(m.Floor, m.Adopted.Offset)
 	if m.HasAdopted() {
 		s.addAdopted(ctx, archived, m, force)
 	}

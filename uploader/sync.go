@@ -98,6 +98,7 @@ func (j *syncJob) run(ctx context.Context) error {
 	if errors.Is(err, manifest.ErrSealed) {
 		err = j.giveUpSealed(ctx)
 	}
+	j.recheckFetchable(ctx)
 	// Uploads that fail do not hold up retention, which may be what makes room
 	// for them. Doubt about who leads does, or about whose log this is.
 	inDoubt := errors.Is(err, manifest.ErrStale) || errors.Is(err, cluster.ErrNotLeader) ||

@@ -89,6 +89,8 @@ func (c *coverageCommand) run(cmd *cobra.Command) error {
 		printOffloadTable(text, report, c.all)
 	}
 	printOffloadNotes(text, report, c.all)
+	printReasons(text, report.Partitions)
+	printFetchAdvice(text, report, settings, options.Patterns)
 	return errors.Join(err, printCoverageVerdict(text, report, strings.TrimSpace(c.localRetention)))
 }
 

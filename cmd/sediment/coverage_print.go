@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/inspect/coverage"
 	"github.com/sediment-kafka/sediment/internal/status"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -43,6 +44,7 @@ type coverageJSON struct {
 	Start         *int64         `json:"start_offset"`
 	End           *int64         `json:"end_offset"`
 	Gaps          [][2]int64     `json:"gaps"`
+	RemoteOnly    [][2]int64     `json:"remote_only,omitempty"`
 	LagOffsets    *int64         `json:"lag_offsets"`
 	LagSeconds    *int64         `json:"lag_seconds"`
 	MarginSeconds *int64         `json:"margin_seconds"`
@@ -72,7 +74,7 @@ func printCoverageJSON(w io.Writer, r coverage.Report) error {
 			Leader:        p.Leader, State: p.State, Safe: p.Safe, Reason: p.Reason, Gaps: pairs(p.Missing),
 			LagOffsets: p.LagOffsets, LagSeconds: seconds(p.LagAge), MarginSeconds: seconds(p.Margin),
 			caveatsJSON: caveatsJSON{p.Stable, pairs(p.MissingDeletions)}, offloadJSON: offloadFields(p),
-			Joint: p.Joint, ClonedFrom: p.ClonedFrom,
+			Joint: p.Joint, ClonedFrom: p.ClonedFrom, RemoteOnly: pairs(p.RemoteOnly),
 		}
 		line.LogStart, line.HighWatermark = ends(p.Broker)
 		line.Start, line.End = ends(p.Archive)
@@ -102,9 +104,21 @@ func printReasons(w io.Writer, partitions []coverage.Partition) {
 	}
 }
 
-// printCoverageVerdict prints the reasons and a yes, or returns the no.
+func printFetchAdvice(w io.Writer, r coverage.Report, settings *config.Settings, patterns []string) {
+	var topics []string
+	for _, p := range r.Partitions {
+		if p.Fetchable {
+			topics = append(topics, p.Topic)
+		}
+	}
+	if len(topics) > 0 {
+		fmt.Fprintf(w, "To copy what the brokers still serve, run this as a user who may read the topics:\n  %s\n",
+			fetchAdvice(settings, r.Cluster, topics, patterns))
+	}
+}
+
+// printCoverageVerdict prints the doubts and a yes, or returns the no.
 func printCoverageVerdict(w io.Writer, r coverage.Report, cut string) error {
-	printReasons(w, r.Partitions)
 	for _, doubt := range r.Doubts {
 		fmt.Fprintln(w, doubt)
 	}

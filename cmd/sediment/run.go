@@ -115,6 +115,7 @@ func runAgent(ctx context.Context, reloads *reloader, pages *agentPages, log zer
 		RescanInterval: settings.RescanInterval, RetentionInterval: settings.RetentionInterval,
 		SweepInterval: settings.SweepInterval, GroupsInterval: settings.GroupsInterval,
 		RulesDigest: settings.RulesDigest(), Version: version(), AmendHealth: reloads.amend,
+		BackfillCommand: func(topics []string) string { return fetchAdvice(opened.Load(), "", topics, nil) },
 	})
 	if err := pages.show(agentAttempt{agent, registry, &opened}, settings.HTTP, log); err != nil {
 		return err

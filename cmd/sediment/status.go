@@ -78,6 +78,10 @@ func printAgent(w io.Writer, r status.Report) {
 	t.add("Partitions", orNone(strings.Join(counts, ", ")))
 	t.add("Not yet archived", r.Lag())
 	t.add("Deleted files held", r.Held())
+	if fetchable := r.Fetchable(); fetchable != "" {
+		t.add("The archive lacks", fetchable)
+		t.add("To copy them, run", printable(r.BackfillCommand))
+	}
 	for _, blockage := range r.Blockages() {
 		t.add("Offloading blocked", printable(blockage.String()))
 	}

@@ -17,6 +17,8 @@ const (
 	AtRisk State = "at risk"
 	// Hanging has a transaction that does not end, and so holds up readers of committed records.
 	Hanging State = "hanging"
+	// Incomplete lacks offsets that a backfill from the brokers can still copy.
+	Incomplete State = "incomplete"
 	// HasGaps lost offsets before they were copied.
 	HasGaps State = "gaps"
 	// Starting has not had its manifest read.
@@ -25,7 +27,7 @@ const (
 )
 
 // States lists the states, worst first.
-func States() []State { return []State{Failing, AtRisk, Hanging, HasGaps, Starting, OK} }
+func States() []State { return []State{Failing, AtRisk, Hanging, Incomplete, HasGaps, Starting, OK} }
 
 // State is the worst that can be said of the partition.
 func (p Partition) State() State {
@@ -36,6 +38,8 @@ func (p Partition) State() State {
 		return AtRisk
 	case p.Hanging:
 		return Hanging
+	case p.FetchableOffsets > 0:
+		return Incomplete
 	case p.GapOffsets > 0:
 		return HasGaps
 	case p.ArchiveStart < 0:

@@ -18,6 +18,8 @@ type Report struct {
 	Brokers      []int32 `json:"brokers"`
 	HeldBytes    int64   `json:"held_bytes"`
 	MaxHeldBytes int64   `json:"max_held_bytes"`
+	// BackfillCommand copies the partitions' FetchableOffsets, if they have any.
+	BackfillCommand string `json:"backfill_command,omitempty"`
 	// Partitions are those that it archives, worst first.
 	Partitions []Partition `json:"partitions"`
 }
@@ -35,6 +37,9 @@ type Partition struct {
 	// Gaps are the newest of the archive's gaps, and GapOffsets counts the offsets in all.
 	Gaps       [][2]int64 `json:"gaps"`
 	GapOffsets int64      `json:"gap_offsets"`
+	// FetchableOffsets counts those that the archive lacks and the brokers still serve, but that the agent
+	// could not read from disk: history in Kafka's own tiered storage, and gaps from the log start on.
+	FetchableOffsets int64 `json:"fetchable_offsets,omitzero"`
 	// StableOffset is where readers of committed records stop, if a transaction is open in the archive.
 	StableOffset *int64 `json:"stable_offset,omitempty"`
 	// Hanging means that this transaction does not end as it should, or that nothing proves its end.

@@ -2,7 +2,6 @@ package coverage
 
 import (
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
@@ -47,6 +46,7 @@ func evaluate(f *partitionInfo, o Options, agent agentInfo, now time.Time) Parti
 			break
 		}
 	}
+	p.Fetchable = p.State == Incomplete && !e.archived.sealed && len(p.RemoteOnly)+len(e.fetchable()) > 0
 	return p
 }
 
@@ -77,6 +77,7 @@ func (e evaluation) fillNumbers(p *Partition) {
 	if age, known := e.age(); known {
 		p.LagAge = &age
 	}
+	p.RemoteOnly = e.remoteOnly()
 }
 
 func (e evaluation) checkRule() finding {
@@ -148,15 +149,17 @@ func (e evaluation) checkDivergence() finding {
 }
 
 func (e evaluation) checkComplete() finding {
-	// The brokers got their offsets below a joint from the archive, gaps and all.
-	fillable := max(e.position.LogStart, e.archived.adopted.Offset)
 	switch {
 	case e.archived.End < e.position.LogStart:
 		return finding{Incomplete, fmt.Sprintf(
 			"Kafka has deleted records past the archive's end. "+
 				"They are lost unless the agent of broker %d holds them: do not restart it.", e.leader)}
-	case slices.ContainsFunc(e.missing(), func(r manifest.Range) bool { return r.End > fillable }):
-		return finding{Incomplete, "Kafka still has older offsets that the archive lacks. Run sediment backfill on a replica."}
+	case len(e.remoteOnly()) > 0:
+		return finding{Incomplete, "The archive lacks offsets that only Kafka's own tiered storage has, " +
+			"where no agent can read them. Run sediment backfill --from-brokers before retention.ms removes them."}
+	case len(e.fetchable()) > 0:
+		return finding{Incomplete, "Kafka still has older offsets that the archive lacks. " +
+			"Run sediment backfill --from-brokers, or if the leader's copy is damaged, sediment backfill on another replica."}
 	}
 	return finding{}
 }

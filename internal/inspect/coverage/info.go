@@ -1,6 +1,7 @@
 package coverage
 
 import (
+	"math"
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
@@ -27,6 +28,8 @@ type partitionInfo struct {
 	// position is nil unless the leader answered, and configs is set with it.
 	position *cluster.Position
 	configs  cluster.Retention
+	// localStart is where the leader's disk starts. It is 0 unless Kafka tiers the topic, and the leader has said.
+	localStart int64
 	// epochEnd is where the archive's last epoch ends in the leader's log, if that was asked and answered.
 	epochEnd *cluster.EpochEndOffset
 	// oldest is no later than the time from which Kafka counts the retention of
@@ -137,6 +140,32 @@ func (f *partitionInfo) missing() (ranges []manifest.Range) {
 		add(gap)
 	}
 	return ranges
+}
+
+// fetchable returns those of the missing offsets that the brokers still serve. They got
+// their offsets below a joint from the archive, gaps and all.
+func (f *partitionInfo) fetchable() []manifest.Range {
+	return within(f.missing(), manifest.Range{
+		First: max(f.position.LogStart, f.archived.adopted.Offset), End: math.MaxInt64,
+	})
+}
+
+// remoteOnly returns the offsets that the archive lacks, and that only Kafka's own tiered storage has.
+func (f *partitionInfo) remoteOnly() []manifest.Range {
+	lacking := []manifest.Range{f.unarchived()}
+	if f.archived != nil {
+		lacking = append(f.fetchable(), lacking...)
+	}
+	return within(lacking, manifest.Range{End: f.localStart})
+}
+
+func within(ranges []manifest.Range, bounds manifest.Range) (parts []manifest.Range) {
+	for _, r := range ranges {
+		if part := r.Intersect(bounds); part.Len() > 0 {
+			parts = append(parts, part)
+		}
+	}
+	return parts
 }
 
 // hasCurrentAgent reports whether an agent has committed under the present leader.

@@ -63,7 +63,24 @@ func queryLeader(ctx context.Context, node *cluster.Node, led []*partitionInfo) 
 		}
 	}
 	return errors.Join(fetchEpochEnds(ctx, node, answered), fetchOldestTimes(ctx, node, answered),
-		fetchStableOffsets(ctx, node, answered))
+		fetchStableOffsets(ctx, node, answered), fetchLocalStarts(ctx, node, answered))
+}
+
+func fetchLocalStarts(ctx context.Context, node *cluster.Node, led []*partitionInfo) error {
+	epochs := map[cluster.Partition]int32{}
+	for _, f := range led {
+		if f.configs.Tiered {
+			epochs[f.Partition] = f.position.LeaderEpoch
+		}
+	}
+	if len(epochs) == 0 {
+		return nil
+	}
+	starts, err := node.LocalStarts(ctx, epochs)
+	for _, f := range led {
+		f.localStart = starts[f.Partition]
+	}
+	return err
 }
 
 func fetchEpochEnds(ctx context.Context, node *cluster.Node, led []*partitionInfo) error {

@@ -15,23 +15,26 @@ func seconds(s float64) time.Duration {
 	return time.Duration(s * float64(time.Second))
 }
 
-// ownRetention is how long the topic keeps a record now.
-func (e evaluation) ownRetention() time.Duration {
-	if !e.configs.Deletes || e.configs.Ms < 0 {
+// ownRetention is how long the topic keeps a record now, where an agent can read it.
+func (e evaluation) ownRetention() time.Duration { return e.limitOf(e.configs.Ms) }
+
+func (e evaluation) limitOf(ms int64) time.Duration {
+	if !e.configs.Deletes || ms < 0 {
 		return noLimit
 	}
-	return seconds(float64(e.configs.Ms) / 1000)
+	return seconds(float64(ms) / 1000)
 }
 
 // shortensRetention reports whether the retention in question is less than the topic's own.
-// A topic that is offloaded keeps its own.
+// A topic that is offloaded keeps its own. A cut also deletes from Kafka's own tiered storage.
 func (e evaluation) shortensRetention() bool {
-	return e.Cut > 0 && !e.isOffloaded() && e.configs.Deletes && e.Cut < e.ownRetention()
+	kept := max(e.ownRetention(), e.limitOf(e.configs.TieredMs))
+	return e.Cut > 0 && !e.isOffloaded() && e.configs.Deletes && e.Cut < kept
 }
 
 func (e evaluation) retention() time.Duration {
 	if e.shortensRetention() {
-		return e.Cut
+		return min(e.Cut, e.ownRetention())
 	}
 	return e.ownRetention()
 }

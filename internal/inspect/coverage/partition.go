@@ -51,6 +51,10 @@ type Partition struct {
 	Broker, Archive *manifest.Range
 	// Missing is the offsets below the archive's end that it lacks, and not on purpose.
 	Missing []manifest.Range
+	// RemoteOnly is the offsets that the archive lacks, and that only Kafka's own tiered storage has.
+	RemoteOnly []manifest.Range
+	// Fetchable means that the partition is incomplete, and that a backfill from the brokers would add to it.
+	Fetchable bool
 	// MissingDeletions is where compaction may have removed a tombstone that the archive needs.
 	MissingDeletions []manifest.Range
 	// Stable is where readers of committed records stop, if a transaction is open in the archive.
