@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"compress/gzip"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -16,6 +17,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/empty"
 	"github.com/google/go-containerregistry/pkg/v1/layout"
 	"github.com/google/go-containerregistry/pkg/v1/mutate"
+	"github.com/google/go-containerregistry/pkg/v1/partial"
 	"github.com/google/go-containerregistry/pkg/v1/tarball"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
@@ -42,27 +44,54 @@ func writeLayout(dir string, base tree, programs []program) (digest v1.Hash, _ e
 	if err := checkReplaceable(dir); err != nil {
 		return digest, err
 	}
-	var index v1.ImageIndex = empty.Index
-	for _, p := range programs {
-		image, err := newImage(base, p)
-		if err != nil {
-			return digest, fmt.Errorf("assemble the image for %s: %w", p.arch, err)
-		}
-		platform := &v1.Platform{OS: "linux", Architecture: p.arch}
-		index = mutate.AppendManifests(index, mutate.IndexAddendum{Add: image, Descriptor: v1.Descriptor{Platform: platform}})
-	}
 	if err := os.RemoveAll(filepath.Join(dir, "blobs")); err != nil {
 		return digest, err
 	}
-	written, err := layout.Write(dir, empty.Index)
+	out, err := layout.Write(dir, empty.Index)
 	if err != nil {
 		return digest, err
 	}
-	tag := layout.WithAnnotations(map[string]string{"org.opencontainers.image.ref.name": layoutTag})
-	if err := written.AppendIndex(index, tag); err != nil {
+	index := v1.IndexManifest{SchemaVersion: 2, MediaType: types.OCIImageIndex}
+	for _, p := range programs {
+		written, err := writeImage(out, base, p)
+		if err != nil {
+			return digest, fmt.Errorf("write the image for %s: %w", p.arch, err)
+		}
+		index.Manifests = append(index.Manifests, written)
+	}
+	return writeIndex(out, index)
+}
+
+func writeIndex(out layout.Path, index v1.IndexManifest) (digest v1.Hash, _ error) {
+	text, err := json.Marshal(index)
+	if err != nil {
 		return digest, err
 	}
-	return index.Digest()
+	digest, size, err := v1.SHA256(bytes.NewReader(text))
+	if err != nil {
+		return digest, err
+	}
+	if err := out.WriteBlob(digest, io.NopCloser(bytes.NewReader(text))); err != nil {
+		return digest, err
+	}
+	return digest, out.AppendDescriptor(v1.Descriptor{
+		MediaType: index.MediaType, Digest: digest, Size: size,
+		Annotations: map[string]string{"org.opencontainers.image.ref.name": layoutTag},
+	})
+}
+
+func writeImage(out layout.Path, base tree, p program) (v1.Descriptor, error) {
+	image, err := newImage(base, p)
+	if err != nil {
+		return v1.Descriptor{}, err
+	}
+	described, err := partial.Descriptor(image)
+	if err != nil {
+		return v1.Descriptor{}, err
+	}
+	// Older tools drop the artifact type when they push, which would change the index's digest.
+	described.ArtifactType, described.Platform = "", &v1.Platform{OS: "linux", Architecture: p.arch}
+	return *described, out.WriteImage(image)
 }
 
 // newImage gives the program a layer of its own, so that architectures and releases share the other.
