@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/http/httptrace"
 	"net/url"
+	"slices"
 	"strings"
 	"sync/atomic"
 
@@ -45,6 +46,22 @@ type Config struct {
 	CreateBucket bool
 	// MaxMemory is for all uploads; their parts get half. Zero means 96 MiB.
 	MaxMemory int64
+}
+
+// Check refuses settings that are incomplete, or contradict each other. It reads no file.
+func (c Config) Check() error {
+	ways := []string{c.User, c.Keytab, c.TicketCache, c.TokenFile}
+	switch ways = slices.DeleteFunc(ways, func(way string) bool { return way == "" }); {
+	case len(c.NameNodes) == 0:
+		return errors.New("no NameNode is named")
+	case c.CAFile != "" && !c.TLS:
+		return errors.New("ca_file needs swebhdfs://")
+	case (c.Principal == "") != (c.Keytab == ""):
+		return errors.New("principal and keytab go together")
+	case len(ways) > 1:
+		return errors.New("sign in with only one of user, keytab, ticket_cache and token_file")
+	}
+	return nil
 }
 
 // client speaks WebHDFS to the active NameNode and the DataNodes. Paths are absolute.
@@ -98,11 +115,8 @@ func newClient(ctx context.Context, c Config) (*client, error) {
 }
 
 func (c *client) configure(ctx context.Context, config Config) (err error) {
-	switch {
-	case len(config.NameNodes) == 0:
-		return errors.New("no NameNode is named")
-	case config.CAFile != "" && !config.TLS:
-		return errors.New("ca_file needs swebhdfs://")
+	if err := config.Check(); err != nil {
+		return err
 	}
 	c.transport, err = remote.NewTransport(ctx, config.CAFile)
 	if err != nil {

@@ -8,7 +8,6 @@ import (
 	"net/http"
 	"os"
 	"os/user"
-	"slices"
 	"strings"
 	"sync"
 
@@ -39,23 +38,8 @@ type signIn struct {
 	sessions map[string]string
 }
 
-// CheckSignIn refuses settings that name several ways to sign in, or half of one.
-func (c Config) CheckSignIn() error {
-	ways := slices.DeleteFunc([]string{c.User, c.Keytab, c.TicketCache, c.TokenFile}, func(s string) bool { return s == "" })
-	switch {
-	case (c.Principal == "") != (c.Keytab == ""):
-		return errors.New("principal and keytab go together")
-	case len(ways) > 1:
-		return errors.New("sign in with only one of user, keytab, ticket_cache and token_file")
-	}
-	return nil
-}
-
 // newSignIn also returns what a user who is denied should check.
 func newSignIn(ctx context.Context, c Config) (s *signIn, hint string, err error) {
-	if err := c.CheckSignIn(); err != nil {
-		return nil, "", err
-	}
 	s = &signIn{chosen: true, log: *zerolog.Ctx(ctx), sessions: map[string]string{}}
 	const mayUse = " may use the directory: hdfs dfs -ls -d"
 	switch {
