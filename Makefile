@@ -33,6 +33,7 @@ IN_PROCESS   = $(filter-out $(WITH_SERVERS),$(LISTED))
 
 test: ## fetch Kafka and the other servers into .tools, then run all tests of PACKAGES
 	$(FETCH) kafka librdkafka mirror-maker minio azurite fake-gcs-server helm kubernetes nfpm moto
+	$(FETCH) tiered-storage
 	@$(MAKE) --no-print-directory --keep-going --jobs=1 test-in-process test-with-servers
 
 # The two phases of "test". PACKAGES may leave either with nothing to do.
