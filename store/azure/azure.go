@@ -23,6 +23,8 @@ type Config struct {
 	Container string
 	// Prefix is the directory of the container that holds the store.
 	Prefix string
+	// Account takes the place of AZURE_STORAGE_ACCOUNT. A secret that the environment has for another is not used.
+	Account string
 	// Endpoint is the account's URL, by default https://<account>.blob.core.windows.net.
 	Endpoint string
 	// CAFile holds, as PEM, the only authorities to trust for the endpoint.
@@ -92,7 +94,7 @@ func statusError(status int, code bloberror.Code) *remote.StatusError {
 		failure.Kind = store.ErrNotFound
 	case bloberror.ContainerNotFound, bloberror.ContainerBeingDeleted:
 		failure.Kind = store.ErrNoBucket
-	case bloberror.BlobAlreadyExists:
+	case bloberror.BlobAlreadyExists, bloberror.ConditionNotMet:
 		failure.Kind = store.ErrConflict
 	case bloberror.InvalidBlockList: // The list names blocks that were discarded.
 		failure.Kind = store.ErrAborted

@@ -22,11 +22,15 @@ const credentialsHint = "credentials_file, AZURE_STORAGE_CONNECTION_STRING, or A
 	"AZURE_STORAGE_SAS_TOKEN or an identity that has a Storage Blob Data role"
 
 // account is how to reach a storage account and sign in to it.
-type account struct{ name, endpoint, key, sas string }
+type account struct {
+	name, endpoint, key, sas string
+	// protocol and suffix make the usual endpoint in a cloud, by default the public one.
+	protocol, suffix string
+}
 
 func newClients(ctx context.Context, c Config, transport *remote.Transport) (*remote.Rotating[*container.Client], error) {
 	if c.CredentialsFile == "" {
-		client, err := accountFromEnv().newClient(c, transport)
+		client, err := accountFromEnv(c.Account).newClient(c, transport)
 		return remote.Fixed(client), err
 	}
 	var first string
@@ -35,6 +39,10 @@ func newClients(ctx context.Context, c Config, transport *remote.Transport) (*re
 		if a.key == "" && a.sas == "" {
 			return nil, fmt.Errorf("%w: it is no connection string with AccountKey or SharedAccessSignature", store.ErrDenied)
 		}
+		if !a.mayBe(c.Account) {
+			return nil, errors.New("it is for another account than account=" + c.Account)
+		}
+		a = a.named(c.Account)
 		// A new secret must not move an open store to another account.
 		first = cmp.Or(first, a.endpoint)
 		if c.Endpoint == "" && a.endpoint != first {
@@ -50,8 +58,9 @@ func (a account) newClient(c Config, transport *remote.Transport) (*container.Cl
 		return nil, err
 	}
 	options := &container.ClientOptions{ClientOptions: azcore.ClientOptions{
-		Transport: remote.NewClient(transport),
-		Retry:     policy.RetryOptions{MaxRetries: -1},
+		Transport:       remote.NewClient(transport),
+		Retry:           policy.RetryOptions{MaxRetries: -1},
+		PerCallPolicies: []policy.Policy{versionPolicy{}}, // These run before the request is signed.
 	}}
 	switch {
 	case a.key != "":
@@ -86,15 +95,34 @@ func (e tokenSource) GetToken(ctx context.Context, options policy.TokenRequestOp
 	return token, nil
 }
 
-func accountFromEnv() account {
-	if connection := os.Getenv("AZURE_STORAGE_CONNECTION_STRING"); connection != "" {
-		return parseConnectionString(connection)
+// accountFromEnv leaves out the secrets of any account but the named one, since
+// a process may have stores in two. An account with no secret uses the identity.
+func accountFromEnv(name string) account {
+	connection := os.Getenv("AZURE_STORAGE_CONNECTION_STRING")
+	if a := parseConnectionString(connection); connection != "" && a.mayBe(name) {
+		return a.named(name)
 	}
-	return account{
+	a := account{
 		name: os.Getenv("AZURE_STORAGE_ACCOUNT"),
 		key:  strings.TrimSpace(os.Getenv("AZURE_STORAGE_KEY")),
 		sas:  strings.TrimSpace(os.Getenv("AZURE_STORAGE_SAS_TOKEN")),
-	}.withDefaultEndpoint("", "")
+	}
+	if !a.mayBe(name) {
+		a = account{}
+	}
+	return a.named(name)
+}
+
+// mayBe is false if a is known to be another account. A connection string with a SAS may have only an endpoint.
+func (a account) mayBe(name string) bool {
+	switch {
+	case name == "":
+		return true
+	case a.name != "":
+		return a.name == name
+	}
+	return a.endpoint == "" || strings.Contains(a.endpoint, "://"+name+".") ||
+		strings.HasSuffix(strings.TrimRight(a.endpoint, "/"), "/"+name)
 }
 
 // parseConnectionString is not left to the SDK, so that the store's own
@@ -108,13 +136,15 @@ func parseConnectionString(connection string) account {
 	return account{
 		name: fields["accountname"], endpoint: fields["blobendpoint"],
 		key: fields["accountkey"], sas: fields["sharedaccesssignature"],
-	}.withDefaultEndpoint(fields["defaultendpointsprotocol"], fields["endpointsuffix"])
+		protocol: fields["defaultendpointsprotocol"], suffix: fields["endpointsuffix"],
+	}
 }
 
-// withDefaultEndpoint gives the account its usual endpoint in a cloud, by default the public one.
-func (a account) withDefaultEndpoint(protocol, suffix string) account {
+// named gives the account this name if it has none, and its usual endpoint if it has none.
+func (a account) named(name string) account {
+	a.name = cmp.Or(a.name, name)
 	if a.endpoint == "" && a.name != "" {
-		a.endpoint = fmt.Sprintf("%s://%s.blob.%s", cmp.Or(protocol, "https"), a.name, cmp.Or(suffix, "core.windows.net"))
+		a.endpoint = fmt.Sprintf("%s://%s.blob.%s", cmp.Or(a.protocol, "https"), a.name, cmp.Or(a.suffix, "core.windows.net"))
 	}
 	return a
 }
@@ -122,7 +152,7 @@ func (a account) withDefaultEndpoint(protocol, suffix string) account {
 func (a account) containerURL(c Config) (*url.URL, error) {
 	endpoint, err := url.Parse(cmp.Or(c.Endpoint, a.endpoint))
 	if err != nil || endpoint.Host == "" {
-		return nil, errors.New("no valid account name or endpoint is set")
+		return nil, errors.New("no valid account name or endpoint is set: add account= to the URL")
 	}
 	return endpoint.JoinPath(c.Container), nil
 }

@@ -29,7 +29,7 @@ func (o AzuriteOptions) Start(dir string) (endpoint string, stop func(), err err
 	if err != nil {
 		return "", nil, err
 	}
-	args := []string{"--blobHost", "127.0.0.1", "--inMemoryPersistence", "--disableTelemetry", "--silent", "--skipApiVersionCheck"}
+	args := []string{"--blobHost", "127.0.0.1", "--inMemoryPersistence", "--disableTelemetry", "--silent"}
 	server := storeServer{readyPath: "/", command: func(_ string, ports []int) *exec.Cmd {
 		cmd := exec.Command(filepath.Join(tool, "node_modules", ".bin", "azurite-blob"), args...)
 		cmd.Args = append(cmd.Args, "--blobPort", strconv.Itoa(ports[0]))
