@@ -62,3 +62,18 @@ func TestRequestsCarryTheTokenOfTheNewestGoodCredentials(t *testing.T) {
 	require.ErrorIs(t, err, store.ErrDenied)
 	require.NotContains(t, err.Error(), "secret")
 }
+
+func TestWhatAnExecutablePrintsIsNeverShown(t *testing.T) {
+	server := httptest.NewServer(http.NotFoundHandler())
+	defer server.Close()
+	file := filepath.Join(t.TempDir(), "credentials.json")
+	require.NoError(t, os.WriteFile(file, fmt.Appendf(nil, `{"type":"external_account","audience":"a","token_url":%q,
+		"subject_token_type":"urn:ietf:params:oauth:token-type:jwt",
+		"credential_source":{"executable":{"command":"echo a stray secret"}}}`, server.URL), 0o600))
+	t.Setenv("GOOGLE_EXTERNAL_ACCOUNT_ALLOW_EXECUTABLES", "1")
+	s := &service{client: server.Client()}
+	require.NoError(t, s.authenticate(t.Context(), file))
+	_, err := s.request(t.Context(), http.MethodGet, server.URL, http.Header{}, parts.Of(nil))
+	require.ErrorIs(t, err, store.ErrDenied)
+	require.NotContains(t, err.Error(), "stray")
+}

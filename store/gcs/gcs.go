@@ -10,6 +10,7 @@ import (
 	"net/http"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 
 	"cloud.google.com/go/storage"
@@ -38,9 +39,10 @@ type Config struct {
 	StorageClass, ClassSuffix string
 	// KMSKey encrypts every object that is written.
 	KMSKey string
-	// CreateBucket creates a missing bucket, in GOOGLE_CLOUD_PROJECT or else
-	// the credentials' project.
+	// CreateBucket creates a missing bucket, in Project.
 	CreateBucket bool
+	// Project defaults to GOOGLE_CLOUD_PROJECT, and then to the credentials' project.
+	Project string
 	// MaxMemory is for all uploads; their parts get half. Zero means 96 MiB.
 	MaxMemory int64
 }
@@ -59,7 +61,8 @@ type service struct {
 func Open(ctx context.Context, c Config) (store.Store, error) {
 	name := "gs://" + c.Bucket
 	endpoint := strings.TrimSuffix(strings.TrimRight(cmp.Or(c.Endpoint, defaultEndpoint), "/"), "/storage/v1")
-	s := &service{endpoint: endpoint, project: os.Getenv("GOOGLE_CLOUD_PROJECT"), retries: remote.RetryPolicyOf(ctx)}
+	s := &service{endpoint: endpoint, retries: remote.RetryPolicyOf(ctx)}
+	s.project = cmp.Or(c.Project, os.Getenv("GOOGLE_CLOUD_PROJECT"))
 	s.class, s.kmsKey = remote.Class{Name: c.StorageClass, Suffix: c.ClassSuffix}, c.KMSKey
 	transport, err := remote.NewTransport(ctx, c.CAFile)
 	if err != nil {
@@ -88,7 +91,7 @@ func Open(ctx context.Context, c Config) (store.Store, error) {
 func (s *service) CreateBucket(ctx context.Context) error {
 	err := translate(s.bucket.Create(ctx, s.project, nil))
 	if err != nil && s.project == "" {
-		return fmt.Errorf("%w; GOOGLE_CLOUD_PROJECT is not set", err)
+		return fmt.Errorf("%w; neither project= nor GOOGLE_CLOUD_PROJECT is set", err)
 	}
 	return err
 }
@@ -97,10 +100,11 @@ func (s *service) CreateBucket(ctx context.Context) error {
 // other errors, since that of an upload session is a credential.
 func translate(err error) error {
 	if reply, ok := errors.AsType[*googleapi.Error](err); ok {
-		failure := remote.NewStatusError(reply.Code, reply.Message)
-		// A checksum mismatch has no code of its own.
-		failure.Transient = reply.Code == http.StatusBadRequest && strings.Contains(reply.Message, "CRC32C")
-		return failure
+		return statusError(reply)
+	}
+	// The SDK's error quotes what it could not parse, which is meant to be a token.
+	if err != nil && strings.Contains(err.Error(), "externalaccount: unable to parse") {
+		return remote.NewStatusError(http.StatusUnauthorized, "the output of the credentials' executable cannot be parsed")
 	}
 	if login, ok := errors.AsType[*oauth2.RetrieveError](err); ok && login.Response.StatusCode < http.StatusTooManyRequests {
 		return remote.NewStatusError(http.StatusUnauthorized, "the credentials got no token", login.ErrorCode)
@@ -109,4 +113,20 @@ func translate(err error) error {
 		return request.Err
 	}
 	return err
+}
+
+// statusError goes by the reason, because a policy's refusal is a 412 too.
+func statusError(reply *googleapi.Error) *remote.StatusError {
+	var reasons []string
+	for _, item := range reply.Errors {
+		reasons = append(reasons, item.Reason)
+	}
+	reasons = slices.Compact(reasons)
+	failure := remote.NewStatusError(reply.Code, strings.Join(reasons, ", "), reply.Message)
+	if reply.Code == http.StatusPreconditionFailed && slices.Equal(reasons, []string{"conditionNotMet"}) {
+		failure.Kind = store.ErrConflict
+	}
+	// A checksum mismatch has no reason of its own.
+	failure.Transient = reply.Code == http.StatusBadRequest && strings.Contains(reply.Message, "CRC32C")
+	return failure
 }

@@ -28,7 +28,9 @@ func (s *service) WriteIf(ctx context.Context, key string, data *parts.Part, exp
 	if expected != store.Absent {
 		generation, err := strconv.ParseInt(string(expected), 10, 64)
 		if err != nil || generation <= 0 {
-			return store.Absent, remote.NewStatusError(http.StatusPreconditionFailed, "the expected version is no generation")
+			return store.Absent, &remote.StatusError{
+				Status: http.StatusPreconditionFailed, Reason: "the expected version is no generation", Kind: store.ErrConflict,
+			}
 		}
 		condition = storage.Conditions{GenerationMatch: generation}
 	}
