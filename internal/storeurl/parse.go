@@ -1,6 +1,7 @@
 package storeurl
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -9,6 +10,9 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+
+	"github.com/sediment-kafka/sediment/internal/amazon"
+	"github.com/sediment-kafka/sediment/store/s3"
 )
 
 const (
@@ -25,17 +29,25 @@ var (
 	connectionString = regexp.MustCompile(`(AccountKey|SharedAccessSignature)=`)
 	plainName        = regexp.MustCompile(`^[\w.-]+$`)
 	resourceName     = regexp.MustCompile(`^[\w.:/-]+$`)
+	profileName      = regexp.MustCompile(`^[\w.@+:/ -]+$`)
+	accountName      = regexp.MustCompile(`^[a-z0-9]{3,24}$`)
+	// An ARN has too many colons to parse as a URL.
+	bucketARN = regexp.MustCompile(`^(?i:s3://)?(arn:aws[a-z-]*:s3[a-z-]*:)`)
 
+	errARN    = errors.New("write s3://bucket/prefix with the bucket's name or an access point's alias, not an ARN")
 	errScheme = errors.New("it must start with s3://, azblob://, gs:// or file://, " +
 		"or be a path (write ./a:b for one with a colon)")
 	errCredentials = errors.New("credentials belong in the environment or a credentials_file, not in the URL")
 )
 
 type location struct {
-	scheme, bucket, path    string
-	endpoint, region        string
-	caFile, credentialsFile string
-	class, encryption       string
+	scheme, bucket, path      string
+	endpoint, region          string
+	caFile, credentialsFile   string
+	class, encryption         string
+	profile, account, project string
+	ifMatch                   string
+	checksum                  s3.Checksum
 }
 
 func parse(rawURL string) (location, error) {
@@ -57,6 +69,9 @@ func isPath(s string) bool {
 }
 
 func parseURL(rawURL string) (location, error) {
+	if arn := bucketARN.FindStringSubmatch(rawURL); arn != nil {
+		return location{}, cmp.Or(amazon.CheckBucket(arn[1], ""), errARN)
+	}
 	u, err := url.Parse(rawURL)
 	switch {
 	case connectionString.MatchString(rawURL):
@@ -98,6 +113,9 @@ func parseBucket(u *url.URL, d schemeOptions) (location, error) {
 		return at, err
 	}
 	err = d.read(query, &at)
+	if err == nil && at.scheme == schemeS3 {
+		err = amazon.CheckBucket(at.bucket, at.endpoint)
+	}
 	return at, err
 }
 

@@ -8,6 +8,11 @@ import (
 
 const redacted = "REDACTED"
 
+// plainKeys are the parameters whose values are plain names.
+var plainKeys = []string{
+	keyRegion, keyProfile, keyAccount, keyIfMatch, keyChecksum, keyStorageClass, keyAccessTier, keyEncryptionScope,
+}
+
 // Redact returns rawURL without anything that could be a secret, for logs and
 // errors. It works on the text, so that a URL too broken to parse is safe too.
 func Redact(rawURL string) string {
@@ -36,8 +41,8 @@ func redactPair(pair string) string {
 	switch {
 	case !ok:
 		return redacted
-	case slices.Contains([]string{keyRegion, keyStorageClass, keyAccessTier, keyEncryptionScope}, key) && plainName.MatchString(value),
-		slices.Contains([]string{keyCAFile, keyCredentialsFile, keyKMSKey}, key) && resourceName.MatchString(value):
+	case slices.Contains(plainKeys, key) && plainName.MatchString(value),
+		slices.Contains([]string{keyCAFile, keyCredentialsFile, keyKMSKey, keyProject}, key) && resourceName.MatchString(value):
 		return pair
 	case key != keyEndpoint:
 		return key + "=" + redacted

@@ -34,21 +34,22 @@ func Open(ctx context.Context, rawURL string, o Options) (store.Store, error) {
 	switch at.scheme {
 	case schemeS3:
 		return s3.Open(ctx, s3.Config{
-			Bucket: at.bucket, Prefix: at.path, Endpoint: at.endpoint, Region: at.region,
+			Bucket: at.bucket, Prefix: at.path, Endpoint: at.endpoint, Region: at.region, Profile: at.profile,
+			Checksum: at.checksum, UnquotedIfMatch: at.ifMatch == unquoted,
 			CAFile: at.caFile, CredentialsFile: at.credentialsFile,
 			StorageClass: at.class, ClassSuffix: dataSuffix, KMSKey: at.encryption,
 			CreateBucket: o.CreateBucket, MaxMemory: o.MaxMemory,
 		})
 	case schemeAzure:
 		return azure.Open(ctx, azure.Config{
-			Container: at.bucket, Prefix: at.path, Endpoint: at.endpoint,
+			Container: at.bucket, Prefix: at.path, Account: at.account, Endpoint: at.endpoint,
 			CAFile: at.caFile, CredentialsFile: at.credentialsFile,
 			AccessTier: at.class, TierSuffix: dataSuffix, EncryptionScope: at.encryption,
 			CreateBucket: o.CreateBucket, MaxMemory: o.MaxMemory,
 		})
 	case schemeGCS:
 		return gcs.Open(ctx, gcs.Config{
-			Bucket: at.bucket, Prefix: at.path, Endpoint: at.endpoint,
+			Bucket: at.bucket, Prefix: at.path, Endpoint: at.endpoint, Project: at.project,
 			CAFile: at.caFile, CredentialsFile: at.credentialsFile,
 			StorageClass: at.class, ClassSuffix: dataSuffix, KMSKey: at.encryption,
 			CreateBucket: o.CreateBucket, MaxMemory: o.MaxMemory,

@@ -22,6 +22,12 @@ func TestValidURLs(t *testing.T) {
 		"s3://b?storage_class=standard-ia&kms_key=arn:aws:kms:r:1:key/k&ca_file=/ca.pem&credentials_file=/keys": {
 			scheme: "s3", bucket: "b", class: "STANDARD_IA", encryption: "arn:aws:kms:r:1:key/k", caFile: "/ca.pem", credentialsFile: "/keys",
 		},
+		"s3://b?profile=dr&if_match=Unquoted&checksum=MD5": {
+			scheme: "s3", bucket: "b", profile: "dr", ifMatch: "unquoted", checksum: "md5",
+		},
+		"s3://x-s3?endpoint=https://s3express.example":   {scheme: "s3", bucket: "x-s3", endpoint: "https://s3express.example"},
+		"azblob://c?account=backup2":                     {scheme: "azblob", bucket: "c", account: "backup2"},
+		"gs://b?project=example.com:p-1":                 {scheme: "gs", bucket: "b", project: "example.com:p-1"},
 		"gs://b?storage_class=archive":                   {scheme: "gs", bucket: "b", class: "ARCHIVE"},
 		"azblob://c?access_tier=COLD&encryption_scope=s": {scheme: "azblob", bucket: "c", class: "Cold", encryption: "s"},
 		"azblob://c?endpoint=http://127.0.0.1:1/account": {scheme: "azblob", bucket: "c", endpoint: "http://127.0.0.1:1/account"},
@@ -68,6 +74,19 @@ func TestInvalidURLsSayWhyAndShowNoSecret(t *testing.T) {
 		"s3://b?endpoint=http://h&ca_file=/ca.pem":      "needs an https://",
 		"gs://b?endpoint=http://h&credentials_file=/k":  "needs an https://",
 		"AccountName=a;AccountKey=SECRET":               "environment",
+
+		"s3://b?if_match=true":          "quoted or unquoted",
+		"s3://b?checksum=off":           "crc32c, md5 or none",
+		"s3://b?profile=a%0ASECRET":     "profile is malformed",
+		"azblob://c?account=a.b/SECRET": "storage account's name",
+		"s3://arn:aws:s3:::logs":        "not an ARN",
+
+		"s3://logs--usw2-az1--x-s3/p":                                         "directory buckets",
+		"s3://point--usw2-az1--xa-s3":                                         "directory buckets",
+		"s3://arn:aws:s3express:us-west-2:111122223333:bucket/logs":           "directory buckets",
+		"arn:aws-cn:s3express:cn-north-1:111122223333:accesspoint/p":          "directory buckets",
+		"s3://b?endpoint=https://s3express-usw2-az1.us-west-2.amazonaws.com":  "directory buckets",
+		"s3://b?endpoint=https://b.s3express-control.us-west-2.amazonaws.com": "directory buckets",
 	} {
 		_, err := parse(rawURL)
 		require.ErrorIs(t, err, ErrURL, rawURL)

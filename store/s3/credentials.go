@@ -10,8 +10,7 @@ import (
 	"time"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
-	"github.com/aws/aws-sdk-go-v2/config"
-	"github.com/aws/smithy-go/logging"
+	"github.com/aws/smithy-go"
 
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -23,37 +22,24 @@ const (
 		"or credentials_file, the profile or the role, and its permissions on the bucket"
 )
 
-// loadSettings asks the SDK, and adds to c the files that the SDK has read, so
-// that those rotate too.
-func loadSettings(ctx context.Context, c *Config) (aws.Config, error) {
-	settings, err := config.LoadDefaultConfig(ctx, config.WithRegion(c.Region), config.WithLogger(logging.Nop{}))
-	if err != nil {
-		return settings, fmt.Errorf("load the AWS settings: %w", err)
-	}
-	settings.Region = cmp.Or(settings.Region, defaultRegion)
-	for _, source := range settings.ConfigSources {
-		switch source := source.(type) {
-		case config.EnvConfig:
-			c.CAFile = cmp.Or(c.CAFile, source.CustomCABundle)
-		case config.SharedConfig:
-			c.CAFile = cmp.Or(c.CAFile, source.CustomCABundle)
-		}
-	}
-	if c.CredentialsFile != "" {
-		return settings, nil
-	}
+// checkCredentials tries the SDK's credentials. It returns the file that they
+// came from, if there is one to watch for new keys.
+func (s settings) checkCredentials(ctx context.Context, profile string) (file string, err error) {
 	ctx, cancel := context.WithTimeout(ctx, credentialsTimeout)
 	defer cancel()
-	found, err := settings.Credentials.Retrieve(ctx)
-	if err != nil {
-		return settings, fmt.Errorf("%w: found no credentials (%w); check %s", store.ErrDenied, err, credentialsHint)
+	found, err := s.Credentials.Retrieve(ctx)
+	if err == nil {
+		return fileOf(found, profile), nil
 	}
-	c.CredentialsFile = fileOf(found)
-	return settings, nil
+	failure := fmt.Errorf("%w: found no credentials (%w); check %s", store.ErrDenied, err, credentialsHint)
+	if call, ok := errors.AsType[*smithy.OperationError](err); ok && call.ServiceID == "STS" {
+		return "", s.explainGuess(failure)
+	}
+	return "", failure
 }
 
 // fileOf returns the file that found came from, if parseKeys reads it alike.
-func fileOf(found aws.Credentials) string {
+func fileOf(found aws.Credentials, profile string) string {
 	path, ok := strings.CutPrefix(found.Source, "SharedConfigCredentials: ")
 	if !ok {
 		return ""
@@ -62,7 +48,7 @@ func fileOf(found aws.Credentials) string {
 	if err != nil {
 		return ""
 	}
-	keys, err := parseKeys(string(content), profile())
+	keys, err := parseKeys(string(content), profile)
 	if err != nil || keys.AccessKeyID != found.AccessKeyID ||
 		keys.SecretAccessKey != found.SecretAccessKey || keys.SessionToken != found.SessionToken {
 		return ""
@@ -70,7 +56,7 @@ func fileOf(found aws.Credentials) string {
 	return path
 }
 
-func profile() string { return cmp.Or(os.Getenv("AWS_PROFILE"), defaultProfile) }
+func (c Config) profile() string { return cmp.Or(c.Profile, os.Getenv("AWS_PROFILE"), defaultProfile) }
 
 // parseKeys reads a profile of a shared credentials file. Lines before the first
 // section count too, so a file of environment variables will do.

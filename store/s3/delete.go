@@ -13,6 +13,10 @@ import (
 )
 
 func (s *service) Delete(ctx context.Context, keys []string) error {
+	if s.chosenChecksum == ChecksumNone { // A batch needs a checksum, so it has one key.
+		_, err := s.client.Get().DeleteObject(ctx, &s3.DeleteObjectInput{Bucket: s.bucket, Key: &keys[0]})
+		return translate(err)
+	}
 	objects := make([]types.ObjectIdentifier, len(keys))
 	for i := range keys {
 		objects[i].Key = &keys[i]
@@ -21,7 +25,7 @@ func (s *service) Delete(ctx context.Context, keys []string) error {
 		Bucket: s.bucket, Delete: &types.Delete{Objects: objects, Quiet: new(true)},
 	}, s3.WithAPIOptions(useContentMD5))
 	if err != nil {
-		return translate(err)
+		return s.explainChecksum(translate(err), ChecksumMD5)
 	}
 	for _, failure := range output.Errors {
 		if code := aws.ToString(failure.Code); code != "NoSuchKey" {

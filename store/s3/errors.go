@@ -2,8 +2,6 @@ package s3
 
 import (
 	"errors"
-	"fmt"
-	"net/http"
 
 	"github.com/aws/smithy-go"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
@@ -11,18 +9,6 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/store/internal/remote"
 )
-
-// wrongRegionError is an answer that names the bucket's region.
-type wrongRegionError struct {
-	region  string
-	failure *remote.StatusError
-}
-
-func (e *wrongRegionError) Error() string {
-	return fmt.Sprintf("%v; the bucket needs region=%s", e.failure, e.region)
-}
-
-func (e *wrongRegionError) Unwrap() error { return e.failure }
 
 // translate turns an answer of the service into a [remote.StatusError].
 func translate(err error) error {
@@ -32,11 +18,7 @@ func translate(err error) error {
 		return err
 	}
 	failure := statusError(answer.HTTPStatusCode(), api.ErrorCode(), api.ErrorMessage())
-	region := answer.Response.Header.Get("X-Amz-Bucket-Region")
-	if region != "" && (failure.Status == http.StatusMovedPermanently || api.ErrorCode() == "AuthorizationHeaderMalformed") {
-		return &wrongRegionError{region: region, failure: failure}
-	}
-	return failure
+	return explainRegion(failure, api.ErrorCode(), answer.Response.Header)
 }
 
 // statusError goes by the code, because a bare 404 could come from any web server.
@@ -45,6 +27,8 @@ func statusError(status int, code, message string) *remote.StatusError {
 	switch code {
 	case "NoSuchKey":
 		failure.Kind = store.ErrNotFound
+	case "PreconditionFailed":
+		failure.Kind = store.ErrConflict
 	case "NoSuchBucket":
 		failure.Kind = store.ErrNoBucket
 	case "NoSuchUpload":
@@ -57,7 +41,7 @@ func statusError(status int, code, message string) *remote.StatusError {
 		// The SDK signs the next attempt by the clock of this answer.
 		failure.Kind, failure.Transient = nil, true
 	case "ConditionalRequestConflict", "OperationAborted", "RequestTimeout", "InternalError", "SlowDown",
-		"BadDigest", "XAmzContentChecksumMismatch", "IncompleteBody":
+		"BadDigest", "XAmzContentChecksumMismatch", "XAmzContentSHA256Mismatch", "IncompleteBody":
 		failure.Transient = true
 	}
 	return failure

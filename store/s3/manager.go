@@ -19,7 +19,7 @@ import (
 func (s *service) WriteParts(ctx context.Context, key string, first *parts.Part, rest *parts.Stream) error {
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
-	upload := &multipart{service: s, Client: s.client.Get(), useMD5: s.needsMD5.Load(), rest: rest, fail: fail}
+	upload := &multipart{service: s, Client: s.client.Get(), checksum: s.checksum(), rest: rest, fail: fail}
 	buffers := bufferProvider(func() *managerPart { return upload.nextPart(ctx, first) })
 	uploader := manager.NewUploader(upload, func(u *manager.Uploader) {
 		u.PartSize, u.Concurrency, u.BufferProvider = parts.Size, rest.Window(), buffers

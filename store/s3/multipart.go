@@ -23,11 +23,11 @@ var (
 // checksums and retries, and leaves out the placeholder's parts past the body's end.
 type multipart struct {
 	*s3.Client
-	service *service
-	useMD5  bool
-	rest    *parts.Stream
-	filled  int
-	fail    context.CancelCauseFunc
+	service  *service
+	checksum Checksum
+	rest     *parts.Stream
+	filled   int
+	fail     context.CancelCauseFunc
 }
 
 // managerPart is a part as the manager carries it. It is empty past the body's end.
@@ -55,12 +55,17 @@ func (m *multipart) nextPart(ctx context.Context, first *parts.Part) *managerPar
 	return &managerPart{ReadSeeker: part.Open(), Part: part}
 }
 
+// translate allows for a service that takes a checksum of an object, but none of a part.
+func (m *multipart) translate(err error) error {
+	return m.service.explainChecksum(translate(err), m.checksum)
+}
+
 func (m *multipart) CreateMultipartUpload(
 	ctx context.Context, input *s3.CreateMultipartUploadInput, options ...func(*s3.Options),
 ) (*s3.CreateMultipartUploadOutput, error) {
 	input.StorageClass = types.StorageClass(m.service.class.Of(*input.Key))
 	input.ServerSideEncryption, input.SSEKMSKeyId = m.service.encryption()
-	if !m.useMD5 {
+	if m.checksum == ChecksumCRC32C {
 		input.ChecksumAlgorithm = types.ChecksumAlgorithmCrc32c
 	}
 	return remote.Retry(ctx, m.service.retries, func() (*s3.CreateMultipartUploadOutput, error) {
@@ -68,7 +73,7 @@ func (m *multipart) CreateMultipartUpload(
 		if err == nil && output.UploadId == nil {
 			err = errUnconfirmed
 		}
-		return output, translate(err)
+		return output, m.translate(err)
 	})
 }
 
@@ -83,12 +88,12 @@ func (m *multipart) UploadPart(
 		return &s3.UploadPartOutput{}, context.Cause(ctx)
 	}
 	input.ContentLength = new(data.Len())
-	input.ChecksumCRC32C, input.ContentMD5 = checksums(data.Part, m.useMD5)
-	options = append([]func(*s3.Options){unsignedPayload}, options...)
+	input.ChecksumCRC32C, input.ContentMD5 = m.checksum.headers(data.Part)
+	options = append([]func(*s3.Options){m.checksum.signing(data.Part)}, options...)
 	output, err := remote.Retry(ctx, m.service.retries, func() (*s3.UploadPartOutput, error) {
 		input.Body = data.Open()
 		output, err := m.service.client.Get().UploadPart(ctx, input, options...)
-		return output, translate(err)
+		return output, m.translate(err)
 	})
 	if err != nil {
 		m.fail(err)
@@ -110,7 +115,7 @@ func (m *multipart) CompleteMultipartUpload(
 		if err == nil && output.ETag == nil {
 			err = errUnconfirmed // S3 sends its 200 before it knows the outcome.
 		}
-		return output, translate(err)
+		return output, m.translate(err)
 	})
 }
 

@@ -75,8 +75,10 @@ func (c *checker) checkPermissions(ctx context.Context) Finding {
 		}
 	}
 	if len(permissions) == 0 {
-		return failed(strings.Join(details, "; "),
-			"check the store's health and quota, the parameters of its URL, and any proxy's limit on a request's size")
+		found := storeFailed(failures[0].err,
+			"check the store's health, quota and policies, the parameters of its URL, and any proxy's limit on a request's size")
+		details[0] = found.Detail
+		return failed(strings.Join(details, "; "), found.Fix)
 	}
 	return failed(strings.Join(details, "; "), "grant "+formatNames(permissions))
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/archive"
@@ -38,7 +39,21 @@ func (c *checker) checkStore(ctx context.Context) Finding {
 		return failed(err.Error(),
 			"give doctor the agent's environment; if the credentials are right, grant "+c.permissionName(listing))
 	}
-	return failed(err.Error(), "correct store; a private authority goes in its ca_file parameter")
+	return storeFailed(err, "correct store; a private authority goes in its ca_file parameter")
+}
+
+// adviser is a store's error that knows which parameter of the URL may mend it.
+type adviser interface {
+	error
+	Advice() string
+}
+
+// storeFailed prefers the store's own advice to the usual fix.
+func storeFailed(err error, fix string) Finding {
+	if a, ok := errors.AsType[adviser](err); ok {
+		return failed(strings.Replace(err.Error(), "; "+a.Advice(), "", 1), a.Advice())
+	}
+	return failed(err.Error(), fix)
 }
 
 func (c *checker) checkConditions(ctx context.Context) Finding {
@@ -50,7 +65,7 @@ func (c *checker) checkConditions(ctx context.Context) Finding {
 	case errors.Is(err, store.ErrDenied):
 		return failed(err.Error(), "grant "+c.permissionName(writing)+", and leave If-Match and If-None-Match allowed")
 	case err != nil:
-		return failed(err.Error(),
+		return storeFailed(err,
 			"use a store that honours If-Match and If-None-Match on writes, with no proxy or cache that drops them")
 	}
 	return ok("one of several racing writers wins")

@@ -24,14 +24,13 @@ type StatusError struct {
 	Transient bool
 }
 
-// NewStatusError returns an error with the kind that status has in every service.
+// NewStatusError returns an error with the kind that status has in every service. A 412 has none:
+// services also answer so for a lease or a policy, and a writer would try again for ever.
 func NewStatusError(status int, reason ...string) *StatusError {
 	e := &StatusError{Status: status, Reason: strings.Trim(strings.Join(reason, ": "), ": ")}
 	switch status {
 	case http.StatusUnauthorized, http.StatusForbidden:
 		e.Kind = store.ErrDenied
-	case http.StatusPreconditionFailed:
-		e.Kind = store.ErrConflict
 	case http.StatusInsufficientStorage:
 		e.Kind = store.ErrFull
 	case http.StatusRequestedRangeNotSatisfiable:

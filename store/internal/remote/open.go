@@ -90,8 +90,9 @@ func (s *bucket) ping(ctx context.Context, p RetryPolicy) error {
 }
 
 func hint(ctx context.Context, err error, c Config) string {
+	_, advised := errors.AsType[*adviceError](err)
 	switch {
-	case ctx.Err() != nil:
+	case ctx.Err() != nil || advised:
 		return ""
 	case errors.Is(err, store.ErrNoBucket):
 		return "; check its name and the endpoint, or create it with --create-bucket"
