@@ -32,7 +32,7 @@ WITH_SERVERS = $(strip $(foreach dir,$(SERVER_DIRS),$(filter %/$(dir),$(LISTED))
 IN_PROCESS   = $(filter-out $(WITH_SERVERS),$(LISTED))
 
 test: ## fetch Kafka and the other servers into .tools, then run all tests of PACKAGES
-	$(FETCH) kafka librdkafka mirror-maker minio azurite fake-gcs-server helm kubernetes nfpm moto
+	$(FETCH) kafka librdkafka mirror-maker minio versitygw azurite fake-gcs-server helm kubernetes nfpm moto
 	$(FETCH) tiered-storage
 	@$(MAKE) --no-print-directory --keep-going --jobs=1 test-in-process test-with-servers
 

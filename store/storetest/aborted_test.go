@@ -34,7 +34,7 @@ func completesUpload(r testenv.Request) bool {
 
 func TestAPutThatIsAbortedSaysSo(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"s3", "azure"} {
+	for _, name := range []string{"s3", "versitygw", "azure"} {
 		for when, match := range map[string]func(testenv.Request) bool{"midway": carriesLastPart, "at the end": completesUpload} {
 			t.Run(name+" "+when, func(t *testing.T) {
 				onServer(t, name, func(r *fixture) {

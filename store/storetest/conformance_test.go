@@ -16,6 +16,7 @@ func TestConformance(t *testing.T) {
 	t.Parallel()
 	for name, bucket := range map[string]func(testing.TB) testenv.Bucket{
 		"file": testenv.Directory, "s3": testenv.MinIO, "azure": testenv.Azurite, "gcs": testenv.GCS,
+		"versitygw": testenv.VersityGW,
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -24,21 +24,30 @@ const (
 	large    = parts.Size + small
 )
 
-var servers = map[string]func(testing.TB) testenv.Bucket{"s3": testenv.MinIO, "azure": testenv.Azurite, "gcs": testenv.GCS}
+// servers has each protocol's usual server under the protocol's name.
+var servers = map[string]struct {
+	protocol  string
+	newBucket func(testing.TB) testenv.Bucket
+}{
+	"s3": {"s3", testenv.MinIO}, "versitygw": {"s3", testenv.VersityGW},
+	"azure": {"azure", testenv.Azurite}, "gcs": {"gcs", testenv.GCS},
+}
 
 // fixture is one bucket, reached both through a proxy and directly.
 type fixture struct {
 	*testing.T
 	*testenv.Proxy
-	name          string
+	server        string
+	name          string // of the protocol
 	store, direct store.Store
 	log           bytes.Buffer // of store
 }
 
-func newFixture(t *testing.T, name string) *fixture {
+func newFixture(t *testing.T, server string) *fixture {
 	t.Helper()
-	bucket := servers[name](t)
-	r := &fixture{T: t, Proxy: testenv.NewProxy(t, bucket), name: name, direct: bucket.Open(t)}
+	bucket := servers[server].newBucket(t)
+	r := &fixture{T: t, Proxy: testenv.NewProxy(t, bucket), direct: bucket.Open(t)}
+	r.server, r.name = server, servers[server].protocol
 	r.reopen(time.Minute, storeurl.Options{})
 	return r
 }
@@ -126,3 +135,10 @@ func carriesData(r testenv.Request) bool { return len(r.Body) >= small }
 func carriesFullPart(r testenv.Request) bool { return len(r.Body) == parts.Size }
 
 func carriesLastPart(r testenv.Request) bool { return len(r.Body) == large-parts.Size }
+
+func onEachS3(t *testing.T, test func(*fixture)) {
+	t.Parallel()
+	for _, name := range []string{"s3", "versitygw"} {
+		t.Run(name, func(t *testing.T) { onServer(t, name, test) })
+	}
+}

@@ -82,7 +82,7 @@ func TestOnlyRecordsGetTheStorageClass(t *testing.T) {
 		r.with(choice[0] + "=" + strings.ToLower(choice[1]))
 		r.eachWrite(func(key string, records bool, requests []testenv.Request) {
 			require.Equal(r, records, slices.ContainsFunc(requests, says(choice[1])), key)
-			if r.name == "s3" {
+			if r.server == "s3" { // The others keep no class.
 				require.Equal(r, records, r.answered(key).Get("X-Amz-Storage-Class") == choice[1], key)
 			}
 		})
@@ -124,5 +124,19 @@ func TestGCSIsToldTheKMSKeyOfEveryObject(t *testing.T) {
 		r.eachWrite(func(key string, _ bool, requests []testenv.Request) {
 			require.Equal(r, name, requests[0].URL.Query().Get("kmsKeyName"), key)
 		})
+	})
+}
+
+func TestAzureIsAskedForOneOlderVersion(t *testing.T) {
+	onServer(t, "azure", func(r *fixture) {
+		r.with("access_tier=cold")
+		r.eachWrite(func(string, bool, []testenv.Request) {})
+		r.seed("key", []byte("x"))
+		for name, operation := range operations(r.Context(), r.store) {
+			require.NoError(r, operation(), name)
+		}
+		for _, request := range r.Requests() {
+			require.Equal(r, []string{"2023-11-03"}, request.Header.Values("X-Ms-Version"), request.URL)
+		}
 	})
 }

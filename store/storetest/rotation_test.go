@@ -56,7 +56,7 @@ func (r *fixture) requireBrokenFileIsLogged(file string) {
 
 func onS3AndAzure(t *testing.T, test func(*fixture)) {
 	t.Parallel()
-	for _, name := range []string{"s3", "azure"} {
+	for _, name := range []string{"s3", "versitygw", "azure"} {
 		t.Run(name, func(t *testing.T) { onServer(t, name, test) })
 	}
 }

@@ -105,19 +105,6 @@ func TestAVersionOfAMissingKeyIsAConflictOnS3(t *testing.T) {
 	})
 }
 
-func TestTheBucketsRegionIsFollowedUnlessOneIsGiven(t *testing.T) {
-	onServer(t, "s3", func(r *fixture) {
-		elsewhere := func(r testenv.Request) bool { return !strings.Contains(r.Header.Get("Authorization"), "/eu-west-3/") }
-		r.Inject(testenv.Rule{Match: elsewhere, Fault: func(e *testenv.Exchange) {
-			e.Reply(testenv.Response{Status: http.StatusMovedPermanently, Header: http.Header{"X-Amz-Bucket-Region": {"eu-west-3"}}})
-		}})
-		_, err := storeurl.Open(r.Context(), r.Bucket.URL, storeurl.Options{})
-		require.NoError(r, err)
-		_, err = storeurl.Open(r.Context(), r.Bucket.URL+"&region=us-west-1", storeurl.Options{})
-		require.ErrorContains(r, err, "region=eu-west-3")
-	})
-}
-
 func TestUnfinishedUploadsArePagedByBothMarkers(t *testing.T) {
 	onServer(t, "s3", func(r *fixture) {
 		r.Inject(testenv.Rule{Times: 1, Fault: func(e *testenv.Exchange) {

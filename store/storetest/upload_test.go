@@ -29,7 +29,7 @@ func TestASmallObjectTakesOneRequestWhateverItsLimit(t *testing.T) {
 
 func TestPartsGoInParallel(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"s3", "azure"} {
+	for _, name := range []string{"s3", "versitygw", "azure"} {
 		t.Run(name, func(t *testing.T) {
 			onServer(t, name, func(r *fixture) {
 				// The first part is held until the second has arrived.
@@ -102,7 +102,7 @@ func (r *fixture) abandon(key string) {
 
 func TestAnAbandonedUploadIsListedAndAborted(t *testing.T) {
 	t.Parallel()
-	for _, name := range []string{"s3", "azure"} {
+	for _, name := range []string{"s3", "versitygw", "azure"} {
 		t.Run(name, func(t *testing.T) {
 			onServer(t, name, func(r *fixture) {
 				r.seed("a/empty", nil)

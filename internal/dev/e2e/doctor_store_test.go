@@ -71,6 +71,20 @@ func TestDoctorNamesWhatIsWrongWithTheStore(t *testing.T) {
 			}})
 			r.diagnose().names("conditional writes", doctor.Failed, "do not hold", "If-Match")
 		},
+		"a service that takes neither a checksum header nor a quoted ETag": func(_ *testing.T, r *rig) {
+			proxy := r.proxy()
+			proxy.Inject(testenv.Rule{Fault: testenv.Answer(http.StatusBadRequest, ""), Match: func(q testenv.Request) bool {
+				return q.Header.Get("X-Amz-Checksum-Crc32c") != ""
+			}})
+			proxy.Inject(testenv.Rule{Fault: testenv.Answer(http.StatusPreconditionFailed, ""), Match: func(q testenv.Request) bool {
+				return strings.Contains(q.Header.Get("If-Match"), `"`)
+			}})
+			r.diagnose().names("store permissions", doctor.Failed, "checksum=md5")
+			r.storeURL += "&checksum=md5"
+			r.diagnose().names("conditional writes", doctor.Failed, "if_match=unquoted")
+			r.storeURL += "&if_match=unquoted"
+			r.diagnose().names("conditional writes", doctor.OK, "one of several")
+		},
 		"a proxy that refuses large bodies": func(_ *testing.T, r *rig) {
 			r.proxy().Inject(testenv.Rule{
 				Match: func(q testenv.Request) bool { return len(q.Body) > 1<<20 }, Fault: testenv.Answer(http.StatusRequestEntityTooLarge, ""),
