@@ -34,8 +34,8 @@ func TestEveryFieldIsDocumentedAndPinned(t *testing.T) {
 			field := match[1]
 			fields++
 			assert.True(t, strings.Contains(documented, "`"+field+"`"), "no table of docs/format.md has a row for %q, of %s", field, path)
-			// TestOptionalFieldsKeepTheirSpelling pins these.
-			optional := slices.Contains([]string{"deletions", "offloaded"}, field)
+			// TestOptionalFieldsKeepTheirSpelling and TestACopysFieldsKeepTheirSpelling pin these.
+			optional := slices.Contains([]string{"deletions", "offloaded"}, field) || strings.Contains(copyFields, `"`+field+`":`)
 			assert.True(t, strings.Contains(pinned, `"`+field+`":`) || optional, "testdata lacks %q, of %s", field, path)
 		}
 	}

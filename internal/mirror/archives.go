@@ -182,6 +182,9 @@ func (r *run) finishCatalog(ctx context.Context) error {
 		if r.options.Shard.IsFirst() {
 			r.noteProblem(a.copyOtherRecords(ctx))
 		}
+		if r.options.Shard.IsFirst() && a.chosen {
+			r.noteProblem(r.noteLostTopics(ctx, a))
+		}
 	}
 	behind := slices.ContainsFunc(r.report.Partitions, func(p Result) bool { return !p.Current })
 	if behind || len(r.report.Problems) > 0 || r.options.Match != nil || !r.options.Shard.IsWhole() {

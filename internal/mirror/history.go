@@ -18,7 +18,9 @@ func isErased(base, source *manifest.Manifest) bool {
 // nextFloor returns the copy's floor, and the source's floors that it has yet to take.
 func nextFloor(base *manifest.Manifest, sourceFloor int64, p policy) (floor int64, waiting []manifest.DelayedFloor) {
 	floor = base.Floor
-	if !base.HasAdopted() { // What the copy never had needs no delay, and a floor may hide the start of a new entry.
+	hasAside := slices.ContainsFunc(base.Copy.Extra, func(e manifest.ExtraDivergence) bool { return e.Until > 0 })
+	// What the copy never had needs no delay, and a floor may hide the start of a new entry.
+	if !base.HasAdopted() && !hasAside {
 		floor = base.Start()
 		if base.Totals().Entries == 0 {
 			floor = sourceFloor

@@ -61,7 +61,7 @@ func (j *partitionJob) policy() policy {
 }
 
 func (j *partitionJob) run(ctx context.Context) error {
-	if settled := j.state.settled; settled != nil {
+	if settled := j.state.settled; settled != nil { // Most partitions have not changed, and cost one request.
 		if source, err := j.source.Load(ctx); err == nil && j.settle(settled, source) {
 			return nil
 		}
@@ -147,23 +147,33 @@ func (j *partitionJob) attempt(ctx context.Context) error {
 
 // load returns the two manifests. Either is nil if its partition was never archived.
 func (j *partitionJob) load(ctx context.Context) (base, source *manifest.Manifest, err error) {
-	key := j.target.Key(layout.ManifestName)
-	base, err = j.target.Load(ctx)
-	switch {
-	case errors.Is(err, store.ErrNotFound):
-	case err != nil:
-		return nil, nil, fmt.Errorf("in the copy: %w", err)
-	case base.Copy == nil:
-		return nil, nil, fmt.Errorf("an agent or another command has since written the copy's %s; %w", key, manifest.ErrNotACopy)
+	if base, err = loadCopy(ctx, j.target); err != nil {
+		return nil, nil, err
 	}
 	source, err = j.source.Load(ctx)
 	switch {
 	case errors.Is(err, store.ErrNotFound) && base != nil:
-		return nil, nil, fmt.Errorf("the source has lost %s, so the copy stays as it is; %s", key, refillAdvice)
+		return nil, nil, fmt.Errorf("the source has lost %s, so the copy stays as it is; %s",
+			j.source.Key(layout.ManifestName), refillAdvice)
 	case errors.Is(err, store.ErrNotFound):
 		return nil, nil, j.source.CheckAbsence(ctx)
 	}
 	return base, source, err
+}
+
+// loadCopy returns nil if the copy has no manifest yet, and refuses one that another writer has committed.
+func loadCopy(ctx context.Context, target *manifest.Partition) (*manifest.Manifest, error) {
+	m, err := target.Load(ctx)
+	switch {
+	case errors.Is(err, store.ErrNotFound):
+		return nil, nil
+	case err != nil:
+		return nil, fmt.Errorf("in the copy: %w", err)
+	case m.Copy == nil:
+		return nil, fmt.Errorf("an agent or another command has since written the copy's %s; %w",
+			target.Key(layout.ManifestName), manifest.ErrNotACopy)
+	}
+	return m, nil
 }
 
 // checkCatalog makes sure that the copy has all that a manifest relies on, before it gets that manifest.

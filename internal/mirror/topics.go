@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 
@@ -46,13 +47,9 @@ type topicFinder struct {
 }
 
 func (r *run) findTopics(ctx context.Context) ([][]*topicPair, error) {
-	match := r.options.Match
-	if match == nil {
-		match = func(string, string) bool { return true }
-	}
 	f := topicFinder{run: r, found: map[manifest.TopicRef]*topicPair{}, depths: map[*topicPair]int{}}
 	for _, a := range slices.Clone(r.archives) {
-		topics, unread, err := a.source.Topics(ctx, match)
+		topics, unread, err := a.source.Topics(ctx, r.matches)
 		if err != nil {
 			return nil, err
 		}
@@ -64,6 +61,36 @@ func (r *run) findTopics(ctx context.Context) ([][]*topicPair, error) {
 		}
 	}
 	return f.levels, nil
+}
+
+// noteLostTopics reports the chosen topics that only the copy has. No commit removes a topic's record.
+func (r *run) noteLostTopics(ctx context.Context, a *archivePair) error {
+	cluster := a.source.Cluster()
+	// The copy is listed first, since another run may be adding a new topic to it.
+	copied, err := listKeys(ctx, r.options.To, layout.TopicsPrefix(cluster))
+	if err != nil {
+		return err
+	}
+	keys, err := listKeys(ctx, r.options.From, layout.TopicsPrefix(cluster))
+	if err != nil {
+		return err
+	}
+	for _, key := range without(copied, keys) {
+		if name, id, ok := layout.ParseTopicKey(cluster, key); ok && r.matches(name, id) {
+			r.noteProblem(fmt.Errorf("the source has lost topic %s (id %s), which the copy keeps; %s", name, id, refillAdvice))
+		}
+	}
+	return nil
+}
+
+func (r *run) matches(topic, id string) bool { return r.options.Match == nil || r.options.Match(topic, id) }
+
+// without removes from keys those of others, which are in order.
+func without(keys, others []string) []string {
+	return slices.DeleteFunc(keys, func(key string) bool {
+		_, found := slices.BinarySearch(others, key)
+		return found
+	})
 }
 
 // add puts a topic in the level after its predecessor's. links counts those that have led to it.
@@ -124,7 +151,11 @@ func (t *topicPair) updateRecord(ctx context.Context, purged bool) (err error) {
 		if record.Format > a.record.Format {
 			return errChanged // the source was upgraded meanwhile
 		}
-		return nil
+		if reflect.DeepEqual(old, *record) {
+			return nil
+		}
+		_, err := t.loadCopies(ctx, old) // an agent of an earlier release shows only in the manifests
+		return err
 	})
 	if err != nil || inherited == was {
 		return err
@@ -166,11 +197,7 @@ func (t *topicPair) copyErasures(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	lacking := slices.DeleteFunc(keys, func(key string) bool {
-		_, found := slices.BinarySearch(copied, key)
-		return found
-	})
-	return each(ctx, lacking, a.copyJSON)
+	return each(ctx, without(keys, copied), a.copyJSON)
 }
 
 func (t *topicPair) erasuresPrefix() string {
@@ -183,14 +210,8 @@ func (t *topicPair) finishPurge(ctx context.Context) error {
 		return nil
 	}
 	target := t.archive.target
-	for index := range t.target.Partitions {
-		m, err := target.Partition(t.target.Partition(index)).Load(ctx)
-		if errors.Is(err, store.ErrNotFound) {
-			continue
-		}
-		if err != nil || !m.Tombstone {
-			return err
-		}
+	if purged, err := t.loadCopies(ctx, t.target); err != nil || !purged {
+		return err
 	}
 	keys, err := listKeys(ctx, target.Store(), t.erasuresPrefix()) // keys can be guessed from them
 	if err == nil && len(keys) > 0 {
@@ -200,4 +221,17 @@ func (t *topicPair) finishPurge(ctx context.Context) error {
 		return err
 	}
 	return t.updateRecord(ctx, true)
+}
+
+// loadCopies reports whether each of the copy's manifests is a tombstone. It returns [manifest.ErrNotACopy] as [loadCopy] does.
+func (t *topicPair) loadCopies(ctx context.Context, topic manifest.Topic) (purged bool, _ error) {
+	purged = true
+	for index := range topic.Partitions {
+		m, err := loadCopy(ctx, t.archive.target.Partition(topic.Partition(index)))
+		if err != nil && !errors.Is(err, manifest.ErrDamaged) { // the partition's own job reports that
+			return false, err
+		}
+		purged = purged && err == nil && (m == nil || m.Tombstone)
+	}
+	return purged, nil
 }
