@@ -40,6 +40,7 @@ func TestNoRepeatedFlagIsDroppedInSilence(t *testing.T) {
 		"count", "reset", "isolation", "format", "encoding", "sample-period", "replication-factor", "map-dir",
 		"max-connections", "max-groups", "local-retention", "local-retention-bytes", "local", "wait", "to-cluster",
 		"group", "diverged", "sample", "offset", "from-time", "until-time", "before-offset", "before-time", "key-encoding",
+		"expiry-delay", "rate", "interval", "listen",
 	}
 	outcomes := map[string]int{}
 	eachFlag(newRoot(), func(cmd *cobra.Command, flag *pflag.Flag) {

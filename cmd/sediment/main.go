@@ -40,6 +40,7 @@ func newRoot() *cobra.Command {
 	root.AddCommand(
 		newRun(), newBackfill(), newLs(), newConsume(), newServe(), newRestore(),
 		newCoverage(), newVerify(), newRepair(), newDoctor(), newStatus(), newAgents(),
+		newCopy(),
 		newGC(), newTrim(), newRepack(), newErase(), newHold(), newUpgrade(), newVersion(),
 	)
 	finishHelp(root)

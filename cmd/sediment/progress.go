@@ -34,6 +34,12 @@ func (p *progress) update(done, total int64) {
 	}
 	switch {
 	case p.bar != nil:
+		if total > 0 && total != p.bar.GetMax64() { // a copy finds its work as it goes
+			p.bar.ChangeMax64(total)
+		}
+		if p.bar.IsFinished() && done < total {
+			p.bar.Reset()
+		}
 		_ = p.bar.Set64(done) // a terminal that fails is no reason to stop
 	case time.Since(p.logged) > progressPeriod:
 		p.logged = time.Now()

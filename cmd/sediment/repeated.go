@@ -8,9 +8,9 @@ import (
 	"github.com/spf13/pflag"
 )
 
-// selectors are the flags that choose the topics or partitions on which a command works.
+// selectors are the flags that choose the topics, partitions or target on which a command works.
 // Whoever gives one twice wants both values, so a command that takes only one refuses.
-var selectors = []string{"topic", "topic-id", "partition"}
+var selectors = []string{"topic", "topic-id", "partition", "to"}
 
 // singleValue is a flag in which each value replaces the one before. It remembers them all.
 type singleValue struct {
