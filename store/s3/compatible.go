@@ -21,6 +21,9 @@ var (
 	refusesHeader = regexp.MustCompile(`(?i)^(BadRequest|Invalid(Argument|Request|Part|Digest)|NotImplemented|Unknown\w*)\b` +
 		`|^$|checksum|crc|md5|header`)
 	otherCause = regexp.MustCompile(`(?i)kms|encrypt|storage.?class|worm`)
+
+	errKMSKeyIgnored = remote.WithAdvice(remote.NewStatusError(http.StatusOK, "with no sign that it used kms_key"),
+		"remove kms_key from the store's URL, and set encrypt_to to have Sediment encrypt the records")
 )
 
 // mayRefuseHeader reports whether err may be the service's answer to a header that it does not take.

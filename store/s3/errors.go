@@ -37,6 +37,9 @@ func statusError(status int, code, message string) *remote.StatusError {
 		failure.Kind = store.ErrFull
 	case "AccessDenied", "ExpiredToken", "InvalidToken":
 		failure.Kind = store.ErrDenied
+	case "ExistingObjectIsDirectory":
+		// versitygw says so when a delete removes the emptied folder into which this object is being moved.
+		failure.Transient = true
 	case "RequestTimeTooSkewed":
 		// The SDK signs the next attempt by the clock of this answer.
 		failure.Kind, failure.Transient = nil, true

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"net/http"
 	"slices"
 
 	"github.com/aws/aws-sdk-go-v2/aws"
@@ -17,12 +18,15 @@ import (
 
 func (s *service) Lifecycle(ctx context.Context, prefix, _ string) (store.Lifecycle, error) {
 	versioning, err := s.client.Get().GetBucketVersioning(ctx, &s3.GetBucketVersioningInput{Bucket: s.bucket})
-	if err != nil {
+	if err != nil && !isNotImplemented(err) {
 		return store.Lifecycle{}, translate(err)
 	}
-	l := store.Lifecycle{Versioning: versioning.Status == types.BucketVersioningStatusEnabled}
+	l := store.Lifecycle{Versioning: err == nil && versioning.Status == types.BucketVersioningStatusEnabled}
 	settings, err := s.client.Get().GetBucketLifecycleConfiguration(ctx, &s3.GetBucketLifecycleConfigurationInput{Bucket: s.bucket})
 	if api, ok := errors.AsType[smithy.APIError](err); ok && api.ErrorCode() == "NoSuchLifecycleConfiguration" {
+		return l, nil
+	} else if isNotImplemented(err) {
+		l.RulesUnseen = true // The service may have rules of another kind.
 		return l, nil
 	} else if err != nil {
 		return l, translate(err)
@@ -35,6 +39,11 @@ func (s *service) Lifecycle(ctx context.Context, prefix, _ string) (store.Lifecy
 		}
 	}
 	return l, nil
+}
+
+func isNotImplemented(err error) bool {
+	failure, ok := errors.AsType[*remote.StatusError](translate(err))
+	return ok && failure.Status == http.StatusNotImplemented
 }
 
 // ruleCovers takes a rule for tags to reach nothing, since objects get none.

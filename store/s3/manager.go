@@ -17,6 +17,9 @@ import (
 // (docs/performance.md has the figures). So it gets a placeholder as long as the
 // body can be, and asks its buffer provider for the real bytes of each part.
 func (s *service) WriteParts(ctx context.Context, key string, first *parts.Part, rest *parts.Stream) error {
+	if s.ignoresKMSKey.Load() {
+		return errKMSKeyIgnored
+	}
 	ctx, fail := context.WithCancelCause(ctx)
 	defer fail(nil)
 	upload := &multipart{service: s, Client: s.client.Get(), checksum: s.checksum(), rest: rest, fail: fail}

@@ -64,6 +64,8 @@ type service struct {
 
 	// ignoresCRC32C is set once the service has ignored one.
 	ignoresCRC32C atomic.Bool
+	// ignoresKMSKey is set once the service has stored an object without using the key.
+	ignoresKMSKey atomic.Bool
 	// tookChecksum and tookIfMatch are set once a write with that header has succeeded.
 	tookChecksum, tookIfMatch atomic.Bool
 	// isMinIO is set once the service has said so.

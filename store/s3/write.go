@@ -34,6 +34,9 @@ func (s *service) WriteIf(ctx context.Context, key string, data *parts.Part, exp
 }
 
 func (s *service) put(ctx context.Context, input *s3.PutObjectInput, data *parts.Part) (store.Version, error) {
+	if s.ignoresKMSKey.Load() {
+		return store.Absent, errKMSKeyIgnored
+	}
 	checksum := s.checksum()
 	input.Bucket, input.Body, input.ContentLength = s.bucket, data.Open(), new(data.Len())
 	input.ChecksumCRC32C, input.ContentMD5 = checksum.headers(data)
@@ -44,6 +47,10 @@ func (s *service) put(ctx context.Context, input *s3.PutObjectInput, data *parts
 		return store.Absent, translate(err)
 	case err != nil:
 		return store.Absent, s.explainChecksum(translate(err), checksum)
+	case s.kmsKey != nil && s.hasEndpoint && output.ServerSideEncryption == "":
+		// This is the probe's object, since writers probe first. No record may follow it.
+		s.ignoresKMSKey.Store(true)
+		return store.Absent, errKMSKeyIgnored
 	case checksum == ChecksumCRC32C && output.ChecksumCRC32C == nil:
 		// A service that checks a CRC32C repeats it. The others all check MD5,
 		// which costs ten times the CPU.

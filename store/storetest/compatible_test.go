@@ -149,6 +149,14 @@ func TestALostRaceCostsOneRequestOnceIfMatchHasWorked(t *testing.T) {
 	})
 }
 
+func TestAWriteThatRacesWithTheRemovalOfItsFolderIsRepeated(t *testing.T) {
+	onServer(t, "versitygw", func(r *fixture) {
+		r.Inject(testenv.Rule{Times: 1, Fault: s3Error(http.StatusConflict, "ExistingObjectIsDirectory", "")})
+		require.NoError(r, r.put("folder/key", []byte("x")))
+		r.requireStored("folder/key", []byte("x"))
+	})
+}
+
 func TestADirectoryBucketGetsNoRequest(t *testing.T) {
 	onServer(t, "s3", func(r *fixture) {
 		_, endpoint := r.address()

@@ -140,3 +140,25 @@ func TestAzureIsAskedForOneOlderVersion(t *testing.T) {
 		}
 	})
 }
+
+func TestAServiceThatIgnoresTheKMSKeyGetsNoRecords(t *testing.T) {
+	onServer(t, "versitygw", func(r *fixture) {
+		r.with("kms_key=test-key")
+		require.ErrorContains(r, store.Probe(r.Context(), r.store, "probe/"), "remove kms_key")
+		for _, size := range []int{small, large} {
+			require.ErrorContains(r, r.put("a.log", make([]byte, size)), "remove kms_key")
+		}
+		r.requireEmpty()
+	})
+}
+
+func TestAServiceWithNoLifecycleRequestsHasNoRulesToShow(t *testing.T) {
+	onServer(t, "versitygw", func(r *fixture) {
+		for range 2 {
+			got, err := r.store.(store.LifecycleReader).Lifecycle(r.Context(), "key")
+			require.NoError(r, err)
+			require.Equal(r, store.Lifecycle{RulesUnseen: true}, got)
+			r.Inject(testenv.Rule{Fault: testenv.Answer(http.StatusNotImplemented, "")}) // nor any for versioning
+		}
+	})
+}
