@@ -73,24 +73,29 @@ func (r *fixture) file(content string) string {
 	return path
 }
 
-func TestWebIdentityNeedsNoRegion(t *testing.T) {
+// Only a signed request shows which region STS was given, so the web identity goes on to assume a second role.
+func TestRolesNeedNoRegion(t *testing.T) {
 	r := newFixture(t, "s3")
 	id, secret := takeKeys(t)
 	sts := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-		if request.FormValue("WebIdentityToken") != "valid" {
+		hasRegion := strings.Contains(request.Header.Get("Authorization"), "/us-east-1/sts/")
+		if request.FormValue("WebIdentityToken") != "valid" && !hasRegion {
 			http.Error(w, "<ErrorResponse><Error><Code>AccessDenied</Code></Error></ErrorResponse>", http.StatusForbidden)
 			return
 		}
-		fmt.Fprintf(w, `<AssumeRoleWithWebIdentityResponse><AssumeRoleWithWebIdentityResult><Credentials>
-			<AccessKeyId>%s</AccessKeyId><SecretAccessKey>%s</SecretAccessKey><SessionToken/>
+		fmt.Fprintf(w, `<%[1]sResponse><%[1]sResult><Credentials>
+			<AccessKeyId>%[2]s</AccessKeyId><SecretAccessKey>%[3]s</SecretAccessKey><SessionToken/>
 			<Expiration>2100-01-01T00:00:00Z</Expiration>
-			</Credentials></AssumeRoleWithWebIdentityResult></AssumeRoleWithWebIdentityResponse>`, id, secret)
+			</Credentials></%[1]sResult></%[1]sResponse>`, request.FormValue("Action"), id, secret)
 	}))
 	defer sts.Close()
 	t.Setenv("AWS_ENDPOINT_URL_STS", sts.URL)
 	t.Setenv("AWS_ROLE_ARN", "arn:aws:iam::111122223333:role/agent")
 	t.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE", r.file("valid"))
 	require.NoError(t, r.openError(r.Bucket.URL))
+	t.Setenv("AWS_CONFIG_FILE", r.file("[profile web]\nrole_arn = first\nweb_identity_token_file = "+r.file("valid")+
+		"\n[profile second]\nrole_arn = second\nsource_profile = web\n"))
+	require.NoError(t, r.openError(r.Bucket.URL+"&profile=second"))
 
 	t.Setenv("AWS_WEB_IDENTITY_TOKEN_FILE", r.file("of another partition"))
 	require.ErrorContains(t, r.openError(r.Bucket.URL), "set region=")
