@@ -116,9 +116,9 @@ func (c *client) follow(ctx context.Context, redirect *http.Response, body *uplo
 	if ctx.Err() == nil && (body == nil || body.finish() == nil) {
 		c.shunned.add(ctx, address.Hostname())
 	}
-	failure := &remote.StatusError{Status: redirect.StatusCode, Transient: true}
-	failure.Reason = fmt.Sprintf("and named a DataNode that fails: %v; "+
-		"each DataNode's HTTP port must be reachable from here, by the name that the NameNode has for it", err)
+	failure := remote.WithAdvice(
+		&remote.StatusError{Status: redirect.StatusCode, Transient: true, Reason: "and named a DataNode that fails: " + err.Error()},
+		"let this host reach each DataNode's HTTP port, by the name that the NameNode has for it")
 	if notApplied(err) {
 		return nil, &notAppliedError{failure}
 	}

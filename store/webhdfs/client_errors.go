@@ -1,6 +1,7 @@
 package webhdfs
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
@@ -46,6 +47,7 @@ type meaning struct {
 
 const (
 	nameAllNameNodes = "name every NameNode in the URL, and check that one is active: hdfs haadmin -getAllServiceState"
+	nameHTTPPort     = "name the NameNode's HTTP port (9870, or 9871 with swebhdfs://), and no gateway"
 	raiseQuota       = "see the directory's quota with hdfs dfs -count -q"
 )
 
@@ -63,7 +65,7 @@ var refusals = map[string]meaning{
 	accessControl:            {kind: store.ErrDenied},
 	"AuthorizationException": {kind: store.ErrDenied},
 	"SecurityException":      {kind: store.ErrDenied},
-	invalidToken:             {kind: store.ErrDenied, remedy: "the delegation token has expired, or is another cluster's"},
+	invalidToken:             {kind: store.ErrDenied, remedy: "get a new delegation token from this cluster"},
 
 	"NSQuotaExceededException":            {kind: store.ErrFull, remedy: raiseQuota},
 	"DSQuotaExceededException":            {kind: store.ErrFull, remedy: raiseQuota},
@@ -84,16 +86,10 @@ type remoteException struct {
 	// Exception is the simple name of a Java class.
 	Exception, Message string
 
-	status *remote.StatusError
-	remedy string
+	status error
 }
 
-func (e *remoteException) Error() string {
-	if e.remedy == "" {
-		return e.status.Error()
-	}
-	return e.status.Error() + "; " + e.remedy
-}
+func (e *remoteException) Error() string { return e.status.Error() }
 
 func (e *remoteException) Unwrap() error { return e.status }
 
@@ -125,13 +121,16 @@ func checkAnswer(request *http.Request, response *http.Response) (*http.Response
 	if err != nil {
 		return nil, err // The status alone would mislead: HDFS answers 403 to nearly everything.
 	}
-	return nil, parseFailure(response.StatusCode, body, request.URL.Query().Get(tokenParam))
+	return nil, parseFailure(request, response.StatusCode, body)
 }
 
 // jettyMessage finds the reason in an error page, which is what Hadoop's sign-in filter answers with.
 var jettyMessage = regexp.MustCompile(`<title>Error \d+ ([^<]*)</title>`)
 
-func parseFailure(status int, body []byte, token string) error {
+var errRPCPort = remote.WithAdvice(remote.NewStatusError(http.StatusNotFound, "from Hadoop's RPC port"), nameHTTPPort)
+
+func parseFailure(request *http.Request, status int, body []byte) error {
+	token := request.URL.Query().Get(tokenParam)
 	var answer struct{ RemoteException remoteException }
 	if json.Unmarshal(body, &answer) == nil && answer.RemoteException.Exception != "" {
 		e := answer.RemoteException
@@ -143,6 +142,11 @@ func parseFailure(status int, body []byte, token string) error {
 	}
 	failure := remote.NewStatusError(status, cmp.Or(reason, http.StatusText(status)))
 	switch {
+	case bytes.Contains(body, []byte("Hadoop IPC port")):
+		return errRPCPort
+	case errors.Is(failure, store.ErrDenied) && request.Header.Get("Authorization") != "":
+		return &notAppliedError{remote.WithAdvice(failure, "the NameNode refuses the Kerberos ticket; "+
+			"check the clocks, and that its keytab has the current key of HTTP/"+request.URL.Hostname())}
 	case errors.Is(failure, store.ErrDenied):
 		return &notAppliedError{failure}
 	case status < http.StatusInternalServerError && status != http.StatusTooManyRequests &&
@@ -153,10 +157,7 @@ func parseFailure(status int, body []byte, token string) error {
 }
 
 func notWebHDFS(status int) error {
-	return &remote.StatusError{
-		Status: status, Reason: "and not as WebHDFS does; " +
-			"name the NameNode's HTTP port (9870, or 9871 with swebhdfs://), and no gateway",
-	}
+	return remote.WithAdvice(remote.NewStatusError(status, "and not as WebHDFS does"), nameHTTPPort)
 }
 
 func newRemoteException(status int, name, message string) error {
@@ -170,8 +171,11 @@ func newRemoteException(status int, name, message string) error {
 	if !refused {
 		m = meaningOf(status, message)
 	}
-	e := &remoteException{Exception: name, Message: message, remedy: m.remedy}
+	e := &remoteException{Exception: name, Message: message}
 	e.status = &remote.StatusError{Status: status, Reason: name + ": " + message, Kind: m.kind, Transient: m.transient}
+	if m.remedy != "" {
+		e.status = remote.WithAdvice(e.status, m.remedy)
+	}
 	if refused {
 		return &notAppliedError{e}
 	}

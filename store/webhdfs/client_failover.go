@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/sediment-kafka/sediment/store"
@@ -55,13 +56,15 @@ func mayBeInactive(err error) bool {
 
 // findActive asks all NameNodes at once, so that one whose host is silent delays nothing.
 func (c *client) findActive(ctx context.Context) (string, error) {
-	ctx, cancel := context.WithCancel(ctx)
+	// Without ctx's values, or the answers would race to set the clock that [store.Store.Now] has put there.
+	bare, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	defer context.AfterFunc(ctx, cancel)()
 	failures := make([]error, len(c.nameNodes))
 	var checks sync.WaitGroup
 	for i, nameNode := range c.nameNodes {
 		checks.Go(func() {
-			failures[i] = c.checkActive(ctx, nameNode)
+			failures[i] = c.checkActive(bare, nameNode)
 			if failures[i] == nil {
 				cancel()
 			}
@@ -86,13 +89,16 @@ func (c *client) noneActive(failures []error) error {
 	if chosen < 0 {
 		chosen = max(0, slices.IndexFunc(failures, func(err error) bool { return isException(err, standby, observer) }))
 	}
+	var alike []string
 	var others string
 	for i, err := range failures {
-		if i != chosen {
+		if err.Error() == failures[chosen].Error() {
+			alike = append(alike, c.nameNodes[i])
+		} else {
 			others += fmt.Sprintf("%s: %v; ", c.nameNodes[i], err)
 		}
 	}
-	return fmt.Errorf("no NameNode is usable: %s%s: %w", others, c.nameNodes[chosen], failures[chosen])
+	return fmt.Errorf("%s%s: %w", others, strings.Join(alike, " and "), failures[chosen])
 }
 
 // checkActive asks the page that Hadoop has for load balancers, which takes no lock in the NameNode.
@@ -105,6 +111,7 @@ func (c *client) checkActive(ctx context.Context, nameNode string) error {
 	switch {
 	case answered && failure.Status == http.StatusMethodNotAllowed:
 		return newRemoteException(failure.Status, standby, "this NameNode is not the active one")
+	case errors.Is(err, errRPCPort):
 	case answered, err == nil:
 		return c.checkWritable(ctx, nameNode)
 	}
@@ -119,7 +126,7 @@ func (c *client) checkWritable(ctx context.Context, nameNode string) error {
 	if err == nil {
 		return decode(response, nil)
 	}
-	if isException(err, accessControl, safeMode) {
+	if isException(err, accessControl, safeMode, fileNotFound) { // A router may have no root.
 		return nil
 	}
 	return err

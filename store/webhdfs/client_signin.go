@@ -24,6 +24,8 @@ const (
 	sessionCookie = "hadoop.auth"
 )
 
+var errWantsKerberos = errors.New("the cluster asks for Kerberos")
+
 // signIn tells a NameNode who asks: by a token, or else by Kerberos, or else by a name that HDFS believes.
 type signIn struct {
 	user      string
@@ -45,11 +47,14 @@ func newSignIn(ctx context.Context, c Config) (s *signIn, hint string, err error
 	switch {
 	case c.Keytab != "", c.TicketCache != "":
 		err = s.useKerberos(kerberos.Login{Principal: c.Principal, Keytab: c.Keytab, TicketCache: c.TicketCache})
-		return s, "the Kerberos credentials, and that their user" + mayUse, err
+		if err != nil {
+			return nil, "", denied(err)
+		}
+		return s, "the Kerberos credentials, and that their user" + mayUse, nil
 	case c.TokenFile != "":
 		s.tokenFile, err = remote.NewRotating(ctx, c.TokenFile, parseTokenFile)
 		if err != nil {
-			return nil, "", fmt.Errorf("%w: read the token file: %w", store.ErrDenied, err)
+			return nil, "", denied(fmt.Errorf("read the token file: %w", err))
 		}
 		return s, "the token in " + c.TokenFile + ", and that its owner" + mayUse, nil
 	}
@@ -68,7 +73,7 @@ func (s *signIn) useKerberos(login kerberos.Login) error {
 	login.Service, login.Config = kerberos.HTTPService, kerberos.ConfigPath()
 	mechanism, err := kerberos.New(login, s.log)
 	if err != nil {
-		return denied(err)
+		return err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -125,12 +130,12 @@ func (s *signIn) observe(request *http.Request, response *http.Response) (again 
 	case request.Header.Get("Authorization") != "":
 		s.setSession(request.URL.Host, sessionOf(response))
 	case wantsKerberos && request.URL.Query().Has(userParam):
-		const remedy = "the cluster asks for Kerberos, so give the URL principal and keytab, ticket_cache or token_file"
+		const ways = "give the URL principal and keytab, ticket_cache or token_file"
 		if s.chosen {
-			return false, denied(errors.New(remedy + ", in place of user"))
+			return false, remote.WithAdvice(denied(errWantsKerberos), ways+", in place of user")
 		}
 		if err := s.useKerberos(kerberos.Login{TicketCache: kerberos.DefaultTicketCache()}); err != nil {
-			return false, fmt.Errorf("%s, or use kinit's ticket: %w", remedy, err)
+			return false, remote.WithAdvice(denied(fmt.Errorf("%w: %w", errWantsKerberos, err)), "without kinit, "+ways)
 		}
 		return true, nil
 	}

@@ -126,6 +126,23 @@ func TestClientFindsTheActiveNameNodePastDeadAndSilentOnes(t *testing.T) {
 	requireStubSays(t, stubClient(t, Config{}, dead, silent, other, active), http.MethodGet, "fresh")
 }
 
+func TestClientReadsTheClockWhileItLooksForTheActiveNameNode(t *testing.T) {
+	directory := func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"DirectoryListing":{},"FileStatus":{"fileId":1,"type":"DIRECTORY"}}`)
+	}
+	first, second := newStubNode(t, stubActive, directory), newStubNode(t, stubInactive, directory)
+	s, err := Open(t.Context(), Config{NameNodes: []string{first.host, second.host}, Path: "/a"})
+	require.NoError(t, err)
+	for range 20 { // for the race detector
+		first, second = second, first
+		first.become(stubActive, directory)
+		second.become(stubInactive, nil)
+		now, err := s.Now(t.Context())
+		require.NoError(t, err)
+		require.False(t, now.IsZero())
+	}
+}
+
 func TestClientNeverReadsFromAnObserver(t *testing.T) {
 	for name, isActive := range map[string]int{"with /isActive": stubInactive, "without": http.StatusUnauthorized} {
 		t.Run(name, func(t *testing.T) {
