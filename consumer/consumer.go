@@ -51,7 +51,7 @@ type Tier struct {
 }
 
 // Open opens the archive at url: s3://bucket/prefix, azblob://container/prefix,
-// gs://bucket/prefix or a directory. It only ever reads the store. With a Mode,
+// gs://bucket/prefix, webhdfs://host:port/path or a directory. It only ever reads the store. With a Mode,
 // a store that is down does not fail it, so that live records can be read. The
 // context bounds the opening alone; call [Tier.Close] afterwards.
 func Open(ctx context.Context, url string, options Options) (_ *Tier, err error) {

@@ -24,7 +24,8 @@ func declareLocations(s *Settings) []setting {
 	return []setting{
 		{
 			key: KeyStore, arg: "URL", set: setter(&s.Store, verbatim),
-			usage: "where the archive is: s3://bucket/prefix, azblob://container/prefix, gs://bucket/prefix or a directory",
+			usage: "where the archive is: s3://bucket/prefix, azblob://container/prefix, gs://bucket/prefix, " +
+				"webhdfs://namenode/path or a directory",
 		},
 		{
 			key: KeyCluster, arg: "NAME", set: setter(&s.Cluster, verbatim),

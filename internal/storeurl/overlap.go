@@ -31,6 +31,7 @@ func (at location) split() (server location, folder string) {
 		folder = filepath.ToSlash(realPath(at.path))
 	}
 	at.path, at.caFile, at.class, at.encryption = "", "", "", ""
+	at.hdfs = nil // Its NameNodes are in bucket, and its sign-in chooses no place.
 	return at, strings.TrimSuffix(path.Join("/", folder), "/") + "/"
 }
 

@@ -13,6 +13,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/amazon"
 	"github.com/sediment-kafka/sediment/store/s3"
+	"github.com/sediment-kafka/sediment/store/webhdfs"
 )
 
 const (
@@ -24,7 +25,7 @@ const (
 
 var (
 	// A mistyped URL such as s3:/bucket must not become a local directory.
-	startsLikeURL = regexp.MustCompile(`^(?i:[a-z][a-z0-9+.-]*:|(s3|gs|azblob)//)`)
+	startsLikeURL = regexp.MustCompile(`^(?i:[a-z][a-z0-9+.-]*:|(s3|gs|azblob|s?webhdfs|hdfs)//)`)
 	// Nor must an Azure connection string, which would also be logged.
 	connectionString = regexp.MustCompile(`(AccountKey|SharedAccessSignature)=`)
 	plainName        = regexp.MustCompile(`^[\w.-]+$`)
@@ -35,7 +36,7 @@ var (
 	bucketARN = regexp.MustCompile(`^(?i:s3://)?(arn:aws[a-z-]*:s3[a-z-]*:)`)
 
 	errARN    = errors.New("write s3://bucket/prefix with the bucket's name or an access point's alias, not an ARN")
-	errScheme = errors.New("it must start with s3://, azblob://, gs:// or file://, " +
+	errScheme = errors.New("it must start with s3://, azblob://, gs://, webhdfs://, swebhdfs:// or file://, " +
 		"or be a path (write ./a:b for one with a colon)")
 	errCredentials = errors.New("credentials belong in the environment or a credentials_file, not in the URL")
 )
@@ -48,6 +49,8 @@ type location struct {
 	profile, account, project string
 	ifMatch                   string
 	checksum                  s3.Checksum
+
+	hdfs *webhdfs.Config
 }
 
 func parse(rawURL string) (location, error) {
@@ -69,6 +72,9 @@ func isPath(s string) bool {
 }
 
 func parseURL(rawURL string) (location, error) {
+	if hdfsURL.MatchString(rawURL) {
+		return parseHDFS(rawURL)
+	}
 	if arn := bucketARN.FindStringSubmatch(rawURL); arn != nil {
 		return location{}, cmp.Or(amazon.CheckBucket(arn[1], ""), errARN)
 	}

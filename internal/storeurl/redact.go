@@ -44,6 +44,8 @@ func redactPair(pair string) string {
 	case slices.Contains(plainKeys, key) && plainName.MatchString(value),
 		slices.Contains([]string{keyCAFile, keyCredentialsFile, keyKMSKey, keyProject}, key) && resourceName.MatchString(value):
 		return pair
+	case isPlainHDFSPair(key, value):
+		return pair
 	case key != keyEndpoint:
 		return key + "=" + redacted
 	}

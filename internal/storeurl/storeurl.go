@@ -54,6 +54,8 @@ func Open(ctx context.Context, rawURL string, o Options) (store.Store, error) {
 			StorageClass: at.class, ClassSuffix: dataSuffix, KMSKey: at.encryption,
 			CreateBucket: o.CreateBucket, MaxMemory: o.MaxMemory,
 		})
+	case schemeHDFS:
+		return openHDFS(ctx, *at.hdfs, o)
 	default:
 		return file.Open(file.Config{Path: at.path, Create: o.Write || o.CreateBucket, MaxMemory: o.MaxMemory})
 	}

@@ -49,6 +49,8 @@ func (c *checker) permissionName(r permission) string {
 		return r.azure
 	case "gs":
 		return r.gcs
+	case "webhdfs", "swebhdfs":
+		return "the user that the URL signs in read, write and execute permission on its directory, with hdfs dfs -chown -R"
 	}
 	return thisUser() + " read, write and search permission on " + c.StoreDir
 }

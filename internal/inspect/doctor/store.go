@@ -36,7 +36,7 @@ func (c *checker) checkStore(ctx context.Context) Finding {
 	case missing:
 		return failed(err.Error(), "correct store, or create the bucket")
 	case errors.Is(err, store.ErrDenied):
-		return failed(err.Error(),
+		return storeFailed(err,
 			"give doctor the agent's environment; if the credentials are right, grant "+c.permissionName(listing))
 	}
 	return storeFailed(err, "correct store; a private authority goes in its ca_file parameter")
