@@ -15,7 +15,7 @@ GO_TEST      := go test -tags $(TAGS) -p 2 -timeout 25m
 
 .DEFAULT_GOAL := build
 .PHONY: build test-quick test test-in-process test-with-servers test-adoption test-kafkas test-spark chaos bench dist \
-	image dockerfile record-release lint fuzz demo help
+	test-hdfs image dockerfile record-release lint fuzz demo help
 
 build: ## build bin/sediment
 	$(STATIC_GO) build $(STATIC_FLAGS) -o bin/ ./cmd/sediment
@@ -33,6 +33,7 @@ IN_PROCESS   = $(filter-out $(WITH_SERVERS),$(LISTED))
 
 test: ## fetch Kafka and the other servers into .tools, then run all tests of PACKAGES
 	$(FETCH) kafka librdkafka mirror-maker minio versitygw azurite fake-gcs-server helm kubernetes nfpm moto
+	$(FETCH) hadoop
 	$(FETCH) tiered-storage
 	@$(MAKE) --no-print-directory --keep-going --jobs=1 test-in-process test-with-servers
 
@@ -53,6 +54,10 @@ test-kafkas: ## run the end-to-end tests, and those of test-adoption, on Kafka 4
 test-spark: ## fetch Spark, and have it read a time range of an archive with PARTITIONS (200) partitions
 	$(FETCH) kafka minio spark
 	CI=true $(GO_TEST) ./internal/dev/e2e -count 1 -v -run '^TestSpark' -spark-partitions $(or $(PARTITIONS),200)
+
+test-hdfs: ## run the HDFS store on clusters with a failover, an observer, Kerberos, tokens and TLS
+	$(FETCH) hadoop
+	CI=true $(GO_TEST) ./store/webhdfs -count 1 -v -run '^TestCluster' -hdfs-clusters
 
 chaos: ## break a loaded cluster at random and check the archive, for each of SEEDS with FAULTS faults; OFFLOAD=true offloads
 	internal/dev/chaos/run

@@ -19,6 +19,8 @@ import (
 
 	"github.com/stretchr/testify/require"
 	"software.sslmate.com/src/go-pkcs12"
+
+	"github.com/sediment-kafka/sediment/internal/storeurl"
 )
 
 const (
@@ -51,6 +53,15 @@ type HDFSCluster struct {
 	NameNodes []string
 
 	scheme, commands string
+}
+
+// HDFS returns a new directory on the shared cluster.
+func HDFS(tb testing.TB) Bucket {
+	tb.Helper()
+	b := Bucket{URL: SharedHDFS(tb).NewURL() + "?user=" + HDFSUser, Env: storeEnv()}
+	_, err := storeurl.Open(tb.Context(), b.URL, storeurl.Options{CreateBucket: true})
+	require.NoError(tb, err)
+	return b
 }
 
 // SharedHDFS returns the cluster that all tests of a binary use. They must not change its NameNode's state.
@@ -96,13 +107,15 @@ func (c *HDFSCluster) NewURL() string {
 	return fmt.Sprintf("%s://%s/test-%s/archive", c.scheme, strings.Join(c.NameNodes, ","), strings.ToLower(rand.Text()))
 }
 
-// Admin runs a command on a NameNode: "active", "standby", "observer", "stop",
-// "safemode ENTER", "safemode LEAVE", or "quota PATH NAMES BYTES".
-func (c *HDFSCluster) Admin(tb testing.TB, nameNode int, command string) {
+// Admin runs a command on a NameNode: "active", "standby", "observer", "stop", "safemode ENTER",
+// "safemode LEAVE", "quota PATH NAMES BYTES", or "fetchdt USER FILE". "expire-tokens" returns their number,
+// and "rpc-address" a host:port.
+func (c *HDFSCluster) Admin(tb testing.TB, nameNode int, command string) string {
 	tb.Helper()
 	verb, rest, _ := strings.Cut(command, " ")
-	_, err := c.run(tb.Context(), fmt.Sprintf("%s %d %s", verb, nameNode, rest))
+	answer, err := c.run(tb.Context(), fmt.Sprintf("%s %d %s", verb, nameNode, rest))
 	require.NoError(tb, err)
+	return answer
 }
 
 func (c *HDFSCluster) run(ctx context.Context, command string) (string, error) {

@@ -3,18 +3,28 @@ import com.sun.net.httpserver.HttpServer;
 import java.io.File;
 import java.io.FileReader;
 import java.io.IOException;
+import java.lang.reflect.Field;
 import java.net.InetSocketAddress;
 import java.nio.charset.StandardCharsets;
+import java.security.PrivilegedExceptionAction;
+import java.util.Map;
 import java.util.Properties;
 import java.util.StringJoiner;
 import org.apache.hadoop.conf.Configuration;
+import org.apache.hadoop.fs.Path;
 import org.apache.hadoop.fs.permission.FsPermission;
 import org.apache.hadoop.hdfs.HdfsConfiguration;
 import org.apache.hadoop.hdfs.MiniDFSCluster;
 import org.apache.hadoop.hdfs.MiniDFSNNTopology;
 import org.apache.hadoop.hdfs.protocol.HdfsConstants.SafeModeAction;
+import org.apache.hadoop.hdfs.security.token.delegation.DelegationTokenSecretManager;
 import org.apache.hadoop.hdfs.server.namenode.NameNode;
+import org.apache.hadoop.hdfs.server.namenode.NameNodeAdapter;
+import org.apache.hadoop.security.Credentials;
+import org.apache.hadoop.security.SaslRpcServer.AuthMethod;
 import org.apache.hadoop.security.UserGroupInformation;
+import org.apache.hadoop.security.token.delegation.AbstractDelegationTokenSecretManager;
+import org.apache.hadoop.security.token.delegation.AbstractDelegationTokenSecretManager.DelegationTokenInformation;
 
 /**
  * Runs HDFS in one process, and takes an administrator's commands over HTTP on loopback.
@@ -87,8 +97,33 @@ public class MiniHDFS {
           SafeModeAction.valueOf("SAFEMODE_" + words[2]), false);
       case "quota" -> cluster.getNameNodeRpc(node).setQuota(
           words[2], Long.parseLong(words[3]), Long.parseLong(words[4]), null);
+      case "fetchdt" -> writeToken(cluster.getNameNode(node), words[2], words[3]);
+      case "expire-tokens" -> {
+        return "" + expireTokens(cluster.getNameNode(node));
+      }
+      case "rpc-address" -> {
+        return "127.0.0.1:" + cluster.getNameNodePort(node);
+      }
       default -> throw new IllegalArgumentException("no command is called " + words[0]);
     }
     return "";
+  }
+
+  /** Writes the file that "hdfs fetchdt" would for a user. */
+  static void writeToken(NameNode node, String name, String path) throws Exception {
+    UserGroupInformation user = UserGroupInformation.createRemoteUser(name, AuthMethod.KERBEROS);
+    PrivilegedExceptionAction<Credentials> fetch = () -> DelegationTokenSecretManager.createCredentials(node, user, name);
+    user.doAs(fetch).writeTokenStorageFile(new Path("file://" + path), new Configuration());
+  }
+
+  /** Puts the end of each token in the past, and returns how many there are. */
+  @SuppressWarnings("unchecked")
+  static int expireTokens(NameNode node) throws Exception {
+    Field field = AbstractDelegationTokenSecretManager.class.getDeclaredField("currentTokens");
+    field.setAccessible(true);
+    var manager = NameNodeAdapter.getDtSecretManager(node.getNamesystem());
+    var tokens = (Map<Object, DelegationTokenInformation>) field.get(manager);
+    tokens.replaceAll((id, old) -> new DelegationTokenInformation(1, new byte[0]));
+    return tokens.size();
   }
 }
