@@ -248,7 +248,7 @@ func (v *verifier) checkUnnamed(ctx context.Context, a *audit.Audit) (again bool
 			continue
 		}
 		if a.Manifest.Copy != nil { // a copy uploads objects of any generation
-			v.Kept = append(v.Kept, Kept{Key: v.partition.Key(object.Name), Size: object.Size, Why: "a copy has yet to commit it"})
+			v.Kept = append(v.Kept, Kept{Key: v.partition.Key(object.Name), Size: object.Size, Why: "a copy has yet to commit or delete it"})
 			continue
 		}
 		verdict, err := prover.Judge(ctx, object)

@@ -78,7 +78,7 @@ func TestALongHistoryTakesFewCommitsAndOneListing(t *testing.T) {
 	job.OnProgress = func(d, t int64) { done, total = d, t }
 	report, err := f.run(job)
 	require.NoError(t, err)
-	require.Equal(t, []int64{100, revision + 3, 1}, []int64{report.Total().Matched, f.Manifest().Revision, listings.Load()})
+	require.Equal(t, []int64{100, revision + 4, 1}, []int64{report.Total().Matched, f.Manifest().Revision, listings.Load()})
 	require.Equal(t, []int64{report.Total().Bytes, report.Total().Bytes}, []int64{done, total})
 	require.Equal(t, "a b", f.stored())
 }

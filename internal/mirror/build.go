@@ -58,8 +58,9 @@ func (t *transfer) build(ctx context.Context, base *manifest.Manifest) (_ *manif
 	}
 
 	items := append(shared, itemsOf(freshData)...)
+	answered := coverageOf(items)
 	oldData, oldFillers := splitData(old.entries)
-	kept, aside, err := t.chooseOwn(ctx, oldData, coverageOf(items), next.Floor)
+	kept, aside, err := t.chooseOwn(ctx, oldData, answered, next.Floor)
 	if err != nil {
 		return nil, nil, err
 	}
@@ -69,7 +70,7 @@ func (t *transfer) build(ctx context.Context, base *manifest.Manifest) (_ *manif
 	if err := t.writeHistory(ctx, &next, items, fresh.pages, old.pages); err != nil {
 		return nil, nil, err
 	}
-	if err := t.buildDiverged(ctx, &next, base, aside, p); err != nil {
+	if err := t.buildDiverged(ctx, &next, base, aside, answered, p); err != nil {
 		return nil, nil, err
 	}
 
@@ -78,7 +79,7 @@ func (t *transfer) build(ctx context.Context, base *manifest.Manifest) (_ *manif
 	mark.Unsearched = unsearched && hasOwn
 	mark.Unswept = base.Copy.Unswept || isErased(base, source) || base.Copy.Unsearched != mark.Unsearched ||
 		next.Tombstone != base.Tombstone
-	findings = append(t.losses, describeOwn(kept, &mark, sourceFloor, p)...)
+	findings = append(t.losses, describeOwn(kept, &next, answered, sourceFloor, p)...)
 	if len(findings) == 0 {
 		mark.Source = source.Digest()
 	}
@@ -146,10 +147,16 @@ func (t *transfer) chooseOwn(
 			if err != nil {
 				return nil, nil, err
 			}
-			own = slices.DeleteFunc(own, func(e manifest.Entry) bool { return wasCut(e, d.Offset, diverged) })
+			own = slices.DeleteFunc(own, func(e manifest.Entry) bool {
+				cut := wasCut(e, d.Offset, diverged)
+				if head := covered.holes(manifest.Range{First: max(e.First, floor), End: d.Offset}); cut && len(head) > 0 {
+					aside = append(aside, asideEntry{e, head[len(head)-1].End})
+				}
+				return cut
+			})
 		}
 	}
-	kept, aside = sortOwn(own, covered, floor)
+	kept, overlapping := sortOwn(own, covered, floor)
 	// Epochs never fall, so a tail from before the source's last epoch was cut, although its divergence has gone.
 	kept = slices.DeleteFunc(kept, func(e manifest.Entry) bool {
 		void := e.First >= source.End && !source.Tombstone && len(e.Epochs) > 0 && e.Epochs[0].Epoch < source.EndEpoch
@@ -158,7 +165,7 @@ func (t *transfer) chooseOwn(
 		}
 		return void
 	})
-	return kept, aside, nil
+	return kept, append(aside, overlapping...), nil
 }
 
 // setEnd lets the copy end later than a source that has lost its tail.
@@ -185,7 +192,7 @@ func spanOf(next, source *manifest.Manifest, items []item) manifest.Range {
 }
 
 // describeOwn reports what only the copy has, unless that merely waits for its delay.
-func describeOwn(kept []manifest.Entry, mark *manifest.CopyMark, sourceFloor int64, p policy) (findings []error) {
+func describeOwn(kept []manifest.Entry, next *manifest.Manifest, answered coverage, sourceFloor int64, p policy) (findings []error) {
 	var lost []string
 	for _, r := range coverageOf(itemsOf(kept)) {
 		if r.End > sourceFloor {
@@ -196,13 +203,13 @@ func describeOwn(kept []manifest.Entry, mark *manifest.CopyMark, sourceFloor int
 		findings = append(findings, fmt.Errorf("the source has lost offsets %s, which the copy keeps; %s",
 			strings.Join(lost, ", "), refillAdvice))
 	}
-	for _, extra := range mark.Extra {
-		if extra.Until > sourceFloor {
-			findings = append(findings, fmt.Errorf("the source has lost offsets below %d, which the copy keeps as diverged, in %s",
-				extra.Until, extra.Page))
+	extras := next.Diverged[len(next.Diverged)-len(next.Copy.Extra):]
+	for i, extra := range next.Copy.Extra {
+		for _, r := range answered.holes(manifest.Range{First: max(extras[i].Offset, sourceFloor), End: extra.Until}) {
+			findings = append(findings, fmt.Errorf("the source lacks offsets [%d, %d), which the copy keeps as diverged", r.First, r.End))
 		}
 	}
-	if mark.Unsearched {
+	if next.Copy.Unsearched {
 		why := "the source has lost them"
 		if p.held {
 			why = "the copy is on hold"

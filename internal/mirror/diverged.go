@@ -8,7 +8,9 @@ import (
 )
 
 // buildDiverged gives next the source's divergences, and then those that only the copy has.
-func (t *transfer) buildDiverged(ctx context.Context, next, base *manifest.Manifest, aside []asideEntry, p policy) error {
+func (t *transfer) buildDiverged(
+	ctx context.Context, next, base *manifest.Manifest, aside []asideEntry, answered coverage, p policy,
+) error {
 	next.Diverged = nil
 	var uncopied []manifest.Divergence
 	for _, d := range t.sourceManifest.Diverged {
@@ -34,6 +36,10 @@ func (t *transfer) buildDiverged(ctx context.Context, next, base *manifest.Manif
 		extra := manifest.ExtraDivergence{Page: d.Pages[0].Name, Seen: p.stamp()}
 		if i := slices.IndexFunc(base.Copy.Extra, func(e manifest.ExtraDivergence) bool { return e.Page == extra.Page }); i >= 0 {
 			extra = base.Copy.Extra[i]
+		}
+		if extra.Seen.IsZero() && len(answered.holes(manifest.Range{First: max(d.Offset, next.Floor), End: extra.Until})) == 0 &&
+			extra.Until > next.Floor {
+			extra = manifest.ExtraDivergence{Page: extra.Page, Seen: p.stamp()} // the source has those offsets again
 		}
 		due := extra.Seen.IsZero() && extra.Until <= next.Floor || !extra.Seen.IsZero() && p.isDue(extra.Seen)
 		if !due || slices.ContainsFunc(uncopied, isSame) {

@@ -487,3 +487,40 @@ func TestShardsShareThePartitionsAndEachTakesTheirPredecessors(t *testing.T) {
 	require.Equal(t, 1, slices.Max(slices.Collect(maps.Values(copied))))
 	require.Zero(t, p.copied().CopyRecord().AsOf, "no run has seen all of it")
 }
+
+func TestAnEntryThatAMergeHasShortenedIsSetAsideForItsDelay(t *testing.T) {
+	t.Parallel()
+	for _, thenCut := range []bool{false, true} {
+		p := newPair(t)
+		p.add(2)
+		p.copy()
+		p.expire(1)
+		p.merge(p.audit(p.source()).History...)
+		if thenCut {
+			p.cut(1)
+		}
+		p.copy()
+		p.add(1)
+		p.copy()
+		require.True(t, p.copyHas(0))
+		p.wait(8 * day)
+		p.copy()
+		require.False(t, p.copyHas(0))
+	}
+}
+
+func TestACutTailIsNoLossEvenOnceItsDivergenceHasGone(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	p.add(4)
+	p.copy()
+	p.cut(2)
+	p.add(1)
+	p.edit(func(e *manifest.Edit) error { return e.DropDiverged(p.ctx, func(manifest.Divergence) bool { return true }) })
+	require.ErrorContains(t, p.try(), "keeps as diverged")
+	p.verify()
+	require.Equal(t, map[int64]int32{0: 0, 1: 0, 2: 1, 3: 1}, p.shown(p.target()))
+	p.add(2)
+	p.copy()
+	require.Equal(t, p.shown(p.source()), p.shown(p.target()))
+}

@@ -131,7 +131,7 @@ func (j *partitionJob) attempt(ctx context.Context) error {
 	if err := t.sweep(ctx, base, next); err != nil {
 		return err
 	}
-	if next.Copy.Unswept {
+	if next.Copy.Unswept && len(t.losses) == 0 {
 		swept, mark := *next, *next.Copy
 		mark.Unswept, swept.Copy = false, &mark
 		if next, err = j.commit(ctx, next, swept); err != nil {

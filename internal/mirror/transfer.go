@@ -18,8 +18,12 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// damageMemory is how long a damaged object is not downloaded again. A repair may have refilled it by then.
-const damageMemory = time.Hour
+const (
+	// damageMemory is how long a damaged object is not downloaded again. A repair may have refilled it by then.
+	damageMemory = time.Hour
+	// namedLosses is how many of a partition's lost objects an error names.
+	namedLosses = 3
+)
 
 type damage struct {
 	err   error
@@ -96,8 +100,12 @@ func (t *transfer) noteLosses(ctx context.Context, failures map[string]error) er
 			return errOvertaken
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(failures)) {
+	names := slices.Sorted(maps.Keys(failures))
+	for _, name := range names[:min(len(names), namedLosses)] {
 		t.losses = append(t.losses, fmt.Errorf("could not be copied: %w", failures[name]))
+	}
+	if len(names) > namedLosses {
+		t.losses = append(t.losses, fmt.Errorf("nor could %d more; 'sediment verify --deep' on the source names them", len(names)-namedLosses))
 	}
 	return nil
 }
