@@ -98,6 +98,8 @@ type Backfilled struct {
 	Saved int64
 	// Erased counts the records that were left out because an erasure has removed them. It is not known in a dry run.
 	Erased int64
+	// Estimated means that a dry run has Entries and Bytes from samples.
+	Estimated bool
 	// Notes say what else the source has to tell of the partition.
 	Notes []string
 }

@@ -184,7 +184,7 @@ func (p *partitionBackfill) checkTopic(ctx context.Context) (manifest.Topic, err
 func refusedBySeal(ranges []ingest.SegmentRange) error {
 	refused := manifest.Range{First: math.MaxInt64}
 	for _, r := range ranges {
-		if r.Size() == 0 {
+		if r.IsEmpty() {
 			continue
 		}
 		if last, err := r.Segment.Find(r.End - 1); err == nil {

@@ -45,12 +45,14 @@ func newBackfill() *cobra.Command {
 	var b backfillCommand
 	sources := []backfillSource{
 		// One on each line.
+		&fromBrokers{},
 	}
 	cmd := &cobra.Command{
 		Use:   "backfill",
-		Short: "Copy what the archive lacks from a broker's disk, and exit",
+		Short: "Copy what the archive lacks from a broker's disk or another source, and exit",
 		Long: `Copy the committed records that the archive lacks, from the log directories of
-any replica, running or not. Interrupt it at any time; running it again goes on.
+any replica, running or not, or from the source that a --from flag names.
+Interrupt it at any time; running it again goes on.
 It leaves out erased records. If their topic is encrypted, that takes --identity-file.`,
 		Example: `  sediment backfill --log-dir /var/lib/kafka --store s3://archive/kafka
   sediment backfill --log-dir /mnt/dead-broker --store s3://archive/kafka --topic 'orders.*' --dry-run`,
@@ -186,7 +188,7 @@ func printBackfill(
 			touched++
 		}
 		sum.Entries, sum.Bytes, sum.Records = sum.Entries+r.Entries, sum.Bytes+r.Bytes, sum.Records+r.Records
-		sum.Saved += r.Saved
+		sum.Saved, sum.Estimated = sum.Saved+r.Saved, sum.Estimated || r.Estimated && r.Entries > 0
 	}
 	rows.flush()
 	printEncodings(stdout, results, o.Encoding)
@@ -208,6 +210,9 @@ func printBackfill(
 		bytes += " (stored as " + size(sum.Bytes-sum.Saved) + ")"
 	}
 	where := fmt.Sprintf("%s, %s, from %d of %s", count(sum.Entries, "entry"), bytes, touched, count(int64(len(results)), "partition"))
+	if sum.Estimated {
+		where = "about " + where
+	}
 	if o.DryRun {
 		fmt.Fprintf(stdout, "Would copy %s.\n", where)
 	} else {

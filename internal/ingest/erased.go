@@ -95,10 +95,18 @@ func (p *Partition) writeErased(
 		return nil, 0, refusedError{Refusal{watched.current, err}}
 	case err != nil:
 		return nil, 0, err
-	case cleaned.Dropped == 0:
-		return p.writeEntry(ctx, w, file, r)
 	}
 	source, stop := scanner.Result()
+	if stop == segment.AtCapacity { // A remote log may be compacted before the second read, which would then get further.
+		r.End = source.End
+	}
+	if cleaned.Dropped == 0 {
+		written, ended, err := p.writeEntry(ctx, w, file, r)
+		if stop == segment.AtCapacity {
+			ended = stop
+		}
+		return written, ended, err
+	}
 	if err := p.checkStart(first, r); err != nil {
 		return nil, 0, err
 	}

@@ -72,6 +72,9 @@ func (r SegmentRange) Size() int64 {
 		return 0
 	}
 	defer file.Close()
+	if file.Remote != nil {
+		return r.countBytes()
+	}
 	from, to := int64(0), file.Size
 	if batch, err := file.Find(r.First); err == nil {
 		from = batch.Position
@@ -82,6 +85,25 @@ func (r SegmentRange) Size() int64 {
 		}
 	}
 	return max(to-from, 0)
+}
+
+// countBytes is for a log without positions. Past maxCountedBytes, it stops reading.
+func (r SegmentRange) countBytes() int64 {
+	var counter batchCounter
+	_, err := counter.scan(r, func() bool { return counter.bytes > maxCountedBytes })
+	if err != nil || counter.bytes > maxCountedBytes {
+		return math.MaxInt32
+	}
+	return counter.bytes
+}
+
+// IsEmpty reports whether the range is known to have no batch.
+func (r SegmentRange) IsEmpty() bool {
+	if !r.Segment.isRemote() {
+		return r.Size() == 0
+	}
+	batch, err := r.Segment.Find(r.First)
+	return err == nil && (batch.First >= r.End || batch.First == batch.End)
 }
 
 // Estimate returns the range's bytes and those of its indexes, with a few small
@@ -96,7 +118,10 @@ func (r SegmentRange) Estimate() (size, indexBytes int64) {
 		return 0, 0 // the upload reports it
 	}
 	defer file.Close()
-	size = file.EstimateSize(r.First, r.End)
+	size = r.Segment.Size
+	if file.Remote == nil {
+		size = file.EstimateSize(r.First, r.End)
+	}
 	indexBytes = size / 4096 * 20
 	if file.Index != nil && file.Index.Size() > 0 {
 		indexBytes = min(indexBytes, file.Index.Size()/8*20)

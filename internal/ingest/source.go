@@ -31,7 +31,7 @@ type Segment struct {
 	// Range has the offsets for which this is the file to read. That of an active segment has no end.
 	manifest.Range
 	File SegmentFile
-	// Size is the file's when it was listed.
+	// Size is the file's when it was listed. That of a [segment.Remote] is an estimate, or 0.
 	Size int64
 	// Rolled means that the broker no longer appends to it.
 	Rolled bool
@@ -67,6 +67,16 @@ func (s Segment) Find(offset int64) (segment.BatchPosition, error) {
 		return batch, fmt.Errorf("%s: %w", s.File.Path(), err)
 	}
 	return batch, nil
+}
+
+// isRemote reports whether the segment is read by offset, so that its size takes reading it all.
+func (s Segment) isRemote() bool {
+	file, err := s.File.Open()
+	if err != nil {
+		return false
+	}
+	defer file.Close()
+	return file.Remote != nil
 }
 
 // Start returns where the log starts.

@@ -189,7 +189,7 @@ func (p *Partition) sourceStillHas(archived *earlierData) bool {
 		bytes, counted = bytes+e.Log.Size-size, counted+size
 	}
 	for _, r := range segments.Cover(0, archived.Range) {
-		if r.Segment.Swapping {
+		if r.Segment.Swapping || archived.bytes > maxCountedBytes && r.Segment.isRemote() {
 			return false
 		}
 		bytes += r.Size()
@@ -197,7 +197,8 @@ func (p *Partition) sourceStillHas(archived *earlierData) bool {
 	return bytes == archived.bytes
 }
 
-// maxCountedBytes bounds what is read of the source to count the records that were erased from the archive.
+// maxCountedBytes bounds what is read of the source to count the records that were erased from the archive,
+// or the bytes of a remote log.
 const maxCountedBytes = 256 << 20
 
 // haveRecordsOf reports whether the log has as many records at an entry's offsets as it had before any erasure, and their size.
@@ -207,11 +208,11 @@ func (segments Segments) haveRecordsOf(e manifest.Entry, maxBytes int64) (size i
 		if size += r.Size(); size > maxBytes {
 			return 0, false
 		}
-		summary, err := new(batchCounter).scan(r, func() bool { return false })
+		found, err := new(batchCounter).scan(r, func() bool { return false })
 		if err != nil {
 			return 0, false
 		}
-		records += summary.Records
+		records += found
 	}
 	return size, records == e.Records+e.Erased
 }

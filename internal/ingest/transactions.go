@@ -142,8 +142,8 @@ func lacksOffsetsBeforeMarker(e entry.Written, producer int64, from Segment) (bo
 		return r.Len() > 0, nil
 	}
 	var seen batchCounter
-	summary, err := seen.scan(r, func() bool { return false })
-	return summary.Records+seen.markers < r.Len(), err
+	records, err := seen.scan(r, func() bool { return false })
+	return records+seen.markers < r.Len(), err
 }
 
 // batchCounter counts the markers of a scan, and watches for one producer's batches.
@@ -151,6 +151,7 @@ type batchCounter struct {
 	producer int64
 	hasData  bool
 	markers  int64
+	bytes    int64
 }
 
 func (c *batchCounter) Data(producer int64, _ int16, _ int64) {
@@ -159,24 +160,31 @@ func (c *batchCounter) Data(producer int64, _ int16, _ int64) {
 
 func (c *batchCounter) Marker(int64, int64, bool) { c.markers++ }
 
-// scan reads r, or as much of it as it takes to have enough.
-func (c *batchCounter) scan(r SegmentRange, enough func() bool) (segment.Summary, error) {
+// scan reads r, or as much of it as it takes to have enough. It returns how many records it has passed.
+func (c *batchCounter) scan(r SegmentRange, enough func() bool) (records int64, _ error) {
 	const step = 64 << 10
 	file, err := r.Segment.File.Open()
 	if err != nil {
-		return segment.Summary{}, err
+		return 0, err
 	}
 	defer file.Close()
-	scanner, err := file.Scan(r.First, r.End, c)
-	if err != nil {
-		return segment.Summary{}, err
+	for buffer := make([]byte, step); ; {
+		scanner, err := file.Scan(r.First, r.End, c)
+		if err != nil {
+			return records, err
+		}
+		for err == nil && !enough() {
+			var n int
+			n, err = scanner.Read(buffer)
+			c.bytes += int64(n)
+		}
+		summary, stop := scanner.Result()
+		records, r.First = records+summary.Records, summary.End
+		if !errors.Is(err, io.EOF) {
+			return records, err
+		}
+		if stop != segment.AtCapacity {
+			return records, nil
+		}
 	}
-	for buffer := make([]byte, step); err == nil && !enough(); {
-		_, err = scanner.Read(buffer)
-	}
-	if errors.Is(err, io.EOF) {
-		err = nil
-	}
-	summary, _ := scanner.Result()
-	return summary, err
 }

@@ -27,6 +27,10 @@ type File struct {
 	EpochLimit int32
 	// MaxBatches, if above 0, is the most that one scan yields.
 	MaxBatches int64
+	// MaxBytes, if above 0, is the most that one scan yields, unless its first batch is larger.
+	MaxBytes int64
+	// Remote, if set, stands in for Data, Size and Base.
+	Remote Remote
 	// Index, if set, is the broker's offset index. It is only ever a hint.
 	Index *io.SectionReader
 	// Positions, if set, lets a search start where earlier ones have been.
@@ -69,15 +73,24 @@ func (r *reader) peek(position int64, known []byte) ([]byte, error) {
 		r.buffer = make([]byte, min(peekSize+r.readAhead, room))
 	}
 	kept := copy(r.buffer[:size], known)
-	n, err := r.Data.ReadAt(r.buffer[kept:size], position+int64(kept))
+	n, err := r.read(r.buffer[kept:size], position+int64(kept))
 	r.buffer, r.start = r.buffer[:kept+n], position
-	if len(r.buffer) < need {
+	if int64(len(r.buffer)) < min(peekSize, r.Size-position) {
 		return nil, readError(position+int64(len(r.buffer)), err)
 	}
 	return r.buffer, nil
 }
 
-// readAt fills p. What was not read ahead goes straight into it.
+// read also learns the size of what a [Remote] gives, when it meets the end.
+func (r *reader) read(p []byte, position int64) (int, error) {
+	n, err := r.Data.ReadAt(p, position)
+	if r.Remote != nil && errors.Is(err, io.EOF) {
+		r.Size = min(r.Size, position+int64(n))
+	}
+	return n, err
+}
+
+// readAt fills p, as far as the file goes. What was not read ahead goes straight into it.
 func (r *reader) readAt(p []byte, position int64) error {
 	kept := copy(p, r.buffered(position))
 	if kept == len(p) {
@@ -87,8 +100,8 @@ func (r *reader) readAt(p []byte, position int64) error {
 		r.buffer = nil // a long upload must not hold on to it
 	}
 	r.readAhead = 0
-	n, err := r.Data.ReadAt(p[kept:], position+int64(kept))
-	if kept+n < len(p) {
+	n, err := r.read(p[kept:], position+int64(kept))
+	if int64(kept+n) < min(int64(len(p)), r.Size-position) {
 		return readError(position+int64(kept+n), err)
 	}
 	return nil
@@ -111,6 +124,9 @@ func (r *reader) checkCRC(b *batch) error {
 		data, err := r.peek(b.position+done, nil)
 		if err != nil {
 			return err
+		}
+		if len(data) == 0 {
+			return errChecksum // a remote log has ended inside it
 		}
 		data = data[:min(int64(len(data)), b.size-done)]
 		crc = crc32.Update(crc, b.crcTable, data)

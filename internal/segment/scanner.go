@@ -66,7 +66,7 @@ type Scanner struct {
 // No checksum covers a batch's offset or epoch. A change to one of those goes
 // unnoticed if the file is still in order and within its limits, so set them.
 func (f File) Scan(from, bound int64, transactions Transactions) (*Scanner, error) {
-	c, err := f.seek(min(from, bound))
+	c, err := f.open(min(from, bound), bound)
 	if err != nil {
 		return nil, err
 	}
@@ -104,7 +104,12 @@ func (s *Scanner) Limit() int64 {
 	if s.err != nil {
 		return 0
 	}
-	return s.cursor.file.Size - s.cursor.position - s.done
+	return min(s.cursor.file.Size-s.cursor.position, max(s.capacity()-s.sum.Size, s.current.size)) - s.done
+}
+
+// capacity returns the most bytes that the scan yields, unless its first batch is larger.
+func (s *Scanner) capacity() int64 {
+	return min(cmp.Or(s.cursor.file.MaxBytes, math.MaxInt32), math.MaxInt32)
 }
 
 // Result describes the yield, once Read has returned [io.EOF].
@@ -151,6 +156,10 @@ func (s *Scanner) Read(p []byte) (n int, err error) {
 	p = p[:min(int64(len(p)), s.Limit())]
 	s.err = s.cursor.file.readAt(p, s.cursor.position+s.done)
 	if s.err != nil {
+		return 0, s.err
+	}
+	if p = p[:min(int64(len(p)), s.Limit())]; s.Limit() == 0 { // only now may a remote log's size be known
+		s.err = s.cursor.damage(jump{}, "the log ends inside the batch")
 		return 0, s.err
 	}
 	summed := 0
@@ -234,7 +243,7 @@ func (s *Scanner) next(buffered []byte) (err error) {
 			return s.cursor.damage(jump{}, err.Error())
 		}
 		return cmp.Or(err, s.cursor.checkHole(b), s.end(InBatch))
-	case s.sum.Size > 0 && (b.end-s.sum.First > math.MaxInt32 || s.sum.Size+b.size > math.MaxInt32),
+	case s.sum.Size > 0 && (b.end-s.sum.First > math.MaxInt32 || s.sum.Size+b.size > s.capacity()),
 		s.batches > 0 && s.batches == s.cursor.file.MaxBatches:
 		return cmp.Or(s.cursor.checkHole(b), s.end(AtCapacity))
 	}

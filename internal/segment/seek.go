@@ -21,6 +21,9 @@ type BatchPosition struct {
 // Find returns the first batch that has offset, or a later one. It checks
 // headers, and no checksums.
 func (f File) Find(offset int64) (BatchPosition, error) {
+	if f.Remote != nil {
+		return f.Remote.Find(offset)
+	}
 	c, err := f.seek(offset)
 	if err != nil || c.atEnd() {
 		return BatchPosition{c.position, c.offset, c.offset, c.epoch}, err

@@ -3,6 +3,7 @@ package segment
 import (
 	"errors"
 	"io"
+	"math"
 )
 
 // MinBatchSize is the size of the smallest batch of any format. A shorter file has no record.
@@ -66,7 +67,7 @@ type Walker struct{ cursor cursor }
 
 // Walk returns a walker of the batches that end after offset from.
 func (f File) Walk(from int64) (*Walker, error) {
-	c, err := f.seek(from)
+	c, err := f.open(from, math.MaxInt64)
 	if err == nil {
 		err = c.checkPrevious()
 	}

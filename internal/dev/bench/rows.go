@@ -47,6 +47,8 @@ func allRows() []row {
 		{"decode500", decodeRow(500, 1, 4)},
 		{"decode2000", decodeRow(2000, 1, 2)},
 		{"readers", oncePerBinary((*harness).readersRow)},
+		{"fetch", fetchRow(4, 256)},
+		{"fetch500", fetchRow(500, 2)},
 		{"relay", (*harness).relayRow},
 		{"producer", (*harness).producerRow},
 		{"requests", oncePerBinary((*harness).requestsRow)},
