@@ -46,7 +46,7 @@ func TestARealAPIServer(t *testing.T) {
 	t.Run("finds the pods without a host path restricted", func(t *testing.T) {
 		output(t, server.try(t, "restricted", bitnami(t)))
 		output(t, server.try(t, "restricted", output(t, template(t, minimalValues, "relay", "backfill", "verify", "repack", "erase",
-			"restore-strimzi", "agent: {enabled: false}"))))
+			"copy-follow", "restore-strimzi", "agent: {enabled: false}"))))
 	})
 	t.Run("refuses mistakes", func(t *testing.T) {
 		for right, want := range map[string]string{"mountPropagation": "unknown field", "{name: state": "Not found"} {

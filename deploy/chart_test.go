@@ -74,6 +74,13 @@ func TestPodsCannotHarmTheBroker(t *testing.T) {
 	}
 }
 
+func TestABackfillFromTheBrokersMountsNoDisk(t *testing.T) {
+	pod := render(t, "strimzi", "backfill: {enabled: true, fromBrokers: true, args: [--topic=a]}").pod(t, "Job")
+	require.Equal(t, []string{"backfill", "--from-brokers", "--topic=a"}, pod.Containers[0].Args)
+	require.Len(t, pod.Volumes, 1, "only its settings")
+	require.Len(t, pod.Containers[0].Mounts, 1)
+}
+
 func TestTheSidecarDoesNotDecideWhetherTheBrokerIsReady(t *testing.T) {
 	pod := decode(t, bitnami(t)).pod(t, "StatefulSet")
 	c := pod.Containers[0]
@@ -107,15 +114,17 @@ func TestTheRelayHasAPortForEachBroker(t *testing.T) {
 
 func TestWrongValuesAreRefusedWithTheReason(t *testing.T) {
 	for wrong, want := range map[string]string{
-		"config: {store: null}":               "config.store is required",
-		"config: {retention: ''}":             "config.retention is required",
-		"config: {brokers: []}":               "config.brokers is required",
-		"config: {http: off}":                 "config.http must be like",
-		"config: {log_dir: /*/kafka}":         "other than /",
-		"config: {log_dir: /data/../}":        "other than /",
-		"config: {log_dir: data}":             "must start with a directory of the node",
-		"agent: {nodeSelecter: {a: b}}":       "nodeSelecter",
-		"backfill: {enabled: true}":           "backfill.claim",
+		"config: {store: null}":                                  "config.store is required",
+		"config: {retention: ''}":                                "config.retention is required",
+		"config: {brokers: []}":                                  "config.brokers is required",
+		"config: {http: off}":                                    "config.http must be like",
+		"config: {log_dir: /*/kafka}":                            "other than /",
+		"config: {log_dir: /data/../}":                           "other than /",
+		"config: {log_dir: data}":                                "must start with a directory of the node",
+		"agent: {nodeSelecter: {a: b}}":                          "nodeSelecter",
+		"backfill: {enabled: true}":                              "backfill.claim",
+		"backfill: {enabled: true, fromBrokers: true, claim: a}": "takes no backfill.claim",
+
 		"serve: {enabled: true}":              "let any pod read the whole archive",
 		"serve: {enabled: true, replicas: 2}": "one process keeps the consumer groups",
 

@@ -37,7 +37,7 @@ func TestTheCronJobGetsNothingOfTheAgents(t *testing.T) {
 
 func TestTheCronJobsValuesDoNotRunABackfillAgain(t *testing.T) {
 	require.Equal(t, render(t, minimalValues, "backfill").find(t, "Job", "").Metadata.Name,
-		render(t, minimalValues, "backfill", "verify", "repack", "erase").find(t, "Job", "").Metadata.Name)
+		render(t, minimalValues, "backfill", "verify", "repack", "erase", "copy").find(t, "Job", "").Metadata.Name)
 }
 
 func TestTheCronJobsAlertsParse(t *testing.T) {

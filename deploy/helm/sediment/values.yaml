@@ -92,6 +92,8 @@ backfill:
   logDir: kafka-log*
   # or a node, where it reads config.log_dir. Give both for a claim that is in use on that node.
   nodeName: ""
+  # Or no disk at all: it fetches from config.brokers, as a consumer does.
+  fromBrokers: false
   args: []
 
 # A Job beside each running broker, which restores onto that broker's volumes. They all run at once.
@@ -201,6 +203,42 @@ erase:
   # Such as [--key-encoding, base64], or [--deleted-keys] in place of keysSecret.
   args: []
   # As for repack. Add brokers for --deleted-keys to take what the live topic no longer has, too.
+  config: {}
+  envSecrets: []
+  fileSecrets: []
+  env: []
+  serviceAccount:
+    existing: ""
+    annotations: {}
+  podLabels: {}
+  podAnnotations: {}
+  resources:
+    requests: {cpu: 100m, memory: 256Mi}
+    limits: {cpu: "2", memory: 1Gi}
+  nodeSelector: {}
+  tolerations: []
+  affinity: {}
+  priorityClassName: ""
+
+# A copy of the archive in a second store: a CronJob (Kubernetes 1.29 or later), or with follow one long-running pod.
+# It has credentials of its own, to read the first store and to write the second. It needs no secret key.
+copy:
+  enabled: false
+  # The second store's URL. For keys other than the first store's, add credentials_file=/secrets/<name>/<key> to it.
+  to: ""
+  # How long the copy keeps what the first store has expired, such as 30d. The copy remembers it, and starts with 7d.
+  expiryDelay: ""
+  # Keep the copy current, and serve metrics at config.http.
+  follow: false
+  # With follow: how often a run starts. Without it, each minute.
+  interval: ""
+  # Without follow: in UTC, such as "0 5 * * *". Without it, only "kubectl create job --from" starts a run.
+  schedule: ""
+  # Without follow: how many pods share the partitions, up to 100.
+  shards: 1
+  # Such as [--topic, "orders.*"].
+  args: []
+  # Settings on top of config, such as a store URL with another credentials_file.
   config: {}
   envSecrets: []
   fileSecrets: []

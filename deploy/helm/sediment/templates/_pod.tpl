@@ -94,14 +94,19 @@ readinessProbe:
 {{- end }}
 {{- end -}}
 
-{{/* An owner's account and settings file. Also takes settings, the file's text. */}}
-{{- define "sediment.belongings" -}}
-{{- $names := dict "root" .root "component" .owner -}}
+{{/* Fails if the text in settings names a file of a Secret that the pod does not mount. */}}
+{{- define "sediment.checkMounted" -}}
 {{- range regexFindAll "[ =]/secrets/[a-z0-9.-]+/" .settings -1 -}}
   {{- if not (has (base .) $.pod.fileSecrets) -}}
     {{- fail (printf "the settings name a file in /secrets/%[1]s, which is not mounted; add %[1]s to %[2]s.fileSecrets" (base .) $.owner) -}}
   {{- end -}}
 {{- end -}}
+{{- end -}}
+
+{{/* An owner's account and settings file. Also takes settings, the file's text. */}}
+{{- define "sediment.belongings" -}}
+{{- $names := dict "root" .root "component" .owner -}}
+{{- include "sediment.checkMounted" . -}}
 {{- if not .pod.serviceAccount.existing -}}
 apiVersion: v1
 kind: ServiceAccount

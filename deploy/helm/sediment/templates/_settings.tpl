@@ -37,9 +37,10 @@
 {{- toYaml $settings -}}
 {{- end -}}
 
-{{- define "sediment.verifySettings" -}}
-{{- $settings := pick (include "sediment.agentSettings" . | fromYaml) "store" "cluster" "log_level" "log_format" -}}
-{{- toYaml (mergeOverwrite $settings .Values.verify.config) -}}
+{{/* The settings of a check or a copy. Takes root and command. */}}
+{{- define "sediment.archiveSettings" -}}
+{{- $settings := pick (include "sediment.agentSettings" .root | fromYaml) "store" "cluster" "log_level" "log_format" -}}
+{{- toYaml (mergeOverwrite $settings (get .root.Values .command).config) -}}
 {{- end -}}
 
 {{/* The settings of a repack or an erasure. Takes root and command. */}}

@@ -6,5 +6,6 @@
 {{- $args := list "--deep" -}}
 {{- with $values.sample }}{{ $args = append $args (print "--sample=" .) }}{{ end -}}
 {{- with $values.samplePeriod }}{{ $args = append $args (print "--sample-period=" .) }}{{ end -}}
-{{ include "sediment.shardedJob" (dict "root" . "command" "verify" "args" $args "settings" (include "sediment.verifySettings" .)) }}
+{{- $job := dict "root" . "command" "verify" "args" $args -}}
+{{ include "sediment.shardedJob" (set $job "settings" (include "sediment.archiveSettings" $job)) }}
 {{- end }}
