@@ -56,6 +56,8 @@ func allRows() []row {
 		{"merge", withoutBaseline((*harness).mergeRow)},
 		{"erase", withoutBaseline((*harness).eraseRow)},
 		{"erasememory", withoutBaseline((*harness).eraseMemoryRow)},
+		{"copy", copyRow("4 entries of 256 MiB", segments(4, 1, 256))},
+		{"copysmall", copyRow("1,000 entries of 1 MiB", segments(10, 100, 1))},
 	}
 }
 
