@@ -142,7 +142,7 @@ func OpenByClusterID(ctx context.Context, s store.Store, clusterID string) (*Arc
 		}
 		if a.ClusterID() == clusterID {
 			found, matching = a, append(matching, name)
-		} else if a.ClusterID() == "" && a.record.isRebuilt() {
+		} else if a.ClusterID() == "" && a.record.IsRebuilt() {
 			unbound = append(unbound, name)
 		}
 	}
@@ -211,7 +211,7 @@ func (a *Archive) Update(ctx context.Context, change func(*ArchiveRecord) error)
 // wasRebuiltFrom reports whether r was rebuilt for the archive that earlier described.
 func (r ArchiveRecord) wasRebuiltFrom(earlier ArchiveRecord) bool {
 	sameCluster := r.ClusterID == "" || earlier.ClusterID == "" || r.ClusterID == earlier.ClusterID
-	return r.isRebuilt() && r.EntropyBits == earlier.EntropyBits && sameCluster
+	return r.IsRebuilt() && r.EntropyBits == earlier.EntropyBits && sameCluster
 }
 
 // newArchiveRecord returns the record of an archive that does not exist yet.

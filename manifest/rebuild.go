@@ -18,12 +18,18 @@ import (
 // the id because every release keeps that.
 const rebuiltPrefix = "rebuilt-"
 
-func (r ArchiveRecord) isRebuilt() bool { return strings.HasPrefix(r.ID, rebuiltPrefix) }
+// IsRebuilt reports whether a repair has written the record, which then has another id than the lost one.
+func (r ArchiveRecord) IsRebuilt() bool { return strings.HasPrefix(r.ID, rebuiltPrefix) }
 
 // Rebuild gives an archive whose record is lost or damaged a new one, on hold,
 // and opens it. A sound record is left as it is. With dryRun nothing is written.
 // The claim needs a Cluster and EntropyBits.
 func (c Claim) Rebuild(ctx context.Context, s store.Store, dryRun bool) (*Archive, error) {
+	return c.RebuildWith(ctx, s, ArchiveRecord{}, dryRun)
+}
+
+// RebuildWith is [Claim.Rebuild], and keeps the Rewound, Succession and Copy of known.
+func (c Claim) RebuildWith(ctx context.Context, s store.Store, known ArchiveRecord, dryRun bool) (*Archive, error) {
 	if c.EntropyBits == nil {
 		return nil, errors.New("an archive's record cannot be rebuilt without its entropy bits")
 	}
@@ -35,6 +41,7 @@ func (c Claim) Rebuild(ctx context.Context, s store.Store, dryRun bool) (*Archiv
 	if isLostOrDamaged(err) {
 		record, err = c.newArchiveRecord(), nil
 		record.ID, record.Hold = rebuiltPrefix+record.ID, true
+		record.Rewound, record.Succession, record.Copy = known.Rewound, known.Succession, known.Copy
 		if !dryRun {
 			_, err = archiveCodec.Save(ctx, s, key, &record, version)
 		}
