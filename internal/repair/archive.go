@@ -129,7 +129,7 @@ func mostCommonEntropy(folders []folder) int {
 // openArchive opens the archive, and rebuilds its record if need be. It returns the folders of the chosen topics.
 func (r *run) openArchive(ctx context.Context, name string, c catalog, result *Result) ([]folder, error) {
 	var err error
-	r.archive, err = manifest.Open(ctx, r.Store, name)
+	r.archive, err = manifest.Open(ctx, r.archiveStore(), name)
 	lost := isLost(err) || errors.Is(err, manifest.ErrNoArchive)
 	if err != nil && !lost {
 		return nil, err
@@ -142,6 +142,13 @@ func (r *run) openArchive(ctx context.Context, name string, c catalog, result *R
 	folders, err := sizeFolders(ctx, r.Store, contents.Folders)
 	if err == nil {
 		err = r.noteForeign(ctx, contents.Foreign, c, result)
+	}
+	switch {
+	case err != nil || r.from == nil:
+	case lost:
+		err = r.checkCopyOfLost(c[name].Topics, folders)
+	default:
+		err = r.checkCopy(ctx, c[name].Topics)
 	}
 	if err == nil && !r.DryRun {
 		err = store.Probe(ctx, r.Store, layout.ProbePrefix)
@@ -160,10 +167,19 @@ func (r *run) rebuildArchive(
 	if name == r.liveCluster.clusterID || slices.ContainsFunc(folders, live) {
 		claim.ClusterID = r.liveCluster.clusterID
 	}
+	if r.from != nil {
+		claim.EntropyBits, claim.ClusterID = &r.from.record.EntropyBits, cmp.Or(r.from.ClusterID(), claim.ClusterID)
+		if id := r.liveCluster.clusterID; id != "" && claim.ClusterID != "" && id != claim.ClusterID {
+			return notOurCopy("it has the records of Kafka cluster id %s, and the brokers are %s", claim.ClusterID, id)
+		}
+	}
 	if claim.Format, err = r.formatInUse(ctx, claim, topics, folders); err != nil {
 		return err
 	}
 	result.Changed, r.summary.ArchiveHeld = true, true
+	if r.from != nil {
+		return r.rebuildArchiveFromCopy(ctx, claim, folders, result)
+	}
 	result.note(Rebuilt, "its record is missing or damaged, and has %d entropy bits by its keys; "+
 		"its hold is lost with it, and so is any mark that the cluster was rewound", *claim.EntropyBits)
 	if claim.ClusterID == "" {

@@ -16,11 +16,14 @@ func (p *partitionRepair) commit(ctx context.Context, s *partitionScan, pl *plan
 		return err
 	}
 	p.chooseGeneration(s, pl.stored)
+	if err := p.fetchBorrowed(ctx, pl); err != nil {
+		return err
+	}
 	transactions := map[string]manifest.Transactions{}
 	b := manifest.Blueprint{
 		Generation:   p.generation,
 		Transactions: func(e manifest.Entry) manifest.Transactions { return transactions[e.Stem] },
-		Adopted:      pl.adopted, Sealed: pl.sealed, ErasedBelow: pl.mark,
+		Adopted:      pl.adopted, Sealed: pl.sealed, ErasedBelow: pl.mark, Floor: pl.stored.inheritedFloor,
 	}
 	if len(pl.history) == 0 {
 		b.EmptyEnd = max(pl.adopted.Offset, pl.horizon)
@@ -36,7 +39,9 @@ func (p *partitionRepair) commit(ctx context.Context, s *partitionScan, pl *plan
 		if err != nil {
 			return err
 		}
-		e.Abandoned = abandoned[e.First]
+		if e.Abandoned = abandoned[e.First]; e.Abandoned == nil && historyEntry.described {
+			e.Abandoned = historyEntry.Abandoned
+		}
 		if e.Txn.Size > 0 {
 			transactions[e.Stem] = historyEntry.transactions
 		}
@@ -67,6 +72,9 @@ func (p *partitionRepair) chooseGeneration(s *partitionScan, now stored) {
 	for _, object := range s.Objects {
 		highest = max(highest, object.Generation)
 	}
+	if p.refill != nil && p.refill.stored.manifest != nil {
+		highest = max(highest, p.refill.stored.manifest.Generation)
+	}
 	if p.generation <= highest {
 		p.generation = max(highest+1, time.Now().UnixMilli())
 		clear(p.copies) // a sweep may have deleted them
@@ -76,7 +84,7 @@ func (p *partitionRepair) chooseGeneration(s *partitionScan, now stored) {
 func (p *partitionRepair) storeBranch(ctx context.Context, s *partitionScan, planned branch) (manifest.Branch, error) {
 	made := manifest.Branch{Offset: planned.offset, Time: cmp.Or(planned.time, p.started), Damaged: planned.damaged}
 	for _, part := range planned.ranges {
-		if part.hasErased() {
+		if part.hasErased() || part.borrowed {
 			cleaned, err := p.store(ctx, part)
 			if err != nil {
 				return made, err

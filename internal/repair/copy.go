@@ -45,7 +45,7 @@ func (p *partitionRepair) chooseEncodings(ctx context.Context, pl *plan) error {
 func (p *partitionRepair) copyEncoding(ctx context.Context, part logRange) (entry.Encoding, error) {
 	configured := p.EncryptTo(p.partition.Topic)
 	if part.Encrypted() {
-		file, err := p.openLog(ctx, part.object, part.Stored)
+		file, err := p.openRange(ctx, part)
 		if err != nil {
 			return entry.Encoding{}, err
 		}
@@ -79,29 +79,44 @@ func (p *partitionRepair) store(ctx context.Context, part logRange) (manifest.En
 		part.Uploaded = cmp.Or(part.Uploaded, p.started)
 		return part.Entry, nil
 	}
-	key := partKey{part.object.Name, part.Range}
+	key := partKey{part.object.Name, part.Range, part.borrowed}
 	if done, ok := p.copies[key]; ok {
 		return done, nil
 	}
-	file, err := p.openLog(ctx, part.object, part.Stored)
-	if err != nil {
-		return manifest.Entry{}, p.copyError(part, err)
-	}
-	defer file.close()
-	write := p.copyRange
-	switch {
-	case part.hasErased():
-		write = p.copyCleaned
-	case part.canShare():
-		write = p.shareRange
-	}
-	made, err := write(ctx, file, part)
+	made, err := p.write(ctx, part)
 	if err != nil {
 		return manifest.Entry{}, p.copyError(part, err)
 	}
 	made = inherit(made, part, p.started)
 	p.copies[key] = made
 	return made, nil
+}
+
+func (p *partitionRepair) write(ctx context.Context, part logRange) (manifest.Entry, error) {
+	if part.tabled != nil {
+		head, indexes, err := entry.NewLog(p.ownerOf(part).partition, *part.tabled, nil).Head(ctx, part.End, p.newStem(part))
+		if err != nil {
+			return manifest.Entry{}, err
+		}
+		shared, _ := withDeletions(*head)
+		return shared, indexes.Put(ctx, p.partition)
+	}
+	file, err := p.openRange(ctx, part)
+	if err != nil {
+		return manifest.Entry{}, err
+	}
+	defer file.close()
+	switch {
+	case part.hasErased():
+		return p.copyCleaned(ctx, file, part)
+	case part.canShare():
+		return p.shareRange(ctx, file, part)
+	}
+	return p.copyRange(ctx, file, part)
+}
+
+func (p *partitionRepair) newStem(part logRange) string {
+	return layout.Stem(part.First, p.generation, rand.Uint64())
 }
 
 // inherit gives a new entry what only the range that it was made from can tell.
@@ -124,7 +139,7 @@ func inherit(made manifest.Entry, part logRange, now time.Time) manifest.Entry {
 }
 
 func (p *partitionRepair) shareRange(ctx context.Context, file *logFile, part logRange) (manifest.Entry, error) {
-	head, indexes, _, err := file.describeRange(part, part.Range, layout.Stem(part.First, p.generation, rand.Uint64()))
+	head, indexes, _, err := file.describeRange(part, part.Range, p.newStem(part))
 	if err != nil {
 		return manifest.Entry{}, err
 	}

@@ -21,6 +21,8 @@ type candidate struct {
 	preferred bool
 	// fillOnly means that it may fill a hole, and does not widen the history.
 	fillOnly bool
+	// copied is the whole entry of a borrowed range.
+	copied manifest.Entry
 	// replacedBy, if set, was made to take its place.
 	replacedBy *candidate
 	// agreesUntil is where it stops agreeing with the chosen log, or its End.

@@ -62,6 +62,7 @@ func (p *partitionRepair) surveyErasures(ctx context.Context, now stored) error 
 	if p.erasures == nil || !slices.Equal(survey.Keys, p.erasures.Keys) {
 		p.erasures = &erasures{Survey: survey, searched: map[partKey]searchResult{}}
 		clear(p.copies)
+		p.forgetCopySearches()
 	}
 	p.erasures.generation = generation
 	return nil
@@ -87,24 +88,23 @@ func (pl *planner) checkErasures() {
 
 // markErased sets the plan's mark. A damaged record may cover all that there is, and nothing that is written later.
 func (pl *planner) markErased() {
-	pl.mark = pl.repair.erasures.End
-	if pl.mark < math.MaxInt64 {
-		return
+	if pl.mark = pl.repair.erasures.End; pl.mark == math.MaxInt64 {
+		pl.mark = 0
+		if pl.lacksMetadata && len(pl.history) > 0 {
+			pl.mark = pl.history[len(pl.history)-1].End
+		}
 	}
-	pl.mark = 0
-	if pl.lacksMetadata && len(pl.history) > 0 {
-		pl.mark = pl.history[len(pl.history)-1].End
-	}
+	pl.inheritMark()
 }
 
 // searchAll searches several ranges at once, and notes in each what it has found.
 func (pl *planner) searchAll(ctx context.Context, ranges ...*logRange) error {
 	p := pl.repair
 	ranges = slices.DeleteFunc(slices.Clone(ranges), func(r *logRange) bool {
-		return r.Kind != manifest.Data || r.First >= pl.erasedBelow()
+		return r.Kind != manifest.Data || r.borrowed && r.clean || !r.borrowed && r.First >= pl.erasedBelow()
 	})
 	var err error
-	if len(ranges) > 0 && p.erasures.filter == nil {
+	if slices.ContainsFunc(ranges, func(r *logRange) bool { return !r.borrowed }) && p.erasures.filter == nil {
 		marked := pl.stored.erasedBelow()
 		if pl.wasPutBack() && p.erasures.End == math.MaxInt64 {
 			marked = 0 // it does not limit a record whose bounds are unknown
@@ -129,21 +129,21 @@ func (pl *planner) searchAll(ctx context.Context, ranges ...*logRange) error {
 }
 
 func (p *partitionRepair) search(ctx context.Context, r logRange) (searchResult, error) {
-	x, key := p.erasures, partKey{r.object.Name, r.Range}
+	x, key := p.erasures, partKey{r.object.Name, r.Range, r.borrowed}
 	x.mu.Lock()
 	result, done := x.searched[key]
 	x.mu.Unlock()
 	if done {
 		return result, nil
 	}
-	file, err := p.openLog(ctx, r.object, r.Stored)
+	file, err := p.openRange(ctx, r)
 	if err != nil {
 		return result, err
 	}
 	defer file.close()
 	batches, err := file.batches(r, r.Range)
 	if err == nil {
-		result.Cleaned, err = p.cleaner().Measure(ctx, batches, r.First)
+		result.Cleaned, err = p.cleaner(r).Measure(ctx, batches, r.First)
 	}
 	if errors.Is(err, erasure.ErrUnreadable) || errors.Is(err, segment.ErrMalformed) || errors.Is(err, segment.ErrTooLarge) {
 		result, err = searchResult{refusal: err}, nil
@@ -157,7 +157,10 @@ func (p *partitionRepair) search(ctx context.Context, r logRange) (searchResult,
 	return result, nil
 }
 
-func (p *partitionRepair) cleaner() segment.Cleaner {
+func (p *partitionRepair) cleaner(r logRange) segment.Cleaner {
+	if r.borrowed {
+		return segment.Cleaner{Decoder: p.decoder, Filter: p.refill.erasures.filter}
+	}
 	return segment.Cleaner{Decoder: p.decoder, Filter: p.erasures.filter}
 }
 
@@ -214,7 +217,10 @@ func (pl *planner) searchPlanned(ctx context.Context) error {
 		if r.found.refusal != nil {
 			return pl.cannotSearch(*r)
 		}
-		if r.hasErased() {
+		if r.hasErased() && r.borrowed {
+			pl.change(Erased, "the copy's %s has erased records at offsets %s, so only the others come back",
+				pl.key(r.object.Name), formatRange(r.Range))
+		} else if r.hasErased() {
 			pl.change(Erased, "%s has erased records at offsets %s, so a copy without them is used; %s",
 				pl.key(r.object.Name), formatRange(r.Range), howItGoes)
 		}
@@ -233,15 +239,20 @@ func (p *partitionRepair) refusedErr(pl *plan) error {
 	if len(pl.refused) > 1 {
 		others = fmt.Sprintf(", and so are %d more", len(pl.refused)-1)
 	}
+	key := p.partition.Key(first.object.Name)
+	if first.borrowed {
+		return fmt.Errorf("the copy's %s, which has offsets %s, is left out%s, since it must first be searched for "+
+			"erased records and cannot be: %w", key, formatRange(first.Range), others, first.found.refusal)
+	}
 	return fmt.Errorf("%s, which has offsets %s, is left out%s: %w",
-		p.partition.Key(first.object.Name), formatRange(first.Range), others, first.found.refusal)
+		key, formatRange(first.Range), others, first.found.refusal)
 }
 
 // copyCleaned stores a range without its erased records, and reads that back.
 func (p *partitionRepair) copyCleaned(ctx context.Context, file *logFile, part logRange) (manifest.Entry, error) {
 	source := &segment.Replay{Open: func() (io.ReadCloser, error) {
 		batches, err := file.batches(part, part.Range)
-		return io.NopCloser(p.cleaner().Reader(ctx, batches, part.First)), err
+		return io.NopCloser(p.cleaner(part).Reader(ctx, batches, part.First)), err
 	}}
 	defer source.Close()
 	batches, err := entry.Scan(segment.File{Data: source, Size: part.found.Size, Base: part.First, Limit: part.End}, part.Range)

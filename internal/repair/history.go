@@ -11,15 +11,24 @@ import (
 
 // buildHistory chooses the log, and builds the history from what agrees with it.
 func (pl *planner) buildHistory(ctx context.Context) (err error) {
-	slices.SortStableFunc(pl.candidates, func(a, b *candidate) int { return cmp.Compare(a.First, b.First) })
+	byOffset := func(a, b *candidate) int { return cmp.Compare(a.First, b.First) }
+	slices.SortStableFunc(pl.candidates, byOffset)
 	if err := pl.findReplaced(ctx); err != nil {
 		return err
 	}
-	for _, offset := range chooseLog(pl.candidates) {
+	witnesses := slices.Concat(pl.lost, pl.candidates)
+	slices.SortStableFunc(witnesses, byOffset)
+	for _, offset := range chooseLog(witnesses) {
 		if !pl.stored.has(offset) {
 			pl.note(Doubtful, "leader epochs start again at offset %d; later records are taken to follow those before", offset)
 		}
 	}
+	if pl.repair.refill != nil {
+		if err := pl.checkCopied(ctx); err != nil {
+			return err
+		}
+	}
+	pl.repair.floor = pl.stored.floor()
 	builder := historyBuilder{rangeReader: pl.repair, floor: pl.stored.floor(), gaps: pl.gaps, compacted: pl.repair.compacted}
 	bounds, fixed := pl.retainedEntries()
 	widen := func(r manifest.Range) {
@@ -31,7 +40,7 @@ func (pl *planner) buildHistory(ctx context.Context) (err error) {
 	sawElection := false
 	for _, c := range pl.candidates {
 		builder.compacted = builder.compacted || c.sparse && !c.mayBeErased
-		if s, isOrphan := pl.orphans[c.object.Name]; isOrphan && c.agreesUntil < c.End && !c.fillOnly {
+		if s, isOrphan := pl.orphans[c.object.Name]; isOrphan && c.agreesUntil < c.End && !c.fillOnly && !c.borrowed {
 			s.divergesAt, sawElection = &c.agreesUntil, true
 		}
 		if c.agreesUntil <= max(c.First, builder.floor) || c.named && c.agreesUntil == c.End {
@@ -147,9 +156,8 @@ func (b *historyBuilder) fill(ctx context.Context, hole manifest.Range) error {
 		if len(b.waiting) > 0 {
 			lacking.End = min(lacking.End, b.waiting[0].First)
 		}
-		meets := func(gap manifest.Range) bool { return gap.Intersect(lacking).Len() > 0 }
 		// If a transaction's marker was in the hole, its records would take the outcome of the next one.
-		if b.compacted && !slices.ContainsFunc(b.gaps, meets) && !b.inTransaction() {
+		if b.compacted && !meetsAny(b.gaps, lacking) && !b.inTransaction() {
 			b.addHole(manifest.Entry{Range: lacking, Kind: manifest.Empty, Deletions: manifest.DeletionsMissing})
 		} else {
 			b.addHole(manifest.Entry{Range: lacking, Kind: manifest.Gap})
@@ -207,6 +215,11 @@ func (b *historyBuilder) addBest(ctx context.Context, hole manifest.Range) (plac
 			return true, nil
 		}
 		wanted := manifest.Range{First: hole.First, End: min(hole.End, c.agreesUntil)}
+		if c.Kind == manifest.Empty {
+			empty := logRange{Entry: manifest.Entry{Range: wanted, Kind: c.Kind, Deletions: c.Deletions}, borrowed: true}
+			b.history = append(b.history, historyEntry{logRange: &empty})
+			return true, nil
+		}
 		part, restIsEmpty, err := b.rangeReader.readRange(ctx, *c.logRange, wanted)
 		if err != nil {
 			return false, err

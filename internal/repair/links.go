@@ -249,7 +249,7 @@ func (t *topicRepair) rebuildLinks(record *manifest.Topic, results []partitionRe
 		result.note(Doubtful, "it is sealed, and no topic that has adopted it was found, so only a trim deletes from it")
 	}
 	unknown := !slices.ContainsFunc(results, func(o partitionResult) bool { return o.hadManifest })
-	if unknown && (t.mayHaveLinks || t.shared && t.archive.Format() >= manifest.Format2) && l.source.Name == "" {
+	if unknown && t.copied.Name == "" && (t.mayHaveLinks || t.shared && t.archive.Format() >= manifest.Format2) && l.source.Name == "" {
 		result.note(Doubtful, "if a restore had linked it to an earlier topic, that link is lost")
 	}
 }

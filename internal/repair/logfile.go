@@ -47,6 +47,16 @@ type logRange struct {
 	inPlace bool
 	// salvaged means that the object is damaged.
 	salvaged bool
+
+	// described means that the copy's manifest describes it, so that nothing was lost with the archive's own.
+	described bool
+	// borrowed means that the object is the copy's, and offered is then the stem of its entry there.
+	borrowed bool
+	offered  string
+	// clean means that a borrowed object has no erased record at all.
+	clean bool
+	// tabled is set if it was described from that entry's table of batches.
+	tabled *manifest.Entry
 }
 
 // hasErased reports whether it has erased records, so that only a copy without them may be named.
@@ -58,7 +68,9 @@ func (r logRange) needsCopy() bool {
 }
 
 // canShare reports whether an entry for it can name the start of its object, as an agent's does at a truncation.
-func (r logRange) canShare() bool { return r.Encrypted() && !r.salvaged && r.First == r.object.First() }
+func (r logRange) canShare() bool {
+	return r.Encrypted() && !r.salvaged && r.First == r.object.First() && (!r.borrowed || r.clean)
+}
 
 // before returns the part that lies before an offset, for a candidate. It may have no offsets.
 func (r logRange) before(end int64) logRange {
@@ -107,6 +119,18 @@ func (p *partitionRepair) logOf(object audit.Object, keyring *keys.Keyring) entr
 func (p *partitionRepair) openLog(ctx context.Context, object audit.Object, recorded manifest.Stored) (*logFile, error) {
 	content, err := p.logOf(object, p.Keyring).Salvage(ctx, recorded)
 	return &logFile{p.partition, object, content, func(int64) {}}, err
+}
+
+// ownerOf returns what reads a range's object: p, or the reader of the copy.
+func (p *partitionRepair) ownerOf(r logRange) *partitionRepair {
+	if r.borrowed {
+		return p.refill.reader
+	}
+	return p
+}
+
+func (p *partitionRepair) openRange(ctx context.Context, r logRange) (*logFile, error) {
+	return p.ownerOf(r).openLog(ctx, r.object, r.Stored)
 }
 
 func (f *logFile) close() { f.content.Close() }

@@ -19,7 +19,7 @@ func (pl *planner) describeHistory() {
 	for _, s := range pl.history {
 		within := func(gap manifest.Range) bool { return gap.Intersect(s.Range) == s.Range }
 		switch {
-		case s.known:
+		case s.known, s.borrowed:
 		case s.Kind != manifest.Gap && !audit.IsDoubtful(s.Entry):
 			recovered = extend(recovered, s.Range)
 		case s.Kind == manifest.Empty:
@@ -31,8 +31,12 @@ func (pl *planner) describeHistory() {
 	for _, r := range recovered {
 		pl.change(Recovered, "offsets %s", formatRange(r))
 	}
+	cure := "a backfill from a replica that has them fills the gap"
+	if pl.repair.refill == nil {
+		cure += ", and so does a repair with --from, from a copy of the archive"
+	}
 	for _, r := range gaps {
-		pl.change(Lost, "no sound object has offsets %s; a backfill from a replica that has them fills the gap", formatRange(r))
+		pl.change(Lost, "no sound object has offsets %s; %s", formatRange(r), cure)
 	}
 	for _, r := range emptied {
 		pl.change(Doubtful, "no object has offsets %s; the partition is compacted, so they count as compacted away, "+
@@ -40,17 +44,24 @@ func (pl *planner) describeHistory() {
 	}
 	for _, lost := range pl.missingLogs {
 		has := func(r manifest.Range) bool { return r.First <= lost.First && lost.First < r.End }
-		if lost.First >= pl.stored.floor() && !slices.ContainsFunc(recovered, has) && !pl.stored.has(lost.First) {
+		if lost.First >= pl.stored.floor() && !slices.ContainsFunc(recovered, has) && !pl.stored.has(lost.First) && !pl.borrows(lost.First) {
 			pl.note(Damaged, "%s, which had the offsets from %d on, is missing; only its indexes are left",
 				pl.key(lost.name), lost.First)
 		}
 	}
-	if slices.ContainsFunc(pl.history, func(s historyEntry) bool { return !s.known && s.sparse }) {
+	if slices.ContainsFunc(pl.history, func(s historyEntry) bool { return !s.known && s.sparse && !s.keepsDeletions() }) {
 		pl.note(Doubtful, "the record of where compaction removed tombstones before they were archived is lost, "+
 			"so a restore may bring deleted keys back without a warning")
 	}
 	pl.describeTransactions()
 }
+
+func (p *plan) borrows(offset int64) bool {
+	return slices.ContainsFunc(p.history, func(s historyEntry) bool { return s.borrowed && s.First <= offset && offset < s.End })
+}
+
+// keepsDeletions reports whether the copy still tells where compaction removed tombstones.
+func (r logRange) keepsDeletions() bool { return r.described && r.inPlace }
 
 // extend adds r to ranges that are in order, as part of the last if it touches that.
 func extend(ranges []manifest.Range, r manifest.Range) []manifest.Range {
@@ -66,7 +77,7 @@ func extend(ranges []manifest.Range, r manifest.Range) []manifest.Range {
 func (pl *planner) describeTransactions() {
 	for i := 1; i < len(pl.history); i++ {
 		before, s := pl.history[i-1], pl.history[i]
-		if !s.known && len(before.transactions.Open) > 0 && !before.sparse && (s.sparse || s.Kind == manifest.Empty) {
+		if !s.known && !s.keepsDeletions() && len(before.transactions.Open) > 0 && !before.sparse && (s.sparse || s.Kind == manifest.Empty) {
 			pl.note(Doubtful, "a transaction is open at offset %d, where compaction has removed records; "+
 				"if it removed the marker too, the transaction takes the outcome of its producer's next one", s.First)
 		}

@@ -48,7 +48,7 @@ type branch struct {
 // keep. That gives it a name, so that age or a trim can remove it.
 func (pl *planner) divergeOrphans(ctx context.Context) error {
 	for _, s := range pl.history {
-		if s.inPlace {
+		if s.inPlace && !(s.borrowed && s.hasErased()) {
 			delete(pl.orphans, orphanKey(s.Entry, true))
 		}
 	}
@@ -101,9 +101,13 @@ func (pl *planner) prover() audit.Prover {
 	maps.DeleteFunc(prover.Listing.Objects, func(name string, _ audit.Object) bool {
 		return pl.scan.rebuilt[name] != "" && strings.HasSuffix(name, layout.BatchesSuffix)
 	})
+	pl.lendBorrowed(prover.Listing)
 	for _, s := range pl.history {
 		e := s.Entry
 		switch {
+		case s.tabled != nil:
+			e = *s.tabled
+			e.End = s.End
 		case e.Kind != manifest.Data || s.inPlace:
 		case e.Encoding == "": // a part that is yet to be copied is read where it is
 			e.Log.Size = s.object.Size

@@ -34,6 +34,8 @@ type partitionRepair struct {
 	rebuilder *manifest.Rebuilder
 	compacted bool
 	erasures  *erasures
+	// refill is nil without a copy.
+	refill *refill
 
 	// dropped has the .log objects, and the stems, that a commit has dropped on purpose since the scan began.
 	dropped map[string]bool
@@ -47,11 +49,14 @@ type partitionRepair struct {
 	encodings map[string]entry.Encoding
 	// generation is that of the objects that the repair writes.
 	generation int64
+	// floor is that of the plan that is being made.
+	floor int64
 }
 
 type partKey struct {
 	object string
 	manifest.Range
+	borrowed bool
 }
 
 type rangeResult struct {
@@ -74,18 +79,21 @@ type partitionResult struct {
 
 func (r *run) repairPartition(ctx context.Context, t *topicRepair, id layout.Partition) (o partitionResult) {
 	var err error
+	var refilled Result
 	for range attempts {
-		partition := r.archive.Partition(id)
-		p := &partitionRepair{
-			run: r, topic: t, partition: partition, rebuilder: partition.Rebuilder(), compacted: t.compacted(),
-			dropped: map[string]bool{}, pages: map[string][]manifest.Entry{}, parts: map[partKey]rangeResult{},
-			verdicts: map[string]audit.Verdict{}, copies: map[partKey]manifest.Entry{}, encodings: map[string]entry.Encoding{},
+		p := r.newPartitionRepair(t, r.archive.Partition(id))
+		p.compacted = t.compacted()
+		if r.from == nil {
+			o, err = p.repair(ctx)
+		} else {
+			o, err = p.refillAndRepair(ctx)
 		}
-		o, err = p.repair(ctx)
+		p.refill.report(&refilled)
 		if !errors.Is(err, errRescan) {
 			break
 		}
 	}
+	o.Notes, o.Changed = append(refilled.Notes, o.Notes...), o.Changed || refilled.Changed
 	o.index, o.Subject, o.Err = id.Index, id.String(), err
 	if t.shared {
 		o.Subject += " (id " + id.TopicID + ")"
@@ -93,15 +101,36 @@ func (r *run) repairPartition(ctx context.Context, t *topicRepair, id layout.Par
 	return o
 }
 
+func (r *run) newPartitionRepair(t *topicRepair, partition *manifest.Partition) *partitionRepair {
+	return &partitionRepair{
+		run: r, topic: t, partition: partition, rebuilder: partition.Rebuilder(),
+		dropped: map[string]bool{}, pages: map[string][]manifest.Entry{}, parts: map[partKey]rangeResult{},
+		verdicts: map[string]audit.Verdict{}, copies: map[partKey]manifest.Entry{}, encodings: map[string]entry.Encoding{},
+	}
+}
+
+func (p *partitionRepair) refillAndRepair(ctx context.Context) (partitionResult, error) {
+	defer p.overlay.release(p.partition.Key(""))
+	if err := p.refillObjects(ctx, p.from.Partition(p.partition.Partition)); err != nil {
+		return partitionResult{exists: true}, err
+	}
+	o, err := p.repair(ctx)
+	if err == nil {
+		err = p.refillPredecessors(ctx, &o.Result)
+	}
+	return o, err
+}
+
 // repair scans the partition once, and then plans and commits until no other writer comes between.
 func (p *partitionRepair) repair(ctx context.Context) (o partitionResult, _ error) {
-	s, err := p.scanPartition(ctx)
+	s, whole, err := p.scanUnlessCopying(ctx)
 	if err != nil {
 		return partitionResult{exists: true}, err
 	}
 	m := s.before.manifest
 	o.exists = len(s.Objects) > 0 || !errors.Is(s.before.failure, store.ErrNotFound) ||
-		max(p.topic.links.adopted(p.partition.Index).Offset, p.topic.links.horizon(p.partition.Index)) > 0
+		max(p.topic.links.adopted(p.partition.Index).Offset, p.topic.links.horizon(p.partition.Index)) > 0 ||
+		p.refill != nil && p.refill.stored.manifest != nil && !p.refill.stored.manifest.Tombstone && !p.isCopying()
 	if m != nil {
 		o.hadManifest, o.adopted, o.sealed = true, m.Adopted, m.Sealed
 	}
@@ -112,12 +141,14 @@ func (p *partitionRepair) repair(ctx context.Context) (o partitionResult, _ erro
 	if o.tombstone || !o.exists {
 		return o, nil
 	}
-	if err := awaitUploads(ctx, s); err != nil {
-		return o, err
-	}
-	pl, err := p.planAndCommit(ctx, s)
-	if err != nil {
-		return o, err
+	pl := &plan{stored: s.before}
+	if !whole {
+		if err := awaitUploads(ctx, s); err != nil {
+			return o, err
+		}
+		if pl, err = p.planAndCommit(ctx, s); err != nil {
+			return o, err
+		}
 	}
 	rebuilt := s.rebuiltIndexes(pl.stored)
 	o.Notes, o.Changed, o.newest = append(o.Notes, pl.Notes...), pl.Changed || len(rebuilt) > 0, pl.newest(p.started)
@@ -215,11 +246,16 @@ func (p *partitionRepair) noteDropped(earlier, now stored) {
 func (p *partitionRepair) readRange(
 	ctx context.Context, from logRange, r manifest.Range,
 ) (part logRange, restIsEmpty bool, _ error) {
-	key := partKey{from.object.Name, r}
+	key := partKey{from.object.Name, r, from.borrowed}
 	if done, ok := p.parts[key]; ok {
 		return done.part, done.restIsEmpty, nil
 	}
-	file, err := p.openLog(ctx, from.object, from.Stored)
+	file, err := p.openRange(ctx, from)
+	startsIt := r.First <= from.First || r.First == p.floor
+	if _, isLocked := errors.AsType[*entry.LockedError](err); isLocked && p.refill != nil && startsIt && from.canShare() {
+		part, err = p.readHead(ctx, from, r.End)
+		return part, false, err
+	}
 	if err != nil {
 		return part, false, err
 	}
@@ -234,6 +270,19 @@ func (p *partitionRepair) readRange(
 	part.inPlace, part.found = false, searchResult{}
 	p.parts[key] = rangeResult{part, stop == segment.AtBound}
 	return part, stop == segment.AtBound, nil
+}
+
+// readHead describes the start of an encrypted range from its table of batches, which needs no key.
+func (p *partitionRepair) readHead(ctx context.Context, from logRange, end int64) (logRange, error) {
+	head, _, err := entry.NewLog(p.ownerOf(from).partition, from.Entry, nil).Head(ctx, end, from.object.Stem())
+	if head == nil {
+		return logRange{}, err
+	}
+	part := from
+	part.Entry, part.sparse = withDeletions(*head)
+	part.transactions, part.tabled = head.Transactions, &from.Entry
+	part.inPlace, part.found = false, searchResult{}
+	return part, nil
 }
 
 func (p *partitionRepair) classify(

@@ -40,6 +40,8 @@ type planner struct {
 
 	// candidates are in order of offset, once they are all there.
 	candidates []*candidate
+	// lost are the history's entries that have no intact object. They still tell which log is the cluster's.
+	lost []*candidate
 	// gaps are the offsets that are known to have had records, or to be a gap.
 	gaps []manifest.Range
 	// orphans are the objects and heads that no entry of the plan names yet, by [orphanKey].
@@ -49,6 +51,8 @@ type planner struct {
 	missingLogs   []missingLog
 	// searchesStored means that the stored entries too may have erased records, since the manifest is from before an erasure.
 	searchesStored bool
+	// lineage is that of the copy, if there is one.
+	lineage lineage
 }
 
 // missingLog is a .log object that is gone, and some of the offsets that it had.
@@ -61,6 +65,9 @@ func (p *partitionRepair) plan(ctx context.Context, s *partitionScan, now stored
 	pl := &planner{plan: plan{stored: now}, repair: p, scan: s, orphans: map[string]*orphan{}}
 	pl.checkMetadata()
 	pl.lacksMetadata = pl.Changed
+	if p.refill != nil {
+		pl.inheritFloor()
+	}
 	pl.checkErasures()
 	pl.checkLinks()
 	if err := pl.addHistory(ctx); err != nil {
@@ -76,15 +83,28 @@ func (p *partitionRepair) plan(ctx context.Context, s *partitionScan, now stored
 	if err := pl.searchCandidates(ctx); err != nil {
 		return nil, err
 	}
+	if p.refill != nil {
+		pl.addCopied()
+	}
 	if err := pl.buildHistory(ctx); err != nil {
 		return nil, err
 	}
 	pl.describeHistory()
+	if p.refill != nil {
+		pl.describeBorrowed()
+	}
 	pl.markErased()
 	if err := pl.divergeOrphans(ctx); err != nil {
 		return nil, err
 	}
-	return &pl.plan, pl.searchPlanned(ctx)
+	if p.refill != nil {
+		if err := pl.finishBorrowing(ctx); err != nil {
+			return nil, err
+		}
+	}
+	err := pl.searchPlanned(ctx)
+	pl.noteEndOfCopying()
+	return &pl.plan, err
 }
 
 // change notes a reason to write the manifest.
@@ -97,6 +117,10 @@ func (pl *planner) key(name string) string { return pl.repair.partition.Key(name
 
 func (pl *planner) checkMetadata() {
 	m := pl.stored.manifest
+	if m == nil && pl.repair.refill != nil && pl.repair.refill.stored.manifest != nil {
+		pl.change(Rebuilt, "its manifest is missing or damaged; a floor that was raised after the copy was made is lost with it")
+		return
+	}
 	if m == nil {
 		pl.change(Rebuilt, "its manifest is missing or damaged; its floor is lost with it, so records that were trimmed "+
 			"or had expired, and were not yet deleted, are served again")
@@ -167,6 +191,8 @@ func (pl *planner) addHistory(ctx context.Context) error {
 		}
 		if !intact {
 			pl.gaps = append(pl.gaps, e.Range)
+			lost := logRange{Entry: e, object: audit.Object{Generation: generationOf(e.LogName())}}
+			pl.lost = append(pl.lost, &candidate{logRange: &lost, named: true, preferred: true})
 		}
 		for _, r := range found.ranges {
 			if !intact && e.Encoding != "" {
@@ -330,6 +356,11 @@ func (pl *planner) hasFinalEnd() bool { return !pl.lacksMetadata && pl.stored.ma
 func (pl *planner) addObject(found scannedLog) {
 	offsets := manifest.Range{First: found.object.First(), End: found.object.First() + 1}
 	newer := pl.stored.manifest != nil && found.object.Ahead(pl.stored.manifest)
+	if cut := pl.repair.refill.cutOf(found.object.Name); cut != nil && pl.lacksMetadata && found.damage == nil && len(found.ranges) == 1 {
+		pl.addHead(found.ranges[0], []storedDivergence{*cut})
+		pl.orphans[found.object.Name] = &orphan{scannedLog: found, offsets: found.ranges[0].Range, from: &cut.Divergence}
+		return
+	}
 	for i, p := range found.ranges {
 		c := &candidate{logRange: &found.ranges[i], preferred: newer, fillOnly: pl.hasFinalEnd()}
 		pl.candidates, offsets.End = append(pl.candidates, c), p.End

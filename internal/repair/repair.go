@@ -7,6 +7,9 @@
 // the rest as diverged (orphans.go), and commits that (copy.go, commit.go).
 // links.go keeps and rebuilds what a restore has linked and sealed. erased.go keeps
 // erased records out, and replaced.go tells a merged or erased copy from its source.
+//
+// With a copy of the archive (from.go), it first puts back the objects that are lost (putback.go), and then
+// borrows other offsets from the copy's entries (borrow.go, lineage.go), but no erased record (from_erased.go).
 package repair
 
 import (
@@ -40,6 +43,8 @@ const (
 // Options describe a repair.
 type Options struct {
 	Store store.Store
+	// From, if set, has a copy of the archive, or the archive that Store has a copy of. It is only read.
+	From store.Store
 	// Cluster names the archive. The default is the brokers' own, the store's only one, or the one that continues all others.
 	Cluster string
 	// MatchName and TopicID, if set, choose the topics.
@@ -81,7 +86,10 @@ type Summary struct {
 // run is one call of [Run].
 type run struct {
 	Options
-	archive     *manifest.Archive
+	archive *manifest.Archive
+	// from and overlay are nil without [Options.From].
+	from        *archiveCopy
+	overlay     *overlay
 	liveCluster liveCluster
 	readers     *semaphore.Weighted
 	encrypter   keys.Encrypter
@@ -174,6 +182,12 @@ func (r *run) prepare(ctx context.Context) ([]*topicRepair, error) {
 		}
 	}
 	r.summary.Cluster, err = catalog(c).choose(cmp.Or(r.Cluster, r.defaultArchive(ctx, c)))
+	if len(c) == 0 && r.From != nil {
+		err = fmt.Errorf("%w; to fill an empty store from a copy, run 'sediment copy'", err)
+	}
+	if err == nil && r.From != nil {
+		err = r.openCopy(ctx, r.summary.Cluster)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -193,7 +207,11 @@ func (r *run) prepare(ctx context.Context) ([]*topicRepair, error) {
 	r.report(ctx, result)
 	r.catalogs = &allCatalogs{archives: c, reading: semaphore.NewWeighted(1)}
 	r.mayHaveLinks = len(c) > 1 && (r.archive.Format() >= manifest.Format2 || r.summary.ArchiveHeld)
-	return r.readTopics(ctx, c[r.summary.Cluster].Topics, folders)
+	topics, folders, err := r.addCopied(ctx, c[r.summary.Cluster].Topics, folders)
+	if err != nil {
+		return nil, err
+	}
+	return r.readTopics(ctx, topics, folders)
 }
 
 func (r *run) chosen(p layout.Partition) bool {
@@ -244,6 +262,9 @@ func (r *run) readTopics(ctx context.Context, recorded []layout.Partition, folde
 				return err
 			default:
 				t.record = record
+			}
+			if err := t.readCopiedRecord(ctx); err != nil {
+				return err
 			}
 			err = t.readLinks(ctx)
 			t.results = make(chan partitionResult, len(t.folders))

@@ -542,3 +542,14 @@ func TestAManifestPutBackDuringARepairLosesNothing(t *testing.T) {
 		require.Equal(t, "0-100 100-200", f.shape())
 	})
 }
+
+func TestALostEntrysEpochsKeepDivergedObjectsOutOfItsOffsets(t *testing.T) {
+	withFixture(t, func(t *testing.T, f *fixture) {
+		f.addRuns(1, 0, 100, 200)
+		f.divergesFrom(100)
+		lost := f.addRuns(2, 100, 200)[0]
+		f.store.Remove(append(f.store.Keys(f.partition.Key("page-")), f.logKey(lost))...)
+		f.repair()
+		require.Equal(t, "0-100 gap:100-200 | 100: 100-200", f.shape())
+	})
+}

@@ -57,7 +57,7 @@ func onlyRewritten(e manifest.Entry, floor int64) bool {
 // findReplaced links each unnamed candidate to a copy that was made to replace it. The candidates are in order.
 func (pl *planner) findReplaced(ctx context.Context) error {
 	unnamed := slices.DeleteFunc(slices.Clone(pl.candidates), func(c *candidate) bool {
-		return c.named || !c.inPlace || c.found.refusal != nil
+		return c.named || c.borrowed || !c.inPlace || c.found.refusal != nil
 	})
 	for i, old := range unnamed {
 		from := i

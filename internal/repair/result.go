@@ -15,6 +15,8 @@ const (
 	Rebuilt Kind = "rebuilt"
 	// Recovered is offsets that readers get again.
 	Recovered Kind = "recovered"
+	// Refilled is an object, some offsets or a record's content that came from the copy.
+	Refilled Kind = "refilled"
 	// Damaged is a .log object that is missing, or is not what was written.
 	Damaged Kind = "damaged"
 	// Lost is offsets that became a gap.

@@ -10,6 +10,7 @@ import (
 	"sync"
 
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/entry"
@@ -23,6 +24,8 @@ type partitionScan struct {
 	audit.Listing
 	// before is the manifest from before the listing. What it names must be in the listing.
 	before stored
+	// onlyNamed means that it has passed over the objects that no manifest names.
+	onlyNamed bool
 
 	mu sync.Mutex
 	// logs has, by name, the .log objects that are still there, less those that a sweep may delete.
@@ -35,7 +38,7 @@ type partitionScan struct {
 	locked map[string]error
 }
 
-func (p *partitionRepair) scanPartition(ctx context.Context) (*partitionScan, error) {
+func (p *partitionRepair) scanPartition(ctx context.Context, spareCopying bool) (*partitionScan, error) {
 	before, err := p.load(ctx)
 	if err != nil {
 		return nil, err
@@ -43,6 +46,7 @@ func (p *partitionRepair) scanPartition(ctx context.Context) (*partitionScan, er
 	s := &partitionScan{
 		before: before, logs: map[string]scannedLog{}, rebuilt: map[string]string{}, locked: map[string]error{},
 	}
+	s.onlyNamed = spareCopying && p.isBeingCopied(before)
 	s.Listing, err = audit.List(ctx, p.partition)
 	if err != nil || before.manifest != nil && before.manifest.Tombstone {
 		return s, err
@@ -51,6 +55,9 @@ func (p *partitionRepair) scanPartition(ctx context.Context) (*partitionScan, er
 		return s, err
 	}
 	logs := slices.DeleteFunc(slices.Collect(maps.Values(s.Objects)), func(o audit.Object) bool { return !o.IsLog() })
+	if s.onlyNamed {
+		logs = slices.DeleteFunc(logs, func(o audit.Object) bool { return before.named[o.Name] == nil })
+	}
 	if slices.ContainsFunc(logs, func(o audit.Object) bool { return o.Encoding() != "" }) {
 		if err := p.archive.RequireFormat(ctx, manifest.Format2); err != nil {
 			return s, fmt.Errorf("it has compressed or encrypted objects, so archive.json may be an older version: %w", err)
@@ -74,16 +81,20 @@ func (p *partitionRepair) scanPartition(ctx context.Context) (*partitionScan, er
 
 func (p *partitionRepair) forEach(
 	ctx context.Context, logs []audit.Object, do func(context.Context, audit.Object) error,
-) (err error) {
+) error {
 	slices.SortFunc(logs, func(a, b audit.Object) int { return cmp.Compare(a.Name, b.Name) })
+	return inParallel(ctx, p.readers, logs, do)
+}
+
+func inParallel[T any](ctx context.Context, readers *semaphore.Weighted, all []T, do func(context.Context, T) error) (err error) {
 	group, ctx := errgroup.WithContext(ctx)
-	for _, log := range logs {
-		if err = p.readers.Acquire(ctx, 1); err != nil {
+	for _, one := range all {
+		if err = readers.Acquire(ctx, 1); err != nil {
 			break
 		}
 		group.Go(func() error {
-			defer p.readers.Release(1)
-			return do(ctx, log)
+			defer readers.Release(1)
+			return do(ctx, one)
 		})
 	}
 	return cmp.Or(group.Wait(), err)
@@ -227,7 +238,7 @@ func (s scannedLog) against(m stored) scannedLog {
 	case m.named[name] == nil, m.isDamaged(name), recorded == s.stored && (intact || !owned):
 		return s
 	}
-	return s.withDamage(errors.New("the checksum of the whole object does not match"))
+	return s.withDamage(errChecksum)
 }
 
 // sizeError is an object of whole, sound batches that are not all of its entry's.

@@ -22,6 +22,8 @@ type stored struct {
 	diverged  []storedDivergence
 	// named has the data entries of both, by the name of their .log. Several share one after a truncation.
 	named map[string][]*manifest.Entry
+	// inheritedFloor is a higher one than the manifest's, which a plan has taken from the copy, or 0.
+	inheritedFloor int64
 }
 
 type storedDivergence struct {
@@ -107,9 +109,9 @@ func (p *partitionRepair) readPages(
 
 func (s stored) floor() int64 {
 	if s.manifest == nil {
-		return 0
+		return s.inheritedFloor
 	}
-	return s.manifest.Floor
+	return max(s.manifest.Floor, s.inheritedFloor)
 }
 
 func (s stored) erasedBelow() int64 {
@@ -122,9 +124,9 @@ func (s stored) erasedBelow() int64 {
 // removedBelow returns the offset below which a sweep takes records to be unwanted.
 func (s stored) removedBelow() int64 {
 	if s.manifest == nil {
-		return 0
+		return s.inheritedFloor
 	}
-	return s.manifest.RemovedBelow()
+	return max(s.manifest.RemovedBelow(), s.inheritedFloor)
 }
 
 func (s stored) addNames(entries []manifest.Entry) {
@@ -179,6 +181,13 @@ func (s stored) isUnclaimed(object audit.Object) bool {
 func (s stored) isDamaged(name string) bool {
 	return slices.ContainsFunc(s.diverged, func(d storedDivergence) bool {
 		return d.Damaged && d.entries != nil && d.entries[0].LogName() == name
+	})
+}
+
+// hasDiverged reports whether a diverged entry that readers get has a .log object.
+func (s stored) hasDiverged(name string) bool {
+	return s.named[name] != nil && slices.ContainsFunc(s.diverged, func(d storedDivergence) bool {
+		return !d.Damaged && slices.ContainsFunc(d.entries, func(e manifest.Entry) bool { return e.LogName() == name })
 	})
 }
 

@@ -19,6 +19,9 @@ type topicRepair struct {
 	record  manifest.Topic
 	failure error
 	folders []folder
+	// copied is the record in the copy, or zero. A lost record starts as that. refilled is what else its catalog has given.
+	copied   manifest.Topic
+	refilled Result
 	// links does not change while its partitions are repaired.
 	links topicLinks
 	// shared means that another incarnation has the same name.
@@ -51,7 +54,7 @@ func (t *topicRepair) isEncrypted(ctx context.Context) (bool, error) {
 	if isLost(err) {
 		err = nil
 	}
-	return len(record.Recipients) > 0 || t.hasEncryptedObjects(), err
+	return len(record.Recipients)+len(t.copied.Recipients) > 0 || t.hasEncryptedObjects(), err
 }
 
 func (t *topicRepair) compacted() bool { return strings.Contains(t.record.CleanupPolicy, "compact") }
@@ -105,12 +108,13 @@ func sumPartitions(results []partitionResult) (t totals) {
 // finish repairs the topic's record. That comes after its partitions, whose records tell when the topic existed.
 func (t *topicRepair) finish(ctx context.Context, results []partitionResult) Result {
 	found := sumPartitions(results)
-	result := Result{Subject: "topic " + t.record.Name + " (id " + t.record.ID + ")"}
+	result := t.refilled
+	result.Subject = "topic " + t.record.Name + " (id " + t.record.ID + ")"
 	for _, o := range results {
 		t.links.add(o.index, o.adopted, o.sealed)
 	}
 	switch {
-	case t.failure != nil && (found.partitions > 0 || !isAbsent(t.failure)):
+	case t.failure != nil && (found.partitions > 0 || !isAbsent(t.failure) || t.copied.Name != ""):
 		result.Changed = true
 		result.Err = t.rebuild(ctx, found, results, &result)
 	case t.failure == nil && found.partitions > t.record.Partitions:
@@ -130,18 +134,24 @@ func (t *topicRepair) finish(ctx context.Context, results []partitionResult) Res
 
 func (t *topicRepair) rebuild(ctx context.Context, found totals, results []partitionResult, result *Result) error {
 	record := t.record
-	record.State, record.Partitions = manifest.Live, max(found.partitions, 1)
+	record.State, record.Partitions = cmp.Or(record.State, manifest.Live), max(record.Partitions, found.partitions, 1)
+	record.Recipients = slices.Clone(record.Recipients)
 	record.AddRecipients(t.recipients...)
-	record.Seen = cmp.Or(found.newest, t.started).UTC()
+	record.Seen = cmp.Or(record.Seen, found.newest, t.started).UTC()
 	if found.tombstones > 0 && found.rest == 0 {
 		record.State = manifest.Purged
 	}
-	result.note(Rebuilt, "its record is missing or damaged; its hold and its retention are lost with it, "+
-		"and any mark of offloading, so nothing expires until an agent leads the topic")
+	if t.copied.Name != "" {
+		result.note(Refilled, "its record is missing or damaged, and is taken from the copy, which may be older; "+
+			"check its retention, and whether it was offloaded since, before you release the hold")
+	} else {
+		result.note(Rebuilt, "its record is missing or damaged; its hold and its retention are lost with it, "+
+			"and any mark of offloading, so nothing expires until an agent leads the topic")
+	}
 	if described, ok := t.liveCluster.describe(ctx, record.Name, record.ID); ok {
 		record.Partitions, record.Seen = max(record.Partitions, described.Partitions), t.started
 		record.Configs, record.CleanupPolicy = described.Overrides, described.CleanupPolicy
-	} else if record.State == manifest.Live {
+	} else if record.State == manifest.Live && t.copied.Name == "" {
 		result.note(Doubtful, "its configs are lost, and so is any partition after number %d that had nothing archived",
 			record.Partitions-1)
 		if t.shared {
@@ -164,8 +174,11 @@ func (t *topicRepair) noteLostErasures(ctx context.Context, result *Result) erro
 	if t.archive.Format() < manifest.Format2 && !t.summary.ArchiveHeld {
 		return nil
 	}
-	exist, err := erasure.Exist(ctx, t.Store, t.archive.Cluster(), t.record.Partition(0))
-	if err == nil && !exist {
+	exist, err := erasure.Exist(ctx, t.archive.Store(), t.archive.Cluster(), t.record.Partition(0))
+	if err == nil && t.copied.Name != "" {
+		result.note(Doubtful, "if its catalog was lost, so is the record of any erasure that the copy has not seen; "+
+			"run those erasures again before anyone reads it or runs a backfill")
+	} else if err == nil && !exist {
 		result.note(Rebuilt, "any record of an erasure is lost with the catalog; if records were ever erased from it, "+
 			"run those erasures again before anyone reads it or runs a backfill")
 	}

@@ -14,7 +14,10 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-var errStillDamaged = errors.New("it is as an earlier repair found it")
+var (
+	errStillDamaged = errors.New("it is as an earlier repair found it")
+	errChecksum     = errors.New("the checksum of the whole object does not match")
+)
 
 // handling is what a scan does with a .log object.
 type handling int
@@ -38,6 +41,9 @@ func (p *partitionRepair) triage(ctx context.Context, s *partitionScan, prover a
 	if err == nil && locked != nil {
 		found, how, err = p.trustChecksums(ctx, s, object)
 	}
+	if err == nil && locked != nil && how == toScan && p.refill != nil && p.refill.damaged[object.Name] {
+		found, how, err = p.leaveUnopened(ctx, object, locked)
+	}
 	if errors.Is(err, store.ErrNotFound) {
 		p.advance(object.Size)
 		return nil // it has been deleted since the listing
@@ -45,7 +51,7 @@ func (p *partitionRepair) triage(ctx context.Context, s *partitionScan, prover a
 	if err != nil {
 		return err
 	}
-	if how != toScan {
+	if how != toScan && !p.refill.isSound(object.Name) { // that check has counted it
 		p.advance(object.Size)
 	}
 	s.mu.Lock()
@@ -65,11 +71,17 @@ func (p *partitionRepair) triage(ctx context.Context, s *partitionScan, prover a
 func (p *partitionRepair) handlingOf(
 	ctx context.Context, s *partitionScan, prover audit.Prover, object audit.Object,
 ) (scannedLog, handling, error) {
+	vouched, isVouched := p.refill.vouchesFor(object.Name)
 	switch recorded := s.before.recorded(object.Name); {
+	case isVouched && s.before.isDamaged(object.Name):
+		return p.trustCopy(ctx, object, vouched)
 	case s.before.named[object.Name] == nil:
 		verdict, err := prover.Judge(ctx, object)
 		if err == nil && verdict.Worth == audit.Redundant {
 			return scannedLog{}, redundant, nil
+		}
+		if isVouched {
+			return p.trustCopy(ctx, object, vouched)
 		}
 		if !errors.Is(err, store.ErrNotFound) { // what is gone may be another object
 			return scannedLog{}, toScan, err
@@ -79,7 +91,7 @@ func (p *partitionRepair) handlingOf(
 		if err != nil || now == recorded.Object {
 			return scannedLog{object: object, stored: recorded, damage: errStillDamaged}, known, err
 		}
-	case p.Quick && s.isComplete(object):
+	case (p.Quick || p.refill.isSound(object.Name)) && s.isComplete(object):
 		return p.trust(ctx, s, object)
 	}
 	return scannedLog{}, toScan, nil
@@ -107,6 +119,21 @@ func (p *partitionRepair) trust(ctx context.Context, s *partitionScan, object au
 	return found, known, nil
 }
 
+// trustCopy takes an object to be what the copy's entry says, whose checksums it matches.
+func (p *partitionRepair) trustCopy(ctx context.Context, object audit.Object, e manifest.Entry) (scannedLog, handling, error) {
+	r, err := p.rangeFromCopy(ctx, e)
+	return scannedLog{object: object, stored: e.Stored, ranges: []logRange{r}}, known, err
+}
+
+// leaveUnopened is for a damaged object that no key opens. The plan checks that the copy has all its offsets.
+func (p *partitionRepair) leaveUnopened(ctx context.Context, object audit.Object, locked error) (scannedLog, handling, error) {
+	now, err := p.logOf(object, nil).Stored.Checksum(ctx)
+	p.refill.mu.Lock()
+	defer p.refill.mu.Unlock()
+	p.refill.unopened[object.Name] = locked
+	return scannedLog{object: object, stored: manifest.Stored{Object: now}, damage: errChecksum}, known, err
+}
+
 // add takes in an entry of the object that was not read.
 func (s *scannedLog) add(recorded logRange) {
 	s.object = recorded.object
@@ -126,7 +153,7 @@ func (p *partitionRepair) readLabel(
 ) (locked, _ error) {
 	keyring := p.Keyring
 	if how != toScan {
-		if len(p.topic.record.Recipients) > 0 {
+		if len(p.topic.record.Recipients) > 0 && p.topic.failure == nil {
 			return nil, nil
 		}
 		keyring = nil

@@ -1,0 +1,430 @@
+package repair
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+
+	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/manifest"
+)
+
+// Offsets that no object of the archive has any more are borrowed from the copy's own entries. Those
+// are candidates like any other. Only the ones that a hole needs are read, and the commit fetches what it names.
+
+// offer is one of the copy's entries, once it has been checked.
+type offer struct {
+	logRange
+	// usable is false if an object of it is missing or damaged.
+	usable bool
+}
+
+// inheritFloor takes in the floor that the archive had when the copy last saw it. It comes before any entry is looked at.
+func (pl *planner) inheritFloor() {
+	theirs, m := pl.repair.refill.stored.manifest, pl.stored.manifest
+	if theirs == nil || m != nil && m.HasAdopted() {
+		return
+	}
+	floor, isOurs := theirs.Floor, theirs.Copy != nil && !pl.repair.isCopying()
+	for i := 0; isOurs && i < len(theirs.Copy.Floors); i++ {
+		floor = max(floor, theirs.Copy.Floors[i].Floor)
+	}
+	// It hides nothing that readers may have now, nor anything that a later leader has written below it.
+	epoch := pl.repair.refill.epochAt(floor)
+	for _, found := range pl.scan.logs {
+		for _, r := range found.ranges {
+			isLater := func(e manifest.Epoch) bool { return e.First < floor && e.Epoch > epoch }
+			if m != nil && pl.stored.has(r.First) || m == nil && !isOurs || slices.ContainsFunc(r.Epochs, isLater) {
+				floor = min(floor, r.First)
+			}
+		}
+	}
+	if len(pl.stored.lostPages) > 0 {
+		floor = min(floor, pl.stored.lostPages[0].First)
+	}
+	for _, d := range pl.stored.diverged {
+		if !d.Damaged { // a cut lowers the floor
+			floor = min(floor, d.Offset)
+		}
+	}
+	if floor <= pl.stored.floor() {
+		return
+	}
+	pl.stored.inheritedFloor = floor
+	pl.stored.history = slices.DeleteFunc(slices.Clone(pl.stored.history), func(e manifest.Entry) bool { return e.End <= floor })
+	if m == nil || floor > m.Start() {
+		pl.change(Refilled, "its floor is %d, as the copy remembers", floor)
+	}
+}
+
+// epochAt returns the leader epoch of the copy's first record from an offset on, or else of its last.
+func (f *refill) epochAt(offset int64) int32 {
+	for _, s := range spansOf(f.stored.history) {
+		if s.End > offset {
+			return int32(s.rank)
+		}
+	}
+	return f.stored.manifest.EndEpoch
+}
+
+// history returns, in order, the copy's entries that may be of the archive's history. It keeps some of them
+// as diverged, because they overlap what the archive has left of their offsets.
+func (f *refill) history() []manifest.Entry {
+	entries := slices.Clone(f.stored.history)
+	for _, d := range f.stored.diverged {
+		if f.keepsAside(d) {
+			entries = append(entries, d.entries...)
+		}
+	}
+	slices.SortStableFunc(entries, func(a, b manifest.Entry) int { return cmp.Compare(a.First, b.First) })
+	return entries
+}
+
+func (f *refill) keepsAside(d storedDivergence) bool {
+	mark := f.stored.manifest.Copy
+	return mark != nil && slices.ContainsFunc(mark.Extra, func(e manifest.ExtraDivergence) bool {
+		return e.Page == d.Pages[0].Name && e.Until > 0
+	})
+}
+
+// cutOf returns the divergence of the copy's that has a .log object, or nil.
+func (f *refill) cutOf(name string) *storedDivergence {
+	for i := 0; f != nil && i < len(f.stored.diverged); i++ {
+		d := &f.stored.diverged[i]
+		has := func(e manifest.Entry) bool { return e.Kind == manifest.Data && !isHead(e) && e.LogName() == name }
+		if !d.Damaged && !f.keepsAside(*d) && slices.ContainsFunc(d.entries, has) {
+			return d
+		}
+	}
+	return nil
+}
+
+// addCopied makes a candidate of each of the copy's entries that is of the archive's log.
+func (pl *planner) addCopied() {
+	f := pl.repair.refill
+	copied := f.history()
+	found := compareLogs(pl.stored, copied, f.stored.diverged)
+	if pl.hasFinalEnd() {
+		found.limit = min(found.limit, pl.stored.manifest.End)
+	}
+	pl.lineage = found
+	for _, e := range copied {
+		if e.Kind != manifest.Empty && e.First < found.limit {
+			pl.gaps = extend(pl.gaps, e.Intersect(manifest.Range{End: found.limit}))
+		}
+		own := pl.scan.logs[e.LogName()]
+		isOwn := e.Kind == manifest.Data && !isHead(e) && own.damage == nil && own.ranges != nil && !pl.stored.hasDiverged(e.LogName())
+		if e.Kind == manifest.Gap || audit.IsDoubtful(e) || isOwn || f.withheld[e.Stem] || e.First >= found.limit {
+			continue
+		}
+		r := logRange{Entry: e, borrowed: true}
+		if e.End > found.limit {
+			r = r.before(found.limit)
+		}
+		pl.candidates = append(pl.candidates, &candidate{logRange: &r, preferred: found.newer, copied: e})
+	}
+	for _, e := range pl.stored.history {
+		if f.withheld[e.Stem] {
+			pl.candidates = append(pl.candidates, &candidate{logRange: &logRange{Entry: e, borrowed: true}, preferred: true, copied: e})
+		}
+	}
+}
+
+// checkCopied follows the choice of a log. It leaves of the copy's candidates those that a hole needs, and that can be used.
+func (pl *planner) checkCopied(ctx context.Context) error {
+	own := []manifest.Range{{End: pl.stored.floor()}}
+	for _, c := range pl.candidates {
+		if !c.borrowed && !c.salvaged && !c.fillOnly && c.found.refusal == nil {
+			own = append(own, manifest.Range{First: c.First, End: c.agreesUntil})
+		}
+	}
+	for _, e := range pl.stored.history {
+		if e.Kind == manifest.Empty && !audit.IsDoubtful(e) && !pl.lineage.newer {
+			own = append(own, e.Range)
+		}
+	}
+	has, left := newOffsetSet(own), false
+	var needed []*candidate
+	pl.candidates = slices.DeleteFunc(pl.candidates, func(c *candidate) bool {
+		if !c.borrowed {
+			return false
+		}
+		// An empty range has no epoch of its own to show that it follows records which the cluster has left.
+		left = left || c.agreesUntil < c.End
+		if c.Kind == manifest.Empty && left || has.has(manifest.Range{First: c.First, End: c.agreesUntil}) {
+			return true
+		}
+		needed = append(needed, c)
+		return false
+	})
+	var entries []manifest.Entry
+	for _, c := range needed {
+		entries = append(entries, c.copied)
+	}
+	if err := pl.checkOffers(ctx, entries); err != nil {
+		return err
+	}
+	for _, c := range needed {
+		o, end := pl.repair.refill.offers[c.Stem], c.End
+		switch {
+		case c.Kind != manifest.Data:
+			c.sparse, c.mayBeErased = true, true // any record is better
+		case !o.usable || o.found.refusal != nil:
+			c.agreesUntil = c.First
+			pl.noteRefused(o)
+		case end < o.End:
+			*c.logRange = o.before(end)
+		default:
+			*c.logRange = o.logRange
+		}
+	}
+	return nil
+}
+
+func (pl *planner) noteRefused(o offer) {
+	if o.usable {
+		pl.refused = append(pl.refused, o.logRange)
+	}
+}
+
+// checkOffers reads those of some entries of the copy that it has not read before.
+func (pl *planner) checkOffers(ctx context.Context, entries []manifest.Entry) error {
+	p, f := pl.repair, pl.repair.refill
+	entries = slices.DeleteFunc(slices.Clone(entries), func(e manifest.Entry) bool {
+		_, checked := f.offers[e.Stem]
+		return checked || e.Kind != manifest.Data
+	})
+	if len(entries) == 0 {
+		return nil
+	}
+	if err := p.loadCopyErasures(ctx, pl.stored); err != nil {
+		return err
+	}
+	encrypted, err := p.topic.isEncrypted(ctx)
+	if err != nil {
+		return err
+	}
+	return inParallel(ctx, p.readers, entries, func(ctx context.Context, e manifest.Entry) error {
+		r, err := p.readOffer(ctx, e, pl.stored)
+		if isUnsound(err) {
+			f.noteUnsound(p.partition.Key(e.LogName()))
+		} else if err != nil {
+			return fmt.Errorf("--from: %w", err)
+		}
+		// Only a copy in the topic's encryption may be named.
+		r.inPlace = r.inPlace && (e.Encrypted() || !encrypted)
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		f.offers[e.Stem] = offer{r, err == nil}
+		return nil
+	})
+}
+
+func (p *partitionRepair) readOffer(ctx context.Context, e manifest.Entry, now stored) (logRange, error) {
+	f := p.refill
+	if e.Encoding != "" || e.Erased > 0 || e.Merges > 0 {
+		if err := p.archive.RequireFormat(ctx, manifest.Format2); err != nil {
+			return logRange{}, fmt.Errorf("the copy has entries of format 2, so archive.json may be an older version: %w", err)
+		}
+	}
+	for name, recorded := range e.Objects() {
+		if !f.has(name, recorded) {
+			return logRange{}, manifest.ErrDamaged
+		}
+	}
+	if problems := entry.VerifyChecksums(ctx, f.reader.partition, e); len(problems) > 0 {
+		return logRange{}, problems[0]
+	}
+	r, err := f.reader.rangeFromCopy(ctx, e)
+	if err != nil {
+		return r, err
+	}
+	found, err := p.searchCopy(ctx, e, now.lists(e))
+	r.borrowed, r.offered, r.clean, r.found = true, e.Stem, found.clean, found.searchResult
+	r.inPlace = found.clean || r.hasErased()
+	return r, err
+}
+
+// rangeFromCopy is [partitionRepair.rangeFromEntry] for an entry that the copy's manifest describes.
+func (p *partitionRepair) rangeFromCopy(ctx context.Context, e manifest.Entry) (logRange, error) {
+	r, err := p.rangeFromEntry(ctx, e)
+	r.sparse, r.described = r.sparse && e.Deletions != manifest.DeletionsKept, true
+	return r, err
+}
+
+// addCopiedDiverged sets aside those of the copy's diverged entries that the archive has lost with its manifest,
+// and copies of its own that have erased records.
+func (pl *planner) addCopiedDiverged(ctx context.Context) error {
+	f, divergences := pl.repair.refill, pl.stored.diverged
+	isWanted := func(e manifest.Entry) bool { return f.withheld[e.Stem] }
+	if pl.stored.manifest == nil {
+		divergences = slices.DeleteFunc(slices.Clone(f.stored.diverged), f.keepsAside)
+		isWanted = func(e manifest.Entry) bool {
+			own, isScanned := pl.scan.logs[e.LogName()]
+			return e.Kind == manifest.Data && (!isScanned || own.damage != nil)
+		}
+	}
+	for _, d := range divergences {
+		entries := slices.DeleteFunc(slices.Clone(d.entries), func(e manifest.Entry) bool { return d.Damaged || !isWanted(e) })
+		if err := pl.divergeCopied(ctx, entries, d.Divergence); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (pl *planner) divergeCopied(ctx context.Context, entries []manifest.Entry, from manifest.Divergence) error {
+	if err := pl.checkOffers(ctx, entries); err != nil {
+		return err
+	}
+	for _, e := range entries {
+		o := pl.repair.refill.offers[e.Stem]
+		if !o.usable || o.found.refusal != nil {
+			pl.noteRefused(o)
+			continue
+		}
+		pl.divergeIntact(orphan{scannedLog: scannedLog{ranges: []logRange{o.logRange}}, from: &from}, "")
+		pl.change(Refilled, "the copy's offsets %s are kept as diverged", formatRange(e.Range))
+	}
+	return nil
+}
+
+// divergeOtherLog keeps as diverged what the copy has of another log, where the history has a gap. That also
+// tells a later repair where the logs part, once the gap has taken the place of the entries that showed it.
+func (pl *planner) divergeOtherLog(ctx context.Context) error {
+	gaps, limit := pl.plannedGaps(), pl.lineage.limit
+	other := slices.DeleteFunc(pl.repair.refill.history(), func(e manifest.Entry) bool {
+		e.First = max(e.First, limit)
+		return e.Kind != manifest.Data || !meetsAny(gaps, e.Range)
+	})
+	if len(other) == 0 {
+		return nil
+	}
+	pl.note(Diverged, "the copy's offsets from %d on fill no gap, since they may be of a log that the cluster has left", limit)
+	tells := func(offset int64, damaged bool) bool { return !damaged && limit <= offset && offset <= max(limit, other[0].First) }
+	if !pl.Changed || slices.ContainsFunc(pl.setAside, func(b branch) bool { return tells(b.offset, b.damaged) }) ||
+		slices.ContainsFunc(pl.kept, func(d storedDivergence) bool { return tells(d.Offset, d.Damaged) }) {
+		return nil
+	}
+	// With the present time, a clone would take this for a truncation of its source.
+	return pl.divergeCopied(ctx, other, manifest.Divergence{Offset: limit, Time: other[0].Uploaded})
+}
+
+func meetsAny(ranges []manifest.Range, r manifest.Range) bool {
+	return slices.ContainsFunc(ranges, func(other manifest.Range) bool { return other.Intersect(r).Len() > 0 })
+}
+
+func (p *plan) plannedGaps() (gaps []manifest.Range) {
+	for _, s := range p.history {
+		if s.Kind == manifest.Gap {
+			gaps = append(gaps, s.Range)
+		}
+	}
+	return gaps
+}
+
+// finishBorrowing follows the building of the history, and of the archive's own divergences.
+func (pl *planner) finishBorrowing(ctx context.Context) error {
+	if err := pl.checkUnopened(pl.plannedGaps()); err != nil {
+		return err
+	}
+	if err := pl.addCopiedDiverged(ctx); err != nil {
+		return err
+	}
+	return pl.divergeOtherLog(ctx)
+}
+
+// lendBorrowed lets a prover read the copy's objects that the plan is to name. One that is damaged here stays so.
+func (pl *planner) lendBorrowed(listing audit.Listing) {
+	for _, r := range pl.borrowedRanges() {
+		for name, object := range pl.repair.refill.offers[r.offered].Objects() {
+			if _, listed := listing.Objects[name]; !listed {
+				listing.Objects[name] = audit.Object{Name: name, Size: object.Size, Generation: generationOf(name)}
+				pl.repair.overlay.lend(pl.key(name), object.Size)
+			}
+		}
+	}
+}
+
+func (pl *plan) borrowedRanges() (ranges []logRange) {
+	for _, s := range pl.history {
+		ranges = append(ranges, *s.logRange)
+	}
+	for _, b := range pl.setAside {
+		ranges = append(ranges, b.ranges...)
+	}
+	return slices.DeleteFunc(ranges, func(r logRange) bool { return !r.borrowed || r.Kind != manifest.Data })
+}
+
+// describeBorrowed notes what the copy has given.
+func (pl *planner) describeBorrowed() {
+	var borrowed []manifest.Range
+	own := slices.Clone(pl.stored.history)
+	var ownEnd int64
+	for _, s := range pl.history {
+		switch {
+		case s.borrowed:
+			borrowed = extend(borrowed, s.Range)
+		case s.Kind == manifest.Data:
+			own, ownEnd = append(own, s.Entry), s.End
+		}
+	}
+	theirs := spansOf(pl.repair.refill.history())
+	unconfirmed := manifest.Range{First: agreedEnd(spansOf(own), theirs), End: ownEnd}
+	for _, r := range borrowed {
+		pl.change(Refilled, "offsets %s come from the copy's entries", formatRange(r))
+		if doubtful := r.Intersect(unconfirmed); doubtful.Len() > 0 && len(theirs) > 0 && !pl.lineage.newer {
+			pl.note(Doubtful, "no later record of the archive has the leader epoch of offsets %s, "+
+				"so an unclean election may have replaced them after they were copied", formatRange(doubtful))
+		}
+	}
+	if len(borrowed) > 0 && borrowed[0].First == pl.history[0].First && (pl.stored.manifest == nil || borrowed[0].First < pl.stored.manifest.Start()) {
+		pl.note(Doubtful, "it starts at offset %d again; if the records there were trimmed or had expired, trim them again",
+			max(borrowed[0].First, pl.stored.floor()))
+	}
+}
+
+// checkUnopened fails unless the copy makes up for each damaged object that no key opens. A missing key never causes a gap.
+func (pl *planner) checkUnopened(gaps []manifest.Range) error {
+	unopened := pl.repair.refill.unopened
+	for _, name := range slices.Sorted(maps.Keys(unopened)) {
+		for _, e := range pl.stored.named[name] {
+			if meetsAny(gaps, e.Range) || pl.stored.hasDiverged(name) {
+				return fmt.Errorf("it is left as it is, since an object must be read and cannot be: %w", unopened[name])
+			}
+		}
+	}
+	return nil
+}
+
+// fetchBorrowed stores the copy's objects that a plan names as they are.
+func (p *partitionRepair) fetchBorrowed(ctx context.Context, pl *plan) error {
+	if p.refill == nil {
+		return nil
+	}
+	objects := map[string]manifest.Object{}
+	for _, r := range pl.borrowedRanges() {
+		switch {
+		case r.needsCopy():
+		case r.inPlace:
+			maps.Copy(objects, r.Objects())
+		default: // it shares the start of the object
+			objects[r.object.Name] = r.Stored.Object
+		}
+	}
+	f := p.refill
+	names := slices.DeleteFunc(slices.Sorted(maps.Keys(objects)), func(name string) bool { return f.fetched[name] == p.generation })
+	err := inParallel(ctx, p.readers, names, func(ctx context.Context, name string) error {
+		return entry.NewObject(f.reader.partition, name, objects[name]).CopyTo(ctx, p.partition, nil)
+	})
+	if err != nil {
+		return fmt.Errorf("fetch from the copy: %w", err)
+	}
+	for _, name := range names {
+		f.fetched[name] = p.generation
+	}
+	return nil
+}
