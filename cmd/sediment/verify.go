@@ -180,7 +180,7 @@ func (t *verifyTotal) advice() (text string) {
 		if t.namesArchive {
 			repairs = "'sediment repair --cluster=" + strings.Join(t.toRepair, "' and 'sediment repair --cluster=") + "'"
 		}
-		text = ". For what is missing or damaged, see what " + repairs + " would do"
+		text = ". For what is missing or damaged, see what " + repairs + " would do; if the archive has a copy, add --from and the copy's URL"
 	}
 	if t.lockedEntries > 0 {
 		text += ". " + t.lockedNote()
