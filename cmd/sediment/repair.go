@@ -14,6 +14,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/repair"
 	"github.com/sediment-kafka/sediment/internal/storeurl"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 // repairMemory is for the parts of the few objects that a repair copies.
@@ -23,6 +24,7 @@ type repairCommand struct {
 	binding *config.Binding
 	topics  topicChoice
 	options repair.Options
+	from    string
 	yes     bool
 }
 
@@ -30,15 +32,21 @@ func newRepair() *cobra.Command {
 	var r repairCommand
 	cmd := &cobra.Command{
 		Use:   "repair",
-		Short: "Rebuild lost or damaged metadata from the .log objects",
+		Short: "Rebuild lost or damaged metadata, and refill lost records from a copy",
 		Long: `Read the archive's .log objects, and rebuild the manifests, pages, indexes,
 transaction records and catalog records that are lost, damaged or out of date.
 It deletes nothing, and puts what it rebuilds on hold. Agents can keep running.
 With --brokers, it also recovers the topics' configs, and checks each log's end.
 To rebuild anything from an encrypted object, it needs --identity-file or KMS.
+
+With --from, it first takes what is missing or damaged from a copy of the archive,
+which it only reads. It brings back no erased record, and nothing below a floor.
+To mend a copy, give the copy as --store and its source as --from.
+
 Without --yes, repair shows what it would do.`,
 		Example: `  sediment repair --store s3://archive/kafka --topic orders
-  sediment repair --store s3://archive/kafka --brokers localhost:9092 --quick --yes`,
+  sediment repair --store s3://archive/kafka --brokers localhost:9092 --quick --yes
+  sediment repair --store s3://archive/kafka --from s3://archive-west/kafka --yes`,
 		Args: cobra.NoArgs,
 		RunE: func(cmd *cobra.Command, _ []string) error {
 			return r.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
@@ -47,6 +55,7 @@ Without --yes, repair shows what it would do.`,
 	r.binding = bind(cmd, config.KeyBrokers, config.KeyBrokerConfig, config.KeyClientConfig,
 		config.KeyIdentityFile, config.KeyEncryptTo)
 	r.topics.bind(cmd)
+	cmd.Flags().Var((*nonEmpty)(&r.from), "from", "take what is missing or damaged from the copy in the store at this `URL`")
 	cmd.Flags().BoolVar(&r.options.Quick, "quick", false, "read no .log object that a manifest names and that has its size")
 	cmd.Flags().BoolVar(&r.options.HolesAsGaps, "holes-as-gaps", false,
 		"in compacted topics too, record offsets that no object has as gaps, which a backfill can settle")
@@ -66,6 +75,11 @@ func (r *repairCommand) run(ctx context.Context, stdout, stderr io.Writer) error
 	o.MatchName, err = r.topics.nameMatcher()
 	if err != nil {
 		return err
+	}
+	if r.from != "" {
+		if o.From, err = r.openFrom(ctx, settings.Store); err != nil {
+			return err
+		}
 	}
 	o.Store, err = storeurl.Open(ctx, settings.Store, storeurl.Options{MaxMemory: repairMemory})
 	if err != nil {
@@ -106,6 +120,22 @@ func (r *repairCommand) run(ctx context.Context, stdout, stderr io.Writer) error
 	return err
 }
 
+// openFrom goes by the URLs. With --yes, the repair also knows one store under two names.
+func (r *repairCommand) openFrom(ctx context.Context, own string) (store.Store, error) {
+	inside, err := storeurl.Within(r.from, own)
+	if err != nil {
+		return nil, err
+	}
+	if around, _ := storeurl.Within(own, r.from); inside && around { // the same error
+		return nil, repair.ErrFromItself
+	}
+	from, err := storeurl.Open(ctx, r.from, storeurl.Options{})
+	if err != nil {
+		return nil, fmt.Errorf("--from %s: %w", storeurl.Redact(r.from), err)
+	}
+	return from, nil
+}
+
 func printRepaired(stdout, stderr io.Writer, result repair.Result) {
 	for _, note := range result.Notes {
 		fmt.Fprintf(stdout, "%s: %s: %s\n", result.Subject, note.Kind, printable(note.Text))
@@ -132,13 +162,13 @@ func printRepairSummary(stdout io.Writer, s repair.Summary, dryRun bool) {
 	}
 }
 
-func printRepairHolds(stdout io.Writer, s repair.Summary, store string) {
+func printRepairHolds(stdout io.Writer, s repair.Summary, storeURL string) {
 	if !s.ArchiveHeld && len(s.Held) == 0 {
 		return
 	}
 	fmt.Fprintln(stdout, "What was rebuilt is on hold. Check it with 'sediment ls', "+
 		"trim again what had been trimmed, and then release it:")
-	release := fmt.Sprintf("  sediment hold --release --store %s --cluster=%s", shellescape.Quote(store), s.Cluster)
+	release := fmt.Sprintf("  sediment hold --release --store %s --cluster=%s", shellescape.Quote(storeURL), s.Cluster)
 	if s.ArchiveHeld {
 		fmt.Fprintln(stdout, release)
 	}

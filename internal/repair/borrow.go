@@ -71,24 +71,41 @@ func (f *refill) epochAt(offset int64) int32 {
 }
 
 // history returns, in order, the copy's entries that may be of the archive's history. It keeps some of them
-// as diverged, because they overlap what the archive has left of their offsets.
+// as diverged, because they overlap what the archive has left. Of those, only the offsets that it keeps them for count.
 func (f *refill) history() []manifest.Entry {
 	entries := slices.Clone(f.stored.history)
 	for _, d := range f.stored.diverged {
-		if f.keepsAside(d) {
-			entries = append(entries, d.entries...)
+		for _, e := range d.entries {
+			if until := f.keptUntil(d); until > e.First {
+				entries = append(entries, logRange{Entry: e}.before(until).Entry)
+			}
 		}
 	}
 	slices.SortStableFunc(entries, func(a, b manifest.Entry) int { return cmp.Compare(a.First, b.First) })
 	return entries
 }
 
-func (f *refill) keepsAside(d storedDivergence) bool {
-	mark := f.stored.manifest.Copy
-	return mark != nil && slices.ContainsFunc(mark.Extra, func(e manifest.ExtraDivergence) bool {
-		return e.Page == d.Pages[0].Name && e.Until > 0
-	})
+// whole returns the entry that an element of [refill.history] is a part of.
+func (f *refill) whole(part manifest.Entry) manifest.Entry {
+	for _, e := range f.stored.named[part.LogName()] {
+		if e.Stem == part.Stem {
+			return *e
+		}
+	}
+	return part
 }
+
+// keptUntil returns the offset below which the copy keeps a divergence of its own making for the archive's history, or 0.
+func (f *refill) keptUntil(d storedDivergence) int64 {
+	if mark := f.stored.manifest.Copy; mark != nil {
+		if i := slices.IndexFunc(mark.Extra, func(e manifest.ExtraDivergence) bool { return e.Page == d.Pages[0].Name }); i >= 0 {
+			return mark.Extra[i].Until
+		}
+	}
+	return 0
+}
+
+func (f *refill) keepsAside(d storedDivergence) bool { return f.keptUntil(d) > 0 }
 
 // cutOf returns the divergence of the copy's that has a .log object, or nil.
 func (f *refill) cutOf(name string) *storedDivergence {
@@ -124,7 +141,7 @@ func (pl *planner) addCopied() {
 		if e.End > found.limit {
 			r = r.before(found.limit)
 		}
-		pl.candidates = append(pl.candidates, &candidate{logRange: &r, preferred: found.newer, copied: e})
+		pl.candidates = append(pl.candidates, &candidate{logRange: &r, preferred: found.newer, copied: f.whole(e)})
 	}
 	for _, e := range pl.stored.history {
 		if f.withheld[e.Stem] {
@@ -304,10 +321,15 @@ func (pl *planner) divergeOtherLog(ctx context.Context) error {
 		return nil
 	}
 	pl.note(Diverged, "the copy's offsets from %d on fill no gap, since they may be of a log that the cluster has left", limit)
-	tells := func(offset int64, damaged bool) bool { return !damaged && limit <= offset && offset <= max(limit, other[0].First) }
+	tells := func(offset int64, damaged bool) bool {
+		return !damaged && limit <= offset && offset <= max(limit, other[0].First)
+	}
 	if !pl.Changed || slices.ContainsFunc(pl.setAside, func(b branch) bool { return tells(b.offset, b.damaged) }) ||
 		slices.ContainsFunc(pl.kept, func(d storedDivergence) bool { return tells(d.Offset, d.Damaged) }) {
 		return nil
+	}
+	for i, e := range other {
+		other[i] = pl.repair.refill.whole(e)
 	}
 	// With the present time, a clone would take this for a truncation of its source.
 	return pl.divergeCopied(ctx, other, manifest.Divergence{Offset: limit, Time: other[0].Uploaded})

@@ -273,6 +273,7 @@ func TestEntriesThatTheCopyKeepsAsideFillTheirGap(t *testing.T) {
 		require.ErrorContains(t, f.copyTo(c), "keeps as diverged")
 		f.refill(c)
 		require.Equal(t, want, f.bytes())
+		require.NoError(t, f.copyTo(c))
 	})
 }
 
