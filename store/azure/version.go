@@ -15,6 +15,6 @@ type versionPolicy struct{}
 
 func (versionPolicy) Do(request *policy.Request) (*http.Response, error) {
 	// The SDK spells it so, and Set would add a second header.
-	request.Raw().Header["x-ms-version"] = []string{serviceVersion} //nolint:staticcheck // see above
+	request.Raw().Header["x-ms-version"] = []string{serviceVersion}
 	return request.Next()
 }
