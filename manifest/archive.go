@@ -72,6 +72,8 @@ type Archive struct {
 	format atomic.Int64
 	// forWriting means that a writer opened it.
 	forWriting bool
+	// tookOver means that it was a copy until that writer opened it.
+	tookOver bool
 	// listings bounds the checks of all new topics together. Each takes a
 	// connection, and an agent's first start meets many topics at once.
 	listings *semaphore.Weighted

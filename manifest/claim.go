@@ -64,7 +64,7 @@ func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 	if err := store.Probe(ctx, s, layout.ProbePrefix); err != nil {
 		return nil, err
 	}
-	a.forWriting = true
+	a.forWriting, a.tookOver = true, a.record.Copy != nil
 	a.record, err = archiveCodec.Update(ctx, s, layout.ArchiveKey(a.cluster), func(r *ArchiveRecord) error {
 		if r.ID == "" && !isNew {
 			return fmt.Errorf("%s was removed while it was being opened; %w", layout.ArchiveKey(a.cluster), NeedsRepair(a.cluster))
@@ -81,6 +81,9 @@ func (c Claim) Open(ctx context.Context, s store.Store) (*Archive, error) {
 	a.format.Store(int64(a.record.Format))
 	return a, nil
 }
+
+// TookOver reports whether the archive was a copy until [Claim.Open] returned it.
+func (a *Archive) TookOver() bool { return a.tookOver }
 
 func (c Claim) isOtherCluster(r ArchiveRecord) bool {
 	return c.ClusterID != "" && r.ClusterID != "" && c.ClusterID != r.ClusterID

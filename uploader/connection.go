@@ -78,8 +78,15 @@ func (a *Agent) openArchive(ctx context.Context, claim manifest.Claim) (_ *conne
 	return &connection{engine: engine, collector: collector, classes: counted, rewound: rewoundMark{read: time.Now()}}, nil
 }
 
-// logStandIn tells of an archive that a restore has put in the place of the one that the options name.
+// logStandIn tells of an archive that stands in for another: a copy, or one
+// that a restore has put in the place of the one that the options name.
 func (o *Options) logStandIn(archive *manifest.Archive) {
+	const consequence = "'sediment copy' no longer updates it, and every agent of the cluster must use this store"
+	if archive.TookOver() {
+		o.Log.Warn().Str("cluster", archive.Cluster()).Msg("taking over a copy: from now on " + consequence)
+	} else if archive.CopyRecord() != nil { // a dry run
+		o.Log.Warn().Str("cluster", archive.Cluster()).Msg("a real run would take over this copy, after which " + consequence)
+	}
 	if o.Cluster != "" && o.Cluster != archive.Cluster() {
 		o.Log.Warn().Str("cluster", archive.Cluster()).Str("configured", o.Cluster).
 			Msg("using the archive that a restore has made for this Kafka cluster, in place of the one that 'cluster' names; " +
