@@ -165,7 +165,7 @@ func (c *copyCommand) open(ctx context.Context) (o mirror.Options, err error) {
 }
 
 func checkCopySource(ctx context.Context, o mirror.Options) error {
-	archives, err := openCopySources(ctx, o.From, o.Cluster)
+	archives, err := openArchives(ctx, o.From, o.Cluster)
 	if err != nil || o.Match == nil {
 		return err
 	}
@@ -177,7 +177,8 @@ func checkCopySource(ctx context.Context, o mirror.Options) error {
 	return mirror.ErrNoTopic
 }
 
-func openCopySources(ctx context.Context, s store.Store, cluster string) ([]*manifest.Archive, error) {
+// openArchives opens the named archive, or with no name all that a store has.
+func openArchives(ctx context.Context, s store.Store, cluster string) ([]*manifest.Archive, error) {
 	if cluster == "" {
 		if all, err := manifest.OpenAll(ctx, s); len(all) > 0 || err != nil {
 			return all, err

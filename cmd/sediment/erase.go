@@ -86,6 +86,7 @@ func (e *eraseCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	warnOfCopy(cmd, a, !e.yes && !e.asJSON, endsCopying)
 	log := newLogger(cmd.ErrOrStderr(), settings)
 	bar := newProgress(cmd.ErrOrStderr(), log)
 	bar.doing = "searching"

@@ -38,9 +38,7 @@ deleted topics. Agents do all this by themselves; gc does it now.`,
 		Example: `  sediment gc --store s3://archive/kafka --brokers localhost:9092 --dry-run
   sediment gc --store s3://archive/kafka --topic orders --confirm`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error {
-			return gc.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
-		},
+		RunE: func(cmd *cobra.Command, _ []string) error { return gc.run(cmd) },
 	}
 	gc.binding = bind(cmd, config.KeyBrokers, config.KeyBrokerConfig, config.KeyClientConfig)
 	gc.topics.bind(cmd)
@@ -51,7 +49,8 @@ deleted topics. Agents do all this by themselves; gc does it now.`,
 	return cmd
 }
 
-func (gc *gcCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
+func (gc *gcCommand) run(cmd *cobra.Command) error {
+	ctx, stdout, stderr := cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr()
 	settings, err := load(gc.binding)
 	if err != nil {
 		return err
@@ -71,6 +70,7 @@ func (gc *gcCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 	if err != nil {
 		return err
 	}
+	warnOfCopy(cmd, a, gc.dryRun, endsCopying)
 	var deleted deletions
 	collector := &retention.Collector{Archive: a, DryRun: gc.dryRun, Log: newLogger(stderr, settings), Report: deleted.add}
 	if client != nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/mirror"
 	"github.com/sediment-kafka/sediment/internal/retention"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -64,7 +65,7 @@ func (h *holdCommand) run(ctx context.Context, stdout io.Writer) error {
 	h.printResult(stdout, "archive "+a.Cluster())
 	if !h.release {
 		printArchiveHoldLimits(ctx, stdout, a)
-		return nil
+		return h.holdCopy(ctx, stdout, a)
 	}
 	topics, _, err := a.Topics(ctx, match)
 	for _, topic := range topics {
@@ -96,11 +97,27 @@ func (h *holdCommand) holdTopics(
 			printTopicHoldLimits(ctx, stdout, a, topic)
 		}
 	}
+	if !h.release && len(topics) > 0 {
+		failures = append(failures, h.holdCopy(ctx, stdout, a, topics...))
+	}
 	record, err := a.Record(ctx)
 	if record.Hold && h.release {
 		fmt.Fprintln(stdout, "The whole archive still has a hold.")
 	}
 	return errors.Join(append(failures, err)...)
+}
+
+// holdCopy keeps a hold that was put on a copy from ending with one that the copy has from its source.
+func (h *holdCommand) holdCopy(ctx context.Context, stdout io.Writer, a *manifest.Archive, topics ...manifest.Topic) error {
+	if a.CopyRecord() == nil {
+		return nil
+	}
+	fmt.Fprintf(stdout, "Archive %s is a copy. The copying goes on under a hold, and expiry no longer reaches it. "+
+		"That does not cover its source.\n", a.Cluster())
+	if h.dryRun {
+		return nil
+	}
+	return mirror.KeepHolds(ctx, a, topics...)
 }
 
 // printArchiveHoldLimits names the linked archives that a hold leaves out. The hold stands whatever fails here.

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -36,7 +37,8 @@ SIZE is that of the records in Kafka. Where some are compressed or encrypted,
 STORED is what they take in the store. ENCRYPTED TO has every recipient that a
 topic has had; entries from before its first stay in the clear. ls needs no key.
 
-A topic that a restore has linked shows its whole log, adopted history included.`,
+A topic that a restore has linked shows its whole log, adopted history included.
+If the archive is a copy, ls says as of when, on standard error.`,
 		Example: `  sediment ls --store s3://archive/kafka
   sediment ls --store s3://archive/kafka --topic orders --entries --json`,
 		Args: cobra.NoArgs,
@@ -66,6 +68,7 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 		ls.noteLeftBehind(ctx, stderr, s)
 	}
 	noteRestoring(stderr, s.archive)
+	noteCopy(stderr, s.archive, time.Now())
 	out := lsOutput{cluster: s.archive.Cluster(), table: newEncodingTable(stdout, partitionColumns...)}
 	out.deletion, err = readDeletionState(ctx, s)
 	if err != nil {
@@ -86,6 +89,7 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 	}
 	defer out.table.flush()
 	failures := s.unread
+	var written []string
 	for listing := range archive.List(ctx, s.archive, s.topics, ls.entries) {
 		switch {
 		case ctx.Err() != nil:
@@ -98,12 +102,19 @@ func (ls *lsCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
 		default:
 			err = out.partition(listing)
 		}
+		if m := listing.Manifest; m != nil && m.Copy == nil && s.archive.CopyRecord() != nil {
+			written = append(written, listing.Partition.String())
+		}
 		if broken := listing.History.Err; broken != nil {
 			failures = append(failures, fmt.Errorf("%s: %w", listing.Partition, broken))
 		}
 		if err != nil {
 			return err
 		}
+	}
+	if len(written) > 0 {
+		fmt.Fprintf(stderr, "Warning: another command has written to %s, so 'sediment copy' refuses this copy.\n",
+			someNames(written, false))
 	}
 	return errors.Join(failures...)
 }

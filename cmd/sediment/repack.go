@@ -68,6 +68,7 @@ func (r *repackCommand) run(cmd *cobra.Command) error {
 			return err
 		}
 	}
+	warnOfCopy(cmd, s.archive, !r.yes && !r.asJSON, endsCopying)
 	warnOfOtherKeys(cmd, s)
 	progress := newProgress(stderr, newLogger(stderr, s.settings))
 	progress.doing = "repacking"

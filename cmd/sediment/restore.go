@@ -44,7 +44,7 @@ Without --adopt or --clone, the source gets a hold, until 'sediment hold --relea
 			if err := r.check(cmd); err != nil {
 				return usageError{err}
 			}
-			return r.run(cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr())
+			return r.run(cmd)
 		},
 	}
 	r.binding = bind(cmd, config.KeyClientConfig,
@@ -53,7 +53,8 @@ Without --adopt or --clone, the source gets a hold, until 'sediment hold --relea
 	return cmd
 }
 
-func (r *restoreCommand) run(ctx context.Context, stdout, stderr io.Writer) error {
+func (r *restoreCommand) run(cmd *cobra.Command) error {
+	ctx, stdout, stderr := cmd.Context(), cmd.OutOrStdout(), cmd.ErrOrStderr()
 	settings, err := load(r.binding)
 	if err != nil {
 		return err
@@ -66,7 +67,7 @@ func (r *restoreCommand) run(ctx context.Context, stdout, stderr io.Writer) erro
 	r.options.Progress, r.options.Reader = progress.update, settings.ReaderOptions()
 	r.options.Reader.Diverged = r.diverged
 	if r.seeds() {
-		err = r.runSeeding(ctx, settings, progress, stdout)
+		err = r.runSeeding(cmd, settings, progress)
 	} else {
 		err = r.runAlone(ctx, settings, progress, stdout)
 	}

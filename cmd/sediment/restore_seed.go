@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"errors"
 	"fmt"
 	"io"
@@ -113,9 +112,8 @@ func (f *restoreFlags) request(settings *config.Settings) string {
 	return strings.Join(words, " ")
 }
 
-func (r *restoreCommand) runSeeding(
-	ctx context.Context, settings *config.Settings, progress *progress, stdout io.Writer,
-) error {
+func (r *restoreCommand) runSeeding(cmd *cobra.Command, settings *config.Settings, progress *progress) error {
+	ctx, stdout := cmd.Context(), cmd.OutOrStdout()
 	bucket, err := openStore(ctx, settings, storeurl.Options{})
 	if err == nil && !r.options.DryRun {
 		err = store.Probe(ctx, bucket, layout.ProbePrefix)
@@ -123,6 +121,7 @@ func (r *restoreCommand) runSeeding(
 	if err != nil {
 		return err
 	}
+	r.warnOfCopies(cmd, bucket, settings.Cluster)
 	seeding := r.seed.seeding
 	seeding.Cluster, seeding.Source, seeding.Request = r.cluster, settings.Cluster, r.request(settings)
 	seeding.OnWaiting = func(whom string) {
@@ -156,6 +155,21 @@ func (r *restoreCommand) runSeeding(
 		r.printNotes(stdout, archiveFlags(settings, result.Source), result.Topics)
 	}
 	return err
+}
+
+// warnOfCopies looks at every archive that may be the source, since the restore acts as soon as it has chosen one.
+func (r *restoreCommand) warnOfCopies(cmd *cobra.Command, bucket store.Store, source string) {
+	if r.seed.cancel || !r.seed.adopt && !r.seed.clone {
+		return
+	}
+	consequence := endsCopying
+	if r.seed.clone {
+		consequence = crowdsCopy
+	}
+	archives, _ := openArchives(cmd.Context(), bucket, source) // the restore says why it cannot
+	for _, a := range archives {
+		warnOfCopy(cmd, a, r.options.DryRun, consequence)
+	}
 }
 
 func (r *restoreCommand) printSeeded(stdout io.Writer, result restore.Seeded) {

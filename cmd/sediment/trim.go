@@ -95,6 +95,7 @@ func (t *trimCommand) run(cmd *cobra.Command) error {
 	if err != nil {
 		return err
 	}
+	warnOfCopy(cmd, a, !t.yes, endsCopying)
 	var deleted deletions
 	log := newLogger(cmd.ErrOrStderr(), settings)
 	job.Collector = &retention.Collector{Archive: a, DryRun: !t.yes, Log: log, Report: deleted.add}

@@ -1,9 +1,7 @@
 package main
 
 import (
-	"context"
 	"fmt"
-	"io"
 
 	"github.com/spf13/cobra"
 
@@ -29,14 +27,15 @@ back, so first update every agent and reader. Without --yes, upgrade shows what 
 		Example: `  sediment upgrade --store s3://archive/kafka
   sediment upgrade --store s3://archive/kafka --yes`,
 		Args: cobra.NoArgs,
-		RunE: func(cmd *cobra.Command, _ []string) error { return u.run(cmd.Context(), cmd.OutOrStdout()) },
+		RunE: func(cmd *cobra.Command, _ []string) error { return u.run(cmd) },
 	}
 	u.binding = bind(cmd)
 	cmd.Flags().BoolVar(&u.yes, "yes", false, "really upgrade it")
 	return cmd
 }
 
-func (u *upgradeCommand) run(ctx context.Context, stdout io.Writer) error {
+func (u *upgradeCommand) run(cmd *cobra.Command) error {
+	ctx, stdout := cmd.Context(), cmd.OutOrStdout()
 	settings, err := load(u.binding)
 	if err != nil {
 		return err
@@ -44,6 +43,9 @@ func (u *upgradeCommand) run(ctx context.Context, stdout io.Writer) error {
 	a, err := openToChange(ctx, settings, !u.yes)
 	if err != nil {
 		return err
+	}
+	if a.Format() < manifest.NewestFormat {
+		warnOfCopy(cmd, a, !u.yes, outrunsSource)
 	}
 	const consequence = "Agents and readers of a release that does not know that format"
 	change := fmt.Sprintf("archive %s from format %d to format %d", a.Cluster(), a.Format(), manifest.NewestFormat)
