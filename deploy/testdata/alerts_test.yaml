@@ -191,6 +191,8 @@ tests:
     input_series:
       - {series: 'sediment_healthy{instance="bad"}', values: 0x15}
       - {series: 'sediment_healthy{instance="good"}', values: 0x5 1x10}
+      - {series: 'sediment_healthy{instance="copy"}', values: 0x15}
+      - {series: 'sediment_copy_problems{instance="copy"}', values: 1x15}
     promql_expr_test:
       - expr: &SedimentUnhealthy 'count by (instance, severity) (ALERTS{alertname="SedimentUnhealthy", alertstate="firing"})'
         eval_time: 12m
@@ -273,3 +275,30 @@ tests:
         exp_samples:
           - {labels: '{instance="bad", severity="warning"}', value: 1}
       - {expr: *SedimentReadsFailing, eval_time: 8m, exp_samples: []}
+
+  # The good one runs once a day.
+  - name: SedimentCopyLagging
+    interval: 1m
+    input_series:
+      - {series: 'sediment_copy_lag_seconds{instance="bad"}', values: 3660+60x20}
+      - {series: 'sediment_copy_interval_seconds{instance="bad"}', values: 60x20}
+      - {series: 'sediment_copy_lag_seconds{instance="good"}', values: 86400+60x20}
+      - {series: 'sediment_copy_interval_seconds{instance="good"}', values: 86400x20}
+    promql_expr_test:
+      - expr: &SedimentCopyLagging 'count by (instance, severity) (ALERTS{alertname="SedimentCopyLagging", alertstate="firing"})'
+        eval_time: 20m
+        exp_samples:
+          - {labels: '{instance="bad", severity="warning"}', value: 1}
+      - {expr: *SedimentCopyLagging, eval_time: 10m, exp_samples: []}
+
+  - name: SedimentCopyFailing
+    interval: 1m
+    input_series:
+      - {series: 'sediment_copy_problems{instance="bad"}', values: 2x15}
+      - {series: 'sediment_copy_problems{instance="good"}', values: 1x5 0x10}
+    promql_expr_test:
+      - expr: &SedimentCopyFailing 'count by (instance, severity) (ALERTS{alertname="SedimentCopyFailing", alertstate="firing"})'
+        eval_time: 12m
+        exp_samples:
+          - {labels: '{instance="bad", severity="warning"}', value: 1}
+      - {expr: *SedimentCopyFailing, eval_time: 9m, exp_samples: []}

@@ -113,8 +113,9 @@ groups:
           summary: "A transaction on {{ $labels.instance }} does not end, and read_committed readers stop at it"
           runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimenttransactionhanging
 
+      # A copy has an alert of its own.
       - alert: SedimentUnhealthy
-        expr: sediment_healthy == 0
+        expr: sediment_healthy == 0 unless sediment_copy_problems
         for: 10m
         labels: {severity: warning}
         annotations:
@@ -165,3 +166,20 @@ groups:
         annotations:
           summary: "Clients of {{ $labels.instance }} cannot read the archive (cause: {{ $labels.cause }})"
           runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentreadsfailing
+
+      # The lag of a sound copy rises to its interval, and the length of one run.
+      - alert: SedimentCopyLagging
+        expr: sediment_copy_lag_seconds > sediment_copy_interval_seconds + 3600
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: "The copy that {{ $labels.instance }} keeps is over an hour behind"
+          runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentcopylagging
+
+      - alert: SedimentCopyFailing
+        expr: sediment_copy_problems > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: "The copy that {{ $labels.instance }} keeps has a problem, which its /healthz names"
+          runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentcopyfailing
