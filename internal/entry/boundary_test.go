@@ -18,6 +18,7 @@ import (
 var rawAllowed = []string{
 	"internal/entry", "store",
 	"internal/dev",            // tests and measures the product
+	"internal/pinterest",      // reads another program's objects, which are no entries
 	"internal/inspect/doctor", // probes the store with an object of its own
 }
 
