@@ -46,6 +46,7 @@ func newBackfill() *cobra.Command {
 	sources := []backfillSource{
 		// One on each line.
 		&fromBrokers{},
+		&fromPinterest{},
 	}
 	cmd := &cobra.Command{
 		Use:   "backfill",
@@ -92,7 +93,9 @@ func (b *backfillCommand) chooseSource(cmd *cobra.Command, sources []backfillSou
 	if b.source == nil {
 		return nil
 	}
-	if i := slices.IndexFunc(logDirFlags, cmd.Flags().Changed); i >= 0 {
+	_, hasDeleted := b.source.(*fromPinterest) // that bucket keeps what lies below the log start
+	refused := func(name string) bool { return cmd.Flags().Changed(name) && (name != "include-deleted" || !hasDeleted) }
+	if i := slices.IndexFunc(logDirFlags, refused); i >= 0 {
 		return fmt.Errorf("--%s cannot go with --%s, which reads no log directory", logDirFlags[i], chosenFlag)
 	}
 	b.binding.Ignore(config.KeyLogDir) // an agent's settings may be shared

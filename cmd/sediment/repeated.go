@@ -10,7 +10,7 @@ import (
 
 // selectors are the flags that choose the topics, partitions or target on which a command works.
 // Whoever gives one twice wants both values, so a command that takes only one refuses.
-var selectors = []string{"topic", "topic-id", "partition", "to", "from"}
+var selectors = []string{"topic", "topic-id", "partition", "to", "from", "from-pinterest", "pinterest-cluster", "history"}
 
 // singleValue is a flag in which each value replaces the one before. It remembers them all.
 type singleValue struct {
