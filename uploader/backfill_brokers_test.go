@@ -39,6 +39,8 @@ func simulateLeader(t *testing.T, test func(t *testing.T, f *fixture, leader *fa
 
 func dryRun(o *BackfillOptions) { o.DryRun = true }
 
+func format2(o *BackfillOptions) { o.Format = manifest.Format2 }
+
 // after has do called once, at the first fetch from an offset on.
 func (l *fakeLeader) after(offset int64, do func()) {
 	l.onFetch = func(asked int64, _ *kmsg.FetchResponse, _ *fetchAnswer) {
@@ -322,6 +324,9 @@ func TestNothingThatAnUncleanElectionTookBackIsFetchedIntoTheArchive(t *testing.
 				}
 				require.NoError(t, f.backfill(leader.source(oneEntry)).Err)
 				f.requireBytes(elected...)
+				if when == "between two fetches" {
+					require.Equal(t, 1, f.logObjects(), "a repair could take in an object that has parts of both logs")
+				}
 			})
 		})
 	}
@@ -420,18 +425,33 @@ func TestFetchLeavesOutErasedRecords(t *testing.T) {
 	})
 }
 
+func TestCompactionBetweenTheSearchAndTheUploadBringsNoErasedRecordBack(t *testing.T) {
+	simulateLeader(t, func(t *testing.T, f *fixture, leader *fakeLeader) {
+		f.log.Append(3, erasuretest.Keyed(3, "x c"))
+		f.log.SetHighWatermark(5)
+		require.NoError(t, f.backfill(format2).Err)
+		archive, err := manifest.Open(t.Context(), f.store, st.ClusterID)
+		require.NoError(t, err)
+		archived := erasuretest.Partition{T: t, Archive: archive, Archived: archive.Partition(f.id)}
+		archived.Erase("x")
+		leader.append(erasuretest.Keyed(0, "a"), erasuretest.Keyed(1, "x b"), erasuretest.Keyed(3, "x c"))
+		// The search finds a first batch that fills an entry, and so gets no further.
+		leader.onFetch = func(_ int64, _ *kmsg.FetchResponse, answer *fetchAnswer) {
+			answer.RecordBatches, leader.onFetch = st.Batch{Value: make([]byte, 4*manyEntries)}.Bytes(), nil
+		}
+		require.NoError(t, f.backfill(leader.source(manyEntries)).Err)
+		require.Equal(t, "a b c", archived.Keys())
+	})
+}
+
 func TestFetchMakesTheChecksOfADiskAlsoInADryRun(t *testing.T) {
 	for name, c := range map[string]struct {
 		prepare func(*fixture)
 		refusal error
 	}{
 		"lineage": {func(f *fixture) { f.write(1, 50, 100); f.backfill() }, ingest.ErrOtherLineage},
-		"seal": {func(f *fixture) {
-			f.write(0, 0, 100)
-			f.backfill(func(o *BackfillOptions) { o.Format = manifest.Format2 })
-			f.seal()
-		}, manifest.ErrSealed},
-		"joint": {func(f *fixture) { f.adopt(150) }, ingest.ErrWrongOffsets},
+		"seal":    {func(f *fixture) { f.write(0, 0, 100); f.backfill(format2); f.seal() }, manifest.ErrSealed},
+		"joint":   {func(f *fixture) { f.adopt(150) }, ingest.ErrWrongOffsets},
 	} {
 		t.Run(name, func(t *testing.T) {
 			simulateLeader(t, func(t *testing.T, f *fixture, leader *fakeLeader) {

@@ -5,7 +5,6 @@ import (
 	"iter"
 
 	"github.com/sediment-kafka/sediment/internal/ingest"
-	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -29,30 +28,33 @@ type sample struct {
 // density is in bytes for each offset, and above 0.
 func (s sample) density() float64 { return float64(max(s.bytes, 1)) / float64(max(s.Len(), 1)) }
 
+// standsFor returns the size of r, and whether the sample has enough of r to go by it alone.
+func (s sample) standsFor(r manifest.Range) (size int64, _ bool) {
+	return int64(float64(s.bytes) / float64(max(s.Len(), 1)) * float64(r.Len())), s.Len() > r.Len()/16
+}
+
 // sample reads a little of r's start. That is more than a transaction's marker, which would mislead.
 func (l *Log) sample(ctx context.Context, r manifest.Range) (sample, error) {
 	r.First = max(r.First, l.position.LogStart)
 	s := sample{Range: manifest.Range{First: r.First, End: r.First}, boundary: r.End}
 	for s.End < r.End && s.bytes < min(minFetchBytes/2, l.reader.entryBytes/16) {
-		answer, err := l.fetch(ctx, s.End, minFetchBytes)
+		p, err := l.probe(ctx, s.End)
 		switch {
 		case err != nil:
 			return s, err
-		case answer.Broken != nil: // the upload reports it
-			s.bytes, s.End = s.bytes+int64(len(answer.Data)), min(max(answer.End, s.End+1), r.End)
+		case p.broken != nil: // the upload reports it
+			s.bytes, s.End = s.bytes+p.bytes, min(max(p.End, s.End+1), r.End)
 			return s, nil
-		case len(answer.Data) == 0:
+		case p.bytes == 0:
 			s.End = r.End
 			return s, nil
 		case s.bytes == 0:
-			s.First, s.boundary = min(s.First, answer.First.First), answer.First.End
+			s.First, s.boundary = p.First, p.first.End
 		}
-		for batch := range segment.Split(answer.Data, s.End) {
-			if batch.First < r.End {
-				s.bytes += int64(len(batch.Bytes))
-			}
+		s.End = min(p.End, r.End)
+		if p.first.First < r.End {
+			s.bytes += int64(float64(p.bytes) * float64(s.End-p.First) / float64(p.Len()))
 		}
-		s.End = min(answer.End, r.End)
 	}
 	return s, nil
 }
@@ -65,8 +67,8 @@ func (l *Log) Estimate(ctx context.Context, r manifest.Range) (bytes, entries in
 		if err != nil {
 			return 0, 0, err
 		}
-		if i == 0 && s.End == r.End {
-			return s.bytes, min(s.bytes, 1), nil
+		if size, stands := s.standsFor(r); i == 0 && stands {
+			return size, min(size, 1), nil
 		}
 		densities += s.density()
 	}
@@ -109,8 +111,8 @@ func (c *cutter) next(ctx context.Context) (manifest.Range, int64, error) {
 		if err != nil {
 			return manifest.Range{}, 0, err
 		}
-		if s.First <= c.rest.First && s.End == c.rest.End {
-			return c.takeAll(), s.bytes, nil
+		if size, stands := s.standsFor(c.rest); stands && size <= c.log.reader.entryBytes {
+			return c.takeAll(), size, nil
 		}
 		c.edge = s.density()
 	}

@@ -33,7 +33,7 @@ func (l *Log) fetch(ctx context.Context, offset, size int64) (segment.Answer, er
 		query.MaxWait = 0
 	}
 	var attempts backoff
-	for failures, empty := 0, 0; ; {
+	for failures, throttled, empty := 0, 0, 0; ; {
 		sent, err := l.reader.fetch(ctx, l.leader, query)
 		answer := segment.ParseAnswer(sent.Batches, offset)
 		_, refused := errors.AsType[*kerr.Error](err)
@@ -44,11 +44,16 @@ func (l *Log) fetch(ctx context.Context, offset, size int64) (segment.Answer, er
 			return answer, fmt.Errorf("reading from the brokers needs Read on topic %s: %w", l.id.Topic, err)
 		case errors.Is(err, cluster.ErrNotLeader), errors.Is(err, cluster.ErrOutOfRange),
 			err != nil && !refused && failures+1 >= networkAttempts:
-			return answer, l.noteMoved(err)
+			return answer, l.noteMoved(l.fetchError(offset, err))
 		case err != nil:
 		case len(answer.Data) > 0:
 			return answer, l.accept(answer, sent.HighWatermark)
 		case sent.Throttle > 0: // the pause that it asked for is over
+			throttled++
+			if throttled == slowAttempts {
+				l.log.Warn().Int32("broker", l.leader).Int64("offset", offset).
+					Msg("the broker's quota lets no batch through; waiting, though it may be too low for this one")
+			}
 			continue
 		case answer.Partial > int64(query.MaxBytes) && answer.Partial <= maxBatchBytes:
 			query.MaxBytes = int32(answer.Partial)
@@ -69,9 +74,13 @@ func (l *Log) fetch(ctx context.Context, offset, size int64) (segment.Answer, er
 			l.log.Warn().Err(err).Int32("broker", l.leader).Int64("offset", offset).Msg("cannot fetch; trying again")
 		}
 		if !attempts.wait(ctx) {
-			return segment.Answer{}, fmt.Errorf("fetch offset %d from broker %d: %w", offset, l.leader, cmp.Or(ctx.Err(), err))
+			return segment.Answer{}, l.fetchError(offset, cmp.Or(ctx.Err(), err))
 		}
 	}
+}
+
+func (l *Log) fetchError(offset int64, err error) error {
+	return fmt.Errorf("fetch offset %d from broker %d: %w", offset, l.leader, err)
 }
 
 func (l *Log) accept(answer segment.Answer, highWatermark int64) error {

@@ -43,6 +43,8 @@ type Log struct {
 
 	mu    sync.Mutex
 	holes []manifest.Range
+	// probes has the last few of this listing. Each costs a whole batch, and several steps ask about the same offsets.
+	probes []probe
 }
 
 // Log returns a partition as its leader has described it. If position has an error, the first listing asks again.
@@ -69,7 +71,7 @@ func (l *Log) List(ctx context.Context) error {
 
 func (l *Log) listOnce(ctx context.Context) error {
 	if l.moved.Load() {
-		l.listed = false
+		l.listed, l.probes = false, nil
 		switch err := l.locate(ctx); {
 		case errors.Is(err, cluster.ErrReplaced):
 			return fmt.Errorf("%w; run the backfill again to copy the new one", err)
@@ -132,17 +134,59 @@ func (l *Log) find(ctx context.Context, offset int64) (segment.BatchPosition, er
 	if offset >= end {
 		return none, nil
 	}
-	answer, err := l.fetch(ctx, offset, minFetchBytes)
-	switch first := answer.First; {
+	found, err := l.probe(ctx, offset)
+	switch {
 	case err != nil:
 		return none, err
-	case answer.Broken != nil:
-		return none, answer.Broken
-	case len(answer.Data) == 0:
+	case found.broken != nil:
+		return none, found.broken
+	case found.bytes == 0:
 		return none, nil
-	default:
-		return segment.BatchPosition{First: first.First, End: first.End, Epoch: first.Epoch}, nil
 	}
+	return found.first, nil
+}
+
+// probe is what a small fetch has shown. It has no bytes if compaction has left none.
+type probe struct {
+	// Range is from the offset that was asked for, or the start of its batch, to the end of the last batch.
+	manifest.Range
+	first  segment.BatchPosition
+	bytes  int64
+	broken *segment.DamageError
+}
+
+const keptProbes = 8
+
+func (l *Log) probe(ctx context.Context, offset int64) (probe, error) {
+	if known, found := l.knownProbe(offset); found {
+		return known, nil
+	}
+	answer, err := l.fetch(ctx, offset, minFetchBytes)
+	if err != nil || len(answer.Data) == 0 {
+		return probe{}, err
+	}
+	p := probe{
+		Range: manifest.Range{First: offset, End: answer.End}, bytes: int64(len(answer.Data)), broken: answer.Broken,
+		first: segment.BatchPosition{First: answer.First.First, End: answer.First.End, Epoch: answer.First.Epoch},
+	}
+	if p.broken == nil {
+		p.First = min(offset, p.first.First)
+		l.mu.Lock()
+		defer l.mu.Unlock()
+		l.probes = append(l.probes[max(len(l.probes)+1-keptProbes, 0):], p)
+	}
+	return p, nil
+}
+
+func (l *Log) knownProbe(offset int64) (probe, bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, p := range l.probes {
+		if p.First <= offset && offset < p.first.End {
+			return p, true
+		}
+	}
+	return probe{}, false
 }
 
 // Fence returns the fence for the log as it is listed.

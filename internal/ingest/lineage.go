@@ -30,7 +30,7 @@ type EpochOffset struct {
 // broker's own list of epochs. It writes nothing.
 func (p *Partition) CheckLineage(ctx context.Context, bound int64) error {
 	segments := p.job.Source.Segments()
-	if len(segments) == 0 || bound <= segments.Start() {
+	if len(segments) == 0 || bound <= segments.Start() || p.current.Totals().Entries == 0 {
 		return nil
 	}
 	edges, err := p.epochEdges(ctx, manifest.Range{First: segments.Start(), End: bound})

@@ -20,8 +20,8 @@ import (
 // committing everything. Each reads once before the runs that count, which take turns.
 //
 // The target is on the store in a directory, since MinIO would take the cores that the two are compared on.
-// MinIO's figure stands beside it.
-func fetchRow(partitions int32, mibEach int) func(*harness, context.Context) ([]report, error) {
+// MinIO's figure stands beside it. A target of 0 is none: with tiny partitions, the store's requests take the time.
+func fetchRow(partitions int32, mibEach int, target float64) func(*harness, context.Context) ([]report, error) {
 	return withoutBaseline(func(r *harness, ctx context.Context) (report, error) {
 		c, err := r.startKafka(ctx)
 		if err != nil {
@@ -56,8 +56,12 @@ func fetchRow(partitions int32, mibEach int) func(*harness, context.Context) ([]
 		}
 		speed := each(runs, medianSpeed)
 		what := fmt.Sprintf("speed of `--from-brokers`, %d × %d MiB, into a directory", partitions, mibEach)
+		first := compare(what, mibPerSecond, speed[0], "a consumer", speed[2])
+		if target > 0 {
+			first.line = first.atLeast(target)
+		}
 		return report{
-			compare(what, mibPerSecond, speed[0], "a consumer", speed[2]).atLeast(0.8),
+			first.line,
 			compare("speed into MinIO", mibPerSecond, speed[1], "a consumer", speed[2]).line,
 			figure("CPU into MinIO", cpuPerGiB, medianCPU(runs[1])),
 			peakLineWithin(fetchMemory, "peak resident", runs[1]...),

@@ -96,6 +96,7 @@ func TestSecuredBroker(t *testing.T) {
 	t.Run("agent over SCRAM", func(t *testing.T) { k.testAgent(t, k.bySCRAM(t, agentUser)) })
 	t.Run("ACLs and quotas", k.testAccess)
 	t.Run("backfill", k.testBackfill)
+	t.Run("backfill from the brokers", k.testBackfillFromBrokers)
 	t.Run("consume", k.testConsume)
 	t.Run("serve", k.testServe)
 	t.Run("serve with mutual TLS", k.testServeMutualTLS)
