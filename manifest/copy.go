@@ -45,7 +45,7 @@ type CopyMark struct {
 	Extra []ExtraDivergence `json:"extra,omitempty"`
 	// Unsearched means that an erasure has passed over entries that only the copy has.
 	Unsearched bool `json:"unsearched,omitzero"`
-	// Unswept means that objects with erased or purged records may be yet to delete.
+	// Unswept means that objects that the last commit has dropped, or with erased or purged records, may be yet to delete.
 	Unswept bool `json:"unswept,omitzero"`
 }
 

@@ -1,6 +1,7 @@
 package mirror
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -125,10 +126,13 @@ func (j *partitionJob) attempt(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if next, err = j.commit(ctx, base, *next); err != nil {
-		return err
+	// If another run is the cause of a failure here, the commit says so.
+	doomed, sweepErr := t.findDoomed(ctx, base, next)
+	next.Copy.Unswept = next.Copy.Unswept || len(doomed) > 0 || sweepErr != nil
+	if next, err = j.commit(ctx, base, *next); err != nil || sweepErr != nil {
+		return cmp.Or(err, sweepErr)
 	}
-	if err := t.sweep(ctx, base, next); err != nil {
+	if err := t.sweep(ctx, doomed); err != nil {
 		return err
 	}
 	if next.Copy.Unswept && len(t.losses) == 0 {

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
@@ -12,20 +13,37 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-// sweep comes after the commit of next. It deletes what that has stopped naming, and what interrupted runs have left.
-//
-// Another run may be copying a later manifest of the source's. What that adds is at least of
-// the generation that this run saw, so only older objects are sure to be left over.
-func (t *transfer) sweep(ctx context.Context, base, next *manifest.Manifest) error {
-	target := t.job.target
+// isLeftOver is for an object that the copy does not name. Another run may be copying a later manifest of the source's.
+// What that adds is at least of the generation that this run saw, so only older objects are sure to be left over.
+func (t *transfer) isLeftOver(generation int64) bool {
 	// After a loss, the rest of the entry may be all that is left of it.
-	leftOver := func(generation int64) bool { return generation < t.sourceManifest.Generation && len(t.losses) == 0 }
+	return generation < t.sourceManifest.Generation && len(t.losses) == 0
+}
+
+// hasExpired is needed because expiry raises no generation. Nothing in the present one can be added below both the
+// floor and the first entry.
+func (t *transfer) hasExpired(o audit.Object, next *manifest.Manifest) bool {
+	digits, _, _ := strings.Cut(o.Name, ".")
+	first, err := strconv.ParseInt(digits, 10, 64) // a page has none
+	return err == nil && o.Generation == t.sourceManifest.Generation && first < min(next.Floor, next.Span().First)
+}
+
+// findDoomed returns what next stops naming, and what interrupted runs have left.
+func (t *transfer) findDoomed(ctx context.Context, base, next *manifest.Manifest) ([]string, error) {
 	candidates := maps.Clone(t.listing.Objects)
-	maps.DeleteFunc(candidates, func(_ string, o audit.Object) bool { return !leftOver(o.Generation) })
+	maps.DeleteFunc(candidates, func(_ string, o audit.Object) bool {
+		return !t.isLeftOver(o.Generation) && !t.hasExpired(o, next)
+	})
 	doomed, err := t.unnamed(ctx, base, next, candidates)
 	if err != nil {
-		return fmt.Errorf("in the copy: %w", err)
+		return nil, fmt.Errorf("in the copy: %w", err)
 	}
+	return doomed, nil
+}
+
+// sweep comes after the commit.
+func (t *transfer) sweep(ctx context.Context, doomed []string) error {
+	target := t.job.target
 	keys := make([]string, len(doomed))
 	for i, name := range doomed {
 		keys[i] = target.Key(name)
@@ -41,7 +59,7 @@ func (t *transfer) sweep(ctx context.Context, base, next *manifest.Manifest) err
 	}
 	for upload, err := range target.Store().Unfinished(ctx, target.Key("")) {
 		name := strings.TrimPrefix(upload.Key, target.Key(""))
-		if generation, ours := layout.Generation(name); err == nil && ours && (leftOver(generation) || t.present[name]) {
+		if generation, ours := layout.Generation(name); err == nil && ours && (t.isLeftOver(generation) || t.present[name]) {
 			err = target.Store().Abort(ctx, upload)
 		}
 		if err != nil {
