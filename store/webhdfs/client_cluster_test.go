@@ -10,7 +10,6 @@ import (
 	"io"
 	"net/http"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -171,12 +170,6 @@ func TestClusterWithAnObserverAndInSafeMode(t *testing.T) {
 	requireOpenFails(t, "webhdfs://"+hdfs.Admin(t, 1, "rpc-address")+path, nil, "Hadoop's RPC port")
 }
 
-// kinit fills a ticket cache, which may be one in use.
-func kinit(t *testing.T, cache, keytab, life string) {
-	output, err := exec.Command(testenv.Installed(t, "kinit"), "-c", cache, "-l", life, "-kt", keytab, "ann").CombinedOutput()
-	require.NoError(t, err, "%s", output)
-}
-
 func TestClusterWithKerberosAndTLS(t *testing.T) {
 	needOwnCluster(t)
 	kdc, authority, dir := testenv.NewKDC(t), testenv.NewAuthority(t), t.TempDir()
@@ -207,9 +200,9 @@ func TestClusterWithKerberosAndTLS(t *testing.T) {
 	requireOpenFails(t, url, store.ErrDenied, "run kinit")
 	requireOpenFails(t, url+"&principal=bob&keytab="+kdc.Keytab(t, "bob"), store.ErrDenied, "user=bob")
 	requireOpenFails(t, url+"&ticket_cache="+keytab, store.ErrDenied, "not a ticket cache")
-	kinit(t, cache, keytab, "5s")
+	kdc.Kinit(t, "ann", keytab, cache, "5s")
 	requireOpenFails(t, url, store.ErrDenied, "ends at")
-	kinit(t, cache, keytab, "1h")
+	kdc.Kinit(t, "ann", keytab, cache, "1h")
 	require.NoError(t, writeAndRead(t.Context(), mustOpenURL(t, url), "by the default cache"))
 	require.NoError(t, writeAndRead(t.Context(), mustOpenURL(t, url+"&ticket_cache="+cache), "by a named cache"))
 

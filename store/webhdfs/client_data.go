@@ -21,6 +21,9 @@ import (
 // shunFor spares most requests a dead DataNode, which the NameNode goes on offering for over ten minutes.
 const shunFor = time.Minute
 
+// Only the active NameNode may say that a file is missing. The next attempt asks it.
+var errOnlyNameNodeHasIt = errors.New("a DataNode does not find a file that the NameNode has")
+
 // open streams a file from offset: at most length bytes, or all the rest if length is zero. size is what
 // body holds, or negative if the server did not say. An offset at or past the end of a file that is not
 // empty gives [io.ErrUnexpectedEOF].
@@ -34,6 +37,9 @@ func (c *client) open(ctx context.Context, path string, offset, length int64) (b
 		return nil, 0, err
 	}
 	response, err = c.follow(ctx, response, nil, 0)
+	if isException(err, fileNotFound) {
+		return nil, 0, errOnlyNameNodeHasIt
+	}
 	if err != nil {
 		return nil, 0, err
 	}

@@ -255,6 +255,14 @@ func TestClientPassesOverADeadDataNodeUnlessItIsTheOnlyOne(t *testing.T) {
 	require.Equal(t, []string{"", "127.0.0.1", ""}, nameNode.seen("excludedatanodes"))
 }
 
+func TestClientDoesNotBelieveADataNodeThatAFileIsMissing(t *testing.T) {
+	dataNode := newStubNode(t, 0, throws(404, fileNotFound, "/a"))
+	c := stubClient(t, Config{}, newStubNode(t, stubActive, pointsAt(dataNode.URL)))
+	_, _, err := c.open(t.Context(), "/a", 0, 0)
+	require.ErrorIs(t, err, errOnlyNameNodeHasIt)
+	require.NotErrorIs(t, err, store.ErrNotFound)
+}
+
 func TestClientTellsWhyAnUploadFailed(t *testing.T) {
 	dataNode := newStubNode(t, 0, func(w http.ResponseWriter, r *http.Request) {
 		_, _ = io.Copy(io.Discard, r.Body)

@@ -190,14 +190,20 @@ dfs.namenode.metrics.logger.period.seconds=0
 dfs.datanode.metrics.logger.period.seconds=0
 dfs.datanode.directoryscan.interval=-1
 dfs.datanode.scan.period.hours=-1
-dfs.ha.standby.checkpoints=false
 dfs.heartbeat.interval=1
 dfs.client.block.write.locateFollowingBlock.initial.delay.ms=20
 dfs.client.block.write.locateFollowingBlock.retries=12
+hadoop.security.group.mapping=org.apache.hadoop.security.NullGroupsMapping
+`
+
+// With these the DataNode finds the active NameNode by the name service, as in production.
+const hdfsFailoverSettings = `
+fs.defaultFS=hdfs://minidfs-ns
+dfs.ha.standby.checkpoints=false
+dfs.namenode.state.context.enabled=true
 dfs.client.failover.sleep.base.millis=50
 dfs.client.failover.proxy.provider.minidfs-ns=\
   org.apache.hadoop.hdfs.server.namenode.ha.ConfiguredFailoverProxyProvider
-hadoop.security.group.mapping=org.apache.hadoop.security.NullGroupsMapping
 `
 
 const hdfsTLSSettings = `<configuration>
@@ -209,6 +215,9 @@ const hdfsTLSSettings = `<configuration>
 func (o HDFSOptions) writeFiles(dir string) (err error) {
 	files := map[string][]byte{"MiniHDFS.java": miniHDFS}
 	settings := []byte(hdfsSettings)
+	if o.NameNodes > 1 {
+		settings = append(settings, hdfsFailoverSettings...)
+	}
 	if o.TLS != nil {
 		settings = append(settings, "dfs.http.policy=HTTPS_ONLY\n"...)
 		files["ssl-server.xml"] = []byte(hdfsTLSSettings)
