@@ -14,8 +14,9 @@ import (
 	"github.com/aws/aws-sdk-go-v2/config"
 	"github.com/aws/aws-sdk-go-v2/service/kms"
 	"github.com/aws/smithy-go"
-	"github.com/aws/smithy-go/logging"
 	smithyhttp "github.com/aws/smithy-go/transport/http"
+
+	"github.com/sediment-kafka/sediment/internal/amazon"
 )
 
 const (
@@ -62,19 +63,18 @@ func (c *kmsClients) get(ctx context.Context, region string) (*kms.Client, error
 func (c *kmsClients) connect(ctx context.Context, region string) (*kms.Client, error) {
 	ctx, cancel := context.WithTimeout(ctx, kmsTimeout)
 	defer cancel()
-	settings, err := config.LoadDefaultConfig(ctx, config.WithRegion(region), config.WithLogger(logging.Nop{}))
+	settings, err := amazon.LoadSettings(ctx, config.WithRegion(region))
 	if err != nil {
 		return nil, fmt.Errorf("load the AWS settings: %s", printable(err))
 	}
 	if settings.Region == "" {
+		if host := amazon.HostRegion(ctx, settings); awsRegion.MatchString(host) {
+			return c.connect(ctx, host)
+		}
 		return nil, errors.New("no region is known: add ?region= to the key, give its ARN, or set AWS_REGION")
 	}
-	var sources []aws.CredentialSource
-	if provider, ok := settings.Credentials.(aws.CredentialProviderSource); ok {
-		sources = provider.ProviderSources()
-	}
 	if _, err := settings.Credentials.Retrieve(ctx); err != nil {
-		return nil, classifyCredentialsError(err, sources, c.hadCredentials.Load())
+		return nil, classifyCredentialsError(err, amazon.CredentialSources(settings), c.hadCredentials.Load())
 	}
 	c.hadCredentials.Store(true)
 	return kms.NewFromConfig(settings), nil
@@ -83,9 +83,6 @@ func (c *kmsClients) connect(ctx context.Context, region string) (*kms.Client, e
 // classifyCredentialsError tells a machine that has no credentials from one that cannot get them just now. The SDK
 // turns to the EC2 metadata service when nothing is set up, so a failure of any other source is of the second kind.
 func classifyCredentialsError(err error, sources []aws.CredentialSource, hadCredentials bool) error {
-	if slices.Contains(sources, aws.CredentialSourceProcess) { // the SDK's error quotes what the process printed
-		return errors.New("get AWS credentials: the profile's credential_process failed, or printed none")
-	}
 	response, answered := errors.AsType[*smithyhttp.ResponseError](err)
 	busy := answered && (response.HTTPStatusCode() == http.StatusTooManyRequests ||
 		response.HTTPStatusCode() >= http.StatusInternalServerError)

@@ -218,3 +218,15 @@ func TestABusyMetadataServiceIsNoRefusal(t *testing.T) {
 		require.Equal(t, refused, isRefusal(err), status)
 	}
 }
+
+func TestAProcessThatFailsOnlyLaterShowsNoSecret(t *testing.T) {
+	newFakeKMS(t)
+	secret := newX25519(t).secret
+	output := save(t, `{"Version":1,"AccessKeyId":"a","SecretAccessKey":"b","Expiration":"2020-01-01T00:00:00Z"}`)
+	t.Setenv("AWS_ACCESS_KEY_ID", "")
+	t.Setenv("AWS_SECRET_ACCESS_KEY", "")
+	t.Setenv("AWS_CONFIG_FILE", save(t, "[default]\ncredential_process = cat "+output+"; echo "+secret+" > "+output+"\n"))
+	err := new(Encrypter).Check(t.Context(), recipients(t, kmsScheme+testARN))
+	require.ErrorContains(t, err, "credential")
+	requireNoSecret(t, err, secret)
+}
