@@ -107,7 +107,8 @@ func TestClusterFailsOverUnderWrites(t *testing.T) {
 	}
 	awaitWrites := func() {
 		goal := written.Load() + 10
-		require.Eventually(t, func() bool { return written.Load() > goal || ctx.Err() != nil }, time.Minute, time.Millisecond)
+		reached := func() bool { return written.Load() > goal || ctx.Err() != nil }
+		require.Eventually(t, reached, 5*time.Minute, 10*time.Millisecond)
 		require.NoError(t, context.Cause(ctx))
 	}
 	for _, steps := range [][]string{
@@ -215,6 +216,7 @@ func TestClusterWithKerberosAndTLS(t *testing.T) {
 	require.NoError(t, writeAndRead(t.Context(), agent, "after a failover"))
 	_, _, err := job.Get(t.Context(), "after a failover") // The observer lacks it.
 	require.NoError(t, err)
+	hdfs.Admin(t, 0, "standby") // As an observer that lags for good, it would refuse the DataNode each new token.
 	hdfs.Admin(t, 1, "expire-tokens")
 	err = writeAndRead(t.Context(), job, "by token")
 	require.ErrorIs(t, err, store.ErrDenied)

@@ -21,8 +21,12 @@ import (
 // shunFor spares most requests a dead DataNode, which the NameNode goes on offering for over ten minutes.
 const shunFor = time.Minute
 
-// Only the active NameNode may say that a file is missing. The next attempt asks it.
-var errOnlyNameNodeHasIt = errors.New("a DataNode does not find a file that the NameNode has")
+// A DataNode may have asked an observer that lags. Only the active NameNode may say that a file is
+// missing or a token is bad, and the next attempt asks it.
+var (
+	errOnlyNameNodeHasIt      = errors.New("a DataNode does not find a file that the NameNode has")
+	errOnlyNameNodeTakesToken = errors.New("a DataNode refuses a delegation token that the NameNode takes")
+)
 
 // open streams a file from offset: at most length bytes, or all the rest if length is zero. size is what
 // body holds, or negative if the server did not say. An offset at or past the end of a file that is not
@@ -117,7 +121,11 @@ func (c *client) follow(ctx context.Context, redirect *http.Response, body *uplo
 	}
 	response, err := c.roundTrip(request)
 	if err == nil {
-		return checkAnswer(request, response)
+		response, err = checkAnswer(request, response)
+		if isException(err, invalidToken) {
+			return nil, errOnlyNameNodeTakesToken
+		}
+		return response, err
 	}
 	if ctx.Err() == nil && (body == nil || body.finish() == nil) {
 		c.shunned.add(ctx, address.Hostname())

@@ -255,12 +255,17 @@ func TestClientPassesOverADeadDataNodeUnlessItIsTheOnlyOne(t *testing.T) {
 	require.Equal(t, []string{"", "127.0.0.1", ""}, nameNode.seen("excludedatanodes"))
 }
 
-func TestClientDoesNotBelieveADataNodeThatAFileIsMissing(t *testing.T) {
+func TestClientBelievesNoDataNodeThatContradictsTheNameNode(t *testing.T) {
 	dataNode := newStubNode(t, 0, throws(404, fileNotFound, "/a"))
 	c := stubClient(t, Config{}, newStubNode(t, stubActive, pointsAt(dataNode.URL)))
 	_, _, err := c.open(t.Context(), "/a", 0, 0)
 	require.ErrorIs(t, err, errOnlyNameNodeHasIt)
 	require.NotErrorIs(t, err, store.ErrNotFound)
+
+	dataNode.become(0, throws(403, invalidToken, "can't be found in cache"))
+	err = c.create(t.Context(), "/a", nil, http.NoBody, 0)
+	require.ErrorIs(t, err, errOnlyNameNodeTakesToken)
+	require.NotErrorIs(t, err, store.ErrDenied)
 }
 
 func TestClientTellsWhyAnUploadFailed(t *testing.T) {
