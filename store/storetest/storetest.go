@@ -32,6 +32,8 @@ func Run(t *testing.T, open func(t *testing.T) store.Store) {
 		{"ranges", ranges},
 		{"conditional writes", conditionalWrites},
 		{"one racing writer wins", racingWriters},
+		{"stale writers lose after many versions", staleWriters},
+		{"a put or a delete ends a version", otherWritesEndAVersion},
 		{"the probe passes and cleans up", probe},
 		{"a listing is in byte order", listOrder},
 		{"a folder is listed one level deep", listFolder},

@@ -1,18 +1,26 @@
 package webhdfs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// A writer waits for those ahead of it for this many of the retry policy's first pauses, which is 2.4 seconds
-// by default. The time decides only who is removed from the queue. Nothing that is stored depends on it.
-const queuePauses = 32
+// These decide only when a writer is taken for dead and must queue again. What is stored depends on no time.
+const (
+	// The first in a queue gets this many of the retry policy's first pauses, which is 2.4 seconds by
+	// default, and the time of so many listings, so that writers on a slow cluster do not oust each other.
+	patiencePauses, patienceListings = 32, 8
+	maxPatience                      = 30 * time.Second
+	// A temporary file that is this much older than a writer's own is not waited for.
+	abandonedAge = time.Minute
+)
 
 var errTempGone = fmt.Errorf("%w: its temporary file was removed", store.ErrAborted)
 
@@ -42,7 +50,7 @@ type queue struct {
 	temps   map[string]file // by id
 }
 
-// ahead returns the ids of the writes that must end before w may commit.
+// ahead returns, in order, the ids of the writes that must end before w may commit.
 // Unconditional ones need no order among themselves.
 func (q queue) ahead(w *write) (ids []string) {
 	for id, temp := range q.temps {
@@ -50,7 +58,24 @@ func (q queue) ahead(w *write) (ids []string) {
 			ids = append(ids, id)
 		}
 	}
+	slices.SortFunc(ids, func(a, b string) int { return cmp.Compare(q.temps[a].id, q.temps[b].id) })
 	return ids
+}
+
+// waiter times the first in a queue.
+type waiter struct {
+	patience       time.Duration
+	first          string
+	firstSince     time.Time
+	slowestListing time.Duration
+}
+
+// isOverdue takes the first in the queue, and how long before the waiter it last wrote.
+func (w *waiter) isOverdue(first string, age time.Duration) bool {
+	if first != w.first {
+		w.first, w.firstSince = first, time.Now()
+	}
+	return age > abandonedAge || time.Since(w.firstSince) > min(w.patience+patienceListings*w.slowestListing, maxPatience)
 }
 
 // check returns an error if w can never commit.
@@ -71,33 +96,50 @@ func (q queue) check(w *write) error {
 
 // commit gives w's temporary file the key's name. It may be called again after an error.
 func (s *service) commit(ctx context.Context, w *write) error {
-	deadline := time.Now().Add(queuePauses * s.retries.InitialBackoff)
+	if landed, err := s.waitForTurn(ctx, w); landed || err != nil {
+		return err
+	}
+	err := s.files.replace(ctx, w.temp(), w.target)
+	if !errors.Is(err, store.ErrNotFound) {
+		return err
+	}
+	// The queue shows whether the file was removed, or renamed by a request that something repeated.
+	if landed, err := s.waitForTurn(ctx, w); landed || err != nil {
+		return err
+	}
+	return errTempGone
+}
+
+// waitForTurn returns once a listing shows that no write is ahead of w, and that its condition holds.
+// landed means that w is the key's file already, by a rename whose answer was lost.
+func (s *service) waitForTurn(ctx context.Context, w *write) (landed bool, _ error) {
+	waiting := waiter{patience: patiencePauses * s.retries.InitialBackoff}
 	for pause := s.retries.InitialBackoff / 8; ; pause = min(2*pause, 4*s.retries.InitialBackoff) {
+		asked := time.Now()
 		q, err := s.readQueue(ctx, w.target)
 		if err != nil {
-			return err
+			return false, err
 		}
+		waiting.slowestListing = max(waiting.slowestListing, time.Since(asked))
 		if w.version != store.Absent && q.current.version() == w.version {
-			return nil // The answer to a rename was lost.
+			return true, nil
 		}
 		if err := q.check(w); err != nil {
-			return err
+			return false, err
 		}
-		w.version = q.temps[w.id].version()
-		switch ahead := q.ahead(w); {
-		case len(ahead) == 0:
-			err = s.files.replace(ctx, w.temp(), w.target)
-			if errors.Is(err, store.ErrNotFound) && !time.Now().After(deadline) {
-				continue // The queue shows whether the file was removed, or renamed by a repeated request.
-			}
-			return abortedIfMissing(err)
-		case time.Now().After(deadline):
-			err = s.removeTemps(ctx, w.target, ahead)
-		default:
+		own, ahead := q.temps[w.id], q.ahead(w)
+		w.version = own.version()
+		if len(ahead) == 0 {
+			return false, nil
+		}
+		first := ahead[0]
+		if waiting.isOverdue(first, time.Duration(own.modified-q.temps[first].modified)*time.Millisecond) {
+			err = s.remove(ctx, tempOf(w.target, first))
+		} else {
 			err = sleep(ctx, pause)
 		}
 		if err != nil {
-			return err
+			return false, err
 		}
 	}
 }
@@ -126,23 +168,6 @@ func (s *service) readQueue(ctx context.Context, target string) (queue, error) {
 	var err error
 	q.current, err = s.lookUp(ctx, target)
 	return q, err
-}
-
-func (s *service) removeTemps(ctx context.Context, target string, ids []string) error {
-	for _, id := range ids {
-		if err := s.remove(ctx, tempOf(target, id)); err != nil {
-			return fmt.Errorf("remove the temporary file of a writer that has stopped: %w", err)
-		}
-	}
-	return nil
-}
-
-// abortedIfMissing takes the error of a request about a write's own temporary file.
-func abortedIfMissing(err error) error {
-	if errors.Is(err, store.ErrNotFound) {
-		return errTempGone
-	}
-	return err
 }
 
 func sleep(ctx context.Context, d time.Duration) error {

@@ -139,7 +139,17 @@ func (d directory) create(ctx context.Context, path string, c content) error {
 	if c.blockSize > 0 {
 		params.Set("blocksize", strconv.FormatInt(c.blockSize, 10))
 	}
-	return d.client.create(ctx, d.absolute(path), params, c.body, c.size)
+	err := d.client.create(ctx, d.absolute(path), params, c.body, c.size)
+	// A DataNode passes these two on without their classes.
+	switch e, ok := errors.AsType[*remoteException](err); {
+	case ok && strings.Contains(e.Message, "maximum path component name limit"):
+		return &remote.StatusError{Status: e.status.Status, Reason: fmt.Sprintf(
+			"since a name is too long for dfs.namenode.fs-limits.max-component-length, of which a write takes %d bytes",
+			len(tempOf("", newTempID(conditional))))}
+	case ok && strings.Contains(e.Message, "directory item limit"):
+		return &remote.StatusError{Status: e.status.Status, Kind: store.ErrFull, Reason: e.Message}
+	}
+	return err
 }
 
 func (d directory) replace(ctx context.Context, from, to string) error {

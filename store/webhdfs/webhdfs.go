@@ -9,7 +9,7 @@
 //  1. The writer makes a temporary file with a random name, beside the key's, and fills it.
 //  2. It lists the key's file and its temporary files. If the key is at another version, it has lost.
 //  3. If a temporary file has a lower id than its own, it waits and lists again. After a few
-//     seconds it deletes those files, as their writers may have died, and lists again.
+//     seconds it deletes the first such file, as its writer may have died, and lists again.
 //  4. It renames its temporary file over the key's.
 //
 // No other write can land between a writer's last listing and its rename. The earlier writers' files were

@@ -16,6 +16,8 @@ import (
 const (
 	// smallBlock is the least block size that HDFS takes by default.
 	smallBlock = 1 << 20
+	// shortBody fits in a socket's buffer, so it is sent before any answer comes.
+	shortBody = 16 << 10
 	// A DataNode creates its file some time after it gets the request. So a request that is no longer
 	// wanted gets this long to end by itself, or the file could appear after it was cleaned up.
 	abandonAfter = 2 * time.Second
@@ -108,11 +110,33 @@ func (s *service) upload(ctx context.Context, w *write, c content) error {
 	case err != nil && c.blockSize != 0 && strings.Contains(err.Error(), "min-block-size"):
 		s.onlyDefaultBlocks.Store(true)
 		return fmt.Errorf("the cluster takes no small blocks: %s", err.Error()) // Unwrapped, so that it is retried.
+	case errors.Is(err, store.ErrNotFound):
+		return errTempGone
+	case err != nil && (c.size < 0 || c.size > shortBody) && !isAnswer(err):
+		return cmp.Or(s.findRefusal(ctx, w, c.blockSize), err)
 	}
-	return abortedIfMissing(err)
+	return err
 }
 
-// isFinal reports whether HDFS has said why a write failed.
+// findRefusal writes one byte beside w. A DataNode that refuses a long body
+// closes the connection while it is being sent, which can lose its reason.
+func (s *service) findRefusal(ctx context.Context, w *write, blockSize int64) error {
+	probe := &write{target: w.target, id: newTempID(unconditional)}
+	defer s.discard(ctx, probe)
+	err := s.files.create(ctx, probe.temp(), content{body: strings.NewReader("?"), size: 1, blockSize: blockSize})
+	if isFinal(err) {
+		return err
+	}
+	return nil
+}
+
+// isAnswer reports whether HDFS itself has given err.
+func isAnswer(err error) bool {
+	_, ok := errors.AsType[*remoteException](err)
+	return ok || isFinal(err)
+}
+
+// isFinal reports whether a write has failed for a reason that callers tell apart.
 func isFinal(err error) bool {
 	return errors.Is(err, store.ErrFull) || errors.Is(err, store.ErrDenied) || errors.Is(err, store.ErrAborted)
 }
