@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"io"
 	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
 	"net/url"
 	"slices"
 	"strings"
@@ -155,6 +157,50 @@ func TestEightWritersCountWithoutLosingAStep(t *testing.T) {
 		winner, _ := wins.Load(step)
 		require.Equal(t, writer, winner, "step %d", step)
 	}
+	s.requireInodes(1, 1)
+}
+
+// TestARenameThatIsHeldUpFindsNothingToRename has HDFS itself do what the model does for all other faults.
+func TestARenameThatIsHeldUpFindsNothingToRename(t *testing.T) {
+	t.Parallel()
+	s := newRealStore(t)
+	held, resume := make(chan struct{}), make(chan struct{})
+	nameNode := httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: s.cluster.NameNodes[0]})
+	holdOnce := sync.OnceFunc(func() {
+		close(held)
+		<-resume
+	})
+	proxy := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Query().Get("op") == "RENAME" {
+			holdOnce()
+		}
+		nameNode.ServeHTTP(w, r)
+	}))
+	defer proxy.Close()
+	release := sync.OnceFunc(func() { close(resume) })
+	defer release()
+	proxied := s
+	proxied.config.NameNodes = []string{proxy.Listener.Addr().String()}
+	slow, outcome := proxied.openAgain(), make(chan error, 1)
+
+	version, err := s.PutIf(t.Context(), "key", []byte("first"), store.Absent)
+	require.NoError(t, err)
+	go func(expected store.Version) {
+		_, err := slow.PutIf(t.Context(), "key", []byte("stale"), expected)
+		outcome <- err
+	}(version)
+	select {
+	case <-held:
+	case err := <-outcome:
+		require.FailNow(t, "the write ended before its rename", err)
+	}
+	for range 3 {
+		version, err = s.PutIf(t.Context(), "key", []byte("current"), version)
+		require.NoError(t, err)
+	}
+	release()
+	require.ErrorIs(t, <-outcome, store.ErrConflict)
+	require.Equal(t, "current", s.curl(http.MethodGet, "key", "op=OPEN"))
 	s.requireInodes(1, 1)
 }
 

@@ -143,11 +143,11 @@ func (d directory) create(ctx context.Context, path string, c content) error {
 	// A DataNode passes these two on without their classes.
 	switch e, ok := errors.AsType[*remoteException](err); {
 	case ok && strings.Contains(e.Message, "maximum path component name limit"):
-		return &remote.StatusError{Status: e.status.Status, Reason: fmt.Sprintf(
+		return &remote.StatusError{Status: http.StatusForbidden, Reason: fmt.Sprintf(
 			"since a name is too long for dfs.namenode.fs-limits.max-component-length, of which a write takes %d bytes",
 			len(tempOf("", newTempID(conditional))))}
 	case ok && strings.Contains(e.Message, "directory item limit"):
-		return &remote.StatusError{Status: e.status.Status, Kind: store.ErrFull, Reason: e.Message}
+		return &remote.StatusError{Status: http.StatusForbidden, Kind: store.ErrFull, Reason: e.Message}
 	}
 	return err
 }
