@@ -34,10 +34,10 @@ func (pl *planner) inheritFloor() {
 	}
 	// It hides nothing that readers may have now, nor anything that a later leader has written below it.
 	epoch := pl.repair.refill.epochAt(floor)
-	for _, found := range pl.scan.logs {
+	for name, found := range pl.scan.logs {
 		for _, r := range found.ranges {
 			isLater := func(e manifest.Epoch) bool { return e.First < floor && e.Epoch > epoch }
-			if m != nil && pl.stored.has(r.First) || m == nil && !isOurs || slices.ContainsFunc(r.Epochs, isLater) {
+			if pl.stored.named[name] != nil || m == nil && !isOurs || slices.ContainsFunc(r.Epochs, isLater) {
 				floor = min(floor, r.First)
 			}
 		}
@@ -105,15 +105,20 @@ func (f *refill) keptUntil(d storedDivergence) int64 {
 	return 0
 }
 
-func (f *refill) keepsAside(d storedDivergence) bool { return f.keptUntil(d) > 0 }
+// cuts returns the divergences that the copy has from the archive.
+func (f *refill) cuts() []storedDivergence {
+	return slices.DeleteFunc(slices.Clone(f.stored.diverged), func(d storedDivergence) bool { return f.keptUntil(d) > 0 })
+}
 
 // cutOf returns the divergence of the copy's that has a .log object, or nil.
 func (f *refill) cutOf(name string) *storedDivergence {
-	for i := 0; f != nil && i < len(f.stored.diverged); i++ {
-		d := &f.stored.diverged[i]
+	if f == nil || f.stored.named[name] == nil {
+		return nil
+	}
+	for _, d := range f.cuts() {
 		has := func(e manifest.Entry) bool { return e.Kind == manifest.Data && !isHead(e) && e.LogName() == name }
-		if !d.Damaged && !f.keepsAside(*d) && slices.ContainsFunc(d.entries, has) {
-			return d
+		if !d.Damaged && slices.ContainsFunc(d.entries, has) {
+			return &d
 		}
 	}
 	return nil
@@ -123,18 +128,26 @@ func (f *refill) cutOf(name string) *storedDivergence {
 func (pl *planner) addCopied() {
 	f := pl.repair.refill
 	copied := f.history()
-	found := compareLogs(pl.stored, copied, f.stored.diverged)
+	found := compareLogs(pl.stored, copied, f.cuts())
+	pl.limitOwn(copied, found.limit)
 	if pl.hasFinalEnd() {
 		found.limit = min(found.limit, pl.stored.manifest.End)
 	}
 	pl.lineage = found
+	offered := map[string]bool{}
+	for _, e := range pl.stored.history {
+		if f.withheld[e.Stem] {
+			c := &candidate{logRange: &logRange{Entry: e, borrowed: true}, preferred: true, copied: e}
+			pl.candidates, offered[e.Stem] = append(pl.candidates, c), true
+		}
+	}
 	for _, e := range copied {
 		if e.Kind != manifest.Empty && e.First < found.limit {
 			pl.gaps = extend(pl.gaps, e.Intersect(manifest.Range{End: found.limit}))
 		}
 		own := pl.scan.logs[e.LogName()]
 		isOwn := e.Kind == manifest.Data && !isHead(e) && own.damage == nil && own.ranges != nil && !pl.stored.hasDiverged(e.LogName())
-		if e.Kind == manifest.Gap || audit.IsDoubtful(e) || isOwn || f.withheld[e.Stem] || e.First >= found.limit {
+		if e.Kind == manifest.Gap || audit.IsDoubtful(e) || isOwn || offered[e.Stem] || e.First >= found.limit {
 			continue
 		}
 		r := logRange{Entry: e, borrowed: true}
@@ -143,11 +156,22 @@ func (pl *planner) addCopied() {
 		}
 		pl.candidates = append(pl.candidates, &candidate{logRange: &r, preferred: found.newer, copied: f.whole(e)})
 	}
-	for _, e := range pl.stored.history {
-		if f.withheld[e.Stem] {
-			pl.candidates = append(pl.candidates, &candidate{logRange: &logRange{Entry: e, borrowed: true}, preferred: true, copied: e})
-		}
+}
+
+// limitOwn ends at limit the archive's unnamed objects that are of the copy's log, such as one that has just been put back.
+func (pl *planner) limitOwn(copied []manifest.Entry, limit int64) {
+	ofCopy := map[string]bool{}
+	for _, e := range copied {
+		ofCopy[e.LogName()] = e.Kind == manifest.Data
 	}
+	pl.candidates = slices.DeleteFunc(pl.candidates, func(c *candidate) bool {
+		s, isOrphan := pl.orphans[c.object.Name]
+		if !isOrphan || c.preferred || c.fillOnly || c.End <= limit || !ofCopy[c.object.Name] {
+			return false
+		}
+		s.divergesAt, c.logRange = new(max(limit, c.First)), new(c.before(limit))
+		return c.Len() == 0
+	})
 }
 
 // checkCopied follows the choice of a log. It leaves of the copy's candidates those that a hole needs, and that can be used.
@@ -233,6 +257,9 @@ func (pl *planner) checkOffers(ctx context.Context, entries []manifest.Entry) er
 		}
 		// Only a copy in the topic's encryption may be named.
 		r.inPlace = r.inPlace && (e.Encrypted() || !encrypted)
+		if pl.scan.logs[e.LogName()].damage != nil { // The plan keeps the archive's own object of that name as damaged.
+			r.inPlace, r.salvaged = false, true
+		}
 		f.mu.Lock()
 		defer f.mu.Unlock()
 		f.offers[e.Stem] = offer{r, err == nil}
@@ -278,7 +305,7 @@ func (pl *planner) addCopiedDiverged(ctx context.Context) error {
 	f, divergences := pl.repair.refill, pl.stored.diverged
 	isWanted := func(e manifest.Entry) bool { return f.withheld[e.Stem] }
 	if pl.stored.manifest == nil {
-		divergences = slices.DeleteFunc(slices.Clone(f.stored.diverged), f.keepsAside)
+		divergences = f.cuts()
 		isWanted = func(e manifest.Entry) bool {
 			own, isScanned := pl.scan.logs[e.LogName()]
 			return e.Kind == manifest.Data && (!isScanned || own.damage != nil)
@@ -321,15 +348,16 @@ func (pl *planner) divergeOtherLog(ctx context.Context) error {
 		return nil
 	}
 	pl.note(Diverged, "the copy's offsets from %d on fill no gap, since they may be of a log that the cluster has left", limit)
-	tells := func(offset int64, damaged bool) bool {
-		return !damaged && limit <= offset && offset <= max(limit, other[0].First)
+	f := pl.repair.refill
+	theirs := spansOf(f.history())
+	tells := func(d storedDivergence) bool {
+		return !d.Damaged && limit <= d.Offset && d.Offset <= max(limit, other[0].First) && !hasFollowed(d, theirs, f.cuts())
 	}
-	if !pl.Changed || slices.ContainsFunc(pl.setAside, func(b branch) bool { return tells(b.offset, b.damaged) }) ||
-		slices.ContainsFunc(pl.kept, func(d storedDivergence) bool { return tells(d.Offset, d.Damaged) }) {
+	if !pl.Changed || slices.ContainsFunc(pl.plannedDivergences(), tells) {
 		return nil
 	}
 	for i, e := range other {
-		other[i] = pl.repair.refill.whole(e)
+		other[i] = f.whole(e)
 	}
 	// With the present time, a clone would take this for a truncation of its source.
 	return pl.divergeCopied(ctx, other, manifest.Divergence{Offset: limit, Time: other[0].Uploaded})
@@ -337,6 +365,18 @@ func (pl *planner) divergeOtherLog(ctx context.Context) error {
 
 func meetsAny(ranges []manifest.Range, r manifest.Range) bool {
 	return slices.ContainsFunc(ranges, func(other manifest.Range) bool { return other.Intersect(r).Len() > 0 })
+}
+
+func (p *plan) plannedDivergences() []storedDivergence {
+	all := slices.Clone(p.kept)
+	for _, b := range p.setAside {
+		d := storedDivergence{Divergence: manifest.Divergence{Offset: b.offset, Time: b.time, Damaged: b.damaged}}
+		for _, r := range b.ranges {
+			d.entries = append(d.entries, r.Entry)
+		}
+		all = append(all, d)
+	}
+	return all
 }
 
 func (p *plan) plannedGaps() (gaps []manifest.Range) {

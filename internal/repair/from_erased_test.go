@@ -85,6 +85,20 @@ func TestAnObjectThatAHeadSharesIsSearchedWhole(t *testing.T) {
 	}
 }
 
+func TestAHeadFromAfterTheCopyComesBackFromTheWholeEntry(t *testing.T) {
+	withEncoding(t, manifest.Age, func(t *testing.T, f *fixture) {
+		p := f.erasable()
+		shared := f.add(0, keyed(0, "a x"), keyed(2, "b"))
+		c := f.copied()
+		f.truncate(2)
+		p.Mark("x")
+		f.store.Remove(f.logKey(shared))
+		f.refill(c)
+		require.Equal(t, []string{"a", "a b"}, []string{p.Keys(), p.DivergedKeys()})
+		f.requireNowhere("x", c)
+	})
+}
+
 func TestWithNoKeyOnlyWhatAnErasureCannotHaveMissedComesBack(t *testing.T) {
 	withEncoding(t, manifest.Age, func(t *testing.T, f *fixture) {
 		p := f.erasable()

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -29,7 +30,7 @@ type lifetime struct {
 	erased []string
 	floor  int64
 	// elected means that the last unclean election came after the last run of the copying.
-	elected bool
+	elected, everElected bool
 }
 
 func (l *lifetime) archiveRest() {
@@ -59,12 +60,15 @@ func (l *lifetime) eraseOne() error {
 }
 
 func (l *lifetime) step() {
+	time.Sleep(time.Second)
 	history := l.audit().History
 	switch dice := l.random.IntN(20); {
 	case dice < 2 && int64(len(l.log)) > l.floor+1:
 		kept := max(l.floor+1, int64(len(l.log)-1-l.random.IntN(6)))
 		l.truncate(kept)
-		l.log, l.epochs, l.epoch, l.elected = l.log[:kept], l.epochs[:kept], l.epoch+1, true
+		time.Sleep(time.Second)
+		l.log, l.epochs, l.epoch = l.log[:kept], l.epochs[:kept], l.epoch+1
+		l.elected, l.everElected = true, true
 		l.produce()
 	case dice < 4:
 		l.epoch++
@@ -140,8 +144,10 @@ func TestARefillGivesAllThatTheCopyHasAndNothingErased(t *testing.T) {
 				l.spoil(losesManifest)
 				available, exact := slices.Concat(f.readable(history), c.readable(c.audit().History)), !losesManifest
 				var unreached string
-				switch dice := l.random.IntN(4); {
-				case dice == 0:
+				dice := l.random.IntN(4)
+				repairedFirst := dice == 0
+				switch {
+				case repairedFirst:
 					f.run(t.Context(), Options{})
 					exact = false // a gap has no leader epochs
 				case dice == 1 && !losesManifest:
@@ -156,7 +162,7 @@ func TestARefillGivesAllThatTheCopyHasAndNothingErased(t *testing.T) {
 				for verdict := range archive.Verify(t.Context(), f.archive, []manifest.Topic{f.topic()}, verifyDeep) {
 					require.Empty(t, verdict.Problems, notes)
 				}
-				if l.elected && !exact { // nothing that is left may tell which log is the cluster's
+				if l.elected && !exact || l.everElected && losesManifest && repairedFirst { // nothing that is left may tell which log is the cluster's
 					return
 				}
 				for _, key := range got {

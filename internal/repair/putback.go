@@ -62,7 +62,9 @@ type loss struct {
 	log     string
 	entries []manifest.Entry
 	// named means that the archive's own manifest has the entries, and not only the copy's.
-	named   bool
+	named bool
+	// spare means that the history has their offsets, so a sweep may be deleting them. Only a damaged .log then matters.
+	spare   bool
 	lacking map[string]manifest.Object
 }
 
@@ -146,14 +148,17 @@ func (p *partitionRepair) findLosses(ctx context.Context, before stored) ([]*los
 	accounted := wholeRanges(before, listing)
 	for name := range listing.Objects {
 		e, described := p.refill.stored.owner(name)
-		unnamed := before.named[name] == nil && !accounted.has(e.Range) && !p.isBeingCopied(before)
+		unnamed := before.named[name] == nil && !p.isBeingCopied(before)
 		if described && !p.refill.stored.isDamaged(name) && (unnamed || before.isDamaged(name)) {
-			losses = append(losses, &loss{log: name, entries: []manifest.Entry{e}})
+			losses = append(losses, &loss{log: name, entries: []manifest.Entry{e}, spare: unnamed && accounted.has(e.Range)})
 		}
 	}
 	slices.SortFunc(losses, func(a, b *loss) int { return cmp.Compare(a.log, b.log) })
 	err = inParallel(ctx, p.readers, losses, func(ctx context.Context, l *loss) error { return p.checkObjects(ctx, l, listing) })
-	return slices.DeleteFunc(losses, func(l *loss) bool { return len(l.lacking) == 0 }), err
+	return slices.DeleteFunc(losses, func(l *loss) bool {
+		_, lacksLog := l.lacking[l.log]
+		return len(l.lacking) == 0 || l.spare && !lacksLog
+	}), err
 }
 
 // wholeRanges returns the offsets that lie below the floor, or in entries that have all their objects.
@@ -186,6 +191,9 @@ func (p *partitionRepair) checkObjects(ctx context.Context, l *loss, listing aud
 			continue
 		}
 		switch err := entry.NewObject(p.partition, name, recorded).VerifyChecksum(ctx); {
+		case isAbsent(err) && !l.named: // a sweep has just deleted it
+			l.lacking = nil
+			return nil
 		case isUnsound(err):
 			l.lacking[name] = recorded
 		case err != nil:
@@ -261,7 +269,11 @@ func (p *partitionRepair) mayPutBack(ctx context.Context, l *loss) (bool, error)
 	f := p.refill
 	// The entry that has the whole object answers for its heads too.
 	whole := l.entries[max(slices.IndexFunc(l.entries, func(e manifest.Entry) bool { return !isHead(e) }), 0)]
-	found, err := p.searchCopy(ctx, whole, l.named)
+	named := l.named
+	if owner, found := f.stored.owner(l.log); found && isHead(whole) {
+		whole, named = owner, false
+	}
+	found, err := p.searchCopy(ctx, whole, named)
 	if isUnsound(err) {
 		f.noteUnsound(p.partition.Key(l.log))
 		return false, nil
@@ -277,7 +289,8 @@ func (p *partitionRepair) mayPutBack(ctx context.Context, l *loss) (bool, error)
 		return false, nil
 	}
 	for _, e := range l.entries {
-		f.withheld[e.Stem] = true
+		// The copy lacks the indexes of a head from a later cut. Its own entry has those offsets.
+		f.withheld[e.Stem] = f.listing.HasAll(e)
 	}
 	return false, nil
 }
