@@ -35,7 +35,9 @@ func TestWhatTheBrokersStillServeIsFetchable(t *testing.T) {
 		},
 		"a gap across both tiers": {
 			func(a *archiveSummary) { a.gaps = ranges{{First: 4000, End: 9000}} },
-			Incomplete, true, ranges{{First: 5000, End: 8000}}, "tiered storage",
+			Incomplete, true,
+			ranges{{First: 5000, End: 8000}},
+			"tiered storage",
 		},
 		"a gap on disk": {
 			func(a *archiveSummary) { a.gaps = ranges{{First: 8000, End: 9000}} }, Incomplete, true, nil, "--from-brokers, or",
@@ -46,7 +48,9 @@ func TestWhatTheBrokersStillServeIsFetchable(t *testing.T) {
 		"trimmed on purpose": {func(a *archiveSummary) { a.First, a.floor = 8000, 8000 }, Covered, false, nil, ""},
 		"sealed": {
 			func(a *archiveSummary) { a.First, a.sealed = 8000, true },
-			Incomplete, false, ranges{{First: 5000, End: 8000}}, "sealed",
+			Incomplete, false,
+			ranges{{First: 5000, End: 8000}},
+			"sealed",
 		},
 	} {
 		e := tiered()
