@@ -34,7 +34,8 @@ func (r *harness) rcloneCopy(flags ...string) archiveCopier {
 		return fmt.Sprintf(":s3,provider=Minio,env_auth,no_check_bucket,endpoint=%q:%s", d.endpoint, d.path())
 	}
 	return func(from, to destination) []string {
-		return append([]string{r.tool("rclone"), "copy", "--fast-list", "--use-server-modtime", remote(from), remote(to)}, flags...)
+		command := []string{r.tool("rclone"), "copy", "--fast-list", "--use-server-modtime", remote(from), remote(to)}
+		return append(command, flags...)
 	}
 }
 
