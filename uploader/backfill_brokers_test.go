@@ -67,7 +67,9 @@ func TestFetchGivesTheLogsBytesInEachFormatAndEncoding(t *testing.T) {
 			simulateLeader(t, func(t *testing.T, f *fixture, leader *fakeLeader) {
 				key := keystest.New(t)
 				log := []st.Piece{
-					st.Legacy{End: 50}, st.Legacy{First: 50, End: 90, Gzip: true}, st.Legacy{Magic: 1, First: 90, End: 200, Gzip: true},
+					st.Legacy{End: 50},
+					st.Legacy{First: 50, End: 90, Gzip: true},
+					st.Legacy{Magic: 1, First: 90, End: 200, Gzip: true},
 					st.Run(200, 1000, 10), st.Txn(7, 1000, 1010), st.Marker(7, 1010, st.Abort),
 					st.Batch{First: 1011, Value: make([]byte, 3<<20)}, // larger than any fetch
 					st.Run(1012, 2002, 10).InEpoch(3), st.Txn(8, 2002, 2005).InEpoch(3),

@@ -32,7 +32,7 @@ func (s *fromLogDirs) find(ctx context.Context, b *backfill) (found sourceConten
 	if err != nil {
 		return found, err
 	}
-	found.logs, found.unreadable = logs, append(unreadableDirs, unreadable...)
+	found.logs, found.unreadable = logs, slices.Concat(unreadableDirs, unreadable)
 	if found.clusterID, err = clusterIDOf(dirs); err != nil {
 		return found, err
 	}
