@@ -36,7 +36,8 @@ func (c *client) open(ctx context.Context, path string, offset, length int64) (b
 	if length > 0 {
 		params.Set("length", strconv.FormatInt(length, 10))
 	}
-	response, err := c.askForDataNode(ctx, request{method: http.MethodGet, op: "OPEN", path: path, params: params})
+	r := request{method: http.MethodGet, op: "OPEN", path: path, params: params}
+	response, err := c.askForDataNode(ctx, r) //nolint:bodyclose // follow closes it
 	if err != nil {
 		return nil, 0, err
 	}
@@ -60,7 +61,8 @@ func (c *client) open(ctx context.Context, path string, offset, length int64) (b
 // The file shows before its contents. After a failure any part of it may remain, closed as if it were
 // whole, unless [notApplied] says otherwise; then body has not been read, and can be sent again.
 func (c *client) create(ctx context.Context, path string, params url.Values, body io.Reader, size int64) error {
-	response, err := c.askForDataNode(ctx, request{method: http.MethodPut, op: "CREATE", path: path, params: params})
+	r := request{method: http.MethodPut, op: "CREATE", path: path, params: params}
+	response, err := c.askForDataNode(ctx, r) //nolint:bodyclose // follow closes it
 	if err != nil {
 		return &notAppliedError{err} // The NameNode only chooses a DataNode.
 	}
@@ -170,7 +172,7 @@ func (u *upload) Read(p []byte) (int, error) {
 		return 0, http.ErrBodyReadAfterClose
 	}
 	n, err := u.body.Read(p)
-	if err != nil && err != io.EOF { //nolint:errorlint // Only a bare EOF is the end.
+	if err != nil && err != io.EOF { // Only a bare EOF is the end.
 		u.err = err
 	}
 	return n, err

@@ -184,7 +184,7 @@ func TestClientRepeatsAWriteOnlyIfItWasNotApplied(t *testing.T) {
 		"dead":           {nil, true},
 		"answer lost":    {hangsUp, false},
 		"unknown":        {throws(403, "IOException", ""), false},
-		"proxy":          {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(504) }, false},
+		"proxy":          {func(w http.ResponseWriter, _ *http.Request) { w.WriteHeader(http.StatusGatewayTimeout) }, false},
 	} {
 		t.Run(name, func(t *testing.T) {
 			first, second := newStubNode(t, stubActive, says("first")), newStubNode(t, stubInactive, nil)

@@ -24,8 +24,10 @@ import (
 )
 
 const (
-	// HDFSUser is an ordinary user, who may make directories in the root. HDFSSuperuser may do anything.
-	HDFSUser, HDFSSuperuser = storeUser, "hdfs"
+	// HDFSUser is an ordinary user, who may make directories in the root.
+	HDFSUser = storeUser
+	// HDFSSuperuser may do anything.
+	HDFSSuperuser = "hdfs"
 
 	hdfsStartTimeout = 3 * time.Minute
 )
