@@ -83,7 +83,7 @@ func (q queue) check(w *write) error {
 	own, queued := q.temps[w.id]
 	switch {
 	case isConditional(w.id) && q.current.version() != w.expected:
-		return refusal(store.ErrConflict, "and the file is at another version")
+		return refusal(store.ErrConflict, "with a listing that shows another version")
 	case !queued:
 		return errTempGone
 	case own.size != w.size:

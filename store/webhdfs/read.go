@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"net/http"
 
 	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/store/internal/remote"
@@ -29,7 +30,7 @@ func (s *service) Read(ctx context.Context, key string, span remote.Span) (remot
 	case f.version() == store.Absent:
 		return remote.Content{}, s.notFound(ctx)
 	case span.Length > f.size-span.Offset:
-		return remote.Content{}, refusal(io.ErrUnexpectedEOF, fmt.Sprintf("and the file has %d bytes", f.size))
+		return remote.Content{}, refusal(io.ErrUnexpectedEOF, fmt.Sprintf("for a file of %d bytes", f.size))
 	}
 	body, size, err := s.files.open(ctx, path, span)
 	return remote.Content{Body: body, Version: f.version(), Span: remote.Span{Offset: span.Offset, Length: size}}, err
@@ -86,13 +87,13 @@ func (s *service) notFound(ctx context.Context) error {
 	if err := s.checkRoot(ctx); err != nil {
 		return err
 	}
-	return refusal(store.ErrNotFound, "and has no such file")
+	return &remote.StatusError{Status: http.StatusNotFound, Kind: store.ErrNotFound}
 }
 
 func (s *service) checkRoot(ctx context.Context) error {
 	root, err := s.lookUp(ctx, "")
 	if err == nil && !root.isDir {
-		return refusal(store.ErrNoBucket, "and has no such directory")
+		return &remote.StatusError{Status: http.StatusNotFound, Kind: store.ErrNoBucket, Reason: "no such directory"}
 	}
 	return err
 }
