@@ -1,7 +1,6 @@
 package repair
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"maps"
@@ -20,108 +19,6 @@ type offer struct {
 	logRange
 	// usable is false if an object of it is missing or damaged.
 	usable bool
-}
-
-// inheritFloor takes in the floor that the archive had when the copy last saw it. It comes before any entry is looked at.
-func (pl *planner) inheritFloor() {
-	theirs, m := pl.repair.refill.stored.manifest, pl.stored.manifest
-	if theirs == nil || m != nil && m.HasAdopted() {
-		return
-	}
-	floor, isOurs := theirs.Floor, theirs.Copy != nil && !pl.repair.isCopying()
-	for i := 0; isOurs && i < len(theirs.Copy.Floors); i++ {
-		floor = max(floor, theirs.Copy.Floors[i].Floor)
-	}
-	// It hides nothing that readers may have now, nor anything that a later leader has written below it.
-	epoch := pl.repair.refill.epochAt(floor)
-	for name, found := range pl.scan.logs {
-		for _, r := range found.ranges {
-			isLater := func(e manifest.Epoch) bool { return e.First < floor && e.Epoch > epoch }
-			if pl.stored.named[name] != nil || m == nil && !isOurs || slices.ContainsFunc(r.Epochs, isLater) {
-				floor = min(floor, r.First)
-			}
-		}
-	}
-	if len(pl.stored.lostPages) > 0 {
-		floor = min(floor, pl.stored.lostPages[0].First)
-	}
-	for _, d := range pl.stored.diverged {
-		if !d.Damaged { // a cut lowers the floor
-			floor = min(floor, d.Offset)
-		}
-	}
-	if floor <= pl.stored.floor() {
-		return
-	}
-	pl.stored.inheritedFloor = floor
-	pl.stored.history = slices.DeleteFunc(slices.Clone(pl.stored.history), func(e manifest.Entry) bool { return e.End <= floor })
-	if m == nil || floor > m.Start() {
-		pl.change(Refilled, "its floor is %d, as the copy remembers", floor)
-	}
-}
-
-// epochAt returns the leader epoch of the copy's first record from an offset on, or else of its last.
-func (f *refill) epochAt(offset int64) int32 {
-	for _, s := range spansOf(f.stored.history) {
-		if s.End > offset {
-			return int32(s.rank)
-		}
-	}
-	return f.stored.manifest.EndEpoch
-}
-
-// history returns, in order, the copy's entries that may be of the archive's history. It keeps some of them
-// as diverged, because they overlap what the archive has left. Of those, only the offsets that it keeps them for count.
-func (f *refill) history() []manifest.Entry {
-	entries := slices.Clone(f.stored.history)
-	for _, d := range f.stored.diverged {
-		for _, e := range d.entries {
-			if until := f.keptUntil(d); until > e.First {
-				entries = append(entries, logRange{Entry: e}.before(until).Entry)
-			}
-		}
-	}
-	slices.SortStableFunc(entries, func(a, b manifest.Entry) int { return cmp.Compare(a.First, b.First) })
-	return entries
-}
-
-// whole returns the entry that an element of [refill.history] is a part of.
-func (f *refill) whole(part manifest.Entry) manifest.Entry {
-	for _, e := range f.stored.named[part.LogName()] {
-		if e.Stem == part.Stem {
-			return *e
-		}
-	}
-	return part
-}
-
-// keptUntil returns the offset below which the copy keeps a divergence of its own making for the archive's history, or 0.
-func (f *refill) keptUntil(d storedDivergence) int64 {
-	if mark := f.stored.manifest.Copy; mark != nil {
-		if i := slices.IndexFunc(mark.Extra, func(e manifest.ExtraDivergence) bool { return e.Page == d.Pages[0].Name }); i >= 0 {
-			return mark.Extra[i].Until
-		}
-	}
-	return 0
-}
-
-// cuts returns the divergences that the copy has from the archive.
-func (f *refill) cuts() []storedDivergence {
-	return slices.DeleteFunc(slices.Clone(f.stored.diverged), func(d storedDivergence) bool { return f.keptUntil(d) > 0 })
-}
-
-// cutOf returns the divergence of the copy's that has a .log object, or nil.
-func (f *refill) cutOf(name string) *storedDivergence {
-	if f == nil || f.stored.named[name] == nil {
-		return nil
-	}
-	for _, d := range f.cuts() {
-		has := func(e manifest.Entry) bool { return e.Kind == manifest.Data && !isHead(e) && e.LogName() == name }
-		if !d.Damaged && slices.ContainsFunc(d.entries, has) {
-			return &d
-		}
-	}
-	return nil
 }
 
 // addCopied makes a candidate of each of the copy's entries that is of the archive's log.
@@ -146,7 +43,8 @@ func (pl *planner) addCopied() {
 			pl.gaps = extend(pl.gaps, e.Intersect(manifest.Range{End: found.limit}))
 		}
 		own := pl.scan.logs[e.LogName()]
-		isOwn := e.Kind == manifest.Data && !isHead(e) && own.damage == nil && own.ranges != nil && !pl.stored.hasDiverged(e.LogName())
+		isOwn := e.Kind == manifest.Data && !isHead(e) && own.damage == nil && own.ranges != nil &&
+			!pl.stored.hasDiverged(e.LogName())
 		if e.Kind == manifest.Gap || audit.IsDoubtful(e) || isOwn || offered[e.Stem] || e.First >= found.limit {
 			continue
 		}
@@ -299,84 +197,8 @@ func (p *partitionRepair) rangeFromCopy(ctx context.Context, e manifest.Entry) (
 	return r, err
 }
 
-// addCopiedDiverged sets aside those of the copy's diverged entries that the archive has lost with its manifest,
-// and copies of its own that have erased records.
-func (pl *planner) addCopiedDiverged(ctx context.Context) error {
-	f, divergences := pl.repair.refill, pl.stored.diverged
-	isWanted := func(e manifest.Entry) bool { return f.withheld[e.Stem] }
-	if pl.stored.manifest == nil {
-		divergences = f.cuts()
-		isWanted = func(e manifest.Entry) bool {
-			own, isScanned := pl.scan.logs[e.LogName()]
-			return e.Kind == manifest.Data && (!isScanned || own.damage != nil)
-		}
-	}
-	for _, d := range divergences {
-		entries := slices.DeleteFunc(slices.Clone(d.entries), func(e manifest.Entry) bool { return d.Damaged || !isWanted(e) })
-		if err := pl.divergeCopied(ctx, entries, d.Divergence); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-func (pl *planner) divergeCopied(ctx context.Context, entries []manifest.Entry, from manifest.Divergence) error {
-	if err := pl.checkOffers(ctx, entries); err != nil {
-		return err
-	}
-	for _, e := range entries {
-		o := pl.repair.refill.offers[e.Stem]
-		if !o.usable || o.found.refusal != nil {
-			pl.noteRefused(o)
-			continue
-		}
-		pl.divergeIntact(orphan{scannedLog: scannedLog{ranges: []logRange{o.logRange}}, from: &from}, "")
-		pl.change(Refilled, "the copy's offsets %s are kept as diverged", formatRange(e.Range))
-	}
-	return nil
-}
-
-// divergeOtherLog keeps as diverged what the copy has of another log, where the history has a gap. That also
-// tells a later repair where the logs part, once the gap has taken the place of the entries that showed it.
-func (pl *planner) divergeOtherLog(ctx context.Context) error {
-	gaps, limit := pl.plannedGaps(), pl.lineage.limit
-	other := slices.DeleteFunc(pl.repair.refill.history(), func(e manifest.Entry) bool {
-		e.First = max(e.First, limit)
-		return e.Kind != manifest.Data || !meetsAny(gaps, e.Range)
-	})
-	if len(other) == 0 {
-		return nil
-	}
-	pl.note(Diverged, "the copy's offsets from %d on fill no gap, since they may be of a log that the cluster has left", limit)
-	f := pl.repair.refill
-	theirs := spansOf(f.history())
-	tells := func(d storedDivergence) bool {
-		return !d.Damaged && limit <= d.Offset && d.Offset <= max(limit, other[0].First) && !hasFollowed(d, theirs, f.cuts())
-	}
-	if !pl.Changed || slices.ContainsFunc(pl.plannedDivergences(), tells) {
-		return nil
-	}
-	for i, e := range other {
-		other[i] = f.whole(e)
-	}
-	// With the present time, a clone would take this for a truncation of its source.
-	return pl.divergeCopied(ctx, other, manifest.Divergence{Offset: limit, Time: other[0].Uploaded})
-}
-
 func meetsAny(ranges []manifest.Range, r manifest.Range) bool {
 	return slices.ContainsFunc(ranges, func(other manifest.Range) bool { return other.Intersect(r).Len() > 0 })
-}
-
-func (p *plan) plannedDivergences() []storedDivergence {
-	all := slices.Clone(p.kept)
-	for _, b := range p.setAside {
-		d := storedDivergence{Divergence: manifest.Divergence{Offset: b.offset, Time: b.time, Damaged: b.damaged}}
-		for _, r := range b.ranges {
-			d.entries = append(d.entries, r.Entry)
-		}
-		all = append(all, d)
-	}
-	return all
 }
 
 func (p *plan) plannedGaps() (gaps []manifest.Range) {
@@ -411,11 +233,11 @@ func (pl *planner) lendBorrowed(listing audit.Listing) {
 	}
 }
 
-func (pl *plan) borrowedRanges() (ranges []logRange) {
-	for _, s := range pl.history {
+func (p *plan) borrowedRanges() (ranges []logRange) {
+	for _, s := range p.history {
 		ranges = append(ranges, *s.logRange)
 	}
-	for _, b := range pl.setAside {
+	for _, b := range p.setAside {
 		ranges = append(ranges, b.ranges...)
 	}
 	return slices.DeleteFunc(ranges, func(r logRange) bool { return !r.borrowed || r.Kind != manifest.Data })
@@ -443,7 +265,8 @@ func (pl *planner) describeBorrowed() {
 				"so an unclean election may have replaced them after they were copied", formatRange(doubtful))
 		}
 	}
-	if len(borrowed) > 0 && borrowed[0].First == pl.history[0].First && (pl.stored.manifest == nil || borrowed[0].First < pl.stored.manifest.Start()) {
+	m := pl.stored.manifest
+	if len(borrowed) > 0 && pl.history[0].borrowed && (m == nil || max(borrowed[0].First, pl.stored.floor()) < m.Start()) {
 		pl.note(Doubtful, "it starts at offset %d again; if the records there were trimmed or had expired, trim them again",
 			max(borrowed[0].First, pl.stored.floor()))
 	}
@@ -478,7 +301,8 @@ func (p *partitionRepair) fetchBorrowed(ctx context.Context, pl *plan) error {
 		}
 	}
 	f := p.refill
-	names := slices.DeleteFunc(slices.Sorted(maps.Keys(objects)), func(name string) bool { return f.fetched[name] == p.generation })
+	maps.DeleteFunc(objects, func(name string, _ manifest.Object) bool { return f.fetched[name] == p.generation })
+	names := slices.Sorted(maps.Keys(objects))
 	err := inParallel(ctx, p.readers, names, func(ctx context.Context, name string) error {
 		return entry.NewObject(f.reader.partition, name, objects[name]).CopyTo(ctx, p.partition, nil)
 	})

@@ -16,7 +16,8 @@ func (p *partitionRepair) isBeingCopied(s stored) bool {
 	return p.isCopying() && s.manifest != nil && s.manifest.Copy != nil && len(s.allLostPages()) == 0
 }
 
-// scanUnlessCopying returns a scan of the named objects alone if the copying is to go on. whole then means that it needs no commit.
+// scanUnlessCopying returns a scan of the named objects alone if the copying is to go on.
+// whole then means that it needs no commit.
 func (p *partitionRepair) scanUnlessCopying(ctx context.Context) (s *partitionScan, whole bool, err error) {
 	if s, err = p.scanPartition(ctx, true); err != nil || !s.onlyNamed {
 		return s, false, err

@@ -51,7 +51,9 @@ func (r *run) openCopy(ctx context.Context, name string) (err error) {
 		return fmt.Errorf("--from: %w", err)
 	}
 	c.topics = catalog[name].Topics
-	c.folders = slices.DeleteFunc(contents.Folders, func(f inventory.Folder) bool { return f.EntropyBits != c.record.EntropyBits })
+	c.folders = slices.DeleteFunc(contents.Folders, func(f inventory.Folder) bool {
+		return f.EntropyBits != c.record.EntropyBits
+	})
 	r.from, r.overlay = c, &overlay{Store: r.Store, from: r.From, lent: map[string]int64{}}
 	return nil
 }
@@ -79,7 +81,8 @@ func (r *run) checkCopy(ctx context.Context, topics []layout.Partition) error {
 	}
 	switch theirs := r.from.record; {
 	case own.ClusterID != "" && theirs.ClusterID != "" && own.ClusterID != theirs.ClusterID:
-		return notOurCopy("it has the records of Kafka cluster id %s, and this archive those of %s", theirs.ClusterID, own.ClusterID)
+		return notOurCopy("it has the records of Kafka cluster id %s, and this archive those of %s",
+			theirs.ClusterID, own.ClusterID)
 	case own.EntropyBits != theirs.EntropyBits:
 		return notOurCopy("it has %d entropy bits, and this archive has %d", theirs.EntropyBits, own.EntropyBits)
 	case own.ID == theirs.ID: // another tool has made the copy, or this is the store under another name
@@ -120,7 +123,8 @@ func (r *run) checkCopyOfLost(topics []layout.Partition, folders []folder) error
 }
 
 func (r *run) checkCommonTopic(topics []layout.Partition) error {
-	if len(topics) == 0 || slices.ContainsFunc(r.from.topics, func(t layout.Partition) bool { return slices.Contains(topics, t) }) {
+	isOurs := func(t layout.Partition) bool { return slices.Contains(topics, t) }
+	if len(topics) == 0 || slices.ContainsFunc(r.from.topics, isOurs) {
 		return nil
 	}
 	return notOurCopy("it has another archive named %s, which has none of this one's topic ids", r.from.Cluster())

@@ -14,13 +14,15 @@ import (
 	"github.com/sediment-kafka/sediment/store"
 )
 
-// A record of the catalog that is lost takes what the copy's says. One that is sound is never replaced, since the copy may be stale.
+// A record of the catalog that is lost takes what the copy's says.
+// One that is sound is never replaced, since the copy may be stale.
 
-// rebuildArchiveFromCopy is [run.rebuildArchive] for what the copy's record knows. claim has what the archive's own objects tell.
+// rebuildArchiveFromCopy is [run.rebuildArchive] for what the copy's record knows.
+// claim has what the archive's own objects tell.
 func (r *run) rebuildArchiveFromCopy(ctx context.Context, claim manifest.Claim, folders []folder, result *Result) (err error) {
 	theirs := r.from.record
-	result.note(Refilled, "its record is missing or damaged, and takes its cluster id, format and %d entropy bits from the copy; "+
-		"a mark that the cluster was rewound is lost if it is newer than the copy", theirs.EntropyBits)
+	result.note(Refilled, "its record is missing or damaged, and takes its cluster id, format and %d entropy bits "+
+		"from the copy; a mark that the cluster was rewound is lost if it is newer than the copy", theirs.EntropyBits)
 	claim.Format = max(claim.Format, theirs.Format)
 	if r.archive, err = claim.Rebuild(ctx, r.archiveStore(), true); err != nil {
 		return err
@@ -105,7 +107,8 @@ func (t *topicRepair) refillErasure(ctx context.Context, key string) error {
 	}
 	if isAbsent(failure) {
 		if ours, err := t.wasOurErasure(ctx, record); err != nil || !ours {
-			t.refilled.note(Doubtful, "only --from has the erasure record %s, so it applies only to what is taken from there", key)
+			t.refilled.note(Doubtful, "only --from has the erasure record %s, so it applies only to what is taken from there",
+				key)
 			return err
 		}
 	}

@@ -135,8 +135,6 @@ func (f *fixture) trim(floor int64) {
 	f.edit(func(edit *manifest.Edit) error { _, err := edit.Expire(f.Context(), floor); return err })
 }
 
-func (f *fixture) release() { f.changeTopic(func(t *manifest.Topic) { t.Hold = false }) }
-
 func keyedIn(epoch int32, first int64, words string) st.Raw {
 	data := erasuretest.Keyed(first, words).Bytes()
 	binary.BigEndian.PutUint32(data[12:], uint32(epoch))

@@ -129,7 +129,7 @@ func TestAnObjectThatARepairFoundDamagedComesBackWhole(t *testing.T) {
 }
 
 func TestAMissingKeyCausesNoGapWhereTheCopyHasOnlyAPart(t *testing.T) {
-	withEncoding(t, manifest.Age, func(t *testing.T, f *fixture) {
+	withEncoding(t, manifest.Age, func(_ *testing.T, f *fixture) {
 		f.addRuns(0, 0, 100)
 		c := f.copied()
 		f.addRuns(0, 100, 200)
@@ -469,7 +469,7 @@ func TestManyObjectsAndTheirPagesArePutBack(t *testing.T) {
 }
 
 func TestAnUnreachableCopyCausesNoGap(t *testing.T) {
-	withEncoding(t, "plain", func(t *testing.T, f *fixture) {
+	withEncoding(t, "plain", func(_ *testing.T, f *fixture) {
 		e := f.addRuns(0, 0, 100)[0]
 		c := f.copied()
 		f.lose(e)

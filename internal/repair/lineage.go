@@ -9,7 +9,8 @@ import (
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
-// A stale copy may have a log that the cluster has since left. These functions find where it parts from the archive's. They are pure.
+// A stale copy may have a log that the cluster has since left.
+// These functions find where it parts from the archive's. They are pure.
 
 func spansOf(entries []manifest.Entry) (spans []epochSpan) {
 	for _, e := range entries {
@@ -50,7 +51,8 @@ func compareLogs(own stored, copied []manifest.Entry, copiedCuts []storedDiverge
 	}
 	agreed := agreedEnd(ours, theirs)
 	conflict, rank := firstConflict(ours, theirs, agreed)
-	if conflict < math.MaxInt64 && !slices.ContainsFunc(ours, func(s epochSpan) bool { return s.End > agreed && s.rank >= rank }) {
+	isAsNew := func(s epochSpan) bool { return s.End > agreed && s.rank >= rank }
+	if conflict < math.MaxInt64 && !slices.ContainsFunc(ours, isAsNew) {
 		isAhead := func(e manifest.Entry) bool { return e.End > conflict && generationOf(e.LogName()) > m.Generation }
 		if slices.ContainsFunc(copied, isAhead) {
 			return lineage{limit: math.MaxInt64, newer: true}
@@ -89,7 +91,8 @@ func firstConflict(ours, theirs []epochSpan, agreed int64) (offset, rank int64) 
 
 // hasFollowed reports whether the copy was made after a cut.
 func hasFollowed(cut storedDivergence, theirs []epochSpan, copiedCuts []storedDivergence) bool {
-	if slices.ContainsFunc(copiedCuts, func(d storedDivergence) bool { return d.Offset == cut.Offset && d.Time.Equal(cut.Time) }) {
+	isSame := func(d storedDivergence) bool { return d.Offset == cut.Offset && d.Time.Equal(cut.Time) }
+	if slices.ContainsFunc(copiedCuts, isSame) {
 		return true
 	}
 	left := spansOf(cut.entries)

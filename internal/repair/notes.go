@@ -44,7 +44,8 @@ func (pl *planner) describeHistory() {
 	}
 	for _, lost := range pl.missingLogs {
 		has := func(r manifest.Range) bool { return r.First <= lost.First && lost.First < r.End }
-		if lost.First >= pl.stored.floor() && !slices.ContainsFunc(recovered, has) && !pl.stored.has(lost.First) && !pl.borrows(lost.First) {
+		isBack := slices.ContainsFunc(recovered, has) || pl.borrows(lost.First)
+		if lost.First >= pl.stored.floor() && !isBack && !pl.stored.has(lost.First) {
 			pl.note(Damaged, "%s, which had the offsets from %d on, is missing; only its indexes are left",
 				pl.key(lost.name), lost.First)
 		}
@@ -77,7 +78,8 @@ func extend(ranges []manifest.Range, r manifest.Range) []manifest.Range {
 func (pl *planner) describeTransactions() {
 	for i := 1; i < len(pl.history); i++ {
 		before, s := pl.history[i-1], pl.history[i]
-		if !s.known && !s.keepsDeletions() && len(before.transactions.Open) > 0 && !before.sparse && (s.sparse || s.Kind == manifest.Empty) {
+		unknown := !s.known && !s.keepsDeletions()
+		if unknown && len(before.transactions.Open) > 0 && !before.sparse && (s.sparse || s.Kind == manifest.Empty) {
 			pl.note(Doubtful, "a transaction is open at offset %d, where compaction has removed records; "+
 				"if it removed the marker too, the transaction takes the outcome of its producer's next one", s.First)
 		}

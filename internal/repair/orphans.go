@@ -48,7 +48,7 @@ type branch struct {
 // keep. That gives it a name, so that age or a trim can remove it.
 func (pl *planner) divergeOrphans(ctx context.Context) error {
 	for _, s := range pl.history {
-		if s.inPlace && !(s.borrowed && s.hasErased()) {
+		if s.inPlace && (!s.borrowed || !s.hasErased()) {
 			delete(pl.orphans, orphanKey(s.Entry, true))
 		}
 	}

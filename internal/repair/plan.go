@@ -356,7 +356,8 @@ func (pl *planner) hasFinalEnd() bool { return !pl.lacksMetadata && pl.stored.ma
 func (pl *planner) addObject(found scannedLog) {
 	offsets := manifest.Range{First: found.object.First(), End: found.object.First() + 1}
 	newer := pl.stored.manifest != nil && found.object.Ahead(pl.stored.manifest)
-	if cut := pl.repair.refill.cutOf(found.object.Name); cut != nil && pl.lacksMetadata && found.damage == nil && len(found.ranges) == 1 {
+	cut := pl.repair.refill.cutOf(found.object.Name)
+	if cut != nil && pl.lacksMetadata && found.damage == nil && len(found.ranges) == 1 {
 		pl.addHead(found.ranges[0], []storedDivergence{*cut})
 		pl.orphans[found.object.Name] = &orphan{scannedLog: found, offsets: found.ranges[0].Range, from: &cut.Divergence}
 		return

@@ -284,8 +284,9 @@ func (p *partitionRepair) mayPutBack(ctx context.Context, l *loss) (bool, error)
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if found.refusal != nil {
-		f.blocked = cmp.Or(f.blocked, fmt.Errorf("%s is missing or damaged, and is not put back, since the copy's must first be "+
-			"searched for erased records and cannot be: %w; the manifest is left as it is", p.partition.Key(l.log), found.refusal))
+		f.blocked = cmp.Or(f.blocked, fmt.Errorf("%s is missing or damaged, and is not put back, since the copy's "+
+			"must first be searched for erased records and cannot be: %w; the manifest is left as it is",
+			p.partition.Key(l.log), found.refusal))
 		return false, nil
 	}
 	for _, e := range l.entries {
