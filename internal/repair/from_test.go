@@ -482,3 +482,30 @@ func TestAnUnreachableCopyCausesNoGap(t *testing.T) {
 		f.requireNotRefilled(f.from(c), "from the copy", "unavailable")
 	})
 }
+
+func TestADamagedDivergedObjectThatIsPutBackStaysOutOfTheHistory(t *testing.T) {
+	withErasable(t, func(t *testing.T, f *fixture, _ erasuretest.Partition) {
+		entries := f.addRuns(1, 0, 100, 200, 300)
+		c := f.copied()
+		f.divergesFrom(100)
+		f.lose(f.addRuns(2, 100, 400)...)
+		f.store.Write(f.logKey(entries[2]), []byte(strings.Repeat("?", 100)))
+		f.repair()
+		f.refill(c, noKey)
+		require.Equal(t, "0-100 gap:100-400 | 100: 100-200 | 200: 200-300", f.shape())
+	})
+}
+
+func TestWhatACommitDeletesDuringARefillIsNotPutBack(t *testing.T) {
+	withErasable(t, func(t *testing.T, f *fixture, _ erasuretest.Partition) {
+		f.addRuns(0, 0, 100, 200)
+		c := f.copied()
+		merge := memstoretest.Once(memstoretest.List, f.partition.Key(""), func() error { f.merge(0, 2); return nil })
+		// The copy's partition is read once the catalog is done with.
+		c.store.Before(memstoretest.Once(memstoretest.Get, layout.ManifestName, func() error { f.store.Before(merge); return nil }))
+		_, notes := f.run(t.Context(), f.from(c))
+		require.Empty(t, notes)
+		require.Equal(t, "0-200", f.shape())
+		require.Len(t, f.logs(), 1)
+	})
+}
