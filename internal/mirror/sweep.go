@@ -25,7 +25,8 @@ func (t *transfer) isLeftOver(generation int64) bool {
 func (t *transfer) hasExpired(o audit.Object, next *manifest.Manifest) bool {
 	digits, _, _ := strings.Cut(o.Name, ".")
 	first, err := strconv.ParseInt(digits, 10, 64) // a page has none
-	return err == nil && o.Generation == t.sourceManifest.Generation && first < min(next.Floor, next.Span().First)
+	source := t.sourceManifest
+	return err == nil && o.Generation == source.Generation && first < min(source.RemovedBelow(), next.Floor, next.Span().First)
 }
 
 // findDoomed returns what next stops naming, and what interrupted runs have left.
