@@ -130,13 +130,13 @@ func (e *Edit) add(ctx context.Context, entry Entry, t Transactions) (err error)
 		}
 		e.next.Open = union(e.next.Open, open)
 	}
-	if entry.lastEpoch() == NoEpoch {
+	if entry.LastEpoch() == NoEpoch {
 		return nil
 	}
 	// Epochs can start again along a log, so the highest need not be the last.
 	last, err := e.lastData(ctx)
 	if last.Stem == entry.Stem {
-		e.next.EndEpoch = entry.lastEpoch()
+		e.next.EndEpoch = entry.LastEpoch()
 	}
 	return err
 }
@@ -184,7 +184,7 @@ func (e *Edit) Truncate(ctx context.Context, offset int64, now time.Time) (err e
 		return err
 	}
 	last, err := e.lastData(ctx)
-	e.next.EndEpoch = last.lastEpoch()
+	e.next.EndEpoch = last.LastEpoch()
 	return err
 }
 

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"hash/crc32"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -115,7 +116,18 @@ func (e Entry) Objects() map[string]Object {
 	return objects
 }
 
-func (e Entry) lastEpoch() int32 {
+// EpochAt returns the leader epoch of the last batch that starts at or before an offset, or [NoEpoch].
+func (e Entry) EpochAt(offset int64) int32 {
+	for _, start := range slices.Backward(e.Epochs) {
+		if start.First <= offset {
+			return start.Epoch
+		}
+	}
+	return NoEpoch
+}
+
+// LastEpoch returns the leader epoch of the last batch, or [NoEpoch].
+func (e Entry) LastEpoch() int32 {
 	if len(e.Epochs) == 0 {
 		return NoEpoch
 	}

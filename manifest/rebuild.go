@@ -209,8 +209,8 @@ func (m *Manifest) replayHistory(history []Entry, transactions func(Entry) Trans
 		}
 		e.Unstable = unstable(m.Open, e.End)
 		history[i] = e
-		if e.lastEpoch() != NoEpoch {
-			endEpoch = e.lastEpoch()
+		if e.LastEpoch() != NoEpoch {
+			endEpoch = e.LastEpoch()
 		}
 	}
 	// The stored epoch may be that of a batch that is gone, or be withheld on purpose.

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -134,28 +135,21 @@ func (t *transfer) readSource(ctx context.Context, base *manifest.Manifest) (fre
 
 // chooseOwn is [sortOwn], without the entries that a cut has taken back.
 func (t *transfer) chooseOwn(
-	ctx context.Context, own []manifest.Entry, covered coverage, floor int64,
+	ctx context.Context, own []manifest.Entry, covered offsets.Set, floor int64,
 ) (kept []manifest.Entry, aside []asideEntry, _ error) {
 	source := t.sourceManifest
-	own = slices.DeleteFunc(own, func(e manifest.Entry) bool { return len(covered.holes(e.Range)) == 0 })
-	for _, d := range source.Diverged {
-		for _, page := range d.Pages {
-			if d.Damaged || !slices.ContainsFunc(own, func(e manifest.Entry) bool { return e.Intersect(page.Range).Len() > 0 }) {
-				continue
-			}
-			diverged, err := t.readSourcePage(ctx, page)
-			if err != nil {
-				return nil, nil, err
-			}
-			own = slices.DeleteFunc(own, func(e manifest.Entry) bool {
-				cut := wasCut(e, d.Offset, diverged)
-				if head := covered.holes(manifest.Range{First: max(e.First, floor), End: d.Offset}); cut && len(head) > 0 {
-					aside = append(aside, asideEntry{e, head[len(head)-1].End})
-				}
-				return cut
-			})
-		}
+	own = slices.DeleteFunc(own, func(e manifest.Entry) bool { return covered.Has(e.Range) })
+	cuts, err := t.findCuts(ctx, own)
+	if err != nil {
+		return nil, nil, err
 	}
+	own = slices.DeleteFunc(own, func(e manifest.Entry) bool {
+		offset, cut := cuts[e.Stem]
+		if head := covered.Holes(manifest.Range{First: max(e.First, floor), End: offset}); cut && len(head) > 0 {
+			aside = append(aside, asideEntry{e, head[len(head)-1].End})
+		}
+		return cut
+	})
 	kept, overlapping := sortOwn(own, covered, floor)
 	// Epochs never fall, so a tail from before the source's last epoch was cut, although its divergence has gone.
 	kept = slices.DeleteFunc(kept, func(e manifest.Entry) bool {
@@ -166,6 +160,28 @@ func (t *transfer) chooseOwn(
 		return void
 	})
 	return kept, append(aside, overlapping...), nil
+}
+
+// findCuts returns, by stem, the lowest offset at which the source has cut any of the entries.
+func (t *transfer) findCuts(ctx context.Context, entries []manifest.Entry) (map[string]int64, error) {
+	cuts := map[string]int64{}
+	for _, d := range t.sourceManifest.Diverged {
+		for _, page := range d.Pages {
+			if d.Damaged || !slices.ContainsFunc(entries, func(e manifest.Entry) bool { return e.Intersect(page.Range).Len() > 0 }) {
+				continue
+			}
+			diverged, err := t.readSourcePage(ctx, page)
+			if err != nil {
+				return nil, err
+			}
+			for _, e := range entries {
+				if lowest, known := cuts[e.Stem]; (!known || d.Offset < lowest) && wasCut(e, d.Offset, diverged) {
+					cuts[e.Stem] = d.Offset
+				}
+			}
+		}
+	}
+	return cuts, nil
 }
 
 // setEnd lets the copy end later than a source that has lost its tail.
@@ -192,7 +208,7 @@ func spanOf(next, source *manifest.Manifest, items []item) manifest.Range {
 }
 
 // describeOwn reports what only the copy has, unless that merely waits for its delay.
-func describeOwn(kept []manifest.Entry, next *manifest.Manifest, answered coverage, sourceFloor int64, p policy) (findings []error) {
+func describeOwn(kept []manifest.Entry, next *manifest.Manifest, answered offsets.Set, sourceFloor int64, p policy) (findings []error) {
 	var lost []string
 	for _, r := range coverageOf(itemsOf(kept)) {
 		if r.End > sourceFloor {
@@ -205,7 +221,7 @@ func describeOwn(kept []manifest.Entry, next *manifest.Manifest, answered covera
 	}
 	extras := next.Diverged[len(next.Diverged)-len(next.Copy.Extra):]
 	for i, extra := range next.Copy.Extra {
-		for _, r := range answered.holes(manifest.Range{First: max(extras[i].Offset, sourceFloor), End: extra.Until}) {
+		for _, r := range answered.Holes(manifest.Range{First: max(extras[i].Offset, sourceFloor), End: extra.Until}) {
 			findings = append(findings, fmt.Errorf("the source lacks offsets [%d, %d), which the copy keeps as diverged", r.First, r.End))
 		}
 	}

@@ -4,12 +4,13 @@ import (
 	"context"
 	"slices"
 
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
 // buildDiverged gives next the source's divergences, and then those that only the copy has.
 func (t *transfer) buildDiverged(
-	ctx context.Context, next, base *manifest.Manifest, aside []asideEntry, answered coverage, p policy,
+	ctx context.Context, next, base *manifest.Manifest, aside []asideEntry, answered offsets.Set, p policy,
 ) error {
 	next.Diverged = nil
 	var uncopied []manifest.Divergence
@@ -37,7 +38,7 @@ func (t *transfer) buildDiverged(
 		if i := slices.IndexFunc(base.Copy.Extra, func(e manifest.ExtraDivergence) bool { return e.Page == extra.Page }); i >= 0 {
 			extra = base.Copy.Extra[i]
 		}
-		if extra.Seen.IsZero() && len(answered.holes(manifest.Range{First: max(d.Offset, next.Floor), End: extra.Until})) == 0 &&
+		if extra.Seen.IsZero() && answered.Has(manifest.Range{First: max(d.Offset, next.Floor), End: extra.Until}) &&
 			extra.Until > next.Floor {
 			extra = manifest.ExtraDivergence{Page: extra.Page, Seen: p.stamp()} // the source has those offsets again
 		}

@@ -94,7 +94,9 @@ func (p *pair) add(entries int) (logKeys []string) {
 	return logKeys
 }
 
-func (p *pair) edit(change func(*manifest.Edit) error) { archivetest.Edit(p.t, p.archive, orders, change) }
+func (p *pair) edit(change func(*manifest.Edit) error) {
+	archivetest.Edit(p.t, p.archive, orders, change)
+}
 
 func (p *pair) expire(floor int64) {
 	p.edit(func(e *manifest.Edit) error {

@@ -3,8 +3,8 @@ package mirror
 import (
 	"cmp"
 	"slices"
-	"sort"
 
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -48,39 +48,6 @@ func nextFloor(base *manifest.Manifest, sourceFloor int64, p policy) (floor int6
 	return floor, waiting
 }
 
-// coverage is ranges in order, of which no two overlap or touch.
-type coverage []manifest.Range
-
-// newCoverage joins ranges that do not overlap.
-func newCoverage(ranges []manifest.Range) (c coverage) {
-	slices.SortFunc(ranges, func(a, b manifest.Range) int { return cmp.Compare(a.First, b.First) })
-	for _, r := range ranges {
-		if n := len(c); n > 0 && c[n-1].End == r.First {
-			c[n-1].End = r.End
-		} else if r.Len() > 0 {
-			c = append(c, r)
-		}
-	}
-	return c
-}
-
-// holes returns the parts of r that c lacks.
-func (c coverage) holes(r manifest.Range) (holes []manifest.Range) {
-	for _, covered := range c[sort.Search(len(c), func(i int) bool { return c[i].End > r.First }):] {
-		if covered.First >= r.End {
-			break
-		}
-		if covered.First > r.First {
-			holes = append(holes, manifest.Range{First: r.First, End: covered.First})
-		}
-		r.First = covered.End
-	}
-	if r.Len() > 0 {
-		holes = append(holes, r)
-	}
-	return holes
-}
-
 // asideEntry has offsets below until that the history lacks, and others that it has from the source.
 type asideEntry struct {
 	manifest.Entry
@@ -89,9 +56,9 @@ type asideEntry struct {
 
 // sortOwn takes the data entries that only the copy has, and the offsets that the source's own answer for. It returns
 // those that fit between the source's, and those that are needed and do not fit. The others were replaced or have expired.
-func sortOwn(own []manifest.Entry, covered coverage, floor int64) (kept []manifest.Entry, aside []asideEntry) {
+func sortOwn(own []manifest.Entry, covered offsets.Set, floor int64) (kept []manifest.Entry, aside []asideEntry) {
 	for _, e := range own {
-		switch holes := covered.holes(e.Range); {
+		switch holes := covered.Holes(e.Range); {
 		case len(holes) == 0 || holes[len(holes)-1].End <= floor:
 		case holes[0] == e.Range:
 			kept = append(kept, e)
@@ -102,21 +69,12 @@ func sortOwn(own []manifest.Entry, covered coverage, floor int64) (kept []manife
 	return kept, aside
 }
 
-// wasCut reports whether a cut has taken e's last record out of the source's history, and into diverged.
+// wasCut reports whether a cut at offset has taken records of e out of the source's history, and into diverged.
 func wasCut(e manifest.Entry, offset int64, diverged []manifest.Entry) bool {
-	return e.End > offset && slices.ContainsFunc(diverged, func(d manifest.Entry) bool {
-		return d.Kind == manifest.Data && d.First < e.End && e.End <= d.End && epochAt(d, e.End-1) == epochAt(e, e.End-1)
+	return slices.ContainsFunc(diverged, func(d manifest.Entry) bool {
+		both := d.Intersect(manifest.Range{First: max(e.First, offset), End: e.End})
+		return d.Kind == manifest.Data && both.Len() > 0 && d.EpochAt(both.End-1) == e.EpochAt(both.End-1)
 	})
-}
-
-func epochAt(e manifest.Entry, offset int64) int32 {
-	epoch := manifest.NoEpoch
-	for _, start := range e.Epochs {
-		if start.First <= offset {
-			epoch = start.Epoch
-		}
-	}
-	return epoch
 }
 
 // item is an entry, or a page that the source and the copy already share.
@@ -139,7 +97,7 @@ func weave(items []item, span manifest.Range, fillers ...[]manifest.Entry) []ite
 	for _, entries := range append(fillers, []manifest.Entry{{Range: span, Kind: manifest.Gap}}) {
 		covered := coverageOf(items)
 		for _, filler := range entries {
-			for _, hole := range covered.holes(filler.Intersect(span)) {
+			for _, hole := range covered.Holes(filler.Intersect(span)) {
 				filler.Range = hole
 				items = append(items, item{Range: hole, entry: filler})
 			}
@@ -149,12 +107,12 @@ func weave(items []item, span manifest.Range, fillers ...[]manifest.Entry) []ite
 	return items
 }
 
-func coverageOf(items []item) coverage {
+func coverageOf(items []item) offsets.Set {
 	ranges := make([]manifest.Range, len(items))
 	for i, it := range items {
 		ranges[i] = it.Range
 	}
-	return newCoverage(ranges)
+	return offsets.NewSet(ranges)
 }
 
 // splitData returns the entries that have objects, and the others.

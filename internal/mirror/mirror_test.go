@@ -516,11 +516,28 @@ func TestACutTailIsNoLossEvenOnceItsDivergenceHasGone(t *testing.T) {
 	p.copy()
 	p.cut(2)
 	p.add(1)
-	p.edit(func(e *manifest.Edit) error { return e.DropDiverged(p.ctx, func(manifest.Divergence) bool { return true }) })
+	p.edit(func(e *manifest.Edit) error {
+		return e.DropDiverged(p.ctx, func(manifest.Divergence) bool { return true })
+	})
 	require.ErrorContains(t, p.try(), "keeps as diverged")
 	p.verify()
 	require.Equal(t, map[int64]int32{0: 0, 1: 0, 2: 1, 3: 1}, p.shown(p.target()))
 	p.add(2)
 	p.copy()
 	require.Equal(t, p.shown(p.source()), p.shown(p.target()))
+}
+
+func TestTwoCutsInsideOneEntryAreNoLoss(t *testing.T) {
+	t.Parallel()
+	p := newPair(t)
+	batches := []st.Piece{st.Records(0, 1), st.Records(1, 2), st.Records(2, 3)}
+	archivetest.Add(t, p.archive, orders, 0, batches...)
+	p.copy()
+	for _, offset := range []int64{2, 1} {
+		p.cut(offset)
+		archivetest.Add(t, p.archive, orders, 0, batches[:offset]...)
+	}
+	p.copy()
+	require.Equal(t, []int64{0}, p.shownInCopy())
+	require.Equal(t, p.load(p.source()).Diverged, p.load(p.target()).Diverged)
 }

@@ -83,7 +83,9 @@ func (r *run) noteLostTopics(ctx context.Context, a *archivePair) error {
 	return nil
 }
 
-func (r *run) matches(topic, id string) bool { return r.options.Match == nil || r.options.Match(topic, id) }
+func (r *run) matches(topic, id string) bool {
+	return r.options.Match == nil || r.options.Match(topic, id)
+}
 
 // without removes from keys those of others, which are in order.
 func without(keys, others []string) []string {

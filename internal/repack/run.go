@@ -61,7 +61,7 @@ func (r run) extend(parts []manifest.Entry, l limits) (run, bool) {
 	case len(parts) > l.parts, longer.bytes > l.bytes, offsets.Len() > math.MaxInt32:
 	case l.batches > 0 && longer.batches > l.batches, longer.txnBytes > maxTxnBytes:
 	case offsets.First < l.joint && l.joint < offsets.End:
-	case firstEpoch(next) < lastEpoch(last):
+	case firstEpoch(next) < last.LastEpoch():
 	case len(next.Epochs) == 0 && next.First != last.End: // An old compressed message would count the hole as records.
 	case r.clock != ageless && r.clock != longer.clock:
 	case longer.clock != ageless && (date.Before(longer.newest) || date.Sub(longer.oldest) > l.span):
@@ -129,11 +129,4 @@ func firstEpoch(e manifest.Entry) int32 {
 		return manifest.NoEpoch
 	}
 	return e.Epochs[0].Epoch
-}
-
-func lastEpoch(e manifest.Entry) int32 {
-	if len(e.Epochs) == 0 {
-		return manifest.NoEpoch
-	}
-	return e.Epochs[len(e.Epochs)-1].Epoch
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -85,7 +86,7 @@ func (pl *planner) checkCopied(ctx context.Context) error {
 			own = append(own, e.Range)
 		}
 	}
-	has, left := newOffsetSet(own), false
+	has, left := offsets.NewSet(own), false
 	var needed []*candidate
 	pl.candidates = slices.DeleteFunc(pl.candidates, func(c *candidate) bool {
 		if !c.borrowed {
@@ -93,7 +94,7 @@ func (pl *planner) checkCopied(ctx context.Context) error {
 		}
 		// An empty range has no epoch of its own to show that it follows records which the cluster has left.
 		left = left || c.agreesUntil < c.End
-		if c.Kind == manifest.Empty && left || has.has(manifest.Range{First: c.First, End: c.agreesUntil}) {
+		if c.Kind == manifest.Empty && left || has.Has(manifest.Range{First: c.First, End: c.agreesUntil}) {
 			return true
 		}
 		needed = append(needed, c)

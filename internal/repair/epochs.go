@@ -51,13 +51,6 @@ func (r epochRestarts) spans(e manifest.Entry) (spans []epochSpan) {
 	return spans
 }
 
-func lastEpoch(e manifest.Entry) int32 {
-	if len(e.Epochs) == 0 {
-		return manifest.NoEpoch
-	}
-	return e.Epochs[len(e.Epochs)-1].Epoch
-}
-
 // findRestarts returns where epochs fall for another reason than an election:
 // the cluster's metadata was rebuilt over its logs. They then fall inside an
 // object, or in the stored history, or from one object to the next where
@@ -75,10 +68,10 @@ func findRestarts(candidates []*candidate) (found epochRestarts) {
 			}
 		}
 		if c.named && len(c.Epochs) > 0 {
-			namedEpoch = lastEpoch(c.Entry)
+			namedEpoch = c.Entry.LastEpoch()
 		}
 		canPrecede := func(before *candidate) bool {
-			return lastEpoch(before.Entry) <= c.Epochs[0].Epoch || before.object.Generation > c.object.Generation
+			return before.Entry.LastEpoch() <= c.Epochs[0].Epoch || before.object.Generation > c.object.Generation
 		}
 		if len(c.Epochs) > 0 && len(endingAt[c.First]) > 0 && !slices.ContainsFunc(endingAt[c.First], canPrecede) {
 			found = append(found, c.Epochs[0].First)

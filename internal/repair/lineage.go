@@ -1,10 +1,8 @@
 package repair
 
 import (
-	"cmp"
 	"math"
 	"slices"
-	"sort"
 
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -98,25 +96,4 @@ func hasFollowed(cut storedDivergence, theirs []epochSpan, copiedCuts []storedDi
 	left := spansOf(cut.entries)
 	i := slices.IndexFunc(theirs, func(s epochSpan) bool { return s.End > cut.Offset })
 	return i >= 0 && len(left) > 0 && len(cut.lostPages) == 0 && theirs[i].rank > left[len(left)-1].rank
-}
-
-// offsetSet is ranges in order, of which no two touch.
-type offsetSet []manifest.Range
-
-func newOffsetSet(ranges []manifest.Range) (set offsetSet) {
-	slices.SortFunc(ranges, func(a, b manifest.Range) int { return cmp.Compare(a.First, b.First) })
-	for _, r := range ranges {
-		if n := len(set); n > 0 && r.First <= set[n-1].End {
-			set[n-1].End = max(set[n-1].End, r.End)
-		} else if r.Len() > 0 {
-			set = append(set, r)
-		}
-	}
-	return set
-}
-
-// has reports whether the set has all of r.
-func (set offsetSet) has(r manifest.Range) bool {
-	i := sort.Search(len(set), func(i int) bool { return set[i].End > r.First })
-	return r.Len() == 0 || i < len(set) && set[i].First <= r.First && r.End <= set[i].End
 }

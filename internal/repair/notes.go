@@ -98,9 +98,9 @@ func (p *plan) unconfirmedTail() (tail manifest.Range, epoch int32) {
 			continue
 		}
 		if tail.Len() == 0 {
-			tail, epoch = s.Range, lastEpoch(s.Entry)
+			tail, epoch = s.Range, s.Entry.LastEpoch()
 		}
-		if lastEpoch(s.Entry) != epoch {
+		if s.Entry.LastEpoch() != epoch {
 			break
 		}
 		tail.First = s.First

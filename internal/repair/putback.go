@@ -14,6 +14,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -150,7 +151,7 @@ func (p *partitionRepair) findLosses(ctx context.Context, before stored) ([]*los
 		e, described := p.refill.stored.owner(name)
 		unnamed := before.named[name] == nil && !p.isBeingCopied(before)
 		if described && !p.refill.stored.isDamaged(name) && (unnamed || before.isDamaged(name)) {
-			losses = append(losses, &loss{log: name, entries: []manifest.Entry{e}, spare: unnamed && accounted.has(e.Range)})
+			losses = append(losses, &loss{log: name, entries: []manifest.Entry{e}, spare: unnamed && accounted.Has(e.Range)})
 		}
 	}
 	slices.SortFunc(losses, func(a, b *loss) int { return cmp.Compare(a.log, b.log) })
@@ -162,14 +163,14 @@ func (p *partitionRepair) findLosses(ctx context.Context, before stored) ([]*los
 }
 
 // wholeRanges returns the offsets that lie below the floor, or in entries that have all their objects.
-func wholeRanges(s stored, listing audit.Listing) offsetSet {
+func wholeRanges(s stored, listing audit.Listing) offsets.Set {
 	ranges := []manifest.Range{{End: s.floor()}}
 	for _, e := range s.history {
 		if e.Kind == manifest.Data && listing.HasAll(e) {
 			ranges = append(ranges, e.Range)
 		}
 	}
-	return newOffsetSet(ranges)
+	return offsets.NewSet(ranges)
 }
 
 // checkObjects fills in what the entries lack.

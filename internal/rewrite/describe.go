@@ -22,7 +22,7 @@ func expect(parts []Part) manifest.Entry {
 		mayBeLegacy := part.Kind == manifest.Data && (len(part.Epochs) == 0 || part.Epochs[0].First > part.First)
 		counted = counted && !mayBeLegacy && !part.Cleaned.Trimmed
 		for _, epoch := range part.Epochs {
-			if len(want.Epochs) == 0 || lastEpoch(want) != epoch.Epoch {
+			if len(want.Epochs) == 0 || want.LastEpoch() != epoch.Epoch {
 				want.Epochs = append(want.Epochs, epoch)
 			}
 		}
@@ -46,13 +46,6 @@ func compare(got, want manifest.Entry) error {
 
 func above(epochs []manifest.Epoch, offset int64) []manifest.Epoch {
 	return slices.DeleteFunc(slices.Clone(epochs), func(e manifest.Epoch) bool { return e.First <= offset })
-}
-
-func lastEpoch(e manifest.Entry) int32 {
-	if len(e.Epochs) == 0 {
-		return manifest.NoEpoch
-	}
-	return e.Epochs[len(e.Epochs)-1].Epoch
 }
 
 // inherit gives a new entry what its bytes cannot tell. It is as young as its newest part.
