@@ -15,7 +15,7 @@ GO_TEST      := go test -tags $(TAGS) -p 2 -timeout 25m
 
 .DEFAULT_GOAL := build
 .PHONY: build test-quick test test-in-process test-with-servers test-adoption test-kafkas test-spark chaos bench dist \
-	test-hdfs image dockerfile record-release lint fuzz demo help
+	test-hdfs test-pinterest image dockerfile record-release lint fuzz demo help
 
 build: ## build bin/sediment
 	$(STATIC_GO) build $(STATIC_FLAGS) -o bin/ ./cmd/sediment
@@ -54,6 +54,11 @@ test-kafkas: ## run the end-to-end tests, and those of test-adoption, on Kafka 4
 test-spark: ## fetch Spark, and have it read a time range of an archive with PARTITIONS (200) partitions
 	$(FETCH) kafka minio spark
 	CI=true $(GO_TEST) ./internal/dev/e2e -count 1 -v -run '^TestSpark' -spark-partitions $(or $(PARTITIONS),200)
+
+test-pinterest: export KAFKA_VERSION := 3.9.2
+test-pinterest: ## run Pinterest's own uploader beside Kafka under ZooKeeper, and import its bucket
+	$(FETCH) kafka minio pinterest
+	CI=true KAFKA_ZOOKEEPER=true $(GO_TEST) ./internal/dev/e2e -count 1 -v -run '^TestPinterest' -pinterest
 
 test-hdfs: ## run the HDFS store on clusters with a failover, an observer, Kerberos, tokens and TLS
 	$(FETCH) hadoop

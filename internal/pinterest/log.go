@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
 	"math"
 	"slices"
 	"sort"
@@ -54,13 +53,13 @@ type Import struct {
 	bucket    *Bucket
 	partition Partition
 	choice    Choice
-	// listed has the base offset of every segment that a listing has shown.
-	listed map[int64]bool
+	// listed has the base offset of every segment that a listing has shown, in order. It lasts for the whole backfill.
+	listed []int64
 }
 
 // Import returns the work on one of the bucket's partitions.
 func (b *Bucket) Import(p Partition, choice Choice) *Import {
-	return &Import{bucket: b, partition: p, choice: choice, listed: map[int64]bool{}}
+	return &Import{bucket: b, partition: p, choice: choice}
 }
 
 // list returns the segments by base offset. Neither offset.wm nor _metadata can be relied on to name them.
@@ -75,10 +74,12 @@ func (i *Import) list(ctx context.Context) (files []file, _ error) {
 				indexes[strings.TrimSuffix(object.Key, suffix)] = object
 			case suffix == layout.LogSuffix && object.Size > 0 && !i.choice.skips(i.partition, base):
 				files = append(files, file{ctx: ctx, reader: i.bucket.reader, log: object, base: base, size: object.Size})
-				i.listed[base] = true
+				i.listed = append(i.listed, base)
 			}
 		}
 	}
+	slices.Sort(i.listed)
+	i.listed = slices.Compact(i.listed)
 	for n := range files {
 		f := &files[n]
 		f.index, f.positions = indexes[strings.TrimSuffix(f.log.Key, layout.LogSuffix)], new(segment.Positions)
@@ -261,15 +262,15 @@ func (e *examination) reportLosses(files []*file) {
 		s, found := e.log.segments.At(offset)
 		return (!found || s.End <= offset) && e.archive.lacks(offset)
 	}
-	vanished := maps.Clone(e.listed)
+	present := map[int64]bool{}
 	for _, f := range files {
-		delete(vanished, f.base)
+		present[f.base] = true
 		if f.damage != nil && lost(f.offsets().End) {
 			e.log.Err = errors.Join(e.log.Err, fmt.Errorf("left out the rest of %s: %w", f.log.Key, f.damage))
 		}
 	}
-	maps.DeleteFunc(vanished, func(base int64, _ bool) bool { return !lost(base) })
-	if bases := slices.Sorted(maps.Keys(vanished)); len(bases) > 0 {
+	bases := slices.DeleteFunc(slices.Clone(e.listed), func(base int64) bool { return present[base] || !lost(base) })
+	if len(bases) > 0 {
 		e.log.Err = errors.Join(e.log.Err, fmt.Errorf("segments were deleted from the bucket before they were copied "+
 			"(%d, from %020d.log on); turn off the uploader's garbage collection and the bucket's lifecycle rules", len(bases), bases[0]))
 	}
