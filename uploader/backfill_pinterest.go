@@ -46,43 +46,53 @@ func (s *fromPinterest) find(ctx context.Context, b *backfill) (found sourceCont
 	if err := s.chooseArchive(ctx, &b.options); err != nil {
 		return found, err
 	}
-	var shared *pinterestTopic
-	for n, p := range s.bucket.Partitions {
-		topic, isLive := live[p.Topic]
-		id := layout.Partition{Topic: p.Topic, TopicID: cmp.Or(topic.ID, pinterest.TopicID), Index: p.Index}
-		_, hasPartition := topic.Leaders[p.Index]
-		if n == 0 || s.bucket.Partitions[n-1].Topic != p.Topic {
-			shared = &pinterestTopic{
+	topics := map[string]*pinterestTopic{}
+	for _, p := range s.bucket.Partitions {
+		id := layout.Partition{Topic: p.Topic, TopicID: cmp.Or(live[p.Topic].ID, pinterest.TopicID), Index: p.Index}
+		if !b.matches(id.Topic, id.TopicID) {
+			continue
+		}
+		if err := checkLive(live, id); err != nil {
+			found.unreadable = append(found.unreadable, Backfilled{Partition: id, Path: p.Folders[0], Err: err})
+			continue
+		}
+		if topics[p.Topic] == nil {
+			topics[p.Topic] = &pinterestTopic{
 				describe: sync.OnceValues(func() (*cluster.Topic, error) { return b.describe.incarnation(ctx, id) }),
 				check:    sync.OnceValues(func() ([]string, error) { return checkOtherIncarnations(ctx, b, id) }),
 			}
 		}
-		var err error
-		switch {
-		case !b.matches(id.Topic, id.TopicID):
-			continue
-		case s.reader != nil && !isLive:
-			err = errors.New("the brokers have no such topic, or may not describe it; import a deleted topic without --brokers")
-		case isLive && !hasPartition:
-			err = cmp.Or(topic.Err, fmt.Errorf("the live topic has %d partitions, so this is of an earlier topic of that name; "+
-				"import it without --brokers", len(topic.Leaders)))
-		default:
-			found.logs = append(found.logs, &pinterestLog{
-				source: s, id: id, folder: p.Folders[0], work: s.bucket.Import(p, s.choice), topic: shared,
-			})
-			continue
-		}
-		found.unreadable = append(found.unreadable, Backfilled{Partition: id, Path: p.Folders[0], Err: err})
+		found.logs = append(found.logs, &pinterestLog{
+			source: s, id: id, folder: p.Folders[0], work: s.bucket.Import(p, s.choice), topic: topics[p.Topic],
+		})
 	}
+	return found, s.checkFound(found)
+}
+
+// checkLive refuses a partition that the brokers lack. live is nil without brokers.
+func checkLive(live map[string]cluster.TopicMetadata, id layout.Partition) error {
+	topic, hasTopic := live[id.Topic]
+	switch _, hasPartition := topic.Leaders[id.Index]; {
+	case live == nil || hasPartition:
+		return nil
+	case !hasTopic:
+		return errors.New("the brokers have no such topic, or may not describe it; import a deleted topic without --brokers")
+	}
+	return cmp.Or(topic.Err, fmt.Errorf("the live topic has %d partitions, so this is of an earlier topic of that name; "+
+		"import it without --brokers", len(topic.Leaders)))
+}
+
+// checkFound refuses a bucket of which nothing is chosen, or nothing is live.
+func (s *fromPinterest) checkFound(found sourceContents) error {
 	isLive := func(r Backfilled) bool { return r.TopicID != pinterest.TopicID }
 	switch {
 	case len(found.logs) > 0 || slices.ContainsFunc(found.unreadable, isLive):
-		return found, nil
+		return nil
 	case len(found.unreadable) > 0:
-		return found, fmt.Errorf("the brokers have none of the chosen topics of the bucket's cluster %s, such as %s: "+
+		return fmt.Errorf("the brokers have none of the chosen topics of the bucket's cluster %s, such as %s: "+
 			"it may be another cluster's; import deleted topics without --brokers", s.bucket.Cluster, found.unreadable[0].Topic)
 	}
-	return found, fmt.Errorf("no topic of the bucket's cluster %s, such as %s, matches --topic and the settings' rules",
+	return fmt.Errorf("no topic of the bucket's cluster %s, such as %s, matches --topic and the settings' rules",
 		s.bucket.Cluster, s.bucket.Partitions[0].Topic)
 }
 
@@ -119,7 +129,9 @@ func (s *fromPinterest) chooseArchive(ctx context.Context, o *BackfillOptions) e
 	if s.reader == nil {
 		o.Cluster = cmp.Or(o.Cluster, s.bucket.Cluster)
 	}
-	if o.Store == nil || s.separateName && named || named == (s.reader == nil) {
+	// With brokers and no name, the cluster's id finds the archive. Without them, a name is all there is.
+	settled := named == (s.reader == nil) || named && s.separateName
+	if o.Store == nil || settled {
 		return nil
 	}
 	archives, err := manifest.OpenAll(ctx, o.Store)

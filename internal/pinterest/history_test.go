@@ -131,8 +131,10 @@ func TestTheLiveLogDecides(t *testing.T) {
 		"it starts in an earlier epoch": {old, liveLog(25, 30, 1, again(25, 30, 0)), nil, "", "leader epochs step back from 1"},
 		"it starts at an earlier time":  {old, liveLog(25, 30, 1, later(run(25, 30, 1), -hour)), nil, "", "timestamps step back"},
 		"it was created again": {
-			segments{0: old[0], 10: old[10], 25: {again(25, 30, 1)}}, liveLog(15, 30, 1, again(15, 30, 1)),
-			[]st.Piece{again(25, 30, 1)}, "", "imported only history 2 of 2",
+			segments{0: old[0], 10: old[10], 25: {again(25, 30, 1)}},
+			liveLog(15, 30, 1, again(15, 30, 1)),
+			[]st.Piece{again(25, 30, 1)},
+			"", "imported only history 2 of 2",
 		},
 		"it was created twice again": {
 			segments{0: {run(0, 10, 1)}, 5: {again(5, 20, 1)}}, liveLog(15, 30, 1, later(run(15, 30, 1), 2*hour)), nil, "", "of 2 histories",

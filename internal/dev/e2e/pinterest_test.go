@@ -97,7 +97,7 @@ func TestAnImportFromPinterestsLayoutJoinsTheLiveTopic(t *testing.T) {
 	// Without brokers, the earlier topic and the deleted one are kept too, and the name still means the live one.
 	sediment(t, "backfill", "--from-pinterest", proxy.Bucket.URL, "--store", r.storeURL,
 		"--cluster", r.kafka.ID, "--pinterest-cluster", "prod", "--history", "oldest").ok(t)
-	r.gc("--brokers", r.kafka.Brokers[0].Address).ok(t)
+	r.gc().ok(t)
 	former.id = pinterest.TopicID
 	require.Equal(t, former.segments()[2].base, former.archived().Start)
 	require.Equal(t, manifest.Live, former.record().State)
