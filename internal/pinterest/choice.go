@@ -1,6 +1,7 @@
 package pinterest
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"math"
@@ -114,17 +115,14 @@ func explain(p Partition, histories []*history, chosen *history) error {
 	default:
 		fmt.Fprintf(&text, "imported only history %d of %d, which contradict each other:", number(histories, chosen), len(histories))
 	}
-	objected := false
+	objected := slices.ContainsFunc(histories, func(h *history) bool { return h.verdict == disagree })
 	for i, h := range histories {
-		objected = objected || h.verdict == disagree
 		if i >= maxListed && i < len(histories)-1 && h != chosen {
 			continue
 		}
 		fmt.Fprintf(&text, "\n  history %d: %s", i+1, h)
-		for _, reason := range []string{h.conflict, h.objection} {
-			if reason != "" {
-				text.WriteString("\n    " + reason)
-			}
+		if reason := cmp.Or(h.objection, h.conflict); reason != "" && (h != chosen || !objected) {
+			text.WriteString("\n    " + reason)
 		}
 	}
 	if chosen != nil {

@@ -5,6 +5,7 @@ import (
 	"flag"
 	"fmt"
 	"net/http"
+	"os"
 	"path"
 	"slices"
 	"strings"
@@ -85,8 +86,9 @@ func TestAnImportFromPinterestsLayoutJoinsTheLiveTopic(t *testing.T) {
 	p.waitArchived(p.end)
 
 	// --cluster chooses in the bucket, and the history still goes into the agent's archive.
-	r.importFrom(proxy.Bucket, "--cluster", "prod").failed(t, 1, "imported only history 2 of 2",
-		"have different records at offset", gone.String()+": the brokers have no such topic", "--include-deleted copies them")
+	first := r.importFrom(proxy.Bucket, "--cluster", "prod")
+	first.failed(t, 1, "imported only history 2 of 2", "have different records", gone.String()+": the brokers have no such topic")
+	require.Contains(t, first.stdout, "--include-deleted copies them")
 	again := []string{"--topic", p.topic, "--history", "newest", "--include-deleted"}
 	require.Regexp(t, "Would copy [23] entries", r.importFrom(proxy.Bucket, append(again, "--dry-run")...).ok(t))
 	require.Regexp(t, "in [23] entries", r.importFrom(proxy.Bucket, again...).ok(t))
@@ -101,14 +103,41 @@ func TestAnImportFromPinterestsLayoutJoinsTheLiveTopic(t *testing.T) {
 	former.id = pinterest.TopicID
 	require.Equal(t, former.segments()[2].base, former.archived().Start)
 	require.Equal(t, manifest.Live, former.record().State)
-	require.Equal(t, countUp(0, p.end), printedOffsets(t, r.read("consume", "--topic", p.topic, "--format", "json").ok(t))[0])
-	require.Equal(t, countUp(0, 10), printedOffsets(t, r.read("consume", "--topic", gone.topic, "--format", "json").ok(t))[0])
+	for topic, end := range map[string]int64{p.topic: p.end, gone.topic: gone.end} {
+		printed := r.read("consume", "--topic", topic, "--format", "json", "--encoding", "base64").ok(t)
+		require.Equal(t, countUp(0, end), printedOffsets(t, printed)[0])
+	}
 	agent.stop()
 
 	r.read("upgrade", "--yes").ok(t)
 	r.read("erase", "--topic", p.topic, "--topic-id", pinterest.TopicID, "--key", "k", "--yes").ok(t)
 	require.Contains(t, r.importFrom(proxy.Bucket, again...).ok(t), "run that erasure again")
 	requireOnlyReads(t, proxy)
+}
+
+func TestAnImportFromPinterestsLayoutHasNoGapWhereCompactionLeftNothing(t *testing.T) {
+	t.Parallel()
+	r, source := newRig(t, testenv.Directory(t)), testenv.Directory(t)
+	p := r.newPartition("profiles", configs{"min.cleanable.dirty.ratio": "0"})
+	p.keys = 10
+	p.produce(450)
+	segments := p.segments()
+	p.layOut(source, "prod", segments[0], segments[2])
+	p.configure("cleanup.policy", "compact")
+	waitFor(t, "compaction has emptied the first segments", func() bool {
+		for _, file := range glob(t, p.dir(), "*.log") {
+			data, _ := os.ReadFile(file) // the cleaner may have replaced it
+			if found := batches(data); len(found) > 0 && found[0].first < segments[3].base {
+				return false
+			}
+		}
+		return len(glob(t, p.dir(), "*.swap")) == 0
+	})
+
+	require.NotContains(t, r.importFrom(source).ok(t), "gap")
+	require.Empty(t, p.archived().Gaps)
+	require.Equal(t, segments[3].base, p.archived().End)
+	r.read("verify", "--deep").ok(t)
 }
 
 // waitUploaded waits until the uploader has put every rolled segment under an entropy prefix of so many bits.
