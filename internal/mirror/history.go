@@ -73,7 +73,17 @@ func sortOwn(own []manifest.Entry, covered offsets.Set, floor int64) (kept []man
 func wasCut(e manifest.Entry, offset int64, diverged []manifest.Entry) bool {
 	return slices.ContainsFunc(diverged, func(d manifest.Entry) bool {
 		both := d.Intersect(manifest.Range{First: max(e.First, offset), End: e.End})
-		return d.Kind == manifest.Data && both.Len() > 0 && d.EpochAt(both.End-1) == e.EpochAt(both.End-1)
+		if d.Kind != manifest.Data || both.Len() == 0 {
+			return false
+		}
+		// The two may part after any batch, at an earlier cut. Either may also begin with offsets that have none.
+		first := both.First
+		for _, epochs := range [][]manifest.Epoch{d.Epochs, e.Epochs} {
+			if len(epochs) > 0 {
+				first = max(first, epochs[0].First)
+			}
+		}
+		return first < both.End && d.EpochAt(first) == e.EpochAt(first)
 	})
 }
 

@@ -533,10 +533,10 @@ func TestTwoCutsInsideOneEntryAreNoLoss(t *testing.T) {
 	batches := []st.Piece{st.Records(0, 1), st.Records(1, 2), st.Records(2, 3)}
 	archivetest.Add(t, p.archive, orders, 0, batches...)
 	p.copy()
-	for _, offset := range []int64{2, 1} {
-		p.cut(offset)
-		archivetest.Add(t, p.archive, orders, 0, batches[:offset]...)
-	}
+	p.cut(2)
+	archivetest.Add(t, p.archive, orders, 0, batches[0], batches[1], st.Records(2, 3).InEpoch(1))
+	p.cut(1)
+	archivetest.Add(t, p.archive, orders, 0, batches[0])
 	p.copy()
 	require.Equal(t, []int64{0}, p.shownInCopy())
 	require.Equal(t, p.load(p.source()).Diverged, p.load(p.target()).Diverged)
