@@ -3,7 +3,6 @@ package file
 import (
 	"crypto/rand"
 	"errors"
-	"io"
 	"io/fs"
 	"os"
 	"path"
@@ -37,7 +36,7 @@ func parseTempName(name string) (store.Upload, bool) {
 }
 
 // write has fill write a temporary file, and publish give it the key's name.
-func write(root *os.Root, key string, fill func(io.Writer) error, publish func(temp string) error) error {
+func write(root *os.Root, key string, fill func(*os.File) error, publish func(temp string) error) error {
 	temp := tempName(store.Upload{Key: key, ID: rand.Text()[:tempIDLength]})
 	f, err := create(root, temp)
 	if err != nil {

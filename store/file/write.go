@@ -14,12 +14,21 @@ import (
 	"github.com/sediment-kafka/sediment/store/internal/parts"
 )
 
+// leastUncached is the size from which an object stays out of the page cache. Smaller ones are soon read again.
+const leastUncached = 1 << 20
+
 func (d *directory) Put(ctx context.Context, key string, body io.Reader, limit int64) error {
 	return d.withKey(ctx, "put", key, func(root *os.Root) error {
 		space, stream := reserveOf(root), d.pool.Stream(key, body, limit)
 		publish := func(temp string) error { return overwrite(ctx, root, temp, key) }
 		if !store.MayUseReserve(ctx) {
-			fill := func(w io.Writer) error { return copyStream(ctx, refillingWriter{ctx, w, space}, stream) }
+			fill := func(f *os.File) error {
+				var w io.Writer = f
+				if limit >= leastUncached {
+					w = uncached(f)
+				}
+				return copyStream(ctx, refillingWriter{ctx, w, space}, stream)
+			}
 			return space.writeWithout(ctx, func() error { return write(root, key, fill, publish) })
 		}
 		var data bytes.Buffer // It may have to be written more than once.
@@ -45,9 +54,9 @@ func (w refillingWriter) Write(p []byte) (int, error) {
 	return n, w.space.refill(w.ctx)
 }
 
-func writeBytes(data []byte) func(io.Writer) error {
-	return func(w io.Writer) error {
-		_, err := w.Write(data)
+func writeBytes(data []byte) func(*os.File) error {
+	return func(f *os.File) error {
+		_, err := f.Write(data)
 		return err
 	}
 }
