@@ -88,6 +88,8 @@ linters:
           deny: *module
           allow:
             - github.com/sediment-kafka/sediment/store
+            - github.com/sediment-kafka/sediment/internal/amazon$
+            - github.com/sediment-kafka/sediment/internal/clientconfig/kerberos$
         manifest:
           files: ["${base-path}/manifest/**"]
           list-mode: lax
@@ -147,6 +149,8 @@ linters:
             - github.com/sediment-kafka/sediment/internal/erasure$
             - github.com/sediment-kafka/sediment/internal/repack$
             - github.com/sediment-kafka/sediment/internal/rewrite$
+            - github.com/sediment-kafka/sediment/internal/brokerlog$
+            - github.com/sediment-kafka/sediment/internal/pinterest$
         heartbeat:
           files: ["${base-path}/internal/heartbeat/**"]
           list-mode: lax
@@ -260,6 +264,7 @@ linters:
             - github.com/sediment-kafka/sediment/store$
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/internal/segment$
+            - github.com/sediment-kafka/sediment/internal/amazon$
         audit:
           files: ["${base-path}/internal/audit/**"]
           list-mode: lax
@@ -287,6 +292,9 @@ linters:
             - github.com/sediment-kafka/sediment/internal/audit$
             - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/internal/erasure$
+            - github.com/sediment-kafka/sediment/internal/mirror$
+            - github.com/sediment-kafka/sediment/internal/offsets$
+            - github.com/sediment-kafka/sediment/internal/rewrite$
         retention:
           files: ["${base-path}/internal/retention/**"]
           list-mode: lax
@@ -567,6 +575,62 @@ linters:
             - github.com/sediment-kafka/sediment/internal/times$
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/manifest$
+        mirror:
+          files: ["${base-path}/internal/mirror/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/mirror$
+            - github.com/sediment-kafka/sediment/internal/audit$
+            - github.com/sediment-kafka/sediment/internal/entry
+            - github.com/sediment-kafka/sediment/internal/failure$
+            - github.com/sediment-kafka/sediment/internal/inventory$
+            - github.com/sediment-kafka/sediment/internal/offsets$
+            - github.com/sediment-kafka/sediment/internal/panics$
+            - github.com/sediment-kafka/sediment/internal/quota$
+            - github.com/sediment-kafka/sediment/internal/shard$
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/store$
+        brokerlog:
+          files: ["${base-path}/internal/brokerlog/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/brokerlog$
+            - github.com/sediment-kafka/sediment/internal/cluster$
+            - github.com/sediment-kafka/sediment/internal/ingest$
+            - github.com/sediment-kafka/sediment/internal/panics$
+            - github.com/sediment-kafka/sediment/internal/quota$
+            - github.com/sediment-kafka/sediment/internal/segment$
+            - github.com/sediment-kafka/sediment/internal/times$
+            - github.com/sediment-kafka/sediment/manifest$
+        pinterest:
+          files: ["${base-path}/internal/pinterest/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/pinterest$
+            - github.com/sediment-kafka/sediment/internal/entry
+            - github.com/sediment-kafka/sediment/internal/ingest$
+            - github.com/sediment-kafka/sediment/internal/panics$
+            - github.com/sediment-kafka/sediment/internal/segment$
+            - github.com/sediment-kafka/sediment/layout$
+            - github.com/sediment-kafka/sediment/manifest$
+            - github.com/sediment-kafka/sediment/store$
+        offsets:
+          files: ["${base-path}/internal/offsets/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/offsets$
+            - github.com/sediment-kafka/sediment/manifest$
+        amazon:
+          files: ["${base-path}/internal/amazon/**"]
+          list-mode: lax
+          deny: *module
+          allow:
+            - github.com/sediment-kafka/sediment/internal/amazon$
         trim:
           files: ["${base-path}/internal/trim/**"]
           list-mode: lax
@@ -585,6 +649,7 @@ linters:
           allow:
             - github.com/sediment-kafka/sediment/internal/storeurl
             - github.com/sediment-kafka/sediment/store
+            - github.com/sediment-kafka/sediment/internal/amazon$
         config:
           files: ["${base-path}/internal/config/**"]
           list-mode: lax
