@@ -50,6 +50,14 @@ linters:
       - linters: [depguard]
         path: (^|/)internal/(audit|repair|rewrite)/.*_test\.go$
         text: "import 'github.com/sediment-kafka/sediment/internal/(erasure|retention|rewrite)'"
+      # A copy's tests, and those of a repair from one, need every kind of change to an archive, and a check of it.
+      - linters: [depguard]
+        path: (^|/)internal/(mirror|repair)/.*_test\.go$
+        text: "import 'github.com/sediment-kafka/sediment/internal/(archive|erase|erasure|repair|rewrite|segment)'"
+      # A fake broker speaks Kafka's protocol.
+      - linters: [depguard]
+        path: (^|/)uploader/.*_test\.go$
+        text: "import 'github.com/sediment-kafka/sediment/internal/wire'"
       # serve's tests need a client's settings.
       - linters: [depguard]
         path: (^|/)internal/serve/.*_test\.go$
