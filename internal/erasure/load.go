@@ -107,6 +107,10 @@ type loading struct {
 	filter      Filter
 	digests     map[kind][]ownedDigest
 	bytes       int64
+	// end is the highest end of the bounds, as they were recorded.
+	end int64
+	// stale is as in [Loader.LoadBoth], for the record that is being added.
+	stale *manifest.Manifest
 }
 
 type ownedDigest struct {
@@ -128,7 +132,7 @@ func (l *loading) add(ctx context.Context, object store.Object) error {
 	if tooLarge || damage != nil { // Its bounds spare the offsets that it does not cover.
 		r, err = loadHead(ctx, l.partition.Store(), object)
 	}
-	bounds := boundsIn(r, l.partition)
+	bounds := l.boundsOf(r)
 	switch {
 	case errors.Is(err, manifest.ErrDamaged):
 		l.refuse(nil, fmt.Errorf("%w; delete it, and run that erasure again", err))
@@ -161,6 +165,15 @@ func (l *loading) add(ctx context.Context, object store.Object) error {
 	return nil
 }
 
+func (l *loading) boundsOf(r record) []Bound {
+	bounds := boundsIn(r, l.partition)
+	l.end = max(l.end, EndOf(bounds))
+	if len(bounds) > 0 && l.stale != nil && !hasSeen(l.stale, r.Time, bounds) {
+		return []Bound{{l.partition.Index, math.MaxInt64, math.MaxInt32}}
+	}
+	return bounds
+}
+
 // refuse takes nil for bounds that are unknown. Only a manifest then limits them.
 func (l *loading) refuse(bounds []Bound, cause error) {
 	if bounds == nil {
@@ -168,12 +181,13 @@ func (l *loading) refuse(bounds []Bound, cause error) {
 		if l.erasedBelow == 0 {
 			bounds[0].End = math.MaxInt64
 		}
+		l.end = max(l.end, bounds[0].End)
 	}
 	l.filter.unread = append(l.filter.unread, unreadErasure{bounds, fmt.Errorf("%w: %w", ErrUnreadable, cause)})
 }
 
 func (l *loading) finish() *Filter {
-	if l.filter.End() < l.erasedBelow {
+	if l.end < l.erasedBelow {
 		prefix := layout.ErasuresPrefix(l.partition.Cluster(), l.partition.Topic, l.partition.TopicID)
 		l.refuse(nil, fmt.Errorf("it is missing under %s; run that erasure again", prefix))
 	}

@@ -185,6 +185,17 @@ func (r *run) rebuildArchive(
 	if claim.ClusterID == "" {
 		result.note(Doubtful, "it belongs to no Kafka cluster until an agent or a backfill next writes to it")
 	}
+	if r.archive, err = claim.Rebuild(ctx, r.Store, true); err != nil {
+		return err
+	}
+	wasCopy, err := r.hasOnlyCopiedManifests(ctx, folders)
+	if err != nil {
+		return err
+	}
+	if wasCopy {
+		result.note(Doubtful, "it looks like a copy, and 'sediment copy' refuses it after this repair; "+
+			"to go on copying, repair it with --from and its source instead")
+	}
 	r.archive, err = claim.Rebuild(ctx, r.Store, r.DryRun)
 	return err
 }

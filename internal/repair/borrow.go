@@ -148,7 +148,7 @@ func (pl *planner) checkOffers(ctx context.Context, entries []manifest.Entry) er
 		return err
 	}
 	return inParallel(ctx, p.readers, entries, func(ctx context.Context, e manifest.Entry) error {
-		r, err := p.readOffer(ctx, e, pl.stored)
+		r, err := p.readOffer(ctx, e)
 		if isUnsound(err) {
 			f.noteUnsound(p.partition.Key(e.LogName()))
 		} else if err != nil {
@@ -166,7 +166,7 @@ func (pl *planner) checkOffers(ctx context.Context, entries []manifest.Entry) er
 	})
 }
 
-func (p *partitionRepair) readOffer(ctx context.Context, e manifest.Entry, now stored) (logRange, error) {
+func (p *partitionRepair) readOffer(ctx context.Context, e manifest.Entry) (logRange, error) {
 	f := p.refill
 	if e.Encoding != "" || e.Erased > 0 || e.Merges > 0 {
 		if err := p.archive.RequireFormat(ctx, manifest.Format2); err != nil {
@@ -185,7 +185,7 @@ func (p *partitionRepair) readOffer(ctx context.Context, e manifest.Entry, now s
 	if err != nil {
 		return r, err
 	}
-	found, err := p.searchCopy(ctx, e, now.lists(e))
+	found, err := p.searchCopy(ctx, e)
 	r.borrowed, r.offered, r.clean, r.found = true, e.Stem, found.clean, found.searchResult
 	r.inPlace = found.clean || r.hasErased()
 	return r, err
@@ -219,7 +219,9 @@ func (pl *planner) finishBorrowing(ctx context.Context) error {
 	if err := pl.addCopiedDiverged(ctx); err != nil {
 		return err
 	}
-	return pl.divergeOtherLog(ctx)
+	err := pl.divergeOtherLog(ctx)
+	pl.noteUnsearched()
+	return err
 }
 
 // lendBorrowed lets a prover read the copy's objects that the plan is to name. One that is damaged here stays so.

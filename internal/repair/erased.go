@@ -159,7 +159,7 @@ func (p *partitionRepair) search(ctx context.Context, r logRange) (searchResult,
 
 func (p *partitionRepair) cleaner(r logRange) segment.Cleaner {
 	if r.borrowed {
-		return segment.Cleaner{Decoder: p.decoder, Filter: p.refill.erasures.filter}
+		return segment.Cleaner{Decoder: p.decoder, Filter: p.refill.erasures}
 	}
 	return segment.Cleaner{Decoder: p.decoder, Filter: p.erasures.filter}
 }

@@ -167,7 +167,7 @@ func (f *fixture) truncate(offset int64) (head manifest.Entry) {
 	}
 	written, err := f.writer().ShareHead(f.Context(), e, offset)
 	require.NoError(f, err)
-	written.Uploaded = e.Uploaded
+	written.Uploaded, written.Deletions = e.Uploaded, e.Deletions
 	f.edit(func(edit *manifest.Edit) error {
 		if err := edit.Truncate(f.Context(), offset, time.Now().UTC()); err != nil {
 			return err

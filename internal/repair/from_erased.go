@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/erasure"
@@ -16,32 +15,25 @@ import (
 // Any object of the copy may have erased records. Even one that the archive's manifest names
 // may, since an erasure stops at an object that is missing. This file decides which may come back as they are.
 
-// clockSkew is how far apart the clocks of an uploader and of an erasure may be.
-const clockSkew = 15 * time.Minute
-
-// copyErasures is what the archive and the copy together say was erased in a partition.
-type copyErasures struct {
-	filter *erasure.Filter
-	// filteredAfter, if set, is a time after which each writer of the archive has applied them all.
-	filteredAfter time.Time
-}
-
 // loadCopyErasures follows a read of the manifest.
-func (p *partitionRepair) loadCopyErasures(ctx context.Context, now stored) error {
+func (p *partitionRepair) loadCopyErasures(ctx context.Context, now stored) (err error) {
 	f := p.refill
 	if f.erasures != nil {
 		return nil
 	}
+	var stale *manifest.Manifest
+	if f.followsArchive(p.run) {
+		stale = f.stored.manifest
+	}
 	marked := max(now.erasedBelow(), f.stored.erasedBelow())
-	filter, foreign, err := erasure.Loader{Keyring: p.Keyring}.LoadBoth(ctx, p.partition, f.reader.partition, marked)
-	if err != nil {
-		return err
-	}
-	f.erasures = &copyErasures{filter: filter}
-	if m := now.manifest; m != nil && !foreign && !m.LastErasure.IsZero() && filter.End() <= m.ErasedBelow {
-		f.erasures.filteredAfter = m.LastErasure.Add(clockSkew)
-	}
-	return nil
+	f.erasures, err = erasure.Loader{Keyring: p.Keyring}.LoadBoth(ctx, p.partition, f.reader.partition, marked, stale)
+	return err
+}
+
+// followsArchive reports whether the copy's manifest has nothing but what the archive's once had.
+func (f *refill) followsArchive(r *run) bool {
+	m := f.stored.manifest
+	return m != nil && !r.isCopying() && (m.Copy != nil || r.from.ID() == r.archive.ID())
 }
 
 // forgetCopySearches is for when the archive has other erasure records than before.
@@ -71,33 +63,31 @@ type copySearch struct {
 	clean bool
 }
 
-// searchCopy searches an entry of the copy, if an erasure covers it. named means that the archive's manifest has that entry.
+// searchCopy searches an entry of the copy, if an erasure covers it. Nothing but a search shows that the
+// erasure has reached it: no manifest says which erasures an entry's writer has applied, and clocks prove nothing.
 // A head that is covered is never clean, since the rest of its object is not searched.
-func (p *partitionRepair) searchCopy(ctx context.Context, e manifest.Entry, named bool) (copySearch, error) {
-	x := p.refill.erasures
-	covering := x.filter.Covering(e)
-	if covering == 0 {
+func (p *partitionRepair) searchCopy(ctx context.Context, e manifest.Entry) (copySearch, error) {
+	filter := p.refill.erasures
+	if !filter.MayCover(e) {
 		return copySearch{clean: true}, nil
 	}
 	rewriter := rewrite.Rewriter{Partition: p.refill.reader.partition, Keyring: p.Keyring, Decoder: p.decoder}
-	part, err := rewriter.Search(ctx, e, x.filter, 0)
+	part, err := rewriter.Search(ctx, e, filter, 0)
 	switch {
 	case err == nil:
 		return copySearch{searchResult{Cleaned: part.Cleaned}, part.Cleaned.Dropped == 0 && !isHead(e)}, nil
 	case errors.Is(err, entry.ErrNoKey), errors.Is(err, erasure.ErrUnreadable), errors.Is(err, segment.ErrTooLarge):
-		if x.wasWrittenAfter(e, covering, named) {
-			return copySearch{clean: true}, nil
-		}
 		return copySearch{searchResult: searchResult{refusal: err}}, nil
 	}
 	return copySearch{}, fmt.Errorf("search the copy for erased records: %w", err)
 }
 
-// wasWrittenAfter reports whether an entry's writer has applied each erasure that covers it. Neither its generation nor
-// its age shows that of a merged entry, which may have a part that an erasure never reached.
-func (x *copyErasures) wasWrittenAfter(e manifest.Entry, covering int, named bool) bool {
-	if e.Merges > 0 || isHead(e) {
-		return false
+// noteUnsearched is for a copy that has followed an erasure, and has kept entries which the archive had lost by then.
+// Where that was the archive's end, the erasure's bounds stop short of them.
+func (pl *planner) noteUnsearched() {
+	m := pl.repair.refill.stored.manifest
+	if m != nil && m.Copy != nil && m.Copy.Unsearched && len(pl.borrowedRanges()) > 0 {
+		pl.note(Doubtful, "the copy has entries that an erasure never saw, and that erasure covers only the offsets "+
+			"that the archive knew of then; run each erasure since the loss again, before anyone reads the topic")
 	}
-	return covering == 1 && e.Erased > 0 || named && !x.filteredAfter.IsZero() && e.Uploaded.After(x.filteredAfter)
 }

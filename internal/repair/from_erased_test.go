@@ -99,43 +99,87 @@ func TestAHeadFromAfterTheCopyComesBackFromTheWholeEntry(t *testing.T) {
 	})
 }
 
-func TestWithNoKeyOnlyWhatAnErasureCannotHaveMissedComesBack(t *testing.T) {
+func TestWithNoKeyOnlyWhatNoErasureCoversComesBack(t *testing.T) {
 	withEncoding(t, manifest.Age, func(t *testing.T, f *fixture) {
 		p := f.erasable()
 		f.add(0, keyed(0, "x y a"))
 		unmatched := f.add(4, keyed(4, "b"))
-		p.Erase("x")
-		f.edit(func(edit *manifest.Edit) error { edit.NoteErasure(time.Now()); return nil })
-		time.Sleep(clockSkew + time.Second)
+		require.NoError(t, f.erase("x", true))
+		time.Sleep(time.Hour)
 		rewritten, backfilled, above := f.audit().History[0], f.add(3, keyed(3, "c")), f.add(5, keyed(5, "x"))
 		c, before := f.copied(), f.contents()
-		f.lose(rewritten, backfilled, above)
+		f.lose(above)
 		f.refill(c, noKey)
-		require.Equal(t, before, f.contents())
-
-		f.lose(unmatched)
-		f.requireNotRefilled(f.keylessFrom(c), unmatched.LogName(), "is not put back")
-		f.refill(c)
+		for _, covered := range []manifest.Entry{unmatched, rewritten, backfilled} {
+			f.lose(covered)
+			f.requireNotRefilled(f.keylessFrom(c), covered.LogName(), "is not put back")
+			f.refill(c)
+		}
 		require.Equal(t, before, f.contents(), "a search finds nothing")
-
-		merged := f.merge(0, 2)
-		require.NoError(t, f.copyTo(c))
-		f.lose(merged)
-		f.requireNotRefilled(f.keylessFrom(c), merged.LogName(), "is not put back")
+		require.Equal(t, "y a c b x", p.Keys())
 	})
 }
 
-func TestAnEntryOfOneErasureIsNoProofAgainstASecond(t *testing.T) {
+func TestAnErasureThatTheCopyHasNotSeenCoversAllThatItHas(t *testing.T) {
+	for _, seen := range []bool{false, true} {
+		withErasable(t, func(t *testing.T, f *fixture, p erasuretest.Partition) {
+			f.add(0, keyed(0, "x y a"))
+			require.NoError(t, f.erase("y", true))
+			time.Sleep(time.Second)
+			tail := f.add(3, keyed(3, "x y b"))
+			c := f.copied()
+			f.lose(tail)
+			f.store.Remove(f.manifestKey())
+			f.repair()
+			f.changeTopic(func(t *manifest.Topic) { t.Hold = false })
+			require.NoError(t, f.erase("x", true), "it ends at offset 3")
+			if seen {
+				require.ErrorContains(t, f.copyTo(c), "may still have erased records")
+				require.Contains(t, f.refill(c), "run each erasure since the loss again")
+				return
+			}
+			f.refill(c)
+			require.Equal(t, "a y b", p.Keys())
+			f.requireNowhere("x", c)
+		})
+	}
+}
+
+func TestWhatFollowsAnErasureStaysIfTheCopyHasLostItsRecord(t *testing.T) {
+	for _, rebuilt := range []bool{false, true} {
+		withEncoding(t, "plain", func(t *testing.T, f *fixture) {
+			p := f.erasable()
+			f.add(0, keyed(0, "x a"))
+			require.NoError(t, f.erase("x", true))
+			if rebuilt {
+				f.store.Remove(f.manifestKey())
+				f.repair()
+			}
+			later := f.add(2, keyed(2, "x b"))
+			c := f.copied()
+			c.store.Remove(c.store.Keys(layout.ErasuresPrefix("c", "t", f.partition.TopicID))...)
+			f.lose(later)
+			f.refill(c)
+			require.Equal(t, "a x b", p.Keys())
+		})
+	}
+}
+
+func TestAnOlderManifestBringsBackNoEntryInTheClear(t *testing.T) {
 	withEncoding(t, manifest.Age, func(t *testing.T, f *fixture) {
-		p := f.erasable()
-		f.add(0, keyed(0, "x y a"))
-		p.Erase("x")
-		c := f.copied()
-		f.lose(f.audit().History...)
-		p.Mark("y")
-		f.requireNotRefilled(f.keylessFrom(c), "is not put back")
+		encodings := f.encodings
+		f.encodings = []entry.Encoding{{}}
+		f.addRuns(0, 0, 100, 200)
+		c, want, putBack := f.copied(), f.bytes(), f.backUp()
+		f.encodings = encodings
+		f.merge(0, 1)
+		f.merge(1, 2)
+		putBack()
 		f.refill(c)
-		require.Equal(t, "a", p.Keys())
+		require.Equal(t, want, f.bytes())
+		for _, key := range f.logs() {
+			require.True(t, strings.HasSuffix(key, ".age"), key)
+		}
 	})
 }
 

@@ -97,15 +97,16 @@ func (f *refill) cuts() []storedDivergence {
 	return slices.DeleteFunc(slices.Clone(f.stored.diverged), func(d storedDivergence) bool { return f.keptUntil(d) > 0 })
 }
 
-// cutOf returns the divergence of the copy's that has a .log object, or nil.
-func (f *refill) cutOf(name string) *storedDivergence {
+// cutsOf returns the divergence of the copy's that has a .log object and then the later ones, or nil.
+func (f *refill) cutsOf(name string) []storedDivergence {
 	if f == nil || f.stored.named[name] == nil {
 		return nil
 	}
-	for _, d := range f.cuts() {
+	cuts := f.cuts()
+	for i, d := range cuts {
 		has := func(e manifest.Entry) bool { return e.Kind == manifest.Data && !isHead(e) && e.LogName() == name }
 		if !d.Damaged && slices.ContainsFunc(d.entries, has) {
-			return &d
+			return cutsSince(cuts, i)
 		}
 	}
 	return nil

@@ -381,6 +381,44 @@ func TestACopyThatHasLostItsCatalogStaysACopy(t *testing.T) {
 	})
 }
 
+func TestARepairSaysFirstThatACopysLostRecordEndsTheCopying(t *testing.T) {
+	withEncoding(t, "plain", func(t *testing.T, f *fixture) {
+		f.addRuns(0, 0, 100)
+		c := f.copied()
+		for side, isCopy := range map[*fixture]bool{f: false, c: true} {
+			side.store.Remove(layout.ArchiveKey("c"))
+			_, notes := side.run(t.Context(), Options{DryRun: true})
+			require.Equal(t, isCopy, strings.Contains(notes, "'sediment copy' refuses it after this repair"), notes)
+		}
+	})
+}
+
+func TestADivergedEntryFillsNothingPastALaterCut(t *testing.T) {
+	for _, losesManifest := range []bool{false, true} {
+		withEncoding(t, "plain", func(t *testing.T, f *fixture) {
+			entries := f.addRuns(1, 0, 100, 200, 300)
+			f.divergesFrom(150)
+			time.Sleep(time.Second)
+			head := f.addRuns(1, 100, 150)
+			f.divergesFrom(100)
+			f.lose(f.addRuns(2, 100, 200)...)
+			c := *f
+			c.store = memstoretest.New()
+			require.Error(t, f.copyTo(&c), "the source has lost an entry")
+			f.lose(entries[2])
+			f.addRuns(2, 200, 300)
+			if losesManifest {
+				f.lose(head...)
+				f.store.Remove(f.manifestKey())
+				f.refill(&c)
+			} else {
+				f.repair()
+			}
+			require.Contains(t, f.shape(), "0-100 gap:100-200 200-300 |")
+		})
+	}
+}
+
 func TestOnlyThisArchivesCopyIsAccepted(t *testing.T) {
 	withEncoding(t, "plain", func(t *testing.T, f *fixture) {
 		e := f.addRuns(0, 0, 100)[0]

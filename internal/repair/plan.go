@@ -137,14 +137,7 @@ func (pl *planner) checkMetadata() {
 	}
 }
 
-func (pl *planner) wasPutBack() bool {
-	for _, object := range pl.scan.Objects {
-		if pl.stored.manifest != nil && object.Ahead(pl.stored.manifest) {
-			return true
-		}
-	}
-	return false
-}
+func (pl *planner) wasPutBack() bool { return pl.stored.wasPutBack(pl.scan.Listing) }
 
 // scanOf returns what a named entry's .log has of it, and whether that is as the entry says.
 func (pl *planner) scanOf(ctx context.Context, e manifest.Entry) (_ scannedLog, intact bool, _ error) {
@@ -230,7 +223,7 @@ func (pl *planner) addDiverged(ctx context.Context) error {
 				return err
 			}
 			if intact {
-				pl.addHead(found.ranges[0], pl.stored.diverged[i:])
+				pl.addHead(found.ranges[0], cutsSince(pl.stored.diverged, i))
 			}
 			if intact && pl.searchesStored {
 				if err := pl.searchAll(ctx, &found.ranges[0]); err != nil {
@@ -250,6 +243,13 @@ func (pl *planner) addDiverged(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// cutsSince returns one of some divergences, and then the later ones.
+// Their order alone does not tell, since a repair moves to the end those that it takes apart.
+func cutsSince(all []storedDivergence, i int) []storedDivergence {
+	notLater := func(d storedDivergence) bool { return !d.Time.After(all[i].Time) }
+	return slices.Concat(all[i:], slices.DeleteFunc(slices.Clone(all[:i]), notLater))
 }
 
 // addHead offers the part of a diverged entry that lies before its own cut, and before each later one.
@@ -356,10 +356,10 @@ func (pl *planner) hasFinalEnd() bool { return !pl.lacksMetadata && pl.stored.ma
 func (pl *planner) addObject(found scannedLog) {
 	offsets := manifest.Range{First: found.object.First(), End: found.object.First() + 1}
 	newer := pl.stored.manifest != nil && found.object.Ahead(pl.stored.manifest)
-	cut := pl.repair.refill.cutOf(found.object.Name)
-	if cut != nil && pl.lacksMetadata && found.damage == nil && len(found.ranges) == 1 {
-		pl.addHead(found.ranges[0], []storedDivergence{*cut})
-		pl.orphans[found.object.Name] = &orphan{scannedLog: found, offsets: found.ranges[0].Range, from: &cut.Divergence}
+	cuts := pl.repair.refill.cutsOf(found.object.Name)
+	if cuts != nil && pl.lacksMetadata && found.damage == nil && len(found.ranges) == 1 {
+		pl.addHead(found.ranges[0], cuts)
+		pl.orphans[found.object.Name] = &orphan{scannedLog: found, offsets: found.ranges[0].Range, from: &cuts[0].Divergence}
 		return
 	}
 	for i, p := range found.ranges {

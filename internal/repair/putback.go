@@ -14,6 +14,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/erasure"
 	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -31,8 +32,10 @@ type refill struct {
 	reader  *partitionRepair
 	stored  stored
 	listing audit.Listing
-	// erasures is nil until an object needs it.
-	erasures *copyErasures
+	// erasures is what the archive and the copy together say was erased. It is nil until an object needs it.
+	erasures *erasure.Filter
+	// noneInClear means that the topic is encrypted, and that a newer manifest may have replaced the entries that are not.
+	noneInClear bool
 
 	mu sync.Mutex
 	// sound has the archive's .log objects that match their checksums, as do all their entries' other objects.
@@ -43,7 +46,7 @@ type refill struct {
 	damaged map[string]bool
 	// unopened has why each of those that no key opens could not be scanned.
 	unopened map[string]error
-	// withheld has the stems of named entries that may come back only as copies without the erased records.
+	// withheld has the stems of named entries that may come back only as copies: without the erased records, or encrypted.
 	withheld map[string]bool
 	// offers has, by stem, the copy's entries that have been checked.
 	offers map[string]offer
@@ -134,6 +137,11 @@ func (p *partitionRepair) findLosses(ctx context.Context, before stored) ([]*los
 	listing, err := audit.List(ctx, p.partition)
 	if err != nil {
 		return nil, err
+	}
+	if before.wasPutBack(listing) && !p.isBeingCopied(before) {
+		if p.refill.noneInClear, err = p.topic.isEncrypted(ctx); err != nil {
+			return nil, err
+		}
 	}
 	var losses []*loss
 	for name, entries := range before.named {
@@ -265,16 +273,16 @@ func (p *partitionRepair) refillLoss(ctx context.Context, l *loss) error {
 	return nil
 }
 
-// mayPutBack reports whether the copy's .log object is known to have no erased record.
+// mayPutBack reports whether the copy's .log object is known to have no erased record, and to need no encryption.
 func (p *partitionRepair) mayPutBack(ctx context.Context, l *loss) (bool, error) {
 	f := p.refill
 	// The entry that has the whole object answers for its heads too.
 	whole := l.entries[max(slices.IndexFunc(l.entries, func(e manifest.Entry) bool { return !isHead(e) }), 0)]
-	named := l.named
 	if owner, found := f.stored.owner(l.log); found && isHead(whole) {
-		whole, named = owner, false
+		whole = owner
 	}
-	found, err := p.searchCopy(ctx, whole, named)
+	found, err := p.searchCopy(ctx, whole)
+	found.clean = found.clean && (whole.Encrypted() || !l.named || !f.noneInClear)
 	if isUnsound(err) {
 		f.noteUnsound(p.partition.Key(l.log))
 		return false, nil

@@ -201,6 +201,16 @@ func (s stored) readableDiverged() (entries []manifest.Entry) {
 	return entries
 }
 
+// wasPutBack reports whether an object shows that the manifest is an older version.
+func (s stored) wasPutBack(listing audit.Listing) bool {
+	for _, object := range listing.Objects {
+		if s.manifest != nil && object.Ahead(s.manifest) {
+			return true
+		}
+	}
+	return false
+}
+
 // follows reports whether s can have come from earlier by commits alone.
 func (s stored) follows(earlier stored) bool {
 	if s.manifest == nil || earlier.manifest == nil {
