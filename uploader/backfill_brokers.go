@@ -117,7 +117,10 @@ func (leaderLog) created() time.Time { return time.Now() }
 // attempt lists the log and works on it. It makes [manifest.ErrStale] of a change on the brokers.
 func (l leaderLog) attempt(ctx context.Context, p *partitionBackfill, work func() error) error {
 	topic := l.config()
-	l.log.Compacted = topic.described != nil && strings.Contains(topic.described.CleanupPolicy, "compact")
+	if described := topic.described; described != nil {
+		l.log.Compacted = strings.Contains(described.CleanupPolicy, "compact")
+		l.log.Tiered = strings.EqualFold(described.Overrides["remote.storage.enable"], "true")
+	}
 	for {
 		if err := l.log.List(ctx); err != nil {
 			return err
@@ -146,6 +149,10 @@ func (l leaderLog) estimate(ctx context.Context, p *partitionBackfill) error {
 			}
 			var bytes, entries int64
 			for _, r := range ranges {
+				if size, small := l.log.GuessSmall(r.Range); small && !p.backfill.options.DryRun { // good enough for the progress
+					bytes += size
+					continue
+				}
 				size, n, err := l.log.Estimate(ctx, r.Range)
 				if err != nil {
 					return err

@@ -235,6 +235,59 @@ func TestOnlyACompactedLogMayHaveNothingBelowItsHighWatermark(t *testing.T) {
 	})
 }
 
+func TestOffsetsThatABrokerHoldsBackAreNeverTakenForCompacted(t *testing.T) {
+	for name, c := range map[string]struct {
+		tiered      bool
+		servesAgain int64
+	}{"it serves later ones": {false, 900}, "they may be remote": {true, 1000}} {
+		t.Run(name, func(t *testing.T) {
+			simulateLeader(t, func(t *testing.T, f *fixture, leader *fakeLeader) {
+				leader.cleanupPolicy, leader.tiered = "compact", c.tiered
+				leader.append(st.Run(0, 1000, 10))
+				leader.onFetch = func(offset int64, _ *kmsg.FetchResponse, answer *fetchAnswer) {
+					if 500 <= offset && offset < c.servesAgain {
+						answer.RecordBatches = nil
+					}
+				}
+				leader.onLook = leader.onFetch
+				require.ErrorContains(t, f.backfill(leader.source(oneEntry)).Err, "it sends no whole batch")
+
+				leader.onFetch, leader.onLook = nil, nil
+				require.NoError(t, f.backfill(leader.source(oneEntry)).Err)
+				f.requireBytes(st.Run(0, 1000, 10))
+			})
+		})
+	}
+}
+
+func TestFetchFindsWhereAnOldCompressedMessageStarts(t *testing.T) {
+	for magic := range byte(2) {
+		t.Run(fmt.Sprint("format ", magic), func(t *testing.T) {
+			simulateLeader(t, func(t *testing.T, f *fixture, leader *fakeLeader) {
+				leader.append(st.Legacy{Magic: magic, End: 50, Gzip: true})
+				leader.append(st.Legacy{Magic: magic, First: 100, End: 150, Gzip: true})
+				leader.logStart = 25
+				require.NoError(t, f.backfill(leader.source(oneEntry)).Err)
+				require.Equal(t, "25-50 gap:50-100 100-150", f.shape())
+				require.EqualValues(t, 25, f.manifest().Floor)
+			})
+		})
+	}
+}
+
+func TestANewLeaderIsAskedForWhatTheOldOneLacked(t *testing.T) {
+	simulateLeader(t, func(t *testing.T, f *fixture, leader *fakeLeader) {
+		leader.append(st.Run(0, 100, 10))
+		leader.append(st.Run(200, 1000, 10))
+		leader.after(200, func() {
+			leader.epoch, leader.segments = 1, nil
+			leader.append(st.Run(0, 1000, 10))
+		})
+		require.NoError(t, f.backfill(leader.source(oneEntry)).Err)
+		f.requireBytes(st.Run(0, 1000, 10))
+	})
+}
+
 func TestFetchOutlastsABrokerThatIsSlowOrFailsOrThrottles(t *testing.T) {
 	for name, c := range map[string]struct {
 		policy string
@@ -244,6 +297,9 @@ func TestFetchOutlastsABrokerThatIsSlowOrFailsOrThrottles(t *testing.T) {
 		"remote reads time out": {"delete", 40 * time.Second, func(_ *kmsg.FetchResponse, a *fetchAnswer) { a.RecordBatches = nil }},
 		"remote storage fails": {"delete", 40 * time.Second, func(_ *kmsg.FetchResponse, a *fetchAnswer) {
 			*a = fetchAnswer{ErrorCode: kerr.UnknownServerError.Code}
+		}},
+		"remote storage lacks a segment": {"delete", 40 * time.Second, func(_ *kmsg.FetchResponse, a *fetchAnswer) {
+			*a = fetchAnswer{ErrorCode: kerr.OffsetOutOfRange.Code}
 		}},
 		"a quota": {"compact", 10 * time.Minute, func(r *kmsg.FetchResponse, a *fetchAnswer) {
 			r.ThrottleMillis, a.RecordBatches = 30_000, nil
@@ -301,6 +357,23 @@ func TestFetchKeepsToTheRateOverManyPartitions(t *testing.T) {
 		require.Less(t, ahead, 0.6, "seconds that the broker's sending was ahead of the rate")
 		require.InEpsilon(t, 40*results[0].Bytes, total, 0.05)
 		require.InEpsilon(t, total, done, 0.05)
+	})
+}
+
+func TestMostSmallPartitionsAreFetchedOnlyOnce(t *testing.T) {
+	simulateLeader(t, func(t *testing.T, f *fixture, leader *fakeLeader) {
+		leader.append(st.Records(0, 100))
+		leader.partitions = 3 * ingest.MaxUploads
+		looks := 0
+		leader.onLook = func(int64, *kmsg.FetchResponse, *fetchAnswer) { looks++ }
+		o := BackfillOptions{Options: f.options()}
+		leader.source(oneEntry)(&o)
+		results, err := Backfill(t.Context(), o)
+		require.NoError(t, err)
+		for _, result := range results {
+			require.EqualValues(t, 100, result.Records)
+		}
+		require.LessOrEqual(t, looks, ingest.MaxUploads, "only those that began before the first sample")
 	})
 }
 

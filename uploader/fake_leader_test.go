@@ -3,6 +3,7 @@ package uploader
 import (
 	"context"
 	"encoding/base64"
+	"fmt"
 	"io"
 	"net"
 	"sync"
@@ -25,6 +26,7 @@ type fakeLeader struct {
 	clusterID, topicID      string
 	partitions              int32
 	cleanupPolicy           string
+	tiered                  bool
 	epoch                   int32
 	logStart, highWatermark int64
 	segments                [][]segment.Batch
@@ -118,7 +120,10 @@ func (l *fakeLeader) respond(request kmsg.Request) kmsg.Response {
 	case *kmsg.DescribeConfigsResponse:
 		response.Resources = []kmsg.DescribeConfigsResponseResource{{
 			ResourceType: kmsg.ConfigResourceTypeTopic, ResourceName: "t",
-			Configs: []kmsg.DescribeConfigsResponseResourceConfig{{Name: "cleanup.policy", Value: new(l.cleanupPolicy)}},
+			Configs: []kmsg.DescribeConfigsResponseResourceConfig{
+				{Name: "cleanup.policy", Value: new(l.cleanupPolicy)},
+				{Name: "remote.storage.enable", Value: new(fmt.Sprint(l.tiered)), Source: kmsg.ConfigSourceDynamicTopicConfig},
+			},
 		}}
 	case *kmsg.ListOffsetsResponse:
 		l.listOffsets(request.(*kmsg.ListOffsetsRequest), response)

@@ -15,6 +15,8 @@ const (
 	maxEntryFactor = 4
 	// estimateSamples is at how many offsets [Log.Estimate] looks.
 	estimateSamples = 4
+	// smallFraction of an entry is little enough to be guessed: a guess that is 64 times too low still makes one entry.
+	smallFraction = 16
 )
 
 // sample is some batches in a row.
@@ -56,7 +58,20 @@ func (l *Log) sample(ctx context.Context, r manifest.Range) (sample, error) {
 			s.bytes += int64(float64(p.bytes) * float64(s.End-p.First) / float64(p.Len()))
 		}
 	}
+	if s.bytes > 0 && !l.mayBeCleaned() {
+		l.reader.noteDensity(l.id.Topic, s.density())
+	}
 	return s, nil
+}
+
+// GuessSmall returns a range's size without a fetch, if the samples of its topic so far show
+// it to be small. A sample is a whole batch at least, which may be all that the range has.
+func (l *Log) GuessSmall(r manifest.Range) (bytes int64, small bool) {
+	size := l.reader.density(l.id.Topic) * float64(r.Len())
+	if size == 0 || size > float64(l.reader.entryBytes/smallFraction) {
+		return 0, false
+	}
+	return int64(size), true
 }
 
 // Estimate returns about how many bytes a range has, and how many entries those make.
@@ -107,6 +122,9 @@ type cutter struct {
 // next cuts a range off the rest, and returns it with its estimated size.
 func (c *cutter) next(ctx context.Context) (manifest.Range, int64, error) {
 	if c.edge == 0 {
+		if size, small := c.log.GuessSmall(c.rest); small {
+			return c.takeAll(), size, nil
+		}
 		s, err := c.sampleAt(ctx, 0)
 		if err != nil {
 			return manifest.Range{}, 0, err

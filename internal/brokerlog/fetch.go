@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/twmb/franz-go/pkg/kerr"
+	"github.com/twmb/franz-go/pkg/kgo"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
 	"github.com/sediment-kafka/sediment/internal/segment"
@@ -16,7 +17,7 @@ import (
 const (
 	// remoteWait is how long a broker may take over a fetch. Before Kafka 3.8, that also bounds a remote read.
 	remoteWait = 5 * time.Second
-	// emptyAnswers in a row show that compaction has left nothing up to the high watermark.
+	// emptyAnswers in a row raise the question whether compaction has left nothing up to the high watermark.
 	emptyAnswers = 3
 	// networkAttempts are made before the leader is looked up again.
 	networkAttempts = 3
@@ -29,7 +30,9 @@ func (l *Log) fetch(ctx context.Context, offset, size int64) (segment.Answer, er
 	query := cluster.FetchQuery{
 		Partition: l.id, LeaderEpoch: l.position.LeaderEpoch, Offset: offset, MaxBytes: int32(size), MaxWait: remoteWait,
 	}
-	if l.Compacted { // Kafka keeps nothing remotely of such a topic.
+	// A remote read that is slow, or over the broker's quota for those, gives an empty answer and no sign of why.
+	mayEndEarly := l.Compacted && !l.Tiered
+	if mayEndEarly {
 		query.MaxWait = 0
 	}
 	var attempts backoff
@@ -37,16 +40,23 @@ func (l *Log) fetch(ctx context.Context, offset, size int64) (segment.Answer, er
 		sent, err := l.reader.fetch(ctx, l.leader, query)
 		answer := segment.ParseAnswer(sent.Batches, offset)
 		_, refused := errors.AsType[*kerr.Error](err)
+		empty++
+		if !isEmptyAt(offset, sent, err) {
+			empty = 0
+		}
 		switch {
 		case ctx.Err() != nil:
 			return segment.Answer{}, ctx.Err()
 		case errors.Is(err, cluster.ErrForbidden):
 			return answer, fmt.Errorf("reading from the brokers needs Read on topic %s: %w", l.id.Topic, err)
+		case errors.Is(err, cluster.ErrOutOfRange) && l.stillLists(ctx, offset):
+			err = fmt.Errorf("the offset is in the log, yet the broker cannot find it; its remote storage may lack a segment: %w", err)
 		case errors.Is(err, cluster.ErrNotLeader), errors.Is(err, cluster.ErrOutOfRange),
 			err != nil && !refused && failures+1 >= networkAttempts:
 			return answer, l.noteMoved(l.fetchError(offset, err))
 		case err != nil:
 		case len(answer.Data) > 0:
+			unwrapFirst(ctx, &answer)
 			return answer, l.accept(answer, sent.HighWatermark)
 		case sent.Throttle > 0: // the pause that it asked for is over
 			throttled++
@@ -60,13 +70,9 @@ func (l *Log) fetch(ctx context.Context, offset, size int64) (segment.Answer, er
 			continue
 		case sent.HighWatermark >= 0 && sent.HighWatermark <= offset: // a new leader's can lag for a moment
 			err = cluster.ErrNotReady
+		case mayEndEarly && empty >= emptyAnswers && l.lacksLastOffset(ctx, query, sent.HighWatermark):
+			return answer, nil
 		default:
-			if len(sent.Batches) == 0 {
-				empty++
-			}
-			if l.Compacted && empty == emptyAnswers {
-				return answer, nil
-			}
 			err = errors.New("it sends no whole batch; if the topic has tiered storage, the broker's log may say why")
 		}
 		failures++
@@ -76,6 +82,41 @@ func (l *Log) fetch(ctx context.Context, offset, size int64) (segment.Answer, er
 		if !attempts.wait(ctx) {
 			return segment.Answer{}, l.fetchError(offset, cmp.Or(ctx.Err(), err))
 		}
+	}
+}
+
+// isEmptyAt reports whether a broker has sent nothing from below its high watermark, and given no reason.
+func isEmptyAt(offset int64, sent cluster.FetchAnswer, err error) bool {
+	return err == nil && len(sent.Batches) == 0 && sent.Throttle == 0 && offset < sent.HighWatermark
+}
+
+// lacksLastOffset checks an empty answer. A broker passes over what compaction has
+// removed, so if it has a batch at the end of the log, it has held that or another back.
+func (l *Log) lacksLastOffset(ctx context.Context, query cluster.FetchQuery, highWatermark int64) bool {
+	query.Offset, query.MaxBytes = highWatermark-1, minFetchBytes
+	sent, err := l.reader.fetch(ctx, l.leader, query)
+	return isEmptyAt(query.Offset, sent, err)
+}
+
+// stillLists reports whether the leader is as it was listed, and has offset between its log start and high watermark.
+func (l *Log) stillLists(ctx context.Context, offset int64) bool {
+	positions, err := l.reader.node(l.leader).Positions(ctx, []cluster.Partition{l.id})
+	now := positions[l.id]
+	return err == nil && now.Err == nil && now.LeaderEpoch == l.position.LeaderEpoch &&
+		now.LogStart <= offset && offset < now.HighWatermark
+}
+
+// unwrapFirst finds where the first batch starts if it is an old compressed message, whose header has only
+// its last offset. That shows a log start inside it, or a hole before it. A scan finds any damage.
+func unwrapFirst(ctx context.Context, answer *segment.Answer) {
+	for batch := range segment.Split(answer.Data, 0) {
+		if batch.IsLegacy() && batch.Codec() != kgo.CodecNone {
+			_ = segment.NewDecoder(0).Stamps(ctx, batch, 0, func(first segment.Stamp) bool {
+				answer.First.First = first.Offset
+				return false
+			})
+		}
+		break
 	}
 }
 

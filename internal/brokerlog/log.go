@@ -29,8 +29,8 @@ type Log struct {
 	reader *Reader
 	id     cluster.Partition
 	log    zerolog.Logger
-	// Compacted says that the topic's config has it compacted.
-	Compacted bool
+	// Compacted and Tiered say that the topic's config has it compacted, and in Kafka's own tiered storage.
+	Compacted, Tiered bool
 
 	leader   int32
 	position cluster.Position
@@ -88,6 +88,10 @@ func (l *Log) listOnce(ctx context.Context) error {
 		return nil
 	}
 	l.start = l.position.LogStart
+	if l.start == 0 { // no batch can start before it
+		l.listed = true
+		return nil
+	}
 	first, err := l.find(ctx, l.start)
 	if err != nil && ingest.AsDamage(err) == nil { // the upload reports damage
 		return err
@@ -105,10 +109,14 @@ func (l *Log) locate(ctx context.Context) error {
 	if err := positions[l.id].Err; errors.Is(err, cluster.ErrNotLeader) {
 		return cluster.ErrNotLeader // without its cause, which may look like the topic's deletion
 	}
-	if err = cmp.Or(err, positions[l.id].Err); err == nil {
-		l.leader, l.position = leader, positions[l.id]
+	if err := cmp.Or(err, positions[l.id].Err); err != nil {
+		return err
 	}
-	return err
+	if positions[l.id].LeaderEpoch != l.position.LeaderEpoch {
+		l.holes = nil // another replica may have those offsets
+	}
+	l.leader, l.position = leader, positions[l.id]
+	return nil
 }
 
 func (l *Log) noteMoved(cause error) error {

@@ -52,13 +52,16 @@ type Reader struct {
 
 	mu    sync.Mutex
 	nodes map[int32]*cluster.Node
+	// densities has the most bytes for each offset that a sample of each topic has had.
+	densities map[string]float64
 }
 
 // NewReader returns a reader of the cluster with this id. It asks admin whatever is not a fetch.
 func NewReader(admin *cluster.Client, clusterID string, o Options) (*Reader, error) {
 	r := &Reader{
 		admin: admin, clusterID: clusterID, idle: make(chan *cluster.Client, maxFetches), quota: quota.New(o.Rate),
-		fetchBytes: o.fetchBytes(), entryBytes: cmp.Or(o.EntryBytes, defaultEntryBytes), nodes: map[int32]*cluster.Node{},
+		fetchBytes: o.fetchBytes(), entryBytes: cmp.Or(o.EntryBytes, defaultEntryBytes),
+		nodes: map[int32]*cluster.Node{}, densities: map[string]float64{},
 	}
 	options := slices.Concat(
 		[]kgo.Opt{kgo.ClientID("sediment-backfill"), kgo.BrokerMaxReadBytes(maxBatchBytes)}, o.ClientOptions)
@@ -97,6 +100,19 @@ func (r *Reader) node(id int32) *cluster.Node {
 		r.nodes[id] = r.admin.Node(r.clusterID, id)
 	}
 	return r.nodes[id]
+}
+
+func (r *Reader) noteDensity(topic string, density float64) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.densities[topic] = max(r.densities[topic], density)
+}
+
+// density returns 0 for a topic that has no sample yet.
+func (r *Reader) density(topic string) float64 {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.densities[topic]
 }
 
 // fetch makes one request, within the rate and the broker's own quota.
