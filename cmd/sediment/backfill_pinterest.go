@@ -69,7 +69,8 @@ func (f *fromPinterest) prepare(*cobra.Command, *config.Binding) (err error) {
 }
 
 func (f *fromPinterest) open(ctx context.Context, settings *config.Settings) (uploader.BackfillSource, error) {
-	if storeurl.Contains(f.url, settings.Store) {
+	// A URL that is wrong is refused when its store is opened.
+	if inside, _ := storeurl.Within(settings.Store, f.url); inside {
 		return nil, usageError{errors.New("--store lies in --from-pinterest, to which nothing is written; give it a prefix of its own")}
 	}
 	bucket, err := f.openBucket(ctx, cmp.Or(f.cluster, settings.Cluster))

@@ -3,7 +3,6 @@ package storeurl
 import (
 	"path"
 	"path/filepath"
-	"reflect"
 	"strings"
 )
 
@@ -20,19 +19,20 @@ func Within(inner, outer string) (bool, error) {
 	}
 	inServer, inPath := in.split()
 	outServer, outPath := out.split()
-	return reflect.DeepEqual(inServer, outServer) && strings.HasPrefix(inPath, outPath), nil
+	return inServer == outServer && strings.HasPrefix(inPath, outPath), nil
 }
 
-// split returns what chooses the bucket, and the path in it with a final slash. The credentials
-// count for the former, since they can name the account.
+// split returns what chooses the bucket, and the path in it with a final slash.
 func (at location) split() (server location, folder string) {
+	server = location{scheme: at.scheme, bucket: at.bucket, endpoint: strings.TrimSuffix(at.endpoint, "/")}
+	if at.scheme == schemeAzure { // A container's name is unique only in its account, which the credentials can name.
+		server.account, server.credentialsFile = at.account, at.credentialsFile
+	}
 	folder = at.path
 	if at.scheme == schemeFile {
 		folder = filepath.ToSlash(realPath(at.path))
 	}
-	at.path, at.caFile, at.class, at.encryption = "", "", "", ""
-	at.hdfs = nil // Its NameNodes are in bucket, and its sign-in chooses no place.
-	return at, strings.TrimSuffix(path.Join("/", folder), "/") + "/"
+	return server, strings.TrimSuffix(path.Join("/", folder), "/") + "/"
 }
 
 // realPath follows the symbolic links in as much of a path as exists.
