@@ -14,8 +14,6 @@ import (
 	"github.com/sediment-kafka/sediment/internal/config"
 	"github.com/sediment-kafka/sediment/internal/mirror"
 	"github.com/sediment-kafka/sediment/internal/storeurl"
-	"github.com/sediment-kafka/sediment/manifest"
-	"github.com/sediment-kafka/sediment/store"
 	"github.com/sediment-kafka/sediment/uploader"
 )
 
@@ -165,7 +163,7 @@ func (c *copyCommand) open(ctx context.Context) (o mirror.Options, err error) {
 }
 
 func checkCopySource(ctx context.Context, o mirror.Options) error {
-	archives, err := openArchives(ctx, o.From, o.Cluster)
+	archives, err := mirror.OpenArchives(ctx, o.From, o.Cluster)
 	if err != nil || o.Match == nil {
 		return err
 	}
@@ -175,17 +173,6 @@ func checkCopySource(ctx context.Context, o mirror.Options) error {
 		}
 	}
 	return mirror.ErrNoTopic
-}
-
-// openArchives opens the named archive, or with no name all that a store has.
-func openArchives(ctx context.Context, s store.Store, cluster string) ([]*manifest.Archive, error) {
-	if cluster == "" {
-		if all, err := manifest.OpenAll(ctx, s); len(all) > 0 || err != nil {
-			return all, err
-		}
-	}
-	one, err := manifest.Open(ctx, s, cluster) // it says why there is none
-	return []*manifest.Archive{one}, err
 }
 
 func (c *copyCommand) copyOnce(ctx context.Context, printer copyPrinter) error {

@@ -18,8 +18,8 @@ const (
 		"Run the command on the source instead, unless that is lost or retired; the copy then follows"
 	outrunsSource = "An upgrade would leave it in a newer format than its source, for good. " +
 		"Run the command on the source instead, unless that is lost or retired; the copy then follows"
-	crowdsCopy = "A clone adds an archive of its own, and 'sediment copy' refuses a store that has one. " +
-		"Run the command on the source instead, or on a second copy"
+	clonesCopy = "A clone adds an archive to its store, so other commands there then need --cluster. " +
+		"The copying goes on, unless you clone into the very cluster that the archive is of"
 )
 
 // warnOfCopy comes before a command acts. It is the first line of a plan, and otherwise a warning.

@@ -13,6 +13,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/sediment-kafka/sediment/internal/config"
+	"github.com/sediment-kafka/sediment/internal/mirror"
 	"github.com/sediment-kafka/sediment/internal/restore"
 	"github.com/sediment-kafka/sediment/internal/storeurl"
 	"github.com/sediment-kafka/sediment/layout"
@@ -164,9 +165,9 @@ func (r *restoreCommand) warnOfCopies(cmd *cobra.Command, bucket store.Store, so
 	}
 	consequence := endsCopying
 	if r.seed.clone {
-		consequence = crowdsCopy
+		consequence = clonesCopy
 	}
-	archives, _ := openArchives(cmd.Context(), bucket, source) // the restore says why it cannot
+	archives, _ := mirror.OpenArchives(cmd.Context(), bucket, source) // the restore says why it cannot
 	for _, a := range archives {
 		warnOfCopy(cmd, a, r.options.DryRun, consequence)
 	}

@@ -33,7 +33,7 @@ func (a *archivePair) expiryDelay() time.Duration {
 
 // openCatalog returns the topics to copy, each in a later level than its predecessor. It writes nothing before all checks have passed.
 func (r *run) openCatalog(ctx context.Context) (levels [][]*topicPair, _ error) {
-	sources, err := r.openSources(ctx)
+	sources, err := OpenArchives(ctx, r.options.From, r.options.Cluster)
 	if err != nil {
 		return nil, fmt.Errorf("the source: %w", err)
 	}
@@ -63,20 +63,32 @@ func (r *run) openCatalog(ctx context.Context) (levels [][]*topicPair, _ error) 
 	return levels, nil
 }
 
-func (r *run) openSources(ctx context.Context) ([]*manifest.Archive, error) {
-	if r.options.Cluster == "" {
-		if all, err := manifest.OpenAll(ctx, r.options.From); len(all) > 0 || err != nil {
+// OpenArchives opens the named archive, or with no name all that a store has. It is an error if there is none.
+func OpenArchives(ctx context.Context, s store.Store, cluster string) ([]*manifest.Archive, error) {
+	if cluster == "" {
+		if all, err := manifest.OpenAll(ctx, s); len(all) > 0 || err != nil {
 			return all, err
 		}
 	}
-	one, err := manifest.Open(ctx, r.options.From, r.options.Cluster) // it says why there is none
-	return []*manifest.Archive{one}, err
+	one, err := manifest.Open(ctx, s, cluster) // it says why there is none
+	if err != nil {
+		return nil, err
+	}
+	return []*manifest.Archive{one}, nil
+}
+
+// findArchive returns one of the run's archives, or nil.
+func (r *run) findArchive(name string) *archivePair {
+	if i := slices.IndexFunc(r.archives, func(a *archivePair) bool { return a.source.Cluster() == name }); i >= 0 {
+		return r.archives[i]
+	}
+	return nil
 }
 
 // archiveNamed returns one of the run's archives, and adds it if need be.
 func (r *run) archiveNamed(ctx context.Context, name string) (*archivePair, error) {
-	if i := slices.IndexFunc(r.archives, func(a *archivePair) bool { return a.source.Cluster() == name }); i >= 0 {
-		return r.archives[i], nil
+	if a := r.findArchive(name); a != nil {
+		return a, nil
 	}
 	source, err := manifest.Open(ctx, r.options.From, name)
 	if err != nil {
@@ -86,33 +98,47 @@ func (r *run) archiveNamed(ctx context.Context, name string) (*archivePair, erro
 	return r.archives[len(r.archives)-1], nil
 }
 
-// checkTarget refuses a store that has any archive but copies of the source's.
+// checkTarget refuses a store that has any archive but copies of the source's, and clones of those.
 func (r *run) checkTarget(ctx context.Context) error {
 	found, err := inventory.Archives(ctx, r.options.To, "")
 	if err != nil {
 		return fmt.Errorf("the target: %w", err)
 	}
+	var unmatched []*manifest.Archive
 	for _, name := range slices.Sorted(maps.Keys(found)) {
-		if err := r.checkTargetArchive(ctx, name); err != nil {
+		target, err := manifest.Open(ctx, r.options.To, name)
+		if err != nil {
+			return fmt.Errorf("the target: %w", err)
+		}
+		source, err := manifest.Open(ctx, r.options.From, name)
+		if errors.Is(err, manifest.ErrNoArchive) {
+			unmatched = append(unmatched, target)
+			continue
+		} else if err != nil {
+			return fmt.Errorf("the source: %w", err)
+		}
+		if err := r.checkTargetArchive(ctx, source, target); err != nil {
 			return err
+		}
+	}
+	// Beside a copy of this source's, another copy is of an archive that the source has lost.
+	hasCopy := len(unmatched) < len(found)
+	for _, a := range unmatched {
+		if !hasCopy || a.CopyRecord() == nil && !onlyClones(a) {
+			return fmt.Errorf("the target has another archive, %q; %w", a.Cluster(), manifest.ErrNotACopy)
 		}
 	}
 	return store.Probe(ctx, r.options.To, layout.ProbePrefix)
 }
 
-func (r *run) checkTargetArchive(ctx context.Context, name string) error {
-	target, err := manifest.Open(ctx, r.options.To, name)
-	if err != nil {
-		return fmt.Errorf("the target: %w", err)
-	}
-	source, err := manifest.Open(ctx, r.options.From, name)
-	if errors.Is(err, manifest.ErrNoArchive) {
-		return fmt.Errorf("the target has another archive, %q; %w", name, manifest.ErrNotACopy)
-	} else if err != nil {
-		return fmt.Errorf("the source: %w", err)
-	}
-	inRun := slices.ContainsFunc(r.archives, func(a *archivePair) bool { return a.source.Cluster() == name })
-	if !inRun && target.WasCopy() && target.ID() != source.ID() { // clusters may move one at a time
+// onlyClones reports whether an archive is what a drill leaves: it reads the history of others, and changes none.
+func onlyClones(a *manifest.Archive) bool {
+	s := a.Succeeds()
+	return len(s.Clones) > 0 && len(s.Continues) == 0
+}
+
+func (r *run) checkTargetArchive(ctx context.Context, source, target *manifest.Archive) error {
+	if r.findArchive(source.Cluster()) == nil && target.WasCopy() && target.ID() != source.ID() { // clusters may move one at a time
 		return nil
 	}
 	record, err := target.Record(ctx)
@@ -145,21 +171,6 @@ func (r *run) copyArchiveRecord(ctx context.Context, a *archivePair) error {
 	return err
 }
 
-// followHold returns whether the copy is to be on hold, and whether only because the source is.
-// A hold that an operator has put on the copy itself stays.
-func followHold(source, target, inherited bool) (hold, nowInherited bool) {
-	own := target && !inherited
-	return source || own, source && !own
-}
-
-func setInherited(record *manifest.CopyRecord, hold string, inherited bool) {
-	record.InheritedHolds = slices.DeleteFunc(record.InheritedHolds, func(other string) bool { return other == hold })
-	if inherited {
-		record.InheritedHolds = append(record.InheritedHolds, hold)
-		slices.Sort(record.InheritedHolds)
-	}
-}
-
 // updateRecord changes the copy's record, provided that it still is a copy's.
 func (a *archivePair) updateRecord(ctx context.Context, change func(*manifest.ArchiveRecord)) error {
 	_, err := a.target.Update(ctx, func(record *manifest.ArchiveRecord) error {
@@ -186,8 +197,10 @@ func (r *run) finishCatalog(ctx context.Context) error {
 			r.noteProblem(r.noteLostTopics(ctx, a))
 		}
 	}
-	behind := slices.ContainsFunc(r.report.Partitions, func(p Result) bool { return !p.Current })
-	if behind || len(r.report.Problems) > 0 || r.options.Match != nil || !r.options.Shard.IsWhole() {
+	if r.options.Shard.IsFirst() && r.options.Cluster == "" {
+		r.noteProblem(r.checkLostArchives(ctx))
+	}
+	if !r.report.Sum().Current || r.options.Match != nil || !r.options.Shard.IsWhole() {
 		return ctx.Err()
 	}
 	for _, a := range r.archives {
@@ -199,6 +212,27 @@ func (r *run) finishCatalog(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+// checkLostArchives returns an error for each archive that only the copy has.
+func (r *run) checkLostArchives(ctx context.Context) error {
+	copies, err := manifest.OpenAll(ctx, r.options.To)
+	if err != nil {
+		return fmt.Errorf("the target: %w", err)
+	}
+	var errs []error
+	for _, a := range copies {
+		if r.findArchive(a.Cluster()) != nil || a.CopyRecord() == nil {
+			continue
+		}
+		_, err := manifest.Open(ctx, r.options.From, a.Cluster()) // another run may have copied a new one
+		if errors.Is(err, manifest.ErrNoArchive) {
+			err = fmt.Errorf("the source has lost archive %q, which the copy keeps; %s, "+
+				"or delete it from the copy if it was removed on purpose", a.Cluster(), refillAdvice)
+		}
+		errs = append(errs, err)
+	}
+	return errors.Join(errs...)
 }
 
 // copyOtherRecords copies groups' offsets, ACLs, quotas and restores' plans. It deletes none.

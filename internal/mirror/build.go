@@ -25,7 +25,7 @@ type loadedPage struct {
 
 // build copies what the copy lacks, and returns the manifest that is to name it. findings are losses to report.
 func (t *transfer) build(ctx context.Context, base *manifest.Manifest) (_ *manifest.Manifest, findings []error, _ error) {
-	source, p := t.sourceManifest, t.job.policy()
+	source, p := t.sourceManifest, t.policy
 	old, err := t.readTarget(ctx, base)
 	if err != nil {
 		return nil, nil, err
@@ -39,25 +39,10 @@ func (t *transfer) build(ctx context.Context, base *manifest.Manifest) (_ *manif
 		return nil, nil, err
 	}
 
-	unsearched := base.Copy.Unsearched || isErased(base, source)
-	if unsearched {
+	if isUnsearched(base, source) {
 		p.delay = 0
 	}
-	sourceFloor := source.Floor
-	if source.Tombstone {
-		sourceFloor = max(source.Floor, base.End)
-	}
-	next, mark := *source, manifest.CopyMark{}
-	next.Copy, next.Format, next.Generation = &mark, max(source.Format, base.Format), base.Generation
-	next.ErasedBelow = max(source.ErasedBelow, base.ErasedBelow)
-	if base.LastErasure.After(source.LastErasure) {
-		next.LastErasure = base.LastErasure
-	}
-	next.Floor, mark.Floors = nextFloor(base, sourceFloor, p)
-	if next.Floor != source.Floor {
-		next.BelowLogStart = manifest.Range{}
-	}
-
+	next := nextHeader(base, source, p)
 	items := append(shared, itemsOf(freshData)...)
 	answered := coverageOf(items)
 	oldData, oldFillers := splitData(old.entries)
@@ -66,25 +51,21 @@ func (t *transfer) build(ctx context.Context, base *manifest.Manifest) (_ *manif
 		return nil, nil, err
 	}
 	items = append(items, itemsOf(kept)...)
-	setEnd(&next, base, kept)
-	items = weave(items, spanOf(&next, source, items), freshFillers, oldFillers)
-	if err := t.writeHistory(ctx, &next, items, fresh.pages, old.pages); err != nil {
+	setEnd(next, base, kept)
+	items = weave(items, spanOf(next, source, items), freshFillers, oldFillers)
+	if err := t.writeHistory(ctx, next, items, fresh.pages, old.pages); err != nil {
 		return nil, nil, err
 	}
-	if err := t.buildDiverged(ctx, &next, base, aside, answered, p); err != nil {
+	if err := t.buildDiverged(ctx, next, base, aside, answered, p); err != nil {
 		return nil, nil, err
 	}
 
-	hasOwn := len(kept) > 0 || len(mark.Extra) > 0
-	next.Tombstone = source.Tombstone && !hasOwn && next.Floor == sourceFloor
-	mark.Unsearched = unsearched && hasOwn
-	mark.Unswept = base.Copy.Unswept || isErased(base, source) || base.Copy.Unsearched != mark.Unsearched ||
-		next.Tombstone != base.Tombstone
-	findings = append(t.losses, describeOwn(kept, &next, answered, sourceFloor, p)...)
+	setMarks(next, base, source, len(kept) > 0 || len(next.Copy.Extra) > 0)
+	findings = append(t.losses, describeOwn(kept, next, answered, floorOf(source, base), p)...)
 	if len(findings) == 0 {
-		mark.Source = source.Digest()
+		next.Copy.Source = source.Digest()
 	}
-	return &next, findings, nil
+	return next, findings, nil
 }
 
 // readTarget also notes that the objects of those entries need no copying.

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"slices"
 	"sync"
 	"time"
 
@@ -13,6 +12,7 @@ import (
 	"github.com/rs/zerolog"
 
 	"github.com/sediment-kafka/sediment/internal/failure"
+	"github.com/sediment-kafka/sediment/internal/times"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -103,7 +103,7 @@ func (f *Follower) Run(ctx context.Context) error {
 	for err == nil && ctx.Err() == nil {
 		var next time.Time
 		if next, err = f.runOnce(ctx, copier); err == nil {
-			sleepUntil(ctx, next)
+			err = times.Sleep(ctx, time.Until(next))
 		}
 	}
 	if ctx.Err() != nil {
@@ -115,7 +115,10 @@ func (f *Follower) Run(ctx context.Context) error {
 func (f *Follower) open(ctx context.Context) (*Copier, error) {
 	o, err := f.options.Open(ctx)
 	for errors.Is(err, store.ErrUnavailable) && ctx.Err() == nil {
-		sleepUntil(ctx, f.failures.Note(subjectRun, err))
+		retryAt := f.failures.Note(subjectRun, err)
+		if err := times.Sleep(ctx, time.Until(retryAt)); err != nil {
+			return nil, err
+		}
 		o, err = f.options.Open(ctx)
 	}
 	if err != nil {
@@ -174,16 +177,6 @@ func (f *Follower) runOnce(ctx context.Context, copier *Copier) (next time.Time,
 	return began.Add(f.options.Interval), nil
 }
 
-// Sum adds up the partitions' counts. It is current if the run has left nothing to copy.
-func (r Report) Sum() Result {
-	behind := slices.ContainsFunc(r.Partitions, func(p Result) bool { return !p.Current })
-	sum := Result{Current: !behind && len(r.Problems) == 0}
-	for _, p := range r.Partitions {
-		sum.Objects, sum.Bytes, sum.Deleted = sum.Objects+p.Objects, sum.Bytes+p.Bytes, sum.Deleted+p.Deleted
-	}
-	return sum
-}
-
 func (f *Follower) noteProgress(done, total int64) {
 	f.mu.Lock()
 	f.pending, f.found = max(total-done, 0), max(f.found, total)
@@ -228,11 +221,4 @@ func (f *Follower) noteProblems(report Report) {
 func (f *Follower) logLag() *zerolog.Event {
 	lag, bytes := f.Lag()
 	return f.options.Log.Info().Float64("lag_seconds", lag.Round(time.Millisecond).Seconds()).Int64("lag_bytes", bytes)
-}
-
-func sleepUntil(ctx context.Context, t time.Time) {
-	select {
-	case <-ctx.Done():
-	case <-time.After(time.Until(t)):
-	}
 }

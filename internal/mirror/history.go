@@ -15,6 +15,42 @@ func isErased(base, source *manifest.Manifest) bool {
 	return source.LastErasure.After(base.LastErasure) || source.ErasedBelow > base.ErasedBelow
 }
 
+// isUnsearched reports whether an erasure has passed over whatever only the copy has.
+func isUnsearched(base, source *manifest.Manifest) bool {
+	return base.Copy.Unsearched || isErased(base, source)
+}
+
+// floorOf returns the source's floor. A purge has removed all that the copy has.
+func floorOf(source, base *manifest.Manifest) int64 {
+	if source.Tombstone {
+		return max(source.Floor, base.End)
+	}
+	return source.Floor
+}
+
+// nextHeader returns the source's manifest with the copy's own floor, and with those of the copy's fields that never fall.
+func nextHeader(base, source *manifest.Manifest, p policy) *manifest.Manifest {
+	next := *source
+	next.Copy, next.Format, next.Generation = &manifest.CopyMark{}, max(source.Format, base.Format), base.Generation
+	next.ErasedBelow = max(source.ErasedBelow, base.ErasedBelow)
+	if base.LastErasure.After(source.LastErasure) {
+		next.LastErasure = base.LastErasure
+	}
+	next.Floor, next.Copy.Floors = nextFloor(base, floorOf(source, base), p)
+	if next.Floor != source.Floor {
+		next.BelowLogStart = manifest.Range{}
+	}
+	return &next
+}
+
+// setMarks comes last. hasOwn means that next names entries that the source does not.
+func setMarks(next, base, source *manifest.Manifest, hasOwn bool) {
+	next.Tombstone = source.Tombstone && !hasOwn && next.Floor == floorOf(source, base)
+	next.Copy.Unsearched = isUnsearched(base, source) && hasOwn
+	next.Copy.Unswept = base.Copy.Unswept || isErased(base, source) || base.Copy.Unsearched != next.Copy.Unsearched ||
+		next.Tombstone != base.Tombstone
+}
+
 // nextFloor returns the copy's floor, and the source's floors that it has yet to take.
 func nextFloor(base *manifest.Manifest, sourceFloor int64, p policy) (floor int64, waiting []manifest.DelayedFloor) {
 	floor = base.Floor

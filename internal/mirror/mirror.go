@@ -70,6 +70,16 @@ func (r Report) Err() error {
 	return errors.Join(errs...)
 }
 
+// Sum adds up the partitions' counts. It is current if the run has left nothing to copy.
+func (r Report) Sum() Result {
+	behind := slices.ContainsFunc(r.Partitions, func(p Result) bool { return !p.Current })
+	sum := Result{Current: !behind && len(r.Problems) == 0}
+	for _, p := range r.Partitions {
+		sum.Objects, sum.Bytes, sum.Deleted = sum.Objects+p.Objects, sum.Bytes+p.Bytes, sum.Deleted+p.Deleted
+	}
+	return sum
+}
+
 // Result is what a run did with one partition.
 type Result struct {
 	layout.Partition

@@ -1,7 +1,6 @@
 package mirror
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -23,12 +22,22 @@ var (
 	errOvertaken = errors.New("other writers keep changing the partition")
 )
 
+// leftovers says whether the copy has objects that an attempt has uploaded and not committed.
+type leftovers int
+
+const (
+	// leftoversUnknown is how a process starts. A run that was killed has left the copy behind its source.
+	leftoversUnknown leftovers = iota
+	leftoversNone
+	// leftoversLikely follows an attempt that has failed. If it lost to another run, the copy may look current.
+	leftoversLikely
+)
+
 // partitionState is what a [Copier] remembers of a partition from one run to the next.
 type partitionState struct {
 	// settled is the copy's manifest without its entries, if the last run left nothing undone.
-	settled *manifest.Manifest
-	// tidy means that the copy has no object that an interrupted run has left.
-	tidy bool
+	settled   *manifest.Manifest
+	leftovers leftovers
 	// damaged has the source's objects that have failed their checksum, so that each run need not download them.
 	damaged map[string]damage
 }
@@ -57,8 +66,7 @@ func (r *run) newPartitionJob(t *topicPair, index int32) *partitionJob {
 }
 
 func (j *partitionJob) policy() policy {
-	a := j.topic.archive
-	return policy{now: j.copier.now(), delay: a.expiryDelay(), held: a.record.Hold || j.topic.target.Hold}
+	return policy{now: j.copier.now(), delay: j.topic.archive.expiryDelay(), held: j.topic.held.Load()}
 }
 
 func (j *partitionJob) run(ctx context.Context) error {
@@ -106,7 +114,7 @@ func (j *partitionJob) attempt(ctx context.Context) error {
 		j.result.Current = err == nil
 		return err
 	}
-	if base != nil && j.settle(base, source) {
+	if base != nil && j.state.leftovers != leftoversLikely && j.settle(base, source) {
 		return nil
 	}
 	if err := j.checkCatalog(ctx, base, source); err != nil {
@@ -115,34 +123,21 @@ func (j *partitionJob) attempt(ctx context.Context) error {
 	if base, err = j.prepare(ctx, base, source); err != nil {
 		return err
 	}
-	t := &transfer{job: j, sourceManifest: source, present: map[string]bool{}}
-	if !j.state.tidy || base.Copy.Unswept || isErased(base, source) || source.Tombstone {
+	t := &transfer{job: j, sourceManifest: source, policy: j.policy(), present: map[string]bool{}}
+	if j.state.leftovers != leftoversNone || base.Copy.Unswept || isErased(base, source) || source.Tombstone {
 		if t.listing, err = audit.List(ctx, j.target); err != nil {
 			return err
 		}
 	}
-	j.state.tidy = false
+	j.state.leftovers = leftoversLikely
 	next, findings, err := t.build(ctx, base)
 	if err != nil {
 		return err
 	}
-	// If another run is the cause of a failure here, the commit says so.
-	doomed, sweepErr := t.findDoomed(ctx, base, next)
-	next.Copy.Unswept = next.Copy.Unswept || len(doomed) > 0 || sweepErr != nil
-	if next, err = j.commit(ctx, base, *next); err != nil || sweepErr != nil {
-		return cmp.Or(err, sweepErr)
-	}
-	if err := t.sweep(ctx, doomed); err != nil {
+	if next, err = t.commitAndSweep(ctx, base, next); err != nil {
 		return err
 	}
-	if next.Copy.Unswept && len(t.losses) == 0 {
-		swept, mark := *next, *next.Copy
-		mark.Unswept, swept.Copy = false, &mark
-		if next, err = j.commit(ctx, next, swept); err != nil {
-			return err
-		}
-	}
-	j.state.tidy = true
+	j.state.leftovers = leftoversNone
 	if !j.settle(next, source) {
 		j.noteCurrent(next, source)
 	}
@@ -214,7 +209,7 @@ func (j *partitionJob) prepare(ctx context.Context, base, source *manifest.Manif
 	empty := *source
 	empty.End, empty.EndEpoch, empty.Copy = source.Start(), manifest.NoEpoch, &manifest.CopyMark{}
 	empty.Open, empty.Pages, empty.Entries, empty.Diverged = nil, nil, nil, nil
-	j.state.tidy = true
+	j.state.leftovers = leftoversNone
 	return j.target.SaveCopy(ctx, nil, empty)
 }
 

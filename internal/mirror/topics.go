@@ -7,6 +7,7 @@ import (
 	"reflect"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -22,6 +23,8 @@ type topicPair struct {
 	// source is the topic's record there, and target the one that this run has left in the copy.
 	source, target manifest.Topic
 	predecessor    *topicPair
+	// held means that the run has found a hold in the copy that covers the topic.
+	held atomic.Bool
 	// err is why the copy has no current record.
 	err error
 	// current has [Result.Current] by partition.
@@ -136,14 +139,19 @@ func (f *topicFinder) addRef(ctx context.Context, ref manifest.TopicRef, links i
 
 // copyRecord comes before the topic's partitions. A purge waits for [topicPair.finishPurge].
 func (t *topicPair) copyRecord(ctx context.Context) error {
-	if err := t.updateRecord(ctx, false); err != nil {
+	err := t.updateRecord(ctx, false)
+	t.held.Store(t.archive.record.Hold || t.target.Hold)
+	if err == nil && (t.target.Successor != manifest.TopicRef{} || t.archive.record.Rewound != "") {
+		err = t.readHolds(ctx)
+	}
+	if err != nil {
 		return fmt.Errorf("%s: %w", t.archive.source.Ref(t.source), err)
 	}
 	return t.copyErasures(ctx)
 }
 
 func (t *topicPair) updateRecord(ctx context.Context, purged bool) (err error) {
-	a, hold := t.archive, t.source.ID+"/"+t.source.Name
+	a, hold := t.archive, holdName(t.source)
 	was := slices.Contains(a.record.Copy.InheritedHolds, hold)
 	inherited := was
 	t.target, err = a.target.UpdateTopic(ctx, t.source.Name, t.source.ID, func(record *manifest.Topic) error {

@@ -34,6 +34,7 @@ type damage struct {
 type transfer struct {
 	job            *partitionJob
 	sourceManifest *manifest.Manifest
+	policy         policy
 	// listing is the copy's, from before the attempt. It has no map if none was needed.
 	listing audit.Listing
 	// named has the objects that the copy's manifest named outside the pages that it shares with the source's.
@@ -86,21 +87,17 @@ func (t *transfer) noteLosses(ctx context.Context, failures map[string]error) er
 	if len(failures) == 0 {
 		return nil
 	}
+	names := slices.Sorted(maps.Keys(failures))
 	later, err := t.job.source.Load(ctx)
 	if err != nil {
 		return err
 	}
 	if later.Digest() != t.sourceManifest.Digest() {
 		// A partition with a loss may also be written to all the time, so a commit alone explains nothing.
-		after := audit.Audit{Partition: t.job.source, Listing: audit.Listing{Objects: map[string]audit.Object{}}}
-		for name := range failures {
-			after.Objects[name] = audit.Object{Name: name}
-		}
-		if err := after.Follow(ctx, later); err != nil || len(after.Unnamed()) > 0 {
+		if dropped, err := unnamed(ctx, t.job.source, later, names); err != nil || len(dropped) > 0 {
 			return errOvertaken
 		}
 	}
-	names := slices.Sorted(maps.Keys(failures))
 	for _, name := range names[:min(len(names), namedLosses)] {
 		t.losses = append(t.losses, fmt.Errorf("could not be copied: %w", failures[name]))
 	}
