@@ -58,21 +58,17 @@ func (c *client) open(ctx context.Context, path string, offset, length int64) (b
 // create writes size bytes of body as a file, or all of it if size is negative, and makes missing
 // directories. params are CREATE's, such as overwrite. An error of body's is wrapped.
 //
-// The file shows before its contents. After a failure any part of it may remain, closed as if it were
-// whole, unless [notApplied] says otherwise; then body has not been read, and can be sent again.
+// The file shows before its contents. After a failure any part of it may remain, closed as if it were whole.
 func (c *client) create(ctx context.Context, path string, params url.Values, body io.Reader, size int64) error {
 	r := request{method: http.MethodPut, op: "CREATE", path: path, params: params}
 	response, err := c.askForDataNode(ctx, r) //nolint:bodyclose // follow closes it
 	if err != nil {
-		return &notAppliedError{err} // The NameNode only chooses a DataNode.
+		return err
 	}
 	source := &upload{body: body}
 	response, err = c.follow(ctx, response, source, size)
 	if bodyErr := source.finish(); bodyErr != nil && err != nil {
 		return fmt.Errorf("read what is to be written: %w", bodyErr)
-	}
-	if e, ok := errors.AsType[*remoteException](err); ok {
-		return e // Without the mark: the DataNode may have made the file before it was refused a block.
 	}
 	if err != nil {
 		return err
@@ -115,7 +111,7 @@ func (c *client) follow(ctx context.Context, redirect *http.Response, body *uplo
 	asked := redirect.Request
 	address, err := dataNodeURL(redirect)
 	if err != nil {
-		return nil, &notAppliedError{err}
+		return nil, err
 	}
 	request := newRequest(ctx, asked.Method, address)
 	if body != nil && size != 0 {
@@ -132,13 +128,9 @@ func (c *client) follow(ctx context.Context, redirect *http.Response, body *uplo
 	if ctx.Err() == nil && (body == nil || body.finish() == nil) {
 		c.shunned.add(ctx, address.Hostname())
 	}
-	failure := remote.WithAdvice(
+	return nil, remote.WithAdvice(
 		&remote.StatusError{Status: redirect.StatusCode, Transient: true, Reason: "and named a DataNode that fails: " + err.Error()},
 		"let this host reach each DataNode's HTTP port, by the name that the NameNode has for it")
-	if notApplied(err) {
-		return nil, &notAppliedError{failure}
-	}
-	return nil, failure
 }
 
 func dataNodeURL(redirect *http.Response) (*url.URL, error) {

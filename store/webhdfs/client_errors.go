@@ -104,8 +104,8 @@ type notAppliedError struct{ error }
 
 func (e *notAppliedError) Unwrap() error { return e.error }
 
-// notApplied reports whether an operation that failed has surely changed nothing. Otherwise its answer may
-// have been lost, and it may even be applied later. Ask it of each attempt: it knows nothing of earlier ones.
+// notApplied reports whether a failed request to a NameNode has surely changed nothing.
+// Otherwise its answer may have been lost, and it may even be applied later.
 func notApplied(err error) bool {
 	_, ok := errors.AsType[*notAppliedError](err)
 	return ok

@@ -233,6 +233,30 @@ func TestClientGivesExceptionsTheStoresMeanings(t *testing.T) {
 	}
 }
 
+func TestOnlyANameNodesAnswerToARenameIsASuccess(t *testing.T) {
+	for body, want := range map[string]string{
+		"": "", `{"boolean":true}`: "as HttpFS does", `{"boolean":false}`: "as HttpFS does",
+		"<html>Please sign in</html>": "not WebHDFS's", "{": "not WebHDFS's",
+	} {
+		nameNode := newStubNode(t, stubActive, func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, body) })
+		err := directory{client: stubClient(t, Config{}, nameNode), root: "/"}.replace(t.Context(), "a", "b")
+		if want == "" {
+			require.NoError(t, err)
+		} else {
+			require.ErrorContains(t, err, want, body)
+		}
+	}
+}
+
+func TestAGatewayThatHidesFileIDsIsRefused(t *testing.T) {
+	gateway := newStubNode(t, stubActive, func(w http.ResponseWriter, _ *http.Request) {
+		fmt.Fprint(w, `{"DirectoryListing":{},"FileStatus":{"type":"DIRECTORY"}}`)
+	})
+	_, err := Open(t.Context(), Config{NameNodes: []string{gateway.host}, Path: "/a", User: "ann"})
+	require.ErrorContains(t, err, "name the NameNodes themselves")
+	require.NotErrorIs(t, err, store.ErrUnavailable, "it is not retried")
+}
+
 func TestClientPassesOverADeadDataNodeUnlessItIsTheOnlyOne(t *testing.T) {
 	dead, live := newStubNode(t, 0, nil), newStubNode(t, 0, says("data"))
 	dead.Close()
@@ -240,7 +264,6 @@ func TestClientPassesOverADeadDataNodeUnlessItIsTheOnlyOne(t *testing.T) {
 	c := stubClient(t, Config{}, nameNode)
 	err := c.create(t.Context(), "/a", nil, strings.NewReader("x"), 1)
 	require.ErrorContains(t, err, "named a DataNode that fails: connection to "+dead.host)
-	require.True(t, notApplied(err))
 
 	nameNode.become(stubActive, func(w http.ResponseWriter, r *http.Request) {
 		if r.URL.Query().Has("excludedatanodes") {
@@ -276,7 +299,6 @@ func TestClientTellsWhyAnUploadFailed(t *testing.T) {
 	c := stubClient(t, Config{}, newStubNode(t, stubActive, pointsAt(dataNode.URL)))
 	err := c.create(t.Context(), "/a", nil, strings.NewReader("x"), -1)
 	require.ErrorIs(t, err, store.ErrFull)
-	require.False(t, notApplied(err), "the file may be there")
 
 	err = c.create(t.Context(), "/a", nil, iotest.ErrReader(os.ErrClosed), -1)
 	require.ErrorIs(t, err, os.ErrClosed)

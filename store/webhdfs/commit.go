@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
 	"slices"
 	"strings"
 	"time"
@@ -22,7 +23,10 @@ const (
 	abandonedAge = time.Minute
 )
 
-var errTempGone = fmt.Errorf("%w: its temporary file was removed", store.ErrAborted)
+var (
+	errTempGone    = fmt.Errorf("%w: its temporary file was removed", store.ErrAborted)
+	errUnconfirmed = errors.New("a rename got no answer, and could not be confirmed")
+)
 
 // write is a temporary file on its way to a key. The package's comment has the scheme.
 type write struct {
@@ -41,6 +45,9 @@ type write struct {
 func newWrite(key, kind string) *write { return &write{target: pathOf(key), id: newTempID(kind)} }
 
 func (w *write) temp() string { return tempOf(w.target, w.id) }
+
+// sibling returns a write beside w that is never committed.
+func (w *write) sibling() *write { return &write{target: w.target, id: newTempID(unconditional)} }
 
 func isConditional(id string) bool { return strings.HasPrefix(id, conditional) }
 
@@ -122,7 +129,7 @@ func (s *service) waitForTurn(ctx context.Context, w *write) (landed bool, _ err
 		}
 		waiting.slowestListing = max(waiting.slowestListing, time.Since(asked))
 		if w.version != store.Absent && q.current.version() == w.version {
-			return true, nil
+			return true, s.confirm(ctx, w)
 		}
 		if err := q.check(w); err != nil {
 			return false, err
@@ -142,6 +149,24 @@ func (s *service) waitForTurn(ctx context.Context, w *write) (landed bool, _ err
 			return false, err
 		}
 	}
+}
+
+// confirm is for a rename that shows, but was never answered. A NameNode shows a change before its journal
+// has it, and a failover can then take it back. The journal keeps order, so a later write that is answered is proof.
+func (s *service) confirm(ctx context.Context, w *write) error {
+	later := w.sibling()
+	defer s.discard(ctx, later)
+	if err := s.upload(ctx, later, content{body: http.NoBody}); err != nil {
+		return err
+	}
+	q, err := s.readQueue(ctx, w.target)
+	if err != nil {
+		return err
+	}
+	if _, hasLater := q.temps[later.id]; !hasLater || q.current.version() != w.version {
+		return errUnconfirmed
+	}
+	return nil
 }
 
 // readQueue reads the key's file no earlier than its temporary files. One page nearly always has them all.

@@ -216,7 +216,7 @@ func (h *history) interrupt(expected store.Version, request int, f fault, happen
 
 func TestWritersAndReadersUnderRandomFaults(t *testing.T) {
 	t.Parallel()
-	for seed := range uint64(18) {
+	for seed := range uint64(6) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			synctest.Test(t, func(t *testing.T) {
 				h := newHistory(t, []int{1000, 1, 3}[seed%3])

@@ -21,6 +21,9 @@
 // Put joins the same queue, with no condition, and need not wait for another Put. Delete removes the file,
 // and then the conditional writes that are queued for it, so none of those lands once it has returned. One
 // that lands in between brings the key back.
+//
+// A write is reported as done only once the NameNode's journal has it. A read has no such proof: like any
+// client of HDFS, it can see a change that a failover then takes back.
 package webhdfs
 
 import (

@@ -121,7 +121,7 @@ func (s *service) upload(ctx context.Context, w *write, c content) error {
 // findRefusal writes one byte beside w. A DataNode that refuses a long body
 // closes the connection while it is being sent, which can lose its reason.
 func (s *service) findRefusal(ctx context.Context, w *write, blockSize int64) error {
-	probe := &write{target: w.target, id: newTempID(unconditional)}
+	probe := w.sibling()
 	defer s.discard(ctx, probe)
 	err := s.files.create(ctx, probe.temp(), content{body: strings.NewReader("?"), size: 1, blockSize: blockSize})
 	if isFinal(err) {

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"context"
 	"io"
+	"maps"
 	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 
@@ -103,8 +105,33 @@ func TestALongUploadIsNotSentAgainForALostAnswer(t *testing.T) {
 			return apply()
 		})
 		require.NoError(t, s.Put(t.Context(), "key", bytes.NewReader(make([]byte, parts.Size+1)), 1<<30))
-		require.Equal(t, 1, seen["create"])
+		require.Equal(t, 2, seen["create"], "the upload, and the empty file that confirms its rename")
 		require.Equal(t, []string{"key"}, m.names(""))
+	})
+}
+
+// A NameNode that is cut off from its journal shows a rename, does not answer for it, and then gives way
+// to one that never had it. It confirms no later change either.
+func TestARenameThatAFailoverTakesBackIsMadeAgain(t *testing.T) {
+	t.Parallel()
+	synctest.Test(t, func(t *testing.T) {
+		m := newModel(1000)
+		var failOver func()
+		s := m.connect(t, func(op string, apply func() error) error {
+			switch {
+			case op == "rename" && failOver == nil:
+				before := maps.Clone(m.root.children)
+				failOver = sync.OnceFunc(func() { m.root.children = before })
+				return answerLost(nil, 0, apply)
+			case op == "create" && failOver != nil:
+				failOver()
+			}
+			return apply()
+		})
+		require.NoError(t, s.Put(t.Context(), "key", bytes.NewReader(make([]byte, parts.Size+1)), 1<<30))
+		failOver()
+		require.Equal(t, []string{"key"}, m.names(""))
+		require.Len(t, m.find("key").data, parts.Size+1)
 	})
 }
 
