@@ -60,9 +60,9 @@ test-pinterest: ## run Pinterest's own uploader beside Kafka under ZooKeeper, an
 	$(FETCH) kafka minio pinterest
 	CI=true KAFKA_ZOOKEEPER=true $(GO_TEST) ./internal/dev/e2e -count 1 -v -run '^TestPinterest' -pinterest
 
-test-hdfs: ## run the HDFS store on clusters with a failover, an observer, Kerberos, tokens and TLS
+test-hdfs: ## run all tests of the HDFS store, also with a thousand keys, a failover, an observer, Kerberos, tokens and TLS
 	$(FETCH) hadoop
-	CI=true $(GO_TEST) ./store/webhdfs -count 1 -v -run '^TestCluster' -hdfs-clusters
+	CI=true $(GO_TEST) ./store/webhdfs -count 1 -v -hdfs-full
 
 chaos: ## break a loaded cluster at random and check the archive, for each of SEEDS with FAULTS faults; OFFLOAD=true offloads
 	internal/dev/chaos/run

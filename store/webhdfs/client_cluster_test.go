@@ -26,10 +26,10 @@ import (
 	"github.com/sediment-kafka/sediment/store/internal/remote"
 )
 
-var ownClusters = flag.Bool("hdfs-clusters", false, "run the tests that start a cluster of their own")
+var fullRun = flag.Bool("hdfs-full", false, "also run the slow tests, and those that start a cluster of their own")
 
-func needOwnCluster(t *testing.T) {
-	if !*ownClusters {
+func needFullRun(t *testing.T) {
+	if !*fullRun {
 		t.Skip("make test-hdfs runs this")
 	}
 }
@@ -88,7 +88,7 @@ func appendOnce(ctx context.Context, s store.Store, word string) error {
 }
 
 func TestClusterFailsOverUnderWrites(t *testing.T) {
-	needOwnCluster(t)
+	needFullRun(t)
 	hdfs := testenv.NewHDFS(t, testenv.HDFSOptions{NameNodes: 2})
 	s := mustOpenURL(t, hdfs.NewURL()+"?user=ann")
 	var written atomic.Int64
@@ -128,7 +128,7 @@ func TestClusterFailsOverUnderWrites(t *testing.T) {
 }
 
 func TestClusterWithAnObserverAndInSafeMode(t *testing.T) {
-	needOwnCluster(t)
+	needFullRun(t)
 	lagging := map[string]string{"dfs.ha.tail-edits.period": "1h"}
 	hdfs := testenv.NewHDFS(t, testenv.HDFSOptions{NameNodes: 2, Settings: lagging})
 	url := hdfs.NewURL() + "?user=ann"
@@ -172,7 +172,7 @@ func TestClusterWithAnObserverAndInSafeMode(t *testing.T) {
 }
 
 func TestClusterWithKerberosAndTLS(t *testing.T) {
-	needOwnCluster(t)
+	needFullRun(t)
 	kdc, authority, dir := testenv.NewKDC(t), testenv.NewAuthority(t), t.TempDir()
 	cache, token := filepath.Join(dir, "cache"), filepath.Join(dir, "token")
 	t.Setenv("KRB5_CONFIG", kdc.ConfigPath)

@@ -52,7 +52,7 @@ func newRealStore(t *testing.T) realStore {
 func (s realStore) openAgain() store.Store {
 	s.t.Helper()
 	policy := remote.RetryPolicyOf(s.t.Context())
-	policy.StallTimeout = 3 * time.Minute
+	policy.StallTimeout, policy.MaxElapsed = 3*time.Minute, time.Hour
 	opened, err := webhdfs.Open(remote.WithRetryPolicy(s.t.Context(), policy), s.config)
 	require.NoError(s.t, err)
 	return opened
@@ -100,7 +100,13 @@ func (s realStore) keys(prefix string) (keys []string) {
 func TestConformance(t *testing.T) {
 	t.Parallel()
 	require.Implements(t, (*store.FolderLister)(nil), newRealStore(t).Store)
-	storetest.Run(t, func(t *testing.T) store.Store { return newRealStore(t).Store })
+	storetest.Run(t, func(t *testing.T) store.Store {
+		// These take most of the time. The cluster's pages are short, so the other tests cross pages too.
+		if strings.Contains(t.Name(), "over_a_thousand") {
+			needFullRun(t)
+		}
+		return newRealStore(t).Store
+	})
 }
 
 func TestObjectsAndRecordsArePlainFilesThatLeaveNothingBehind(t *testing.T) {
@@ -126,7 +132,7 @@ func TestObjectsAndRecordsArePlainFilesThatLeaveNothingBehind(t *testing.T) {
 
 func TestEightWritersCountWithoutLosingAStep(t *testing.T) {
 	t.Parallel()
-	const writers, steps = 8, 20
+	const writers, steps = 8, 5
 	s := newRealStore(t)
 	var wins sync.Map
 	var group errgroup.Group

@@ -21,6 +21,7 @@ import (
 	"software.sslmate.com/src/go-pkcs12"
 
 	"github.com/sediment-kafka/sediment/internal/storeurl"
+	"github.com/sediment-kafka/sediment/store"
 )
 
 const (
@@ -70,7 +71,35 @@ func HDFS(tb testing.TB) Bucket {
 func SharedHDFS(tb testing.TB) *HDFSCluster {
 	tb.Helper()
 	toolDir(tb, "hadoop")
-	return sharedHDFS.get(tb, HDFSOptions{}.start)
+	return sharedHDFS.get(tb, startWarmHDFS)
+}
+
+// startWarmHDFS makes the first write and read itself. Java loads its classes for those,
+// which on a busy machine can take longer than a command waits for a store.
+func startWarmHDFS(dir string) (*HDFSCluster, func(), error) {
+	cluster, stop, err := HDFSOptions{}.start(dir)
+	if err != nil {
+		return nil, nil, err
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), hdfsStartTimeout)
+	defer cancel()
+	err = cluster.probe(ctx)
+	for errors.Is(err, store.ErrUnavailable) && ctx.Err() == nil {
+		err = cluster.probe(ctx)
+	}
+	if err != nil {
+		stop()
+		return nil, nil, err
+	}
+	return cluster, stop, nil
+}
+
+func (c *HDFSCluster) probe(ctx context.Context) error {
+	s, err := storeurl.Open(ctx, c.NewURL()+"?user="+HDFSUser, storeurl.Options{CreateBucket: true})
+	if err != nil {
+		return err
+	}
+	return store.Probe(ctx, s, "")
 }
 
 // NewHDFS starts a cluster that ends with the test.
@@ -185,6 +214,7 @@ func (c *HDFSCluster) findNameNodes(ctx context.Context) error {
 
 const hdfsSettings = `
 dfs.replication=1
+dfs.ls.limit=8
 dfs.namenode.https-address=127.0.0.1:0
 dfs.datanode.https.address=127.0.0.1:0
 dfs.namenode.fs-limits.min-block-size=0
