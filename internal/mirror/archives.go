@@ -228,7 +228,7 @@ func (r *run) checkLostArchives(ctx context.Context) error {
 		_, err := manifest.Open(ctx, r.options.From, a.Cluster()) // another run may have copied a new one
 		if errors.Is(err, manifest.ErrNoArchive) {
 			err = fmt.Errorf("the source has lost archive %q, which the copy keeps; %s, "+
-				"or delete it from the copy if it was removed on purpose", a.Cluster(), refillAdvice)
+				"or delete it from the copy if it was removed on purpose", a.Cluster(), refillAdviceFor(a.Cluster()))
 		}
 		errs = append(errs, err)
 	}

@@ -12,6 +12,11 @@ import (
 
 const refillAdvice = "refill the source with 'sediment repair --store SOURCE --from COPY'"
 
+// refillAdviceFor is for a problem of the catalog, which has no [Result] to name its archive.
+func refillAdviceFor(cluster string) string {
+	return strings.Replace(refillAdvice, " --from", " --cluster="+cluster+" --from", 1)
+}
+
 // side is what one of two manifests has beyond the pages that they share.
 type side struct {
 	entries []manifest.Entry
@@ -43,7 +48,7 @@ func (t *transfer) build(ctx context.Context, base *manifest.Manifest) (_ *manif
 		p.delay = 0
 	}
 	next := nextHeader(base, source, p)
-	items := append(shared, itemsOf(freshData)...)
+	items := slices.Concat(shared, itemsOf(freshData))
 	answered := coverageOf(items)
 	oldData, oldFillers := splitData(old.entries)
 	kept, aside, err := t.chooseOwn(ctx, oldData, answered, next.Floor)
@@ -61,7 +66,7 @@ func (t *transfer) build(ctx context.Context, base *manifest.Manifest) (_ *manif
 	}
 
 	setMarks(next, base, source, len(kept) > 0 || len(next.Copy.Extra) > 0)
-	findings = append(t.losses, describeOwn(kept, next, answered, floorOf(source, base), p)...)
+	findings = slices.Concat(t.losses, describeOwn(kept, next, answered, floorOf(source, base), p))
 	if len(findings) == 0 {
 		next.Copy.Source = source.Digest()
 	}

@@ -142,6 +142,7 @@ func TestAnArchiveThatTheSourceHasLostIsReportedAndTheRestIsCopied(t *testing.T)
 		report, err := copier.Run(p.ctx)
 		require.NoError(t, err)
 		require.ErrorContains(t, report.Err(), `the source has lost archive "other"`)
+		require.ErrorContains(t, report.Err(), "--cluster=other")
 	}
 	require.Equal(t, offsets(0, 6), p.shownInCopy())
 

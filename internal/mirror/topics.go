@@ -80,7 +80,8 @@ func (r *run) noteLostTopics(ctx context.Context, a *archivePair) error {
 	}
 	for _, key := range without(copied, keys) {
 		if name, id, ok := layout.ParseTopicKey(cluster, key); ok && r.matches(name, id) {
-			r.noteProblem(fmt.Errorf("the source has lost topic %s (id %s), which the copy keeps; %s", name, id, refillAdvice))
+			r.noteProblem(fmt.Errorf("the source has lost topic %s (id %s), which the copy keeps; %s",
+				name, id, refillAdviceFor(cluster)))
 		}
 	}
 	return nil
