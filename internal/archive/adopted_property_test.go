@@ -15,6 +15,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/archive/archivetest"
 	"github.com/sediment-kafka/sediment/internal/entry/keys/keystest"
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -62,7 +63,7 @@ func (m *model) continued(joint int64) *model {
 			next.records = append(next.records, &adopted)
 		}
 	}
-	next.gaps = rangesWithin(m.gaps, manifest.Range{End: joint})
+	next.gaps = offsets.Within(m.gaps, manifest.Range{End: joint})
 	return next
 }
 
@@ -227,7 +228,7 @@ func checkInspectors(t *rapid.T, f *fixture, m *model) {
 	require.NoError(t, cmp.Or(summary.Err, summary.History.Err, detail.Err))
 	require.Equal(t, m.floor, summary.History.Start)
 	shown := manifest.Range{First: m.floor, End: m.end}
-	require.Equal(t, offsetsOf(rangesWithin(m.gaps, shown)), offsetsOf(rangesWithin(summary.Gaps, shown)))
+	require.Equal(t, offsetsOf(offsets.Within(m.gaps, shown)), offsetsOf(offsets.Within(summary.Gaps, shown)))
 	all := manifest.Manifest{Entries: detail.Entries}
 	for _, adopted := range detail.Adopted {
 		all.Entries = append(all.Entries, adopted.Entries...)

@@ -3,6 +3,7 @@ package archive
 import (
 	"context"
 
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -23,7 +24,7 @@ func (r *Reader) Gaps(ctx context.Context, p layout.Partition, within manifest.R
 				return nil, err
 			}
 			shown := within.Intersect(manifest.Range{First: part.Start, End: part.End})
-			gaps = append(gaps, rangesWithin(own, shown)...)
+			gaps = append(gaps, offsets.Within(own, shown)...)
 		}
 		return gaps, nil
 	})

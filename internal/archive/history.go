@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -72,19 +73,9 @@ func (h History) Gaps(ctx context.Context) (gaps []manifest.Range, _ error) {
 		if err != nil {
 			return nil, err
 		}
-		gaps = append(gaps, rangesWithin(own, part.Shown)...)
+		gaps = append(gaps, offsets.Within(own, part.Shown)...)
 	}
 	return gaps, nil
-}
-
-// rangesWithin returns what lies within a limit of each range.
-func rangesWithin(ranges []manifest.Range, limit manifest.Range) (within []manifest.Range) {
-	for _, r := range ranges {
-		if r = r.Intersect(limit); r.Len() > 0 {
-			within = append(within, r)
-		}
-	}
-	return within
 }
 
 // ReadEntries collects [manifest.Ancestor.ShownEntries].

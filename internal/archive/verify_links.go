@@ -7,6 +7,7 @@ import (
 	"slices"
 	"sync"
 
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -68,7 +69,7 @@ func (l *linkVerifier) follow(ctx context.Context, topic *manifest.Topic, own *v
 			continue
 		}
 		v.run(ctx)
-		v.AdoptedBy, v.Gaps = own.Partition, rangesWithin(v.Gaps, part.Shown)
+		v.AdoptedBy, v.Gaps = own.Partition, offsets.Within(v.Gaps, part.Shown)
 		if err := l.checkRecords(ctx, part.Link.TopicRef); err != nil {
 			v.Problems = append(v.Problems, err)
 		}

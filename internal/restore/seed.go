@@ -9,6 +9,7 @@ import (
 
 	"github.com/cenkalti/backoff/v5"
 
+	"github.com/sediment-kafka/sediment/internal/times"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -232,7 +233,7 @@ func (j *seedJob) takePart(ctx context.Context) error {
 			return err
 		}
 		if j.state == acted {
-			if err := sleep(ctx, pauses.NextBackOff()); err != nil {
+			if err := times.Sleep(ctx, pauses.NextBackOff()); err != nil {
 				return err
 			}
 		}

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/times"
 	"github.com/sediment-kafka/sediment/watcher"
 )
 
@@ -36,7 +37,7 @@ func (j *seedJob) checkReplicas(ctx context.Context) error {
 			return fmt.Errorf("%d partitions are not ready after %s (--wait), and their topics stay closed to producers; "+
 				"for example, %s. Run the same command again once all brokers are up", len(unready), j.Wait, unready[0])
 		}
-		if err := sleep(ctx, pause); err != nil {
+		if err := times.Sleep(ctx, pause); err != nil {
 			return err
 		}
 	}

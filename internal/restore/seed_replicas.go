@@ -12,6 +12,7 @@ import (
 
 	"github.com/twmb/franz-go/pkg/kadm"
 
+	"github.com/sediment-kafka/sediment/internal/times"
 	"github.com/sediment-kafka/sediment/watcher"
 )
 
@@ -102,7 +103,7 @@ func (j *seedJob) stageReplicas(ctx context.Context) error {
 	var danger error
 	watch.Go(func() {
 		defer stop()
-		for danger == nil && sleep(ctx, watchInterval) == nil {
+		for danger == nil && times.Sleep(ctx, watchInterval) == nil {
 			danger = j.host.checkWhileWriting()
 		}
 	})

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/heartbeat"
+	"github.com/sediment-kafka/sediment/internal/times"
 	"github.com/sediment-kafka/sediment/manifest"
 	"github.com/sediment-kafka/sediment/store"
 )
@@ -77,7 +78,7 @@ func (j *seedJob) awaitLastUploads(ctx context.Context) error {
 		if err != nil || now == before && !unfinished {
 			return err
 		}
-		if err := sleep(ctx, quiet); err != nil {
+		if err := times.Sleep(ctx, quiet); err != nil {
 			return err
 		}
 		if unfinished && now == before && time.Since(began) > j.Wait { // a crash has left it

@@ -8,6 +8,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/sediment-kafka/sediment/internal/times"
 )
 
 // seedWait is what a waiting host last saw of the others, and since when.
@@ -96,7 +98,7 @@ func (j *seedJob) working(ctx context.Context, do func(context.Context) error) e
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		for last := ""; sleep(beating, pause) == nil; {
+		for last := ""; times.Sleep(beating, pause) == nil; {
 			mark := "working-" + strconv.FormatInt(time.Now().UnixMilli(), 10)
 			// A failure only makes the others give up, and do meets it too.
 			if j.records.mark(beating, id, j.host.node, mark) == nil && last != "" {
@@ -122,13 +124,4 @@ func (j *seedJob) describeHosts(nodes []int32) string {
 		return "the host of broker " + hosts[0]
 	}
 	return "the hosts of brokers " + strings.Join(hosts, ", ")
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return ctx.Err()
-	case <-time.After(d):
-		return nil
-	}
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/cluster"
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -145,7 +146,7 @@ func (f *partitionInfo) missing() (ranges []manifest.Range) {
 // fetchable returns those of the missing offsets that the brokers still serve. They got
 // their offsets below a joint from the archive, gaps and all.
 func (f *partitionInfo) fetchable() []manifest.Range {
-	return within(f.missing(), manifest.Range{
+	return offsets.Within(f.missing(), manifest.Range{
 		First: max(f.position.LogStart, f.archived.adopted.Offset), End: math.MaxInt64,
 	})
 }
@@ -156,16 +157,7 @@ func (f *partitionInfo) remoteOnly() []manifest.Range {
 	if f.archived != nil {
 		lacking = append(f.fetchable(), lacking...)
 	}
-	return within(lacking, manifest.Range{End: f.localStart})
-}
-
-func within(ranges []manifest.Range, bounds manifest.Range) (parts []manifest.Range) {
-	for _, r := range ranges {
-		if part := r.Intersect(bounds); part.Len() > 0 {
-			parts = append(parts, part)
-		}
-	}
-	return parts
+	return offsets.Within(lacking, manifest.Range{End: f.localStart})
 }
 
 // hasCurrentAgent reports whether an agent has committed under the present leader.
