@@ -101,7 +101,7 @@ func (c Choice) choose(histories []*history) *history {
 	return chosen
 }
 
-// maxListed is how many histories a message describes.
+// maxListed is how many histories or ranges a message describes.
 const maxListed = 8
 
 // explain names the histories, and says how to go on.

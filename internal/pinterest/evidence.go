@@ -88,7 +88,7 @@ func (e *examination) compareWithReferences(ctx context.Context) ([]uncommitted,
 }
 
 func (e *examination) judge(p *piece) (tail uncommitted, _ error) {
-	p.verdict = undecided
+	p.verdict, p.confirmed = undecided, 0
 	for _, r := range []reference{e.archive, e.brokers} {
 		switch c, name, err := r.compare(p.span); {
 		case err != nil:
@@ -99,7 +99,8 @@ func (e *examination) judge(p *piece) (tail uncommitted, _ error) {
 			p.verdict, p.objection = disagree, c.describe(p.name, name)
 			return tail, nil
 		case c.agreement == agree:
-			if p.verdict = agree; c.shared >= p.End {
+			p.verdict, p.confirmed = agree, max(p.confirmed, c.shared)
+			if c.shared >= p.End {
 				return tail, nil
 			}
 		}

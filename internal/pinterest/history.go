@@ -5,6 +5,9 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+
+	"github.com/sediment-kafka/sediment/internal/offsets"
+	"github.com/sediment-kafka/sediment/manifest"
 )
 
 // piece is a segment, and what is known of its place among the others.
@@ -14,6 +17,8 @@ type piece struct {
 	// verdict is that of the archive and the live log, and objection says why they disagree.
 	verdict   agreement
 	objection string
+	// confirmed is where the last batch ends that one of them has too, or 0.
+	confirmed int64
 	judged    bool
 	overlaps  []overlap
 	history   *history
@@ -148,6 +153,25 @@ func (h *history) neighbours(p *piece) (before, after *piece) {
 		}
 	}
 	return nil, after
+}
+
+// unconfirmed returns the offsets that no unbroken run of segments leads from to a batch that the archive or the
+// live log has too. They may be of an earlier topic, or a tail that a later leader has replaced in a missed segment.
+func (h *history) unconfirmed() (doubtful []manifest.Range) {
+	var had []manifest.Range
+	for _, p := range h.pieces {
+		had = append(had, p.Range)
+	}
+	rest := h.pieces
+	for _, run := range offsets.NewSet(had) {
+		for ; len(rest) > 0 && rest[0].First < run.End; rest = rest[1:] {
+			run.First = max(run.First, rest[0].confirmed)
+		}
+		if run.Len() > 0 {
+			doubtful = append(doubtful, run)
+		}
+	}
+	return doubtful
 }
 
 func (h *history) end() (end int64) {

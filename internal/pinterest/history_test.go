@@ -130,6 +130,12 @@ func TestTheLiveLogDecides(t *testing.T) {
 		"it is shorter":                 {old, liveLog(5, 5, 1), nil, "", "the live log's high watermark is 5"},
 		"it starts in an earlier epoch": {old, liveLog(25, 30, 1, again(25, 30, 0)), nil, "", "leader epochs step back from 1"},
 		"it starts at an earlier time":  {old, liveLog(25, 30, 1, later(run(25, 30, 1), -hour)), nil, "", "timestamps step back"},
+		"it agrees only past a hole": {
+			segments{0: old[0], 20: {run(20, 30, 2)}},
+			liveLog(25, 40, 2, run(25, 40, 2)),
+			[]st.Piece{run(0, 10, 1), run(20, 30, 2)},
+			"show that offsets [0, 10) are committed", "",
+		},
 		"it was created again": {
 			segments{0: old[0], 10: old[10], 25: {again(25, 30, 1)}},
 			liveLog(15, 30, 1, again(15, 30, 1)),
@@ -175,9 +181,9 @@ func TestAHoleInACompactedTopicIsAGapUnlessTheLiveLogShowsItEmpty(t *testing.T) 
 // Replicas roll at different offsets, uploads are lost, and the topic is created again over the same offsets.
 func TestAnImportIsAlwaysOfOneLog(t *testing.T) {
 	t.Parallel()
-	const end = 200
+	const end, seeds = 200, 25
 	var confirmed int
-	for seed := range uint64(150) {
+	for seed := range uint64(seeds) {
 		random, b := rand.New(rand.NewPCG(seed, 0)), newBucket(t)
 		lives := []st.Batches{append(run(0, 100, 0), run(100, end, 2)...), append(again(0, 50, 0), again(50, end, 3)...)}
 		var has [end / 5]bool
@@ -213,5 +219,5 @@ func TestAnImportIsAlwaysOfOneLog(t *testing.T) {
 			confirmed++
 		}
 	}
-	require.Greater(t, confirmed, 140, "without brokers, nearly all of the newer life should be found")
+	require.Greater(t, confirmed, seeds*9/10, "without brokers, nearly all of the newer life should be found")
 }

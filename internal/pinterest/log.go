@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/sediment-kafka/sediment/internal/ingest"
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/internal/panics"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
@@ -198,10 +199,25 @@ func (e *examination) chooseHistory() (*history, error) {
 	} else if len(histories) > 1 {
 		e.note("took history %d of %d: %s", number(histories, chosen), len(histories), chosen)
 	}
-	if chosen != nil && chosen.verdict != agree && e.live != nil {
-		e.note("no record is also in the archive or the live log, so only leader epochs and timestamps show that this is their history")
+	if chosen != nil && e.live != nil {
+		e.noteUnconfirmed(chosen)
 	}
 	return chosen, nil
+}
+
+// noteUnconfirmed names the offsets that join a live topic's archive with no proof that they are its committed records.
+func (e *examination) noteUnconfirmed(h *history) {
+	var named []string
+	for _, r := range offsets.Within(h.unconfirmed(), manifest.Range{First: e.archive.removedBelow, End: e.live.End}) {
+		named = append(named, formatRange(r))
+	}
+	if more := len(named) - maxListed; more > 0 {
+		named = append(named[:maxListed], fmt.Sprintf("and %d more ranges", more))
+	}
+	if len(named) > 0 {
+		e.note("only leader epochs and timestamps show that offsets %s are committed records of this topic: "+
+			"they lead to no record that the archive or the live log has too", strings.Join(named, ", "))
+	}
 }
 
 func (e *examination) note(format string, args ...any) {

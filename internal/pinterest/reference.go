@@ -59,7 +59,8 @@ type reference struct {
 	// gaps, like all offsets outside of it, are what an import may still add.
 	gaps []manifest.Range
 	manifest.Range
-	floor int64
+	// floor can be lowered to removedBelow, by --include-deleted.
+	floor, removedBelow int64
 }
 
 func liveReference(live *Live) (reference, error) {
@@ -87,7 +88,7 @@ func archiveReference(ctx context.Context, archived *manifest.Partition) (r refe
 	} else if err != nil {
 		return r, err
 	}
-	r.Range, r.floor = manifest.Range{First: m.Start(), End: m.End}, m.Floor
+	r.Range, r.floor, r.removedBelow = manifest.Range{First: m.Start(), End: m.End}, m.Floor, m.RemovedBelow()
 	for e, err := range archived.Entries(ctx, m, 0) {
 		switch {
 		case err != nil:
