@@ -162,6 +162,18 @@ tests:
           - {labels: '{instance="bad", severity="warning"}', value: 1}
       - {expr: *SedimentTransactionHanging, eval_time: 14m, exp_samples: []}
 
+  - name: SedimentBackfillNeeded
+    interval: 1m
+    input_series:
+      - {series: 'sediment_fetchable_offsets{instance="bad"}', values: 500x70}
+      - {series: 'sediment_fetchable_offsets{instance="good"}', values: 500x40 0x30}
+    promql_expr_test:
+      - expr: &SedimentBackfillNeeded 'count by (instance, severity) (ALERTS{alertname="SedimentBackfillNeeded", alertstate="firing"})'
+        eval_time: 62m
+        exp_samples:
+          - {labels: '{instance="bad", severity="warning"}', value: 1}
+      - {expr: *SedimentBackfillNeeded, eval_time: 58m, exp_samples: []}
+
   - name: SedimentObjectsMissing
     interval: 1m
     input_series:

@@ -113,6 +113,15 @@ groups:
           summary: "A transaction on {{ $labels.instance }} does not end, and read_committed readers stop at it"
           runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimenttransactionhanging
 
+      # No margin counts these offsets, and the agent stays healthy.
+      - alert: SedimentBackfillNeeded
+        expr: sediment_fetchable_offsets > 0
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: "The archive lacks records that the broker of {{ $labels.instance }} still serves, and only a backfill can copy"
+          runbook_url: https://github.com/sediment-kafka/sediment/blob/main/docs/runbook.md#sedimentbackfillneeded
+
       # A copy has an alert of its own.
       - alert: SedimentUnhealthy
         expr: sediment_healthy == 0 unless sediment_copy_problems
