@@ -14,7 +14,7 @@ import (
 	"golang.org/x/crypto/x509roots/fallback/bundle"
 )
 
-// The user's id, name and home are those of the distroless images, which people's volumes expect.
+// The users' ids, names and homes are those of the distroless images, which people's volumes and commands expect.
 const (
 	userID   = 65532
 	userName = "nonroot"
@@ -66,8 +66,9 @@ func (t tree) names() []string { return slices.Sorted(maps.Keys(t)) }
 func baseFiles(goRoot string) (tree, error) {
 	t := tree{}
 	t.add("/etc/passwd", file{mode: 0o644, data: fmt.Appendf(nil,
-		"root:x:0:0::/root:/sbin/nologin\n%s:x:%d:%[2]d::%s:/sbin/nologin\n", userName, userID, homeDir)})
-	t.add("/etc/group", file{mode: 0o644, data: fmt.Appendf(nil, "root:x:0:\n%s:x:%d:\n", userName, userID)})
+		"root:x:0:0::/root:/sbin/nologin\nnobody:x:65534:65534::/nonexistent:/sbin/nologin\n"+
+			"%s:x:%d:%[2]d::%s:/sbin/nologin\n", userName, userID, homeDir)})
+	t.add("/etc/group", file{mode: 0o644, data: fmt.Appendf(nil, "root:x:0:\nnobody:x:65534:\n%s:x:%d:\n", userName, userID)})
 	t.add(certificatesPath, file{mode: 0o644, data: certificates()})
 	t.add("/tmp", file{mode: fs.ModeDir | fs.ModeSticky | 0o777})
 	t.add(homeDir, file{mode: fs.ModeDir | 0o700, owner: userID})

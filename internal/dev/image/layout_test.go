@@ -104,3 +104,15 @@ func TestArchitectures(t *testing.T) {
 	_, err = parseArches(" ")
 	require.ErrorContains(t, err, "name an architecture")
 }
+
+// A command such as "docker run --user nobody" fails on a name that the image lacks.
+func TestTheUsersOfDistrolessImagesAreThere(t *testing.T) {
+	goRoot, err := runGo(nil, "env", "GOROOT")
+	require.NoError(t, err)
+	files, err := baseFiles(goRoot)
+	require.NoError(t, err)
+	for _, user := range []string{"root:x:0:", "nobody:x:65534:", "nonroot:x:65532:"} {
+		require.Contains(t, string(files["/etc/passwd"].data), user)
+		require.Contains(t, string(files["/etc/group"].data), user)
+	}
+}
