@@ -22,7 +22,8 @@ func pasteFetchAdvice(t *testing.T, printed string) {
 	advice := regexp.MustCompile(`(?m) (sediment backfill --from-brokers --.*)$`).FindStringSubmatch(printed)
 	require.NotNil(t, advice, printed)
 	model, shell := command(t), exec.Command("sh", "-c", advice[1])
-	shell.Dir, shell.Env = model.Dir, append(model.Env, "PATH="+filepath.Dir(model.Path)+":"+os.Getenv("PATH"))
+	shell.Dir, shell.Env = model.Dir, model.Env
+	shell.Env = append(shell.Env, "PATH="+filepath.Dir(model.Path)+":"+os.Getenv("PATH"))
 	start(t, shell).wait().ok(t)
 }
 
