@@ -21,9 +21,9 @@ func (pl *planner) addCopiedDiverged(ctx context.Context) error {
 			return e.Kind == manifest.Data && (!isScanned || own.damage != nil)
 		}
 	}
-	for _, d := range divergences {
+	for i, d := range divergences {
 		entries := slices.DeleteFunc(slices.Clone(d.entries), func(e manifest.Entry) bool { return d.Damaged || !isWanted(e) })
-		if err := pl.divergeCopied(ctx, entries, d.Divergence); err != nil {
+		if err := pl.divergeCopied(ctx, entries, lowestCut(divergences[i:])); err != nil {
 			return err
 		}
 	}

@@ -22,9 +22,10 @@ func (pl *planner) inheritFloor() {
 	// It hides nothing that readers may have now, nor anything that a later leader has written below it.
 	epoch := pl.repair.refill.epochAt(floor)
 	for name, found := range pl.scan.logs {
+		isServed := pl.stored.named[name] != nil && !pl.stored.isDamaged(name)
 		for _, r := range found.ranges {
 			isLater := func(e manifest.Epoch) bool { return e.First < floor && e.Epoch > epoch }
-			if pl.stored.named[name] != nil || m == nil && !isOurs || slices.ContainsFunc(r.Epochs, isLater) {
+			if isServed || m == nil && !isOurs || slices.ContainsFunc(r.Epochs, isLater) {
 				floor = min(floor, r.First)
 			}
 		}
@@ -97,8 +98,8 @@ func (f *refill) cuts() []storedDivergence {
 	return slices.DeleteFunc(slices.Clone(f.stored.diverged), func(d storedDivergence) bool { return f.keptUntil(d) > 0 })
 }
 
-// cutsOf returns the divergence of the copy's that has a .log object and then the later ones, or nil.
-func (f *refill) cutsOf(name string) []storedDivergence {
+// cutOf returns the [lowestCut] of the copy's divergence that has a .log object, or nil.
+func (f *refill) cutOf(name string) *manifest.Divergence {
 	if f == nil || f.stored.named[name] == nil {
 		return nil
 	}
@@ -106,7 +107,7 @@ func (f *refill) cutsOf(name string) []storedDivergence {
 	for i, d := range cuts {
 		has := func(e manifest.Entry) bool { return e.Kind == manifest.Data && !isHead(e) && e.LogName() == name }
 		if !d.Damaged && slices.ContainsFunc(d.entries, has) {
-			return cutsSince(cuts, i)
+			return new(lowestCut(cuts[i:]))
 		}
 	}
 	return nil

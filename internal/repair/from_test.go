@@ -160,6 +160,19 @@ func TestNothingComesBackFromBelowTheFloor(t *testing.T) {
 	}
 }
 
+func TestADamagedObjectThatIsPutBackStaysBelowTheCopysFloor(t *testing.T) {
+	withEncoding(t, "plain", func(t *testing.T, f *fixture) {
+		first := f.addRuns(0, 0, 100, 200)[0]
+		f.trim(50)
+		c := f.copied()
+		f.store.Write(f.logKey(first), []byte(strings.Repeat("?", 100)))
+		f.store.Remove(f.manifestKey())
+		f.repair()
+		f.refill(c)
+		require.Equal(t, []any{"0-100 100-200", int64(50)}, []any{f.shape(), f.manifest().Floor})
+	})
+}
+
 func TestTheCopysFloorHidesNothingThatTheArchiveServes(t *testing.T) {
 	withEncoding(t, "plain", func(t *testing.T, f *fixture) {
 		f.addRuns(0, 0, 100, 200)
@@ -394,27 +407,26 @@ func TestARepairSaysFirstThatACopysLostRecordEndsTheCopying(t *testing.T) {
 }
 
 func TestADivergedEntryFillsNothingPastALaterCut(t *testing.T) {
-	for _, losesManifest := range []bool{false, true} {
+	for name, repair := range map[string]func(f, c *fixture, earlier, later []manifest.Entry){
+		"its own cut is taken apart": func(f, _ *fixture, earlier, _ []manifest.Entry) { f.lose(earlier[2]); f.repair() },
+		"the later cut is lost":      func(f, _ *fixture, _, later []manifest.Entry) { f.lose(later...); f.repair() },
+		"the manifest is lost": func(f, c *fixture, _, later []manifest.Entry) {
+			f.lose(later...)
+			f.store.Remove(f.manifestKey())
+			f.refill(c)
+		},
+	} {
 		withEncoding(t, "plain", func(t *testing.T, f *fixture) {
-			entries := f.addRuns(1, 0, 100, 200, 300)
+			earlier := f.addRuns(1, 0, 100, 200, 300)
 			f.divergesFrom(150)
-			time.Sleep(time.Second)
-			head := f.addRuns(1, 100, 150)
+			later := f.addRuns(1, 100, 150)
 			f.divergesFrom(100)
-			f.lose(f.addRuns(2, 100, 200)...)
-			c := *f
-			c.store = memstoretest.New()
-			require.Error(t, f.copyTo(&c), "the source has lost an entry")
-			f.lose(entries[2])
-			f.addRuns(2, 200, 300)
-			if losesManifest {
-				f.lose(head...)
-				f.store.Remove(f.manifestKey())
-				f.refill(&c)
-			} else {
-				f.repair()
-			}
-			require.Contains(t, f.shape(), "0-100 gap:100-200 200-300 |")
+			lost := f.addRuns(2, 100, 200, 300)[0]
+			c := f.copied()
+			f.lose(lost)
+			c.lose(lost)
+			repair(f, c, earlier, later)
+			require.Contains(t, f.shape(), "0-100 gap:100-200 200-300 |", name)
 		})
 	}
 }

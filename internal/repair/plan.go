@@ -213,6 +213,7 @@ func (pl *planner) addDiverged(ctx context.Context) error {
 			pl.addDamaged(d)
 			continue
 		}
+		cut := lowestCut(pl.stored.diverged[i:])
 		whole, orphans := len(d.lostPages) == 0, map[string]*orphan{}
 		for _, e := range d.entries {
 			if e.Kind != manifest.Data {
@@ -223,7 +224,7 @@ func (pl *planner) addDiverged(ctx context.Context) error {
 				return err
 			}
 			if intact {
-				pl.addHead(found.ranges[0], cutsSince(pl.stored.diverged, i))
+				pl.addHead(found.ranges[0], cut)
 			}
 			if intact && pl.searchesStored {
 				if err := pl.searchAll(ctx, &found.ranges[0]); err != nil {
@@ -233,32 +234,43 @@ func (pl *planner) addDiverged(ctx context.Context) error {
 			}
 			whole = whole && intact
 			if found.object.Name != "" {
-				orphans[orphanKey(e, intact)] = &orphan{scannedLog: found, offsets: e.Range, recorded: e.Log, from: &d.Divergence}
+				orphans[orphanKey(e, intact)] = &orphan{scannedLog: found, offsets: e.Range, recorded: e.Log, from: &cut}
 			}
 		}
 		if whole {
 			pl.kept = append(pl.kept, d)
-		} else {
-			maps.Copy(pl.orphans, orphans)
+			continue
+		}
+		maps.Copy(pl.orphans, orphans)
+		for j, earlier := range pl.kept {
+			pl.kept[j].Divergence = cutAgain(earlier.Divergence, d.Offset)
 		}
 	}
 	return nil
 }
 
-// cutsSince returns one of some divergences, and then the later ones.
-// Their order alone does not tell, since a repair moves to the end those that it takes apart.
-func cutsSince(all []storedDivergence, i int) []storedDivergence {
-	notLater := func(d storedDivergence) bool { return !d.Time.After(all[i].Time) }
-	return slices.Concat(all[i:], slices.DeleteFunc(slices.Clone(all[:i]), notLater))
-}
-
-// addHead offers the part of a diverged entry that lies before its own cut, and before each later one.
-func (pl *planner) addHead(head logRange, divergences []storedDivergence) {
-	for _, d := range divergences {
-		if !d.Damaged {
-			head = head.before(d.Offset)
+// lowestCut returns the first of some divergences, with the offset from which the history has left it by now.
+// A repair stores it so wherever the later ones may not stay behind it, or a later repair would fill a hole from it.
+func lowestCut(divergences []storedDivergence) manifest.Divergence {
+	first := divergences[0].Divergence
+	for _, later := range divergences[1:] {
+		if !later.Damaged {
+			first = cutAgain(first, later.Offset)
 		}
 	}
+	return first
+}
+
+func cutAgain(d manifest.Divergence, offset int64) manifest.Divergence {
+	if !d.Damaged {
+		d.Offset = min(d.Offset, max(offset, d.Pages[0].First))
+	}
+	return d
+}
+
+// addHead offers the part of a diverged entry that lies before a cut.
+func (pl *planner) addHead(whole logRange, cut manifest.Divergence) {
+	head := whole.before(cut.Offset)
 	if head.Len() > 0 {
 		pl.candidates = append(pl.candidates, &candidate{logRange: &head, fillOnly: true})
 	}
@@ -356,10 +368,10 @@ func (pl *planner) hasFinalEnd() bool { return !pl.lacksMetadata && pl.stored.ma
 func (pl *planner) addObject(found scannedLog) {
 	offsets := manifest.Range{First: found.object.First(), End: found.object.First() + 1}
 	newer := pl.stored.manifest != nil && found.object.Ahead(pl.stored.manifest)
-	cuts := pl.repair.refill.cutsOf(found.object.Name)
-	if cuts != nil && pl.lacksMetadata && found.damage == nil && len(found.ranges) == 1 {
-		pl.addHead(found.ranges[0], cuts)
-		pl.orphans[found.object.Name] = &orphan{scannedLog: found, offsets: found.ranges[0].Range, from: &cuts[0].Divergence}
+	cut := pl.repair.refill.cutOf(found.object.Name)
+	if cut != nil && pl.lacksMetadata && found.damage == nil && len(found.ranges) == 1 {
+		pl.addHead(found.ranges[0], *cut)
+		pl.orphans[found.object.Name] = &orphan{scannedLog: found, offsets: found.ranges[0].Range, from: cut}
 		return
 	}
 	for i, p := range found.ranges {
