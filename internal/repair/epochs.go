@@ -68,10 +68,10 @@ func findRestarts(candidates []*candidate) (found epochRestarts) {
 			}
 		}
 		if c.named && len(c.Epochs) > 0 {
-			namedEpoch = c.Entry.LastEpoch()
+			namedEpoch = c.LastEpoch()
 		}
 		canPrecede := func(before *candidate) bool {
-			return before.Entry.LastEpoch() <= c.Epochs[0].Epoch || before.object.Generation > c.object.Generation
+			return before.LastEpoch() <= c.Epochs[0].Epoch || before.object.Generation > c.object.Generation
 		}
 		if len(c.Epochs) > 0 && len(endingAt[c.First]) > 0 && !slices.ContainsFunc(endingAt[c.First], canPrecede) {
 			found = append(found, c.Epochs[0].First)

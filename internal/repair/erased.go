@@ -259,7 +259,7 @@ func (p *partitionRepair) copyCleaned(ctx context.Context, file *logFile, part l
 	if err != nil {
 		return manifest.Entry{}, err
 	}
-	batches.LastEpoch = new(part.Entry.LastEpoch())
+	batches.LastEpoch = new(part.LastEpoch())
 	opener := new(keys.Keyring)
 	made, err := p.writeCopy(ctx, batches, part, opener)
 	if err == nil {

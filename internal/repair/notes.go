@@ -98,9 +98,9 @@ func (p *plan) unconfirmedTail() (tail manifest.Range, epoch int32) {
 			continue
 		}
 		if tail.Len() == 0 {
-			tail, epoch = s.Range, s.Entry.LastEpoch()
+			tail, epoch = s.Range, s.LastEpoch()
 		}
-		if s.Entry.LastEpoch() != epoch {
+		if s.LastEpoch() != epoch {
 			break
 		}
 		tail.First = s.First

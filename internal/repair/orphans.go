@@ -153,7 +153,7 @@ func (pl *planner) divergeIntact(s orphan, why string) (divergesFrom int64) {
 		earlier := &pl.setAside[i]
 		last := earlier.ranges[len(earlier.ranges)-1]
 		if !earlier.damaged && earlier.time.Equal(b.time) && last.End == p.First &&
-			last.Entry.LastEpoch() <= p.Entry.LastEpoch() {
+			last.LastEpoch() <= p.LastEpoch() {
 			earlier.ranges = append(earlier.ranges, p)
 			return b.offset
 		}
