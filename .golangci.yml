@@ -332,6 +332,7 @@ linters:
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/internal/transaction$
             - github.com/sediment-kafka/sediment/internal/segment$
+            - github.com/sediment-kafka/sediment/internal/offsets$
         transaction:
           files: ["${base-path}/internal/transaction/**"]
           list-mode: lax
@@ -441,6 +442,7 @@ linters:
             - github.com/sediment-kafka/sediment/internal/cluster$
             - github.com/sediment-kafka/sediment/internal/quota$
             - github.com/sediment-kafka/sediment/internal/groups$
+            - github.com/sediment-kafka/sediment/internal/times$
         inspect:
           files: ["${base-path}/internal/inspect/**"]
           list-mode: lax
@@ -462,6 +464,7 @@ linters:
             - github.com/sediment-kafka/sediment/internal/quota$
             - github.com/sediment-kafka/sediment/internal/status$
             - github.com/sediment-kafka/sediment/internal/failure$
+            - github.com/sediment-kafka/sediment/internal/offsets$
         status:
           files: ["${base-path}/internal/status/**"]
           list-mode: lax
@@ -600,6 +603,8 @@ linters:
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/internal/retention$
+            - github.com/sediment-kafka/sediment/internal/times$
         brokerlog:
           files: ["${base-path}/internal/brokerlog/**"]
           list-mode: lax
@@ -626,6 +631,7 @@ linters:
             - github.com/sediment-kafka/sediment/layout$
             - github.com/sediment-kafka/sediment/manifest$
             - github.com/sediment-kafka/sediment/store$
+            - github.com/sediment-kafka/sediment/internal/offsets$
         offsets:
           files: ["${base-path}/internal/offsets/**"]
           list-mode: lax

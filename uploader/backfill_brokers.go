@@ -117,10 +117,7 @@ func (leaderLog) created() time.Time { return time.Now() }
 // attempt lists the log and works on it. It makes [manifest.ErrStale] of a change on the brokers.
 func (l leaderLog) attempt(ctx context.Context, p *partitionBackfill, work func() error) error {
 	topic := l.config()
-	if described := topic.described; described != nil {
-		l.log.Compacted = strings.Contains(described.CleanupPolicy, "compact")
-		l.log.Tiered = strings.EqualFold(described.Overrides["remote.storage.enable"], "true")
-	}
+	l.log.Configure(topic.described)
 	for {
 		if err := l.log.List(ctx); err != nil {
 			return err

@@ -259,7 +259,7 @@ func (l *pinterestLog) examine(ctx context.Context, p *partitionBackfill) (*pint
 		}
 		if l.live == nil { // The error has it look for the leader.
 			l.live = l.source.reader.Log(cluster.Partition(l.id), -1, cluster.Position{Err: cluster.ErrNotReady}, p.log)
-			l.live.Compacted = topic.described != nil && strings.Contains(topic.described.CleanupPolicy, "compact")
+			l.live.Configure(topic.described)
 		}
 		if err := l.live.List(ctx); err != nil {
 			return nil, err

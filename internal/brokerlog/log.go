@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 
@@ -52,6 +53,14 @@ func (r *Reader) Log(id cluster.Partition, leader int32, position cluster.Positi
 	l := &Log{reader: r, id: id, log: log, leader: leader, position: position}
 	l.moved.Store(position.Err != nil)
 	return l
+}
+
+// Configure notes what the topic's config says of its log. described is nil if that is unknown.
+func (l *Log) Configure(described *cluster.Topic) {
+	if described != nil {
+		l.Compacted = strings.Contains(described.CleanupPolicy, "compact")
+		l.Tiered = strings.EqualFold(described.Overrides["remote.storage.enable"], "true")
+	}
 }
 
 // Offsets returns the log start and the high watermark, as last listed.

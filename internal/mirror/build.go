@@ -195,20 +195,13 @@ func spanOf(next, source *manifest.Manifest, items []item) manifest.Range {
 
 // describeOwn reports what only the copy has, unless that merely waits for its delay.
 func describeOwn(kept []manifest.Entry, next *manifest.Manifest, answered offsets.Set, sourceFloor int64, p policy) (findings []error) {
-	var lost []string
-	for _, r := range coverageOf(itemsOf(kept)) {
-		if r.End > sourceFloor {
-			lost = append(lost, fmt.Sprintf("[%d, %d)", max(r.First, sourceFloor), r.End))
-		}
-	}
-	if len(lost) > 0 {
-		findings = append(findings, fmt.Errorf("the source has lost offsets %s, which the copy keeps; %s",
-			strings.Join(lost, ", "), refillAdvice))
+	if lost := offsets.Within(coverageOf(itemsOf(kept)), manifest.Range{First: sourceFloor, End: next.End}); len(lost) > 0 {
+		findings = append(findings, fmt.Errorf("the source has lost offsets %s, which the copy keeps; %s", offsets.Format(lost...), refillAdvice))
 	}
 	extras := next.Diverged[len(next.Diverged)-len(next.Copy.Extra):]
 	for i, extra := range next.Copy.Extra {
 		for _, r := range answered.Holes(manifest.Range{First: max(extras[i].Offset, sourceFloor), End: extra.Until}) {
-			findings = append(findings, fmt.Errorf("the source lacks offsets [%d, %d), which the copy keeps as diverged", r.First, r.End))
+			findings = append(findings, fmt.Errorf("the source lacks offsets %s, which the copy keeps as diverged", offsets.Format(r)))
 		}
 	}
 	if next.Copy.Unsearched {

@@ -3,8 +3,10 @@ package offsets
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
 	"sort"
+	"strings"
 
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -43,4 +45,13 @@ func (s Set) Holes(r manifest.Range) (holes []manifest.Range) {
 		holes = append(holes, r)
 	}
 	return holes
+}
+
+// Format writes ranges as messages give them, such as "[0, 5), [7, 9)".
+func Format(ranges ...manifest.Range) string {
+	parts := make([]string, len(ranges))
+	for i, r := range ranges {
+		parts[i] = fmt.Sprintf("[%d, %d)", r.First, r.End)
+	}
+	return strings.Join(parts, ", ")
 }

@@ -161,5 +161,3 @@ func checkOrder(before, after span, ignoreTimestamps bool) (string, error) {
 func formatTime(timestamp int64) string {
 	return time.UnixMilli(timestamp).UTC().Format(time.RFC3339Nano)
 }
-
-func formatRange(r manifest.Range) string { return fmt.Sprintf("[%d, %d)", r.First, r.End) }

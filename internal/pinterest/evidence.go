@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -132,7 +133,7 @@ func (e *examination) cut(tail uncommitted) error {
 	})
 	p.file, p.span = shorter, shorter.span()
 	slices.SortFunc(e.pieces, byOffset)
-	e.note("left out offsets %s of %s: a later leader has replaced them, as %s shows", formatRange(lost), names, tail.by)
+	e.note("left out offsets %s of %s: a later leader has replaced them, as %s shows", offsets.Format(lost), names, tail.by)
 	return nil
 }
 

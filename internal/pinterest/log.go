@@ -161,7 +161,7 @@ func (e *examination) run(ctx context.Context, files []file) error {
 		err = e.closeCompactedHoles()
 	}
 	if e.live != nil && e.log.Bound > e.live.End {
-		e.note("left out offsets %s, which are past the high watermark", formatRange(manifest.Range{First: e.live.End, End: e.log.Bound}))
+		e.note("left out offsets %s, which are past the high watermark", offsets.Format(manifest.Range{First: e.live.End, End: e.log.Bound}))
 		e.log.Bound = e.live.End
 	}
 	e.reportLosses(examined)
@@ -209,7 +209,7 @@ func (e *examination) chooseHistory() (*history, error) {
 func (e *examination) noteUnconfirmed(h *history) {
 	var named []string
 	for _, r := range offsets.Within(h.unconfirmed(), manifest.Range{First: e.archive.removedBelow, End: e.live.End}) {
-		named = append(named, formatRange(r))
+		named = append(named, offsets.Format(r))
 	}
 	if more := len(named) - maxListed; more > 0 {
 		named = append(named[:maxListed], fmt.Sprintf("and %d more ranges", more))

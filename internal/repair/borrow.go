@@ -262,10 +262,10 @@ func (pl *planner) describeBorrowed() {
 	theirs := spansOf(pl.repair.refill.history())
 	unconfirmed := manifest.Range{First: agreedEnd(spansOf(own), theirs), End: ownEnd}
 	for _, r := range borrowed {
-		pl.change(Refilled, "offsets %s come from the copy's entries", formatRange(r))
+		pl.change(Refilled, "offsets %s come from the copy's entries", offsets.Format(r))
 		if doubtful := r.Intersect(unconfirmed); doubtful.Len() > 0 && len(theirs) > 0 && !pl.lineage.newer {
 			pl.note(Doubtful, "no later record of the archive has the leader epoch of offsets %s, "+
-				"so an unclean election may have replaced them after they were copied", formatRange(doubtful))
+				"so an unclean election may have replaced them after they were copied", offsets.Format(doubtful))
 		}
 	}
 	m := pl.stored.manifest

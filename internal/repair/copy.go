@@ -10,6 +10,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/entry/keys"
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -67,7 +68,7 @@ func (p *partitionRepair) copyEncoding(ctx context.Context, part logRange) (entr
 }
 
 func (p *partitionRepair) copyError(part logRange, cause error) error {
-	return fmt.Errorf("copy offsets %s of %s: %w", formatRange(part.Range), p.partition.Key(part.object.Name), cause)
+	return fmt.Errorf("copy offsets %s of %s: %w", offsets.Format(part.Range), p.partition.Key(part.object.Name), cause)
 }
 
 // store returns a range's entry. It first gives a part of an object the objects that it needs to be one.

@@ -15,6 +15,7 @@ import (
 	"github.com/sediment-kafka/sediment/internal/entry"
 	"github.com/sediment-kafka/sediment/internal/entry/keys"
 	"github.com/sediment-kafka/sediment/internal/erasure"
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/manifest"
 )
@@ -219,10 +220,10 @@ func (pl *planner) searchPlanned(ctx context.Context) error {
 		}
 		if r.hasErased() && r.borrowed {
 			pl.change(Erased, "the copy's %s has erased records at offsets %s, so only the others come back",
-				pl.key(r.object.Name), formatRange(r.Range))
+				pl.key(r.object.Name), offsets.Format(r.Range))
 		} else if r.hasErased() {
 			pl.change(Erased, "%s has erased records at offsets %s, so a copy without them is used; %s",
-				pl.key(r.object.Name), formatRange(r.Range), howItGoes)
+				pl.key(r.object.Name), offsets.Format(r.Range), howItGoes)
 		}
 	}
 	return nil
@@ -242,10 +243,10 @@ func (p *partitionRepair) refusedErr(pl *plan) error {
 	key := p.partition.Key(first.object.Name)
 	if first.borrowed {
 		return fmt.Errorf("the copy's %s, which has offsets %s, is left out%s, since it must first be searched for "+
-			"erased records and cannot be: %w", key, formatRange(first.Range), others, first.found.refusal)
+			"erased records and cannot be: %w", key, offsets.Format(first.Range), others, first.found.refusal)
 	}
 	return fmt.Errorf("%s, which has offsets %s, is left out%s: %w",
-		key, formatRange(first.Range), others, first.found.refusal)
+		key, offsets.Format(first.Range), others, first.found.refusal)
 }
 
 // copyCleaned stores a range without its erased records, and reads that back.
@@ -266,7 +267,7 @@ func (p *partitionRepair) copyCleaned(ctx context.Context, file *logFile, part l
 		err = source.CheckEnd(part.found.Size)
 	}
 	if err == nil && made.Range != part.Range {
-		err = fmt.Errorf("the copy has offsets %s", formatRange(made.Range))
+		err = fmt.Errorf("the copy has offsets %s", offsets.Format(made.Range))
 	}
 	if err == nil {
 		err = errors.Join(entry.Verify(ctx, p.partition, made, opener)...)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"slices"
 
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -41,7 +42,7 @@ func (pl *planner) divergeCopied(ctx context.Context, entries []manifest.Entry, 
 			continue
 		}
 		pl.divergeIntact(orphan{scannedLog: scannedLog{ranges: []logRange{o.logRange}}, from: &from}, "")
-		pl.change(Refilled, "the copy's offsets %s are kept as diverged", formatRange(e.Range))
+		pl.change(Refilled, "the copy's offsets %s are kept as diverged", offsets.Format(e.Range))
 	}
 	return nil
 }

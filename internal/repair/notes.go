@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/manifest"
 )
 
@@ -29,18 +30,18 @@ func (pl *planner) describeHistory() {
 		}
 	}
 	for _, r := range recovered {
-		pl.change(Recovered, "offsets %s", formatRange(r))
+		pl.change(Recovered, "offsets %s", offsets.Format(r))
 	}
 	cure := "a backfill from a replica that has them fills the gap"
 	if pl.repair.refill == nil {
 		cure += ", and so does a repair with --from, from a copy of the archive"
 	}
 	for _, r := range gaps {
-		pl.change(Lost, "no sound object has offsets %s; %s", formatRange(r), cure)
+		pl.change(Lost, "no sound object has offsets %s; %s", offsets.Format(r), cure)
 	}
 	for _, r := range emptied {
 		pl.change(Doubtful, "no object has offsets %s; the partition is compacted, so they count as compacted away, "+
-			"unless --holes-as-gaps is given", formatRange(r))
+			"unless --holes-as-gaps is given", offsets.Format(r))
 	}
 	for _, lost := range pl.missingLogs {
 		has := func(r manifest.Range) bool { return r.First <= lost.First && lost.First < r.End }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/sediment-kafka/sediment/internal/audit"
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -140,7 +141,7 @@ func (pl *planner) divergeIntact(s orphan, why string) (divergesFrom int64) {
 	case s.divergesAt != nil:
 		b.offset = *s.divergesAt
 		pl.change(Diverged, "%s has offsets %s of a leader epoch that the history has left; it is kept as diverged",
-			pl.key(s.object.Name), formatRange(manifest.Range{First: b.offset, End: p.End}))
+			pl.key(s.object.Name), offsets.Format(manifest.Range{First: b.offset, End: p.End}))
 	case pl.hasFinalEnd() && p.End > pl.stored.manifest.End:
 		pl.change(Diverged, "%s has offsets past the end at which a restore has sealed the partition; it is kept as diverged",
 			pl.key(s.object.Name))

@@ -10,6 +10,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -161,7 +162,7 @@ func (p *partitionRepair) repair(ctx context.Context) (o partitionResult, _ erro
 	if tail, epoch := pl.unconfirmedTail(); tail.Len() > 0 {
 		if whyUnconfirmed := p.liveCluster.whyUnconfirmed(ctx, p.partition.Partition, epoch, tail.End); whyUnconfirmed != "" {
 			o.note(Doubtful, "an unclean election may have replaced offsets %s: %s; "+
-				"the leader's agent checks them, and keeps them as diverged if so", formatRange(tail), whyUnconfirmed)
+				"the leader's agent checks them, and keeps them as diverged if so", offsets.Format(tail), whyUnconfirmed)
 		}
 	}
 	return o, p.refusedErr(pl)

@@ -9,6 +9,7 @@ import (
 
 	"github.com/sediment-kafka/sediment/internal/audit"
 	"github.com/sediment-kafka/sediment/internal/entry"
+	"github.com/sediment-kafka/sediment/internal/offsets"
 	"github.com/sediment-kafka/sediment/internal/segment"
 	"github.com/sediment-kafka/sediment/layout"
 	"github.com/sediment-kafka/sediment/manifest"
@@ -127,7 +128,7 @@ func (pl *planner) checkMetadata() {
 		return
 	}
 	for _, page := range pl.stored.lostPages {
-		pl.change(Rebuilt, "the page %s, for offsets %s, is missing or damaged", pl.key(page.Name), formatRange(page.Range))
+		pl.change(Rebuilt, "the page %s, for offsets %s, is missing or damaged", pl.key(page.Name), offsets.Format(page.Range))
 		if page.Gaps > 0 {
 			pl.gaps = append(pl.gaps, page.Range)
 		}
@@ -158,9 +159,9 @@ func (pl *planner) scanOf(ctx context.Context, e manifest.Entry) (_ scannedLog, 
 	r, intact := found.rangeOf(e)
 	switch {
 	case !isScanned:
-		pl.change(Damaged, "%s, which had offsets %s, is missing or holds no record", pl.key(name), formatRange(e.Range))
+		pl.change(Damaged, "%s, which had offsets %s, is missing or holds no record", pl.key(name), offsets.Format(e.Range))
 	case !intact:
-		pl.change(Damaged, "%s, which had offsets %s, is damaged: %v", pl.key(name), formatRange(e.Range), found.damage)
+		pl.change(Damaged, "%s, which had offsets %s, is damaged: %v", pl.key(name), offsets.Format(e.Range), found.damage)
 	default:
 		r.Entry = e // it has the times, and what only its writer knew
 		r.sparse = r.sparse && !onlyRewritten(e, pl.stored.floor())
@@ -207,7 +208,7 @@ func (pl *planner) addDiverged(ctx context.Context) error {
 	for i, d := range pl.stored.diverged {
 		for _, page := range d.lostPages {
 			pl.change(Rebuilt, "the page %s, for the diverged offsets %s, is missing or damaged",
-				pl.key(page.Name), formatRange(page.Range))
+				pl.key(page.Name), offsets.Format(page.Range))
 		}
 		if d.Damaged {
 			pl.addDamaged(d)

@@ -3,7 +3,6 @@ package repair
 import (
 	"fmt"
 
-	"github.com/sediment-kafka/sediment/manifest"
 )
 
 // Kind says what a note is about.
@@ -53,5 +52,3 @@ type Result struct {
 func (r *Result) note(kind Kind, format string, args ...any) {
 	r.Notes = append(r.Notes, Note{kind, fmt.Sprintf(format, args...)})
 }
-
-func formatRange(r manifest.Range) string { return fmt.Sprintf("[%d, %d)", r.First, r.End) }
