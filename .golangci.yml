@@ -98,6 +98,7 @@ linters:
             - github.com/sediment-kafka/sediment/store
             - github.com/sediment-kafka/sediment/internal/amazon$
             - github.com/sediment-kafka/sediment/internal/clientconfig/kerberos$
+            - github.com/sediment-kafka/sediment/internal/times$
         manifest:
           files: ["${base-path}/manifest/**"]
           list-mode: lax

@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/sediment-kafka/sediment/internal/times"
 	"github.com/sediment-kafka/sediment/store"
 )
 
@@ -143,7 +144,7 @@ func (s *service) waitForTurn(ctx context.Context, w *write) (landed bool, _ err
 		if waiting.isOverdue(first, time.Duration(own.modified-q.temps[first].modified)*time.Millisecond) {
 			err = s.remove(ctx, tempOf(w.target, first))
 		} else {
-			err = sleep(ctx, pause)
+			err = times.Sleep(ctx, pause)
 		}
 		if err != nil {
 			return false, err
@@ -193,13 +194,4 @@ func (s *service) readQueue(ctx context.Context, target string) (queue, error) {
 	var err error
 	q.current, err = s.lookUp(ctx, target)
 	return q, err
-}
-
-func sleep(ctx context.Context, d time.Duration) error {
-	select {
-	case <-ctx.Done():
-		return context.Cause(ctx)
-	case <-time.After(d):
-		return nil
-	}
 }
