@@ -2,7 +2,6 @@ package repair
 
 import (
 	"fmt"
-
 )
 
 // Kind says what a note is about.

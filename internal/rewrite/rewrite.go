@@ -89,7 +89,7 @@ func (r *Rewriter) Write(ctx context.Context, generation int64, encoding entry.E
 	if err != nil {
 		return Replacement{}, err
 	}
-	batches.LastEpoch = new(parts[len(parts)-1].Entry.LastEpoch())
+	batches.LastEpoch = new(parts[len(parts)-1].LastEpoch())
 	writer := entry.Writer{
 		Partition: r.Partition, Generation: generation, Encoding: encoding, Encrypter: r.Encrypter,
 		Opener: new(keys.Keyring), Quota: r.Quota, OnProgress: r.OnProgress,
