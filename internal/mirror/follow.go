@@ -129,9 +129,7 @@ func (f *Follower) open(ctx context.Context) (*Copier, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	f.opened = true
-	if !recorded.IsZero() && recorded.Before(f.asOf) { // so that restarts do not hide a lag
-		f.asOf = recorded
-	}
+	f.asOf = times.Earlier(f.asOf, recorded) // so that restarts do not hide a lag
 	return New(o), nil
 }
 
@@ -140,11 +138,8 @@ func recordedAsOf(ctx context.Context, o Options) (asOf time.Time) {
 	archives, _ := manifest.OpenAll(ctx, o.To) // the first run reports any failure
 	for _, a := range archives {
 		record := a.CopyRecord()
-		if record == nil || record.AsOf.IsZero() || o.Cluster != "" && a.Cluster() != o.Cluster {
-			continue
-		}
-		if asOf.IsZero() || record.AsOf.Before(asOf) {
-			asOf = record.AsOf
+		if record != nil && (o.Cluster == "" || a.Cluster() == o.Cluster) {
+			asOf = times.Earlier(asOf, record.AsOf)
 		}
 	}
 	return asOf
